@@ -1,0 +1,1 @@
+"""Turn bare Linux machines into verified NVIDIA GPU nodes."""
