@@ -1,0 +1,104 @@
+"""Lay the stand-in packages out as signed apt repositories, in the vendors' shapes."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from email.utils import formatdate
+from pathlib import Path
+
+from . import catalog
+from .base import Base
+from .debs import Package
+from .shell import run, write
+
+SIGNERS = ("kernel", "driver", "toolkit", "docker")
+
+
+class Key:
+    """A signing key that exists only while the repositories are built."""
+
+    def __init__(self, home: str, name: str) -> None:
+        self._gpg = ("gpg", "--homedir", home, "--batch")
+        user = f"{name}@lab.example"
+        run(*self._gpg, "--passphrase=", "--quick-generate-key", user, "rsa2048", "sign", "never")
+        listing = run(*self._gpg, "--with-colons", "--list-keys", user).stdout
+        self.fingerprint: str = re.findall(r"^fpr:+(\w+):", listing, re.MULTILINE)[0]
+        self.public = run(*self._gpg, "--armor", "--export", user).stdout
+
+    def sign(self, release: Path) -> None:
+        signed = release.with_name("InRelease")
+        run(*self._gpg, "-u", self.fingerprint, "--output", signed, "--clearsign", release)
+
+
+@contextmanager
+def _keys() -> Iterator[dict[str, Key]]:
+    with tempfile.TemporaryDirectory() as home:
+        try:
+            yield {name: Key(home, name) for name in SIGNERS}
+        finally:
+            run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
+
+
+def _pool(top: Path, folder: str, packages: Iterable[Package]) -> bytes:
+    """Write the packages, and return their index."""
+    entries = []
+    for package in packages:
+        content, path = package.build(), f"{folder}/{package.filename}"
+        write(top / path, content)
+        digest = hashlib.sha256(content).hexdigest()
+        entries.append(
+            f"{package.control}Filename: {path}\nSize: {len(content)}\nSHA256: {digest}\n"
+        )
+    return "\n".join(entries).encode()
+
+
+def _release(folder: Path, index_path: str, index: bytes, key: Key, **fields: str) -> None:
+    write(folder / index_path, index)
+    lines = [f"{name}: {value}" for name, value in fields.items()]
+    lines += [f"Date: {formatdate(usegmt=True)}", "SHA256:"]
+    lines += [f" {hashlib.sha256(index).hexdigest()} {len(index)} {index_path}", ""]
+    write(folder / "Release", "\n".join(lines))
+    key.sign(folder / "Release")
+
+
+def _flat(folder: Path, packages: Iterable[Package], key: Key, **fields: str) -> None:
+    _release(folder, "Packages", _pool(folder, ".", packages), key, **fields)
+
+
+def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
+    """Returns the fingerprint of each signer."""
+    with _keys() as keys:
+        kernels = [p for k in catalog.KERNELS for p in catalog.kernel_packages(k, architecture)]
+        _flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
+        write(top / "kernel/key.asc", keys["kernel"].public)
+
+        for dist, key_file, packages in (
+            ("debian13", "8793F200.pub", catalog.debian_driver(architecture)),
+            ("ubuntu2404", "3bf863cc.pub", catalog.ubuntu_driver(architecture)),
+        ):
+            folder = top / "cuda" / dist / {"amd64": "x86_64", "arm64": "sbsa"}[architecture]
+            _flat(folder, packages, keys["driver"], Origin="NVIDIA", Label="NVIDIA CUDA")
+            write(folder / key_file, keys["driver"].public)
+
+        folder = top / "toolkit/stable/deb" / architecture
+        _flat(folder, catalog.toolkit(architecture), keys["toolkit"], Origin="NVIDIA")
+        write(top / "toolkit/gpgkey", keys["toolkit"].public)
+
+        for system, number, codename in (("debian", "13", "trixie"), ("ubuntu", "24.04", "noble")):
+            folder = top / "docker" / system
+            packages = catalog.docker(base, f"{system}.{number}~{codename}", architecture)
+            _release(
+                folder / "dists" / codename,
+                f"stable/binary-{architecture}/Packages",
+                _pool(folder, f"dists/{codename}/pool/stable/{architecture}", packages),
+                keys["docker"],
+                Origin="Docker",
+                Label="Docker CE",
+                Suite=codename,
+                Components="stable",
+                Architectures=architecture,
+            )
+            write(folder / "gpg", keys["docker"].public)
+        return {name: key.fingerprint for name, key in keys.items()}
