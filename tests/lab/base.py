@@ -22,7 +22,7 @@ INSTALLED = (
     "systemd-sysv",
 )
 # Kept as .deb files, for the test image, the registry and the Docker repository.
-DOWNLOADED = ("busybox-static", "docker-registry", "docker.io", "docker-cli", "containerd")
+DOWNLOADED = ("busybox-static", "docker-registry", "docker.io", "docker-cli")
 OPTIONS = (
     "--mode=root",
     "--variant=apt",

@@ -26,11 +26,14 @@ def kernel_packages(kernel: str, architecture: str) -> Iterator[Package]:
     package = partial(Package, version=version, architecture=architecture)
     modules = f"usr/lib/modules/{name}"
     lists = ("modules.order", "modules.builtin", "modules.builtin.modinfo")
+    # A kernel needs one module of its own: DKMS deletes an empty modules.dep for good.
+    nouveau = elf.kernel_module(architecture, name="nouveau", vermagic=f"{name} SMP")
     yield package(
         f"linux-image-{name}",
         depends=["kmod", "initramfs-tools"],
         files=templates.tree("packages/linux-image", RELEASE=name)
-        | {f"{modules}/{file}": b"" for file in lists},
+        | {f"{modules}/{file}": b"" for file in lists}
+        | {f"{modules}/kernel/drivers/gpu/drm/nouveau/nouveau.ko": nouveau},
     )
     yield package(
         f"linux-headers-{name}",

@@ -1,7 +1,6 @@
 """A lab: a network, its services and its nodes. All state is on disk, so any process can attach."""
 
 import json
-import os
 import secrets
 import shlex
 import shutil
@@ -118,8 +117,7 @@ class Lab:
         host.require_root()
         self.cgroup.destroy()
         _in_parallel(Node.destroy, self.nodes)
-        if shutil.which("ip", path=f"/usr/sbin:/sbin:{os.defpath}"):
-            self.network.destroy()
+        self.network.destroy()
         if self.folder.exists():
             shutil.rmtree(self.folder)
         if STATE.exists() and not any(STATE.iterdir()):

@@ -62,7 +62,11 @@ class Network:
         run(*inside, "address", "add", f"{address}/{self.subnet.prefixlen}", "dev", "eth0")
         run(*inside, "link", "set", "eth0", "up")
         run(*inside, "link", "set", "lo", "up")
-        run("ip", "neighbour", "flush", "to", address, "dev", self.bridge)
+        self.forget(address)
+
+    def forget(self, address: str) -> None:
+        """Drop the host's ARP entry, so that the next connection finds out who is there."""
+        run("ip", "neighbour", "flush", "to", address, "dev", self.bridge, check=False)
 
     def unplug(self, node: str) -> None:
         run("ip", "link", "delete", self._port(node), check=False)

@@ -82,6 +82,10 @@ class Node:
 
     def power_off(self) -> None:
         """Pull the plug. Open connections are closed, and then the address stops answering."""
+        self._release()
+        self.lab.network.forget(self.address)
+
+    def _release(self) -> None:
         self._cgroup.destroy()
         self.lab.network.unplug(self.name)
         for leftover in Path("/run/systemd/nspawn").glob(f"*/{self._machine}"):
@@ -90,7 +94,7 @@ class Node:
     def power_on(self) -> None:
         if self._cgroup.running:
             return
-        self.power_off()
+        self._release()
         self.lab.network.plug(self.name, self.address)
         self._cgroup.child("power").start(
             *("sh", STANDINS / "host/power", self._cgroup.path / "machine", *NSPAWN_OPTIONS),
@@ -137,7 +141,7 @@ class Node:
         identity.stamp(self)
 
     def destroy(self) -> None:
-        self.power_off()
+        self._release()
         self.disk.unmount()
         shutil.rmtree(self.folder)
 
