@@ -1,0 +1,10 @@
+---
+# The whole job. With --check it stops at the plan.
+- name: Survey and plan
+  ansible.builtin.import_playbook: stages/plan.yml
+
+- name: Apply and verify
+  ansible.builtin.import_playbook: stages/apply.yml
+
+- name: Report
+  ansible.builtin.import_playbook: stages/report.yml

@@ -1,0 +1,72 @@
+---
+- name: Apply and verify
+  hosts: all
+  strategy: ansible.builtin.free
+  gather_facts: false
+  become: "{{ __provision_node.become | default(true) }}"
+  tasks:
+    - name: Stop at the plan
+      ansible.builtin.meta: end_play
+      when: __provision_run.mode == 'plan'
+
+    # One task a role, not a loop: under this strategy, looped includes can run out of order.
+    - name: Run the roles that the plan needs
+      block:
+        - name: Install packages
+          ansible.builtin.include_role:
+            name: gpu.provision.packages
+          when: "'packages' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.packages }}"
+
+        - name: Prepare the kernel
+          ansible.builtin.include_role:
+            name: gpu.provision.kernel
+          when: "'kernel' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.kernel }}"
+
+        - name: Set up the driver
+          ansible.builtin.include_role:
+            name: gpu.provision.driver
+          when: "'driver' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.driver }}"
+
+        - name: Set up containers
+          ansible.builtin.include_role:
+            name: gpu.provision.containers
+          when: "'containers' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.containers }}"
+
+        - name: Configure CDSW
+          ansible.builtin.include_role:
+            name: gpu.provision.cdsw
+          when: "'cdsw' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.cdsw }}"
+
+        - name: Reboot
+          ansible.builtin.include_role:
+            name: gpu.provision.reboot
+          when: "'reboot' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.reboot }}"
+
+        - name: Bring the GPUs into service
+          ansible.builtin.include_role:
+            name: gpu.provision.activate
+          when: "'activate' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.activate }}"
+
+        - name: Verify
+          ansible.builtin.include_role:
+            name: gpu.provision.verify
+          when: "'verify' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.verify }}"
+      rescue:
+        - name: Explain the failure
+          gpu.provision.failure:

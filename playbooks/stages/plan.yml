@@ -1,0 +1,63 @@
+---
+# These tasks never fail for one node: what goes wrong there becomes its outcome.
+- name: Survey and plan
+  hosts: all
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Check the settings
+      gpu.provision.prepare:
+      <<: &for_all_nodes
+        run_once: true
+        delegate_to: localhost
+        become: false
+        any_errors_fatal: true
+      register: __provision_run
+
+    - name: Survey
+      gpu.provision.survey:
+
+    - name: Plan
+      gpu.provision.plan:
+        rehearsals: 0
+      <<: *for_all_nodes
+      register: __provision_fleet
+
+    - name: Stop if no node needs packages
+      ansible.builtin.meta: end_play
+      when: not __provision_fleet.asking
+
+    - name: Ask apt what it offers and what it would do
+      gpu.provision.rehearse:
+
+    - name: Plan with the offers
+      gpu.provision.plan:
+        rehearsals: 1
+      <<: *for_all_nodes
+      register: __provision_fleet
+
+    - name: Stop if apt has rehearsed every plan
+      ansible.builtin.meta: end_play
+      when: not __provision_fleet.asking
+
+    - name: Rehearse the chosen versions
+      gpu.provision.rehearse:
+
+    - name: Plan with the rehearsal
+      gpu.provision.plan:
+        rehearsals: 2
+      <<: *for_all_nodes
+
+- name: Hand out the plans
+  hosts: all
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  tasks:
+    - name: Stop at the plan
+      ansible.builtin.meta: end_play
+      when: __provision_run.mode == 'plan'
+
+    - name: Read the plan
+      gpu.provision.orders:
+      register: __provision_node

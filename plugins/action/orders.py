@@ -1,0 +1,17 @@
+"""Give the roles what they may do on this node."""
+
+from provisioner.stages.action import Result, StageAction
+
+
+class ActionModule(StageAction):
+    def perform(self) -> Result:
+        record = self.record()
+        steps = {} if record.final else record.consent.steps.model_dump(mode="json")
+        result = self.publish(record) | {
+            "steps": {role: step for role, step in steps.items() if step is not None},
+            "become": record.become,
+        }
+        if record.python:
+            # Spares Ansible its own search, which is another exec.
+            result["ansible_facts"] = {"discovered_interpreter_python": record.python}
+        return result

@@ -1,0 +1,10 @@
+"""Put the question in a draft plan to the apt of its node."""
+
+from provisioner.stages import visits
+from provisioner.stages.action import VisitAction
+from provisioner.stages.store import Record
+
+
+class ActionModule(VisitAction):
+    def visit(self, record: Record) -> Record:
+        return visits.rehearse(record, self.call)

@@ -1,0 +1,17 @@
+"""Print the node's outcome, and make Ansible's recap and exit status agree with it."""
+
+from provisioner.outcome import State
+from provisioner.stages.action import Result, StageAction
+
+
+class ActionModule(StageAction):
+    def perform(self) -> Result:
+        record = self.record()
+        assert record.outcome is not None
+        state = record.outcome.state
+        result = self.publish(record) | {"msg": str(state), "_ansible_verbose_always": True}
+        if state is State.UNREACHABLE:
+            return result | {"unreachable": True}
+        if state in (State.BLOCKED, State.FAILED):
+            return result | {"failed": True}
+        return result | {"changed": record.mode == "plan" and bool(record.outcome.changes)}

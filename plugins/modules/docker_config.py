@@ -1,0 +1,86 @@
+"""Merge settings into Docker's config file, on the node: the file can hold secrets."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: docker_config
+short_description: Merge settings into Docker's config file
+description:
+  - Keeps every key of the file, has dockerd validate the result, and keeps a backup.
+author: The provision maintainers
+options:
+  path:
+    description: The config file.
+    type: path
+    required: true
+  merge:
+    description: The settings to add. Where the file has a value already, that value stays.
+    type: dict
+    required: true
+"""
+
+
+def merged(config: dict[str, Any], additions: dict[str, Any]) -> dict[str, Any]:
+    result = dict(config)
+    for key, value in additions.items():
+        if result.get(key) is None:
+            result[key] = value
+        elif isinstance(result[key], dict) and isinstance(value, dict):
+            result[key] = merged(result[key], value)
+    return result
+
+
+def read(module: AnsibleModule, path: str) -> dict[str, Any]:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            config: dict[str, Any] = json.loads(file.read().strip() or "{}")
+    except FileNotFoundError:
+        return {}
+    except ValueError as failure:
+        module.fail_json(msg=f"{path} is not valid JSON, and was left as it is: {failure}")
+    return config
+
+
+def refusal(module: AnsibleModule, candidate: str) -> str:
+    """What dockerd has against a config. One before version 23 cannot be asked."""
+    dockerd = module.get_bin_path("dockerd", required=True)
+    status, _, stderr = module.run_command([dockerd, "--validate", "--config-file", candidate])
+    return "" if status == 0 or "unknown flag: --validate" in stderr else str(stderr).strip()
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "path": {"type": "path", "required": True},
+            "merge": {"type": "dict", "required": True},
+        },
+        supports_check_mode=True,
+    )
+    path = os.path.realpath(module.params["path"])
+    config = read(module, path)
+    wanted = merged(config, module.params["merge"])
+    if wanted == config or module.check_mode:
+        module.exit_json(changed=wanted != config)
+
+    folder = os.path.dirname(path)
+    os.makedirs(folder, mode=0o755, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as candidate:
+        module.add_cleanup_file(candidate.name)
+        candidate.write(json.dumps(wanted, indent=4, ensure_ascii=False) + "\n")
+    complaint = refusal(module, candidate.name).replace(candidate.name, path)
+    if complaint:
+        module.fail_json(msg=f"dockerd refuses the config, so it was left as it is: {complaint}")
+    backup = module.backup_local(path)
+    module.atomic_move(candidate.name, path)
+    module.exit_json(changed=True, path=path, backup_file=backup)
+
+
+if __name__ == "__main__":
+    main()

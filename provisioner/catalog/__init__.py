@@ -1,0 +1,159 @@
+"""What is known about GPUs, driver branches and operating systems, read from the files here."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+import yaml
+
+from provisioner.value import Value
+from provisioner.versions import numbers
+
+Flavour = Literal["open", "proprietary"]
+PackageSource = Literal["nvidia", "distro"]
+
+FIRST_OPEN_ID = "1e00"
+
+
+def _in_ranges(device_id: str, ranges: tuple[str, ...]) -> bool:
+    return any(span[:4] <= device_id <= span[5:] for span in ranges)
+
+
+class Generation(Value):
+    name: str
+    ids: tuple[str, ...] = ()
+    first_branch: int = 0
+    last_branch: int = 999
+    modules: tuple[Flavour, ...] = ("open", "proprietary")
+
+    @property
+    def known(self) -> bool:
+        return bool(self.ids)
+
+
+class Gpus(Value):
+    generations: tuple[Generation, ...]
+    nvswitch_ids: tuple[str, ...]
+    names: dict[str, str]
+
+    def generation(self, device_id: str) -> Generation:
+        for generation in self.generations:
+            if _in_ranges(device_id, generation.ids):
+                return generation
+        if device_id >= FIRST_OPEN_ID:
+            return Generation(name="Unknown", modules=("open",))
+        return Generation(name="Unknown", last_branch=580, modules=("proprietary",))
+
+    def name(self, device_id: str) -> str:
+        return self.names.get(device_id) or f"{self.generation(device_id).name} GPU {device_id}"
+
+    def is_nvswitch(self, device_id: str) -> bool:
+        return _in_ranges(device_id, self.nvswitch_ids)
+
+
+class Drivers(Value):
+    preferred: tuple[int, ...]
+    maintained: tuple[int, ...]
+    first_open: int
+    last_proprietary: int
+
+    def has(self, branch: int, flavour: Flavour) -> bool:
+        return branch >= self.first_open if flavour == "open" else branch <= self.last_proprietary
+
+    def has_ended(self, branch: int) -> bool:
+        return branch not in self.maintained and branch < max(self.maintained)
+
+
+class Toolkit(Value):
+    packages: tuple[str, ...]
+    floor: str
+    first_safe: str
+    first_refreshing: str
+    docker_reads_cdi: str
+    docker_defaults_to_cdi: str
+
+
+class PackageSet(Value):
+    last_branch: int = 999
+    open: tuple[str, ...]
+    proprietary: tuple[str, ...]
+
+
+class DriverPackages(Value):
+    components: tuple[str, ...] = ()
+    sets: tuple[PackageSet, ...]
+
+    def names(self, branch: int, flavour: Flavour) -> tuple[str, ...]:
+        chosen = next(each for each in self.sets if branch <= each.last_branch)
+        names = chosen.open if flavour == "open" else chosen.proprietary
+        return tuple(name.format(branch=branch) for name in names)
+
+
+class Family(Value):
+    nvidia: DriverPackages
+    distro: DriverPackages
+    docker_components: tuple[str, ...] = ()
+
+    def packages(self, source: PackageSource) -> DriverPackages:
+        return self.nvidia if source == "nvidia" else self.distro
+
+
+class Release(Value):
+    family: str
+    version: str
+    key_file: str
+    key_fingerprint: str
+    offers: dict[PackageSource, tuple[int, ...]]
+    docker_packages: tuple[str, ...]
+
+    @property
+    def dist(self) -> str:
+        """The release's folder in NVIDIA's repository."""
+        return self.family + self.version.replace(".", "")
+
+    @property
+    def title(self) -> str:
+        return f"{self.family.title()} {self.version}"
+
+
+class Architecture(Value):
+    nvidia: str
+    dpkg: str
+
+
+class Systems(Value):
+    families: dict[str, Family]
+    releases: tuple[Release, ...]
+    architectures: dict[str, Architecture]
+    build_packages: tuple[str, ...]
+    docker_ce_packages: tuple[str, ...]
+
+    def release(self, family: str, version: str) -> Release | None:
+        """An Ubuntu LTS that is newer than the catalog is taken to be like the last one in it."""
+        known = {each.version: each for each in self.releases if each.family == family}
+        if version in known:
+            return known[version]
+        if family == "ubuntu" and re.fullmatch(r"\d[02468]\.04", version):
+            last = max(known, key=numbers)
+            if numbers(version) > numbers(last):
+                return known[last].model_copy(update={"version": version})
+        return None
+
+
+class Catalog(Value):
+    gpus: Gpus
+    drivers: Drivers
+    toolkit: Toolkit
+    systems: Systems
+
+
+@cache
+def load_catalog() -> Catalog:
+    folder = files(__name__)
+    return Catalog.model_validate(
+        {
+            name: yaml.safe_load((folder / f"{name}.yml").read_text(encoding="utf-8"))
+            for name in Catalog.model_fields
+        }
+    )

@@ -1,0 +1,78 @@
+---
+# Compute-only package sets. The first whose last_branch admits the branch applies, and the first
+# package of a set carries the driver's version. {branch} is the branch's number.
+families:
+  ubuntu:
+    nvidia:
+      sets:
+        - last_branch: 580
+          open:
+            - nvidia-dkms-{branch}-open
+            - libnvidia-compute-{branch}
+            - nvidia-utils-{branch}
+            - nvidia-compute-utils-{branch}
+          proprietary:
+            - nvidia-dkms-{branch}
+            - libnvidia-compute-{branch}
+            - nvidia-utils-{branch}
+            - nvidia-compute-utils-{branch}
+        - open: [nvidia-dkms-open, libnvidia-compute, nvidia-persistenced]
+          proprietary: [nvidia-dkms, libnvidia-compute, nvidia-persistenced]
+    distro:
+      components: [restricted]
+      sets:
+        - open: ["nvidia-headless-{branch}-server-open", "nvidia-utils-{branch}-server"]
+          proprietary: ["nvidia-headless-{branch}-server", "nvidia-utils-{branch}-server"]
+    docker_components: [universe]
+  debian:
+    nvidia:
+      components: [contrib]
+      sets:
+        - open: [nvidia-kernel-open-dkms, nvidia-driver-cuda, nvidia-persistenced]
+          proprietary: [nvidia-kernel-dkms, nvidia-driver-cuda, nvidia-persistenced]
+    distro:
+      components: [contrib, non-free, non-free-firmware]
+      sets:
+        - open: [nvidia-open-kernel-dkms, nvidia-smi, libcuda1, nvidia-persistenced]
+          proprietary: [nvidia-kernel-dkms, nvidia-smi, libcuda1, nvidia-persistenced]
+
+# `offers` guides `auto`. Whether a version can really be had is asked of the node's own apt.
+releases:
+  - family: ubuntu
+    version: "22.04"
+    key_file: 3bf863cc.pub
+    key_fingerprint: EB693B3035CD5710E231E123A4B469963BF863CC
+    offers: {nvidia: [535, 550, 580, 595, 620], distro: [470, 535, 580]}
+    docker_packages: [docker.io]
+  - family: ubuntu
+    version: "24.04"
+    key_file: 3bf863cc.pub
+    key_fingerprint: EB693B3035CD5710E231E123A4B469963BF863CC
+    offers: {nvidia: [580, 595, 620], distro: [535, 580]}
+    docker_packages: [docker.io]
+  - family: ubuntu
+    version: "26.04"
+    key_file: 60DF8A40.pub
+    key_fingerprint: 14BAFBC7562AD710CA04E69905FBB6DA60DF8A40
+    offers: {nvidia: [595, 620], distro: [580, 595]}
+    docker_packages: [docker.io]
+  - family: debian
+    version: "12"
+    key_file: 3bf863cc.pub
+    key_fingerprint: EB693B3035CD5710E231E123A4B469963BF863CC
+    offers: {nvidia: [580, 595, 620], distro: [535]}
+    docker_packages: [docker.io]
+  - family: debian
+    version: "13"
+    key_file: 8793F200.pub
+    key_fingerprint: 02182E60104FCDC26EAE1B8597A5D4CB8793F200
+    offers: {nvidia: [595, 620], distro: [550]}
+    docker_packages: [docker.io, docker-cli]
+
+# By `uname -m`: what NVIDIA's repository and dpkg call it.
+architectures:
+  x86_64: {nvidia: x86_64, dpkg: amd64}
+  aarch64: {nvidia: sbsa, dpkg: arm64}
+
+build_packages: [build-essential, dkms]
+docker_ce_packages: [docker-ce, docker-ce-cli, containerd.io]

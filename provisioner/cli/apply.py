@@ -1,0 +1,62 @@
+"""provision apply"""
+
+import sys
+from typing import Any
+
+import click
+
+from provisioner.cli.options import CONSENT, SHARED, Request, with_options
+from provisioner.cli.plan import show_plan
+from provisioner.cli.session import Session, open_session
+from provisioner.outcome import Disruption, Outcome
+from provisioner.wording import counted
+
+
+@click.command()
+@with_options(*CONSENT, *SHARED)
+@click.option("-C", "--check", is_flag=True, help="The same as `provision plan`.")
+def apply(check: bool, **values: Any) -> int:
+    """Survey, plan, apply and verify. The default verb.
+
+    On a terminal it shows the plan and asks once; the answer permits all that was shown, reboots
+    included. Without a terminal, or with --yes, it asks nothing.
+    """
+    request = Request.of(values)
+    if check:
+        return show_plan(request)
+    with open_session("apply", request) as session:
+        if "approve" in request.options.switches or not (
+            sys.stdin.isatty() and sys.stderr.isatty()
+        ):
+            return session.finish(session.run("site", announce=True))
+        return _apply_with_question(session)
+
+
+def _apply_with_question(session: Session) -> int:
+    planned = session.run("plan")
+    changing = {name: each for name, each in planned.outcomes().items() if each.changes}
+    if session.interrupted:
+        return session.finish(planned)
+    if changing:
+        session.show_plans(planned, session.errors)
+        session.show_findings(planned, session.errors)
+        if not _agrees(list(changing.values())):
+            click.echo("Nothing was changed.\n", err=True)
+            return session.finish(planned)
+    shown = {name: [change.id for change in each.changes] for name, each in changing.items()}
+    session.job = session.job.with_variables({"__provision_shown": shown})
+    return session.finish(session.run("site"))
+
+
+def _agrees(changing: list[Outcome]) -> bool:
+    reboots = sum(any(c.disruption is Disruption.REBOOT for c in each.changes) for each in changing)
+    question = f"Change {counted(len(changing), 'node')}" + (
+        f" and reboot {reboots}" if reboots else ""
+    )
+    try:
+        return click.confirm(f"{question}?", default=False, err=True)
+    except click.Abort:
+        click.echo(err=True)
+        return False
+    finally:
+        click.echo(err=True)

@@ -1,0 +1,116 @@
+"""The options that the verbs share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from provisioner.runner.options import Options
+
+Verb = TypeVar("Verb", bound=Callable[..., Any])
+
+SHARED = (
+    click.option(
+        "-i",
+        "--inventory",
+        multiple=True,
+        metavar="INVENTORY",
+        help="A path, a name under ./inventory/, or hosts with a comma. May repeat.",
+    ),
+    click.option("-l", "--limit", metavar="PATTERN", help="Only these hosts or groups."),
+    click.option(
+        "-e",
+        "--extra-vars",
+        multiple=True,
+        metavar="VARS",
+        help="Settings as name=value, JSON or @FILE. May repeat.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON document."),
+    click.option(
+        "--log-file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Where the full log goes.  [default: ~/.local/state/provision/]",
+    ),
+    click.option("-v", "--verbose", count=True, help="Show Ansible's output. May repeat."),
+    click.option(
+        "-f",
+        "--forks",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Nodes at once.  [default: up to 50]",
+    ),
+    click.option("-u", "--user", metavar="USER", help="Log in as this user."),
+    click.option("--private-key", "--key-file", metavar="FILE", help="Log in with this key."),
+    click.option("-c", "--connection", metavar="TYPE", help="Ansible's connection, such as local."),
+    click.option(
+        "-T", "--timeout", type=click.IntRange(1), metavar="SECONDS", help="For connecting."
+    ),
+    click.option("--ssh-common-args", metavar="ARGS", help="More arguments for ssh."),
+    click.option("-k", "--ask-pass", is_flag=True, help="Ask for the SSH password."),
+    click.option("--connection-password-file", metavar="FILE", help="Read the SSH password."),
+    click.option("-K", "--ask-become-pass", is_flag=True, help="Ask for the sudo password."),
+    click.option(
+        "--become-password-file",
+        "--become-pass-file",
+        metavar="FILE",
+        help="Read the sudo password.",
+    ),
+    # Habit only: provision always becomes root.
+    click.option("-b", "--become", is_flag=True, hidden=True, expose_value=False),
+    click.option(
+        "-J",
+        "--ask-vault-pass",
+        "--ask-vault-password",
+        is_flag=True,
+        help="Ask for the vault password.",
+    ),
+    click.option(
+        "--vault-password-file",
+        "--vault-pass-file",
+        multiple=True,
+        metavar="FILE",
+        help="Read the vault password.",
+    ),
+    click.option(
+        "--vault-id", multiple=True, metavar="ID", help="A vault identity, as in Ansible."
+    ),
+)
+CONSENT = (
+    click.option("--reboot", is_flag=True, help="Allow a reboot where one is due."),
+    click.option(
+        "-y",
+        "--yes",
+        "approve",
+        is_flag=True,
+        help="Ask nothing, and allow restarts and driver changes on serving nodes.",
+    ),
+    click.option(
+        "--upgrade", is_flag=True, help="Take the branch's newest driver and the newest toolkit."
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    as_json: bool
+    log_file: Path | None
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> "Request":
+        as_json, log_file = values.pop("as_json"), values.pop("log_file")
+        switches = tuple(
+            name for name in ("reboot", "approve", "upgrade") if values.pop(name, False)
+        )
+        return cls(Options(switches=switches, **values), as_json, log_file)
+
+
+def with_options(*options: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:
+    def decorate(verb: Verb) -> Verb:
+        for option in reversed(options):
+            verb = option(verb)
+        return verb
+
+    return decorate

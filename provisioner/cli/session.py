@@ -1,0 +1,88 @@
+"""One invocation: its checked input, its log, and its output."""
+
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from provisioner.cli.options import Request
+from provisioner.cli.progress import watch
+from provisioner.outcome import ExitStatus, exit_status
+from provisioner.report import text
+from provisioner.report.document import json_document
+from provisioner.runner.events import Progress
+from provisioner.runner.log import default_path, open_log
+from provisioner.runner.startup import start_ansible
+from provisioner.runner.workspace import workspace
+
+if TYPE_CHECKING:
+    from provisioner.runner.run import Job
+
+
+class Session:
+    def __init__(self, request: Request, job: "Job") -> None:
+        self.request, self.job = request, job
+        self.errors = Console(stderr=True, soft_wrap=True, highlight=False)
+        self.output = self.errors if request.as_json else Console(soft_wrap=True, highlight=False)
+        self.interrupted = False
+
+    def run(self, playbook: str, announce: bool = False) -> Progress:
+        """With `announce`, the plans are printed before they are applied."""
+        from provisioner.runner.run import run_playbook
+
+        progress = Progress.of(self.job.inputs.hosts)
+        live = self.errors.is_terminal and not self.request.options.verbose
+        # Only the live view's own console can print above it.
+        console = self.errors if live and self.output.is_terminal else self.output
+
+        def on_plans() -> None:
+            if announce:
+                self.show_plans(progress, console)
+
+        with watch(progress, self.errors, live, on_plans) as observer:
+            self.interrupted = not run_playbook(playbook, self.job, progress, observer)
+        return progress
+
+    def show_plans(self, progress: Progress, console: Console) -> None:
+        self._show(text.plan_lines(progress.outcomes(), _width(console)), console)
+
+    def show_findings(self, progress: Progress, console: Console) -> None:
+        self._show(text.finding_lines(progress.outcomes(), _width(console)), console)
+
+    def finish(self, progress: Progress) -> ExitStatus:
+        outcomes = progress.outcomes()
+        seconds = {name: node.seconds or 0 for name, node in progress.nodes.items()}
+        self._show(text.table_lines(outcomes, seconds), self.output)
+        self.show_findings(progress, self.output)
+        self._show([text.tally(outcomes), Text(f"Log: {self.job.log.path}")], self.output)
+        if self.request.as_json:
+            print(json_document(outcomes))
+        return exit_status(outcome.state for outcome in outcomes.values())
+
+    def _show(self, lines: Iterable[Text], console: Console) -> None:
+        for line in lines:
+            self.job.log.write(line.plain, echo=False)
+            console.print(line)
+
+
+def _width(console: Console) -> int | None:
+    return console.width if console.is_terminal else None
+
+
+@contextlib.contextmanager
+def open_session(verb: str, request: Request) -> Iterator[Session]:
+    start_ansible()
+    from provisioner.runner.inputs import read_inputs
+    from provisioner.runner.run import Job, configured
+
+    options = request.options
+    with workspace() as space:
+        inputs = read_inputs(options, space)
+        if configured("host_key_checking") is False:
+            print("Warning: your Ansible configuration turns host key checks off.", file=sys.stderr)
+        path = request.log_file or default_path(verb)
+        with open_log(path, inputs.secrets, echo=options.verbose > 0) as log:
+            yield Session(request, Job(options, inputs, space, log))

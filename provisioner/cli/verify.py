@@ -1,0 +1,16 @@
+"""provision verify"""
+
+from typing import Any
+
+import click
+
+from provisioner.cli.options import SHARED, Request, with_options
+from provisioner.cli.session import open_session
+
+
+@click.command()
+@with_options(*SHARED)
+def verify(**values: Any) -> int:
+    """Run nvidia-smi and the test container. Changes no configuration."""
+    with open_session("verify", Request.of(values)) as session:
+        return session.finish(session.run("verify"))

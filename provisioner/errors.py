@@ -1,0 +1,23 @@
+"""Errors that reach the operator."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with the operator's input."""
+
+    cause: str
+    fix: str
+
+
+class InputError(Exception):
+    """The input cannot be used. Raised before any node is touched."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(f"{each.cause}\nFix: {each.fix}" for each in problems))
+        self.problems = problems
+
+
+class ParseError(ValueError):
+    """A node returned text that is not what its command or file should hold."""

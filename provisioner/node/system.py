@@ -1,0 +1,79 @@
+"""Read files and run commands without raising and without hanging."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from typing import Any, Dict, List, Optional
+
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+MAX_FILE_BYTES = 4 * 1024 * 1024
+NOT_FOUND = 127
+
+Json = Dict[str, Any]
+
+
+def redact(text: str) -> str:
+    """Drop the user name and password from URLs."""
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
+def read(path: str) -> Optional[str]:
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_FILE_BYTES).decode("utf-8", "replace")
+    except OSError:
+        return None
+
+
+def listing(path: str) -> List[str]:
+    try:
+        return sorted(os.listdir(path))
+    except OSError:
+        return []
+
+
+def link_target(path: str) -> Optional[str]:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
+def modified(path: str) -> Optional[float]:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return None
+
+
+def search_path() -> str:
+    return PATH + os.pathsep + os.environ.get("PATH", PATH)
+
+
+def run(argv: List[str], deadline: float = 20) -> Json:
+    """Run a command. `status` is None when the deadline passed."""
+    try:
+        process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=dict(os.environ, LC_ALL="C", LANGUAGE="", PATH=search_path()),
+            start_new_session=True,
+        )
+    except OSError as failure:
+        return {"status": NOT_FOUND, "stdout": "", "stderr": str(failure)}
+    try:
+        stdout, stderr = process.communicate(timeout=deadline)
+    except subprocess.TimeoutExpired:
+        # Not waited for: a process that is stuck in the driver survives SIGKILL.
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+        return {"status": None, "stdout": "", "stderr": f"no answer within {deadline:g} s"}
+    return {
+        "status": process.returncode,
+        "stdout": redact(stdout.decode("utf-8", "replace")),
+        "stderr": redact(stderr.decode("utf-8", "replace")),
+    }

@@ -1,0 +1,104 @@
+"""What a run says about a node. These models are the `--json` document."""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+
+from provisioner.value import Value
+
+JSON_SCHEMA = 1
+
+
+class State(StrEnum):
+    OK = "ok"
+    CHANGED = "changed"
+    PENDING = "pending"
+    REBOOT_NEEDED = "reboot-needed"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    UNREACHABLE = "unreachable"
+    SKIPPED = "skipped"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+class Disruption(StrEnum):
+    NONE = "none"
+    RESTART = "restart"
+    REBOOT = "reboot"
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    NODE_FAILED = 1
+    BAD_INPUT = 2
+    PENDING = 3
+
+
+class Finding(Value):
+    """Something the operator should know. Scripts match on `code`."""
+
+    code: str
+    severity: Severity
+    message: str
+    fix: str
+
+
+def error(code: str, message: str, fix: str) -> Finding:
+    return Finding(code=code, severity=Severity.ERROR, message=message, fix=fix)
+
+
+def warning(code: str, message: str, fix: str) -> Finding:
+    return Finding(code=code, severity=Severity.WARNING, message=message, fix=fix)
+
+
+def info(code: str, message: str, fix: str) -> Finding:
+    return Finding(code=code, severity=Severity.INFO, message=message, fix=fix)
+
+
+def has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity is Severity.ERROR for finding in findings)
+
+
+class Change(Value):
+    id: str
+    summary: str
+    disruption: Disruption = Disruption.NONE
+
+
+class GpuReport(Value):
+    pci_address: str
+    device_id: str
+    name: str
+
+
+class DriverReport(Value):
+    installed: str | None = None
+    loaded: str | None = None
+    wanted: str | None = None
+
+
+class Outcome(Value):
+    """Where one node stands."""
+
+    state: State
+    gpus: tuple[GpuReport, ...] = ()
+    driver: DriverReport = DriverReport()
+    changes: tuple[Change, ...] = ()
+    """The node's plan."""
+    applied: tuple[str, ...] = ()
+    """The ids of the changes that this run made and then saw in place."""
+    findings: tuple[Finding, ...] = ()
+
+    def ended_by(self, state: State, *findings: Finding) -> "Outcome":
+        return self.model_copy(update={"state": state, "findings": findings + self.findings})
+
+
+def exit_status(states: Iterable[State]) -> ExitStatus:
+    unwell = set(states) - {State.OK, State.CHANGED}
+    if unwell - {State.PENDING, State.REBOOT_NEEDED}:
+        return ExitStatus.NODE_FAILED
+    return ExitStatus.PENDING if unwell else ExitStatus.OK

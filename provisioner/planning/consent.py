@@ -1,0 +1,89 @@
+"""How much of a plan the operator has allowed."""
+
+from provisioner.outcome import Disruption, Finding, State, warning
+from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
+from provisioner.planning.model import Node, Plan
+from provisioner.planning.node import REBOOT
+from provisioner.planning.steps import Steps
+from provisioner.survey.facts import Facts
+from provisioner.value import Value
+from provisioner.wording import listed
+
+
+class Consent(Value):
+    steps: Steps = Steps()
+    """What may be done."""
+    ends: State | None = None
+    """Where the node stops, if short of the whole plan."""
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def untouched(self) -> bool:
+        return self.steps == Steps()
+
+
+def serving(facts: Facts) -> list[str]:
+    """What a restart, a reboot or a driver change would disturb."""
+    return [
+        *(["a running container"] if facts.runs_containers else []),
+        *(f"the GPU process {name}" for name in facts.gpu_processes),
+        *facts.schedulers,
+    ]
+
+
+def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
+    """`shown` holds the ids of the changes that the operator agreed to, if there was a question."""
+    facts, settings = node.facts, node.settings
+    ids = {change.id for change in plan.changes}
+    if shown is not None and not ids <= set(shown):
+        return _held(
+            State.PENDING,
+            "plan-changed",
+            "The node now needs more than the plan that was shown.",
+            "Run provision again to see the new plan.",
+        )
+
+    work = listed(serving(facts), most=4)
+    disturbs = DRIVER_INSTALL in ids or any(c.disruption != Disruption.NONE for c in plan.changes)
+    reboots = REBOOT in ids
+    may_reboot = (settings.reboot or shown is not None) and not facts.is_controller
+    if work and disturbs and not (settings.approve or shown is not None):
+        return _held(
+            State.PENDING,
+            "approval-needed",
+            f"The node is serving ({work}), and the plan would disturb it.",
+            f"Run again with --yes{' --reboot' if reboots else ''} when that is acceptable.",
+        )
+    if may_reboot or not reboots:
+        return Consent(steps=plan.steps)
+
+    if work and DRIVER_INSTALL in ids and facts.driver.loaded:
+        return _held(
+            State.REBOOT_NEEDED,
+            "reboot-needed",
+            f"The node is serving ({work}), and new driver libraries would break that until a "
+            "reboot.",
+            "Stop that work first." if facts.is_controller else "Run again with --yes --reboot.",
+        )
+    return Consent(
+        steps=plan.steps.model_copy(update={"reboot": None, "activate": None}),
+        ends=State.REBOOT_NEEDED,
+    )
+
+
+def reboot_withheld(facts: Facts) -> Finding:
+    if facts.is_controller:
+        return warning(
+            "reboot-unsafe",
+            "The node needs a reboot, and provision never reboots the machine that it runs on.",
+            "Reboot it yourself, then run provision again.",
+        )
+    return warning(
+        "reboot-needed",
+        "The node needs a reboot, which was not allowed.",
+        "Run again with --reboot, or reboot it yourself first.",
+    )
+
+
+def _held(state: State, code: str, message: str, fix: str) -> Consent:
+    return Consent(ends=state, findings=(warning(code, f"{message} Nothing was changed.", fix),))

@@ -1,0 +1,167 @@
+"""The driver's packages: which to install, and the pin that holds them."""
+
+import re
+from dataclasses import dataclass
+
+from provisioner.catalog import Flavour
+from provisioner.outcome import Finding, error
+from provisioner.planning.driver_choice import Choice, Installed, installed_driver, offered_versions
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.repositories import HEADER, driver_repository
+from provisioner.planning.steps import File
+from provisioner.survey.driver import MODULE_PACKAGE
+from provisioner.versions import DRIVER_VERSION, branch_of, newest, satisfies, upstream
+from provisioner.wording import listed
+
+INSTALL = "driver-install"
+# apt takes the first pin that matches, in the order of the files' names.
+PIN = "/etc/apt/preferences.d/00-provision-driver.pref"
+PINNED = "*nvidia* libcuda* libnv* libxnvctrl* cuda-drivers*"
+# These name a flavour or pull one in, so the new set takes their place.
+FLAVOURED = re.compile(
+    r"nvidia-(open|headless|kernel-source|driver(-\d+.*|-open)?$).*|cuda-drivers(-\d+)?"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The driver that the node will have."""
+
+    version: str | None
+    """None until the offers are known."""
+    flavour: Flavour
+    installs: bool
+
+
+def is_driver_package(name: str, version: str) -> bool:
+    """The toolkit's packages and other 'nvidia' ones have versions of another shape."""
+    return bool(
+        re.search(r"nvidia|^libcuda|^libnv|^libxnvctrl|^cuda-drivers", name)
+        and re.fullmatch(DRIVER_VERSION, upstream(version))
+    )
+
+
+def plan_driver_packages(
+    node: Node, system: System, choice: Choice, kernels: tuple[str, ...], draft: Draft
+) -> Target:
+    installed = installed_driver(node.facts)
+    wish = (node.advice.driver if choice.is_open else None) or choice.wish
+    same_flavour = installed is not None and installed.flavour in (None, choice.flavour)
+    kept = installed if installed and same_flavour and satisfies(installed.version, wish) else None
+    whole = kept is not None and _is_whole(node, kept, kernels)
+
+    if choice.is_open or not whole:
+        draft.needs.query.append(choice.packages[0])
+        draft.needs.components += system.family.packages(choice.source).components
+        if choice.source == "nvidia":
+            draft.needs.repositories.append(driver_repository(node, system))
+
+    offered = offered_versions(node, system, choice)
+    candidates = [version for version in offered if satisfies(version, wish)]
+    package_version = newest(candidates)
+    if kept and whole and node.offers is None and choice.is_open:
+        package_version = None
+    elif kept and _is_newest(kept, package_version) and (whole or kept.package_version in offered):
+        package_version = kept.package_version
+    elif package_version is None and node.offers is not None:
+        draft.findings.append(_unavailable(node, choice, wish, offered))
+
+    version = upstream(package_version) if package_version else None
+    installs = not (whole and kept and package_version == kept.package_version)
+    if installs:
+        _install(node, choice, installed, version or wish, package_version, draft)
+    pin = _pin(version or wish, package_version)
+    draft.needs.pins.append(pin)
+    if node.lacking(pin):
+        draft.change("driver-pin", f"Pin the driver's packages at {version or wish}")
+    if version:
+        draft.settled["driver_version"] = version
+    return Target(version or (None if choice.is_open else wish), choice.flavour, installs)
+
+
+def _is_newest(installed: Installed, offer: str | None) -> bool:
+    """A new packaging of the same driver is no reason to touch it."""
+    return offer is None or newest([installed.version, upstream(offer)]) == installed.version
+
+
+def _is_whole(node: Node, installed: Installed, kernels: tuple[str, ...]) -> bool:
+    facts, driver = node.facts, node.facts.driver
+    buildable = any(source.endswith(f"/{installed.version}") for source in driver.dkms)
+    return (
+        driver.libraries == installed.version
+        and "nvidia-smi" in facts.programs
+        and facts.unit("nvidia-persistenced.service").exists
+        and (buildable or all(release in driver.built for release in kernels))
+        and all(p.configured for n, p in facts.packages.items() if is_driver_package(n, p.version))
+    )
+
+
+def _install(
+    node: Node,
+    choice: Choice,
+    installed: Installed | None,
+    version: str,
+    package_version: str | None,
+    draft: Draft,
+) -> None:
+    needs = draft.needs
+    needs.install |= dict.fromkeys(choice.packages)
+    needs.install[choice.packages[0]] = package_version
+    origin = "NVIDIA's repository" if choice.source == "nvidia" else "the distribution"
+    new = f"{version} ({choice.flavour} modules) from {origin}"
+    if installed is None:
+        draft.change(INSTALL, f"Install driver {new}")
+        return
+
+    new_flavour = installed.flavour not in (None, choice.flavour)
+    old_branch = branch_of(installed.version)
+    for name, package in node.facts.packages.items():
+        if name in needs.install or not is_driver_package(name, package.version):
+            continue
+        # Ubuntu puts the branch, and for firmware the version, in a package's name.
+        named_after_old = (old_branch != branch_of(version) and f"-{old_branch}" in name) or (
+            version != installed.version and installed.version in name
+        )
+        of_old_flavour = new_flavour and (
+            MODULE_PACKAGE.fullmatch(name) or FLAVOURED.fullmatch(name)
+        )
+        if named_after_old or of_old_flavour:
+            needs.remove.append(name)
+        elif upstream(package.version) == installed.version and "-pinning-" not in name:
+            needs.install[name] = None  # the pin moves it to the new version
+
+    if version == installed.version and not new_flavour:
+        needs.reinstall = True
+        draft.change(INSTALL, f"Complete the partly installed driver {new}")
+    else:
+        draft.change(INSTALL, f"Replace driver {installed.version} with {new}")
+
+
+def _pin(version: str, package_version: str | None) -> File:
+    """Above 1000, apt prefers a version to any newer one, for unattended upgrades too."""
+    patterns = [(f"{version}-*" if "." in version else f"{version}.*", 1001)]
+    if package_version:
+        # Another source may package the same driver under another revision.
+        patterns.insert(0, (package_version, 1002))
+    stanzas = (
+        f"Package: {PINNED}\nPin: version {pattern}\nPin-Priority: {priority}\n"
+        for pattern, priority in patterns
+    )
+    return File(path=PIN, content=HEADER + "\n".join(stanzas))
+
+
+def _unavailable(node: Node, choice: Choice, wish: str, offered: tuple[str, ...]) -> Finding:
+    versions = list(dict.fromkeys(map(upstream, offered)))
+    has = f"It has {listed(versions)}." if versions else "It has no such package."
+    whose = ", which this node's peers have," if choice.from_peers else ""
+    fix = "Set provision_driver_version to a version that it has"
+    if choice.from_peers:
+        fix = "Move the whole fleet on with --upgrade, or set provision_driver_version"
+    if choice.source == "nvidia":
+        fix += ", or check provision_driver_repo_url"
+    return error(
+        "driver-unavailable",
+        f"Driver {wish}{whose} is not offered as {choice.packages[0]} by the source "
+        f"{choice.source} for {node.facts.os.title}. {has}",
+        fix + ".",
+    )

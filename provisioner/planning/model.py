@@ -1,0 +1,146 @@
+"""What planning takes and what it gives."""
+
+from dataclasses import dataclass, field
+
+from provisioner.catalog import Architecture, Catalog, Family, Release
+from provisioner.outcome import Change, Disruption, Finding, has_error
+from provisioner.planning.steps import Argv, File, Steps
+from provisioner.settings.model import Settings
+from provisioner.survey.facts import Facts
+from provisioner.survey.rehearsal import Rehearsal, Simulation
+from provisioner.value import Value
+
+
+class Question(Value):
+    """What a node's apt must be asked before its plan is final: a rehearsal's arguments."""
+
+    keys: dict[str, str]
+    files: dict[str, str]
+    query: tuple[str, ...]
+    commands: dict[str, Argv]
+
+
+class Offers(Value):
+    """What a node can get: a question, and apt's answer."""
+
+    question: Question
+    answer: Rehearsal
+
+    def simulation(self, name: str) -> Simulation:
+        nothing = Simulation(failure=None, installs={}, removes=())
+        return self.answer.simulations.get(name, nothing)
+
+
+class Advice(Value):
+    """What the fleet rules tell one node's planning."""
+
+    peer_driver: str | None = None
+    """The driver version that most nodes of the same OS and GPU model have."""
+    driver: str | None = None
+    """The version that an open choice comes to in this run."""
+    toolkit: str | None = None
+    cdsw_driver: str | None = None
+    """The driver version of the CDSW deployment."""
+    cdsw_findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class System:
+    """A supported OS and architecture."""
+
+    release: Release
+    family: Family
+    architecture: Architecture
+
+
+@dataclass(frozen=True)
+class Node:
+    """All that planning may look at."""
+
+    settings: Settings
+    facts: Facts
+    catalog: Catalog
+    offers: Offers | None = None
+    advice: Advice = field(default_factory=Advice)
+
+    @property
+    def system(self) -> System | None:
+        systems, os = self.catalog.systems, self.facts.os
+        release = systems.release(os.id, os.version)
+        architecture = systems.architectures.get(os.machine)
+        if release is None or architecture is None:
+            return None
+        return System(release, systems.families[release.family], architecture)
+
+    def offered(self, package: str) -> tuple[str, ...] | None:
+        """The versions of a package that the node can get. None until apt has been asked."""
+        if self.offers is None or package not in self.offers.question.query:
+            return None
+        return tuple(offer.version for offer in self.offers.answer.offers.get(package, ()))
+
+    def lacking(self, *files: File) -> tuple[File, ...]:
+        """Those of provision's own files that the node does not have as given."""
+        own = self.facts.own_files
+        return tuple(f for f in files if f.path not in own or own[f.path].content != f.content)
+
+
+class Repository(Value):
+    name: str
+    title: str
+    url: str
+    suite: str = "./"
+    components: tuple[str, ...] = ()
+    key_url: str
+    fingerprints: tuple[str, ...]
+
+    @property
+    def setting(self) -> str:
+        """How the names of its settings start."""
+        return f"provision_{self.name}_repo"
+
+
+@dataclass
+class Needs:
+    """What the subjects ask of the one package transaction."""
+
+    install: dict[str, str | None] = field(default_factory=dict)
+    """Package names, each with a version or None for apt's choice."""
+    remove: list[str] = field(default_factory=list)
+    reinstall: bool = False
+    query: list[str] = field(default_factory=list)
+    """Packages whose offers a decision waits for or rests on."""
+    repositories: list[Repository] = field(default_factory=list)
+    components: list[str] = field(default_factory=list)
+    pins: list[File] = field(default_factory=list)
+    os_update: bool = False
+
+
+@dataclass
+class Draft:
+    """A plan while the subjects add to it."""
+
+    changes: list[Change] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    needs: Needs = field(default_factory=Needs)
+    reboot_reasons: list[str] = field(default_factory=list)
+    settled: dict[str, object] = field(default_factory=dict)
+    """Settings that ask for 'the newest', with what that came to."""
+
+    def change(self, id: str, summary: str, disruption: Disruption = Disruption.NONE) -> None:
+        self.changes.append(Change(id=id, summary=summary, disruption=disruption))
+
+
+class Plan(Value):
+    changes: tuple[Change, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    steps: Steps = Steps()
+    wanted_driver: str | None = None
+    """An exact version, or a branch while that is open."""
+    question: Question | None = None
+    """Until it is answered, the plan is a draft and must not be applied."""
+    settled: Settings
+    """The settings to check the result against: 'the newest' has become a version."""
+
+    @property
+    def blocked(self) -> bool:
+        return has_error(self.findings)

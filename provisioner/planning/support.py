@@ -1,0 +1,80 @@
+"""Is this a node, and are these settings, that provision can serve?"""
+
+from collections.abc import Iterator
+
+from provisioner.outcome import Finding, error, warning
+from provisioner.planning.model import Node
+from provisioner.survey.pci import BRIDGE_CLASS
+from provisioner.verify.gpus import RESEAT, check_count
+from provisioner.wording import listed
+
+SUPPORTED_PLATFORMS = ("cdsw",)
+
+
+def check_node(node: Node) -> Iterator[Finding]:
+    """For every node, with a GPU or without."""
+    facts = node.facts
+    for platform in node.settings.platforms:
+        if platform not in SUPPORTED_PLATFORMS:
+            yield error(
+                "platform-unsupported",
+                f"This release cannot configure {platform}.",
+                f"Remove it from provision_platforms. Supported: {listed(SUPPORTED_PLATFORMS)}.",
+            )
+    if facts.wsl:
+        yield error(
+            "os-unsupported",
+            "This is WSL, where Windows supplies the driver; this release cannot configure it.",
+            "Leave this host out of the inventory.",
+        )
+    elif facts.pci is None:
+        yield error(
+            "pci-bus-hidden",
+            "/sys/bus/pci/devices does not exist, so the node's GPUs cannot be counted.",
+            "Point the inventory at the machine itself, not at a container or chroot on it.",
+        )
+    yield from check_count(facts, node.settings.gpu_count)
+    passed = [each.address for each in facts.pci or () if each.is_gpu and each.is_passed_through]
+    if passed:
+        yield (warning if facts.gpus else error)(
+            "gpu-passthrough",
+            f"Reserved for virtual machines, and left alone: the GPU at {listed(passed)}.",
+            "To use it on the host, unbind it from vfio-pci. A node that only hosts virtual "
+            "machines does not belong in the inventory.",
+        )
+    elif not facts.gpus and facts.driver.libraries and node.settings.gpu_count is None:
+        yield warning(
+            "gpu-missing",
+            f"Driver {facts.driver.libraries} is installed, but the PCI bus shows no GPU.",
+            f"If it has none, set provision_gpu_count: 0. Otherwise: {RESEAT}",
+        )
+
+
+def check_gpu_node(node: Node) -> Iterator[Finding]:
+    facts, systems = node.facts, node.catalog.systems
+    if node.system is None or not facts.has_dpkg:
+        supported = listed(release.title for release in systems.releases)
+        yield (warning if node.settings.driver_source == "none" else error)(
+            "os-unsupported",
+            f"provision cannot install anything on {facts.os.title} ({facts.os.machine}).",
+            f"Supported are {supported}, and newer Ubuntu LTS releases, on "
+            f"{listed(systems.architectures)}. With provision_driver_source: none, the node is only verified.",
+        )
+    elif facts.units is None:
+        yield error(
+            "systemd-missing",
+            "systemd does not answer, and the driver's services and Docker need it.",
+            "Boot the node with systemd; `systemctl status` must work.",
+        )
+    switches = [
+        each
+        for each in facts.pci or ()
+        if each.device_class == BRIDGE_CLASS and node.catalog.gpus.is_nvswitch(each.device_id)
+    ]
+    if switches and not facts.unit("nvidia-fabricmanager.service").active:
+        yield warning(
+            "fabric-manager-unfit",
+            "This node has NVSwitches, and CUDA programs will not start on it until the fabric "
+            "manager runs. This release does not install it.",
+            "Install nvidia-fabricmanager at the driver's exact version, and enable its service.",
+        )

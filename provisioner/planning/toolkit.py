@@ -1,0 +1,109 @@
+"""The NVIDIA Container Toolkit, and its CDI spec."""
+
+from collections.abc import Iterator
+
+from provisioner.outcome import Finding, error, warning
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.repositories import toolkit_repository
+from provisioner.survey.containers import CdiSpec
+from provisioner.versions import newest, numbers, upstream
+from provisioner.wording import listed
+
+REFRESH_UNITS = ("nvidia-cdi-refresh.service", "nvidia-cdi-refresh.path")
+REFRESHED_SPEC = "/var/run/cdi/nvidia.yaml"
+LASTING_SPEC = "/etc/cdi/nvidia.yaml"
+
+
+def installed_toolkit(node: Node) -> str | None:
+    return node.facts.version_of(node.catalog.toolkit.packages[0])
+
+
+def wants_newest_toolkit(node: Node) -> bool:
+    settings = node.settings
+    return settings.toolkit_version == "auto" and (settings.upgrade or not installed_toolkit(node))
+
+
+def offered_toolkits(node: Node) -> set[str]:
+    """The releases that are offered whole."""
+    packages = node.catalog.toolkit.packages
+    whole = set.intersection(*(set(node.offered(name) or ()) for name in packages))
+    return {version for version in whole if "~" not in version}
+
+
+def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
+    """Returns the units to enable."""
+    toolkit, facts = node.catalog.toolkit, node.facts
+    installed, asked = installed_toolkit(node), node.settings.toolkit_version
+    offered = offered_toolkits(node)
+    have = [installed] if installed else []
+    if wants_newest_toolkit(node):
+        best = [node.advice.toolkit] if node.advice.toolkit else offered
+        version = newest([*best, *have]) if node.offers else None
+    elif asked == "auto":
+        version = installed
+    else:
+        fitting = (each for each in (*have, *offered) if asked in (each, upstream(each)))
+        version = next(fitting, None)
+
+    whole = version is not None and all(facts.version_of(n) == version for n in toolkit.packages)
+    if not whole or wants_newest_toolkit(node):
+        draft.needs.query += toolkit.packages
+        draft.needs.repositories.append(toolkit_repository(node, system))
+    if version:
+        draft.settled["toolkit_version"] = upstream(version)
+        draft.findings.extend(_check_age(node, upstream(version)))
+    if whole:
+        return ()
+
+    if node.offers and version not in offered:
+        draft.findings.append(_unavailable(version or asked, offered))
+    draft.needs.install |= dict.fromkeys(toolkit.packages, version)
+    name = f"the NVIDIA Container Toolkit {upstream(version or asked)}".strip()
+    draft.change("toolkit-install", f"Install {name}")
+    refreshes = numbers(version or "") >= numbers(toolkit.first_refreshing)
+    return REFRESH_UNITS if refreshes and not facts.unit(REFRESH_UNITS[0]).masked else ()
+
+
+def plan_cdi(node: Node, driver: str | None, will_refresh: bool, draft: Draft) -> tuple[str, ...]:
+    """Returns the spec files to generate."""
+    facts = node.facts
+    # /var/run is emptied at boot, so a spec there lasts only if a unit makes it again.
+    refreshed = will_refresh or facts.unit(REFRESH_UNITS[0]).enabled
+    home = REFRESHED_SPEC if refreshed else LASTING_SPEC
+    paths = [spec.path for spec in facts.cdi_specs if not _is_current(node, spec, driver)]
+    # An engine refuses two specs for one device in one folder.
+    folder = home.rpartition("/")[0]
+    if not any(spec.path.startswith(folder) for spec in facts.cdi_specs):
+        paths.append(home)
+    if paths:
+        draft.change("cdi-spec", f"Generate the CDI spec {listed(paths)}")
+    return tuple(paths)
+
+
+def _is_current(node: Node, spec: CdiSpec, driver: str | None) -> bool:
+    gpus = node.facts.smi_gpus
+    # A spec may name GPUs by index alone, and a GPU in MIG mode by its instances.
+    comparable = spec.uuids and gpus and not any(gpu.mig for gpu in gpus)
+    same_gpus = not comparable or set(spec.uuids) == {gpu.uuid for gpu in gpus}
+    return spec.driver_versions == (driver,) and same_gpus
+
+
+def _check_age(node: Node, version: str) -> Iterator[Finding]:
+    toolkit = node.catalog.toolkit
+    fix = f"Move to {toolkit.floor} or later, with --upgrade or provision_toolkit_version."
+    if numbers(version) < numbers(toolkit.first_safe):
+        message = f"Toolkit {version} lets a container escape to the host (CVE-2025-23266)."
+        yield warning("toolkit-vulnerable", message, fix)
+    elif numbers(version) < numbers(toolkit.floor):
+        message = f"Toolkit {version} has known faults in keeping its CDI spec current."
+        yield warning("toolkit-outdated", message, fix)
+
+
+def _unavailable(wanted: str, offered: set[str]) -> Finding:
+    versions = sorted(map(upstream, offered), key=numbers, reverse=True)
+    what = "The toolkit" if wanted == "auto" else f"Toolkit {wanted}"
+    return error(
+        "toolkit-unavailable",
+        f"{what} is not offered. The node's repositories have {listed(versions) or 'none'}.",
+        "Set provision_toolkit_version to one of those, or check provision_toolkit_repo_url.",
+    )

@@ -1,0 +1,1 @@
+"""The driver's side of Ansible: read the input, make the call, follow its events."""

@@ -1,0 +1,125 @@
+"""Check all of the operator's input, and gather the secrets, before any node is touched."""
+
+import getpass
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ansible import constants, context
+from ansible.cli import CLI
+from ansible.errors import AnsibleError
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.splitter import parse_kv
+from ansible.plugins.loader import init_plugin_loader
+from ansible.utils.context_objects import CLIArgs
+
+from provisioner.errors import InputError, Problem
+from provisioner.runner.inventory import check_inventory, find_sources
+from provisioner.runner.options import Options
+from provisioner.runner.workspace import Workspace
+from provisioner.settings.model import PREFIX
+from provisioner.wording import excerpt
+
+
+@dataclass(frozen=True)
+class Inputs:
+    sources: tuple[str, ...]
+    hosts: tuple[str, ...]
+    arguments: tuple[str, ...]
+    """For ansible-playbook: the extra variables and passwords, each behind a pipe."""
+    vault_ids: tuple[str, ...] = ()
+    """As NAME@PIPE."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+
+def read_inputs(options: Options, space: Workspace) -> Inputs:
+    """Once a process: Ansible keeps its command line and vault secrets in global state."""
+    sources = find_sources(options.inventory)
+    if options.private_key and not Path(options.private_key).expanduser().is_file():
+        raise InputError(
+            Problem(f"There is no file {options.private_key}.", "Correct --private-key.")
+        )
+    extra = [_extra_vars(item, space) for item in options.extra_vars if item]
+    if options.switches:
+        switches = {PREFIX + name: True for name in options.switches}
+        extra.append("@" + space.pipe(json.dumps(switches).encode()))
+    context.CLIARGS = CLIArgs({"extra_vars": extra})
+    init_plugin_loader()
+
+    loader = DataLoader()
+    vaults = _vault_passwords(options, loader)
+    hosts = check_inventory(loader, sources, options.limit)
+    passwords = {
+        "--connection-password-file": _password(
+            "SSH", options.ask_pass, options.connection_password_file
+        ),
+        "--become-password-file": _password(
+            "sudo", options.ask_become_pass, options.become_password_file
+        ),
+    }
+    return Inputs(
+        sources=sources,
+        hosts=tuple(hosts),
+        arguments=(
+            *(f"--extra-vars={item}" for item in extra),
+            *(f"{flag}={space.pipe(text.encode())}" for flag, text in passwords.items() if text),
+        ),
+        vault_ids=tuple(f"{name}@{space.pipe(password)}" for name, password in vaults),
+        secrets=(
+            *(password.decode(errors="replace") for _, password in vaults),
+            *filter(None, passwords.values()),
+        ),
+    )
+
+
+def _extra_vars(item: str, space: Workspace) -> str:
+    """As @PATH, which can be read as often as needed and keeps values off Ansible's argv."""
+    if item.startswith("@"):
+        path = Path(item[1:]).expanduser()
+        try:
+            return f"@{path.absolute()}" if path.is_file() else "@" + space.pipe(path.read_bytes())
+        except OSError as failure:
+            problem = Problem(f"-e {item}: {failure.strerror}.", "Name a YAML or JSON file.")
+            raise InputError(problem) from None
+    if item.startswith("{"):
+        return "@" + space.pipe(item.encode())
+    try:
+        pairs = parse_kv(item)
+    except AnsibleError:
+        pairs = {}
+    if not pairs or "_raw_params" in pairs:
+        raise InputError(
+            Problem(
+                "A value of -e is not of the form name=value, or its quotes do not close.",
+                "Write -e name=value, -e '{\"name\": value}' or -e @FILE.",
+            )
+        )
+    return "@" + space.pipe(json.dumps(pairs).encode())
+
+
+def _vault_passwords(options: Options, loader: DataLoader) -> list[tuple[str, bytes]]:
+    try:
+        secrets = CLI.setup_vault_secrets(
+            loader,
+            vault_ids=[*constants.DEFAULT_VAULT_IDENTITY_LIST, *options.vault_id],
+            vault_password_files=list(options.vault_password_file),
+            ask_vault_pass=options.ask_vault_pass,
+            auto_prompt=False,
+        )
+    except AnsibleError as failure:
+        cause = f"There is no vault password: {excerpt(str(failure))}"
+        raise InputError(Problem(cause, "Correct the vault flags.")) from None
+    loader.set_vault_secrets(secrets)
+    return [(str(name), bytes(secret.bytes)) for name, secret in secrets]
+
+
+def _password(kind: str, ask: bool, file: str | None) -> str | None:
+    try:
+        if ask:
+            return getpass.getpass(f"{kind} password: ")
+        return str(CLI.get_password_from_file(file)) if file else None
+    except (AnsibleError, EOFError) as failure:
+        cause = f"There is no {kind} password: {excerpt(str(failure)) or 'the input ended'}"
+        raise InputError(
+            Problem(cause, "Type it on a terminal, or name a file that holds it.")
+        ) from None

@@ -1,0 +1,143 @@
+"""Find and read the inventory with Ansible's own API, and explain what is wrong with it."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
+from ansible.utils.display import Display
+from ansible.vars.hostvars import HostVars
+from ansible.vars.manager import VariableManager
+
+from provisioner.errors import InputError, Problem
+from provisioner.settings.resolve import VAULT_FIX, is_vault_error, location, resolve
+from provisioner.wording import excerpt, host_ranges, listed
+
+FOLDER = Path("inventory")
+YAML_SUFFIXES = (".yml", ".yaml", ".json")
+
+
+def find_sources(names: tuple[str, ...]) -> tuple[str, ...]:
+    if names:
+        return tuple(map(_find_source, names))
+    configured, origin = constants.config.get_config_value_and_origin("DEFAULT_HOST_LIST")
+    if origin == "default":
+        raise InputError(Problem("No inventory was given.", _how_to_name_one()))
+    return tuple(configured)
+
+
+def _find_source(name: str) -> str:
+    named = (FOLDER / f"{name}{suffix}" for suffix in ("", *YAML_SUFFIXES, ".ini"))
+    for path in (Path(name).expanduser(), *named) if name.strip() else ():
+        with contextlib.suppress(OSError):  # a long host list is too long for a file name
+            if path.exists():
+                return str(path.absolute())
+    if "," in name:
+        return name
+    raise InputError(
+        Problem(
+            f"There is no inventory {name!r}, as a path or under ./{FOLDER}/.", _how_to_name_one()
+        )
+    )
+
+
+def _how_to_name_one() -> str:
+    names = sorted(path.name for path in FOLDER.glob("[!.]*"))
+    known = f" Under ./{FOLDER}/ there is {listed(names)}." if names else ""
+    return f"Give --inventory a path, a name, or hosts with a comma (gpu01,gpu02).{known}"
+
+
+def check_inventory(loader: DataLoader, sources: tuple[str, ...], limit: str | None) -> list[str]:
+    """The hosts to work on, once all their settings have passed."""
+    with _explained():
+        inventory = InventoryManager(loader=loader, sources=list(sources))
+        everyone = [str(host.name) for host in inventory.list_hosts("all")]
+    if not everyone:
+        raise InputError(
+            Problem(
+                f"The inventory {listed(sources)} has no hosts.",
+                "List them under `all: hosts:` in YAML, or one a line in INI, saved as UTF-8.",
+            )
+        )
+    hosts = everyone if limit is None else _limited(inventory, limit)
+    if not hosts:
+        groups = sorted(set(inventory.list_groups()) - {"all", "ungrouped"})
+        choices = excerpt(host_ranges(everyone)) + (
+            f"; the groups {listed(groups)}" if groups else ""
+        )
+        raise InputError(
+            Problem(
+                f"--limit {limit!r} matches no host in {listed(sources)}.", f"Pick from {choices}."
+            )
+        )
+    with _explained():
+        manager = VariableManager(loader=loader, inventory=inventory)
+        resolve(HostVars(inventory=inventory, variable_manager=manager, loader=loader), hosts)
+    return hosts
+
+
+def _limited(inventory: InventoryManager, limit: str) -> list[str]:
+    if not limit.strip(" ,:"):
+        return []  # to Ansible an empty limit is the whole fleet: an unset shell variable, usually
+    try:
+        inventory.subset(limit)
+        return [str(host.name) for host in inventory.list_hosts("all")]
+    except AnsibleError as failure:
+        problem = Problem(f"--limit {limit!r}: {excerpt(str(failure))}", "Correct the pattern.")
+        raise InputError(problem) from None
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    """Each inventory plugin warns of its own failure, quoting the file. Keep the one that tells."""
+    failures: dict[str, AnsibleError] = {}
+
+    def collect(msg: str, exception: AnsibleError) -> None:
+        plugin = re.search(r"with '(?:ansible\.builtin\.)?(.*)' plugin", msg or "")
+        failures[plugin[1] if plugin else "other"] = exception
+
+    display = Display()
+    display.error_as_warning = collect
+    try:
+        yield
+    except AnsibleError as failure:
+        source = str(failure).partition("inventory source ")[2]
+        raise InputError(explain(_telling(source, failures) or failure, source)) from None
+    finally:
+        del display.error_as_warning
+
+
+def _telling(source: str, failures: dict[str, AnsibleError]) -> AnsibleError | None:
+    start = b""
+    with contextlib.suppress(OSError), open(source, "rb") as file:
+        start = file.read(4096)
+    if start.startswith(b"#!"):
+        order = ["script"]
+    elif re.search(rb"^plugin:", start, re.MULTILINE):
+        order = ["auto"]
+    elif source.endswith(YAML_SUFFIXES) or re.search(rb"^(---|\w+:)\s*$", start, re.MULTILINE):
+        order = ["yaml"]
+    else:
+        order = ["ini"]
+    return next((failures[name] for name in (*order, *failures) if name in failures), None)
+
+
+def explain(failure: AnsibleError, source: str = "") -> Problem:
+    """Names the file and line, and never quotes the line: it can hold a password."""
+    place, cause = source, failure
+    step: BaseException | None = failure
+    while step is not None:
+        if isinstance(step, AnsibleError):
+            place, cause = location(step.obj) or place, step
+        step = step.__cause__ or step.__context__
+    reason = re.sub(r"(definition) '.*'|, got:.*|entry is invalid: .*", r"\1", excerpt(str(cause)))
+    if is_vault_error(failure):
+        return Problem(f"{place or 'A vault'} cannot be decrypted: {reason}", VAULT_FIX)
+    return Problem(
+        f"{place}: {reason}" if place else reason,
+        "Correct it; `ansible-inventory --list` shows how Ansible reads an inventory.",
+    )

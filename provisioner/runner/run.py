@@ -1,0 +1,119 @@
+"""Run a playbook through ansible-runner, without its unsafe defaults."""
+
+import contextlib
+import json
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.loader import connection_loader
+from ansible_runner import Runner, RunnerConfig
+
+from provisioner.outcome import error
+from provisioner.runner.call import build_argv, build_environment
+from provisioner.runner.events import Observer, Progress
+from provisioner.runner.inputs import Inputs
+from provisioner.runner.log import Log
+from provisioner.runner.options import Options
+from provisioner.runner.workspace import Workspace, discard
+from provisioner.wording import excerpt
+
+HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
+
+
+@dataclass(frozen=True)
+class Job:
+    options: Options
+    inputs: Inputs
+    space: Workspace
+    log: Log
+
+    def with_variables(self, variables: Mapping[str, object]) -> "Job":
+        argument = f"--extra-vars=@{self.space.pipe(json.dumps(variables).encode())}"
+        arguments = (*self.inputs.arguments, argument)
+        return replace(self, inputs=replace(self.inputs, arguments=arguments))
+
+
+def configured(option: str) -> object | None:
+    """An option of Ansible (in capitals) or of its ssh plugin, if the operator has set it."""
+    plugin = {}
+    if option.islower():
+        connection_loader.get("ssh", class_only=True)
+        plugin = {"plugin_type": "connection", "plugin_name": "ssh"}
+    value, origin = constants.config.get_config_value_and_origin(option, **plugin)
+    return None if origin == "default" else value
+
+
+def run_playbook(playbook: str, job: Job, progress: Progress, observer: Observer) -> bool:
+    """Afterwards every node in `progress` has its outcome. Returns False if interrupted."""
+
+    def handle(event: dict[str, Any]) -> bool:
+        job.log.event(event)
+        progress.handle(event, observer)
+        return False  # keep no copy of the event
+
+    with _interruption() as interrupted:
+        config = _config(playbook, job)
+        Runner(config, event_handler=handle, cancel_callback=interrupted.is_set).run()
+    if interrupted.is_set():
+        finding = error(
+            "interrupted",
+            "The run was interrupted. A step that had begun may still be finishing on the node.",
+            "Run the same command again: it carries on from where the node stands.",
+        )
+    else:
+        cause = excerpt(progress.last_error) or "it gave no reason"
+        finding = error(
+            "run-incomplete",
+            f"Ansible ended before this node was done: {cause}",
+            "The end of the log has more.",
+        )
+    progress.end_the_rest(finding)
+    return not interrupted.is_set()
+
+
+def _config(playbook: str, job: Job) -> RunnerConfig:
+    config = RunnerConfig(
+        # New for each run: a used one replays what it held.
+        private_data_dir=str(job.space.new_path("runner")),
+        # Ansible looks for ansible.cfg, and for relative paths, in the operator's folder.
+        project_dir=os.getcwd(),
+        playbook=playbook,
+        envvars=build_environment(
+            job.inputs,
+            job.space.sockets,
+            configured,
+            constants.COLLECTIONS_PATHS,
+            constants.DEFAULT_CALLBACK_PLUGIN_PATH,
+        ),
+        fact_cache_type=None,
+        quiet=True,
+        suppress_env_files=True,
+    )
+    config.prepare()
+    config.command = build_argv(playbook, job.options, job.inputs, configured)
+    config.pexpect_timeout = 0.5
+    config.suppress_output_file = True
+    # ansible-runner turns host key checks off, over the head of ansible.cfg...
+    if HOST_KEY_CHECKING not in os.environ:
+        del config.env[HOST_KEY_CHECKING]
+    # ...and records the whole environment in this file.
+    discard(Path(config.artifact_dir, "command"))
+    return config
+
+
+@contextlib.contextmanager
+def _interruption() -> Iterator[threading.Event]:
+    interrupted = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM)
+    previous = [signal.signal(number, lambda *_: interrupted.set()) for number in signals]
+    try:
+        yield interrupted
+    finally:
+        for number, handler in zip(signals, previous, strict=True):
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""The `provision_` inventory variables."""

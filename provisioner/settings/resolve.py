@@ -1,0 +1,100 @@
+"""Resolve settings from Ansible's host variables, for the driver and the playbooks alike."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ansible._internal._datatag._tags import Origin
+from ansible.errors import AnsibleError
+
+from provisioner.errors import InputError, Problem
+from provisioner.settings.model import Settings
+from provisioner.settings.validate import InvalidSettings, is_setting, validate
+from provisioner.wording import excerpt, host_ranges
+
+# Evaluated early too: a missing vault password is bad input, not a failure of each node.
+CONNECTION_VARIABLES = frozenset(
+    f"ansible_{name}"
+    for name in (
+        "host",
+        "port",
+        "user",
+        "password",
+        "ssh_pass",
+        "ssh_private_key_file",
+        "become_password",
+        "become_pass",
+    )
+)
+VAULT_FIX = "Give the right vault password with --ask-vault-pass or --vault-password-file."
+
+
+def resolve(hostvars: Mapping[str, Mapping[str, Any]], hosts: Iterable[str]) -> dict[str, Settings]:
+    """Every host's settings. Raises one InputError for all that is wrong with any of them."""
+    resolved: dict[str, Settings] = {}
+    hosts_by_problem: dict[tuple[str, Problem], list[str]] = {}
+    for host in hosts:
+        variables = hostvars[host]
+        values, problems = _evaluate(variables)
+        try:
+            resolved[host] = validate(values)
+        except InvalidSettings as invalid:
+            problems |= invalid.problems
+        for name, problem in problems.items():
+            place = location(next(key for key in variables if key == name))
+            hosts_by_problem.setdefault((place, problem), []).append(host)
+    if hosts_by_problem:
+        raise InputError(
+            *(
+                Problem(
+                    f"{host_ranges(names)}: {problem.cause}" + (f" See {place}." if place else ""),
+                    problem.fix,
+                )
+                for (place, problem), names in hosts_by_problem.items()
+            )
+        )
+    return resolved
+
+
+def location(value: object) -> str:
+    """The file and line that Ansible read a value from, if it knows."""
+    origin = value if isinstance(value, Origin) else Origin.get_tag(value)
+    if origin is None or not origin.path:
+        return ""
+    return f"{origin.path}, line {origin.line_num}" if origin.line_num else str(origin.path)
+
+
+def is_vault_error(failure: AnsibleError) -> bool:
+    return any(word in str(failure).lower() for word in ("decrypt", "vault secret"))
+
+
+def _evaluate(variables: Mapping[str, Any]) -> tuple[dict[str, object], dict[str, Problem]]:
+    values: dict[str, object] = {}
+    problems: dict[str, Problem] = {}
+    for name in map(str, variables):
+        if not is_setting(name) and name not in CONNECTION_VARIABLES:
+            continue
+        try:
+            value = _plain(variables[name])
+        except AnsibleError as failure:
+            problems[name] = Problem(
+                f"{name} cannot be evaluated: {excerpt(str(failure))}",
+                VAULT_FIX if is_vault_error(failure) else "Correct its Jinja expression.",
+            )
+        else:
+            if is_setting(name):
+                values[name] = value
+    return values, problems
+
+
+def _plain(value: object) -> object:
+    """Shed Ansible's subclasses of the built-in types."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return "".join(value)
+    for kind in (bool, int, float):
+        if isinstance(value, kind):
+            return kind(value)
+    return value

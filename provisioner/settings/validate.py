@@ -1,0 +1,73 @@
+"""Turn a host's variables into Settings, or say what is wrong with each."""
+
+import difflib
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from provisioner.errors import Problem
+from provisioner.settings.model import PREFIX, Settings
+
+
+class InvalidSettings(Exception):
+    def __init__(self, problems: dict[str, Problem]) -> None:
+        super().__init__(", ".join(problems))
+        self.problems = problems
+        """By variable name."""
+
+
+def is_setting(variable: str) -> bool:
+    """Other letter case counts, so that such a variable is refused and not ignored."""
+    return variable.lower().startswith(PREFIX)
+
+
+def validate(variables: Mapping[str, object]) -> Settings:
+    """Validate the `provision_` variables of one host."""
+    try:
+        return Settings.model_validate(
+            {name.removeprefix(PREFIX): value for name, value in variables.items()}
+        )
+    except ValidationError as failure:
+        names = {name.removeprefix(PREFIX): name for name in variables}
+        raise InvalidSettings(
+            {
+                (name := names[str(detail["loc"][0])]): _problem(name, detail)
+                for detail in failure.errors()
+            }
+        ) from None
+
+
+def _problem(name: str, detail: ErrorDetails) -> Problem:
+    if detail["type"] == "extra_forbidden":
+        return _unknown(name)
+    value = detail["input"]
+    if value is None or value == "":
+        return Problem(f"{name} has no value.", "Give it one, or remove it to get the default.")
+    if isinstance(value, float) and name.endswith("_version"):
+        return Problem(
+            f"{name} was read as the number {value}, which can lose a version's digits.",
+            f'Put the version in quotes: {name}: "595.80" in YAML, '
+            f"{name}='\"595.80\"' on an INI host line.",
+        )
+    # A URL can hold a password.
+    shown = "is not usable" if name.endswith("_url") else f"cannot be {value!r:.80}"
+    return Problem(f"{name} {shown}.", f"It {_requirement(detail)}.")
+
+
+def _unknown(name: str) -> Problem:
+    typed = name.lower().removeprefix(PREFIX)
+    nearest = difflib.get_close_matches(typed, Settings.model_fields, n=1, cutoff=0.5)
+    fix = f"Did you mean {PREFIX}{nearest[0]}?" if nearest else "Remove or rename it."
+    return Problem(f"{name} is not a setting.", f"{fix} docs/settings.md lists them all.")
+
+
+def _requirement(detail: ErrorDetails) -> str:
+    kind = detail["type"]
+    if kind.startswith("bool"):
+        return "must be true or false"
+    if kind.startswith("int"):
+        return "must be a whole number"
+    if kind == "tuple_type":
+        return "must be a list"
+    return detail["msg"].removeprefix("Value error, ").replace("Input should", "must")

@@ -1,0 +1,1 @@
+"""The stages of a run as Ansible executes them. The action plugins only call these."""

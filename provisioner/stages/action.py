@@ -1,0 +1,152 @@
+"""The base of the action plugins."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from provisioner.catalog import load_catalog
+from provisioner.errors import ParseError
+from provisioner.outcome import Finding, State, error
+from provisioner.stages import diagnosis, script
+from provisioner.stages.outcomes import end
+from provisioner.stages.store import Record, Store
+from provisioner.stages.visits import VisitFailed
+from provisioner.wording import excerpt
+
+Result = dict[str, Any]
+
+# Once, before Ansible forks a process for each node and task.
+load_catalog()
+Record.model_rebuild()
+
+
+class StageAction(ActionBase):  # type: ignore[misc]
+    _supports_check_mode = True
+    _requires_connection = False
+    _VALID_ARGS: frozenset[str] = frozenset()
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        self.store = Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
+        self.variables = task_vars or {}
+        return {"changed": False} | self.perform()
+
+    def perform(self) -> Result:
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        return self.store.load(str(self.variables["inventory_hostname"]))
+
+    def publish(self, record: Record) -> Result:
+        """The part of a task's result that the driver reads."""
+        if record.outcome is None:
+            return {}
+        outcome = record.outcome.model_dump(mode="json")
+        return {"provision": {"outcome": outcome, "final": record.final}}
+
+
+class VisitAction(StageAction):
+    """A stage that runs a script on the node, in one exec over Ansible's own connection."""
+
+    _requires_connection = True
+
+    def visit(self, record: Record) -> Record:
+        raise NotImplementedError
+
+    def perform(self) -> Result:
+        record = self.record()
+        if record.final:
+            return {}
+        self.become = record.become
+        try:
+            record = self.visit(record).changed(become=self.become)
+        except VisitFailed as failure:
+            record = end(record, failure.state, failure.finding)
+        except ParseError as failure:
+            record = end(record, State.FAILED, _unreadable(str(failure)))
+        self.store.save(record)
+        return self.publish(record)
+
+    def call(
+        self, module: str, function: str, arguments: Mapping[str, object], limit: int
+    ) -> object:
+        data = script.script(module, function, arguments)
+        with _deadline(limit):
+            result = self._execute(data)
+            if self.become and result["rc"] == 127 and "sudo" in result["stderr"]:
+                # Ansible tries sudo when it cannot tell that ssh logs in as root.
+                self.become = False
+                result = self._execute(data)
+        if script.NO_PYTHON in result["stdout"].split():
+            fix = "Install python3 on it, or correct ansible_python_interpreter."
+            raise VisitFailed(
+                State.BLOCKED, error("python-missing", "The node has no Python.", fix)
+            )
+        try:
+            return script.answer(result["stdout"])
+        except ParseError as failure:
+            said = result["stderr"] or result["stdout"]
+            refused = diagnosis.access_failure(said)
+            if refused:
+                raise VisitFailed(State.UNREACHABLE, refused) from None
+            last_line = "".join(said.strip().splitlines()[-1:])
+            raise ParseError(f"{failure}. {excerpt(last_line)}".strip()) from None
+
+    def _execute(self, data: bytes) -> Result:
+        interpreter = self._templar.template(self.variables.get("ansible_python_interpreter"))
+        command = f"/bin/sh -c {self._connection._shell.quote(script.command(interpreter))}"
+        try:
+            result: Result = self._low_level_execute_command(command, self.become, in_data=data)
+        except AnsibleError as failure:
+            finding = diagnosis.connection_failure(str(failure))
+            raise VisitFailed(State.UNREACHABLE, finding) from None
+        return result
+
+
+def _unreadable(cause: str) -> Finding:
+    return error(
+        "survey-unreadable",
+        f"The node's answer cannot be used: {cause}",
+        "Run again with -vvv to see all that it printed.",
+    )
+
+
+class _Expired(BaseException):
+    """Not an Exception, which the connection plugin would answer with a retry."""
+
+
+@contextlib.contextmanager
+def _deadline(seconds: int) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise _Expired
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    except _Expired:
+        _end_session()
+        finding = error(
+            "node-silent",
+            f"The node gave no answer within {seconds} s.",
+            "Check that a login to it works and is quick. provision_survey_timeout allows more.",
+        )
+        raise VisitFailed(State.UNREACHABLE, finding) from None
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def _end_session() -> None:
+    """End the ssh that this worker started. Each worker leads a process group of its own."""
+    if os.getpgrp() == os.getpid():
+        previous = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,108 @@
+"""The stages that run once, on the controller, for all nodes."""
+
+from collections.abc import Mapping, Sequence
+
+from provisioner.outcome import State, error
+from provisioner.planning import cdsw
+from provisioner.planning.consent import Consent, consent
+from provisioner.planning.fleet import plan_fleet
+from provisioner.planning.node import REBOOT
+from provisioner.planning.steps import Steps
+from provisioner.settings.model import Settings
+from provisioner.stages.outcomes import describe
+from provisioner.stages.store import Mode, Record, Store
+
+# The first finds the versions on offer; the second rehearses the choice, if the first did not.
+REHEARSALS = 2
+
+
+def prepare(
+    store: Store,
+    settings: Mapping[str, Settings],
+    mode: Mode,
+    shown: Mapping[str, Sequence[str]] | None,
+) -> None:
+    store.reset()
+    for name, each in settings.items():
+        agreed = None if shown is None else tuple(shown.get(name, ()))
+        store.save(Record(name=name, mode=mode, settings=each, shown=agreed))
+
+
+def plan(store: Store, rehearsals: int, limited: bool) -> bool:
+    """Plan every surveyed node. Returns whether some plan still waits for a rehearsal."""
+    records = {record.name: record for record in store}
+    surveyed = {name: r.node() for name, r in records.items() if r.facts and not r.final}
+    for name, (node, node_plan) in plan_fleet(surveyed).items():
+        records[name] = records[name].changed(advice=node.advice, plan=node_plan)
+
+    asking = rehearsals < REHEARSALS and any(
+        each.mode != "verify" and each.plan and each.plan.question and not each.final
+        for each in records.values()
+    )
+    if not asking:
+        records |= {name: _decide(records[name]) for name in surveyed}
+        _warn_of_split_deployment(records, limited)
+    for name in surveyed:
+        store.save(records[name])
+    return asking
+
+
+def _decide(record: Record) -> Record:
+    plan, facts = record.plan, record.facts
+    assert plan is not None
+    assert facts is not None
+    if record.mode == "verify":
+        notes = tuple(finding for finding in plan.findings if finding.severity != "info")
+        plan = plan.model_copy(update={"changes": (), "findings": notes})
+        only_verify = Consent(steps=Steps(verify=plan.steps.verify))
+        return record.changed(
+            plan=plan, consent=only_verify, outcome=describe(State.OK, facts, plan)
+        )
+
+    if plan.question:
+        finding = error(
+            "package-conflict",
+            "The node's repositories changed while the plan was made.",
+            "Run provision again.",
+        )
+        plan = plan.model_copy(update={"changes": (), "findings": (finding, *plan.findings)})
+    if plan.blocked:
+        return record.changed(plan=plan, outcome=describe(State.BLOCKED, facts, plan), final=True)
+
+    ids = {change.id for change in plan.changes}
+    state = State.PENDING if ids else State.OK
+    if record.mode == "plan":
+        only_reboot = REBOOT in ids and ids <= {REBOOT, "cdi-spec"}
+        outcome = describe(State.REBOOT_NEEDED if only_reboot else state, facts, plan)
+        return record.changed(outcome=outcome, final=True)
+    allowed = consent(record.node(), plan, record.shown)
+    if allowed.untouched and allowed.ends:
+        outcome = describe(allowed.ends, facts, plan, *allowed.findings)
+        return record.changed(consent=allowed, outcome=outcome, final=True)
+    nothing_to_do = not (ids or facts.gpus)
+    return record.changed(
+        consent=allowed, outcome=describe(state, facts, plan), final=nothing_to_do
+    )
+
+
+def _warn_of_split_deployment(records: dict[str, Record], limited: bool) -> None:
+    def changes_config(record: Record) -> bool:
+        changes = record.outcome.changes if record.outcome else ()
+        return any(change.id == cdsw.CONFIG_CHANGE for change in changes)
+
+    def is_left_out(record: Record) -> bool:
+        if record.outcome is None or record.plan is None or record.plan.blocked:
+            return True
+        return record.mode == "apply" and record.final and changes_config(record)
+
+    members = [record for record in records.values() if "cdsw" in record.settings.platforms]
+    left_out = [record.name for record in members if is_left_out(record)]
+    if not (left_out or limited):
+        return
+    finding = cdsw.left_behind(left_out, limited)
+    for record in members:
+        if record.plan and record.outcome and changes_config(record) and not is_left_out(record):
+            records[record.name] = record.changed(
+                plan=record.plan.model_copy(update={"findings": (*record.plan.findings, finding)}),
+                outcome=record.outcome.ended_by(record.outcome.state, finding),
+            )

@@ -1,0 +1,36 @@
+"""Put what is known of a node into its outcome."""
+
+from provisioner.catalog import load_catalog
+from provisioner.outcome import DriverReport, Finding, GpuReport, Outcome, State
+from provisioner.planning.model import Plan
+from provisioner.stages.store import Record
+from provisioner.survey.facts import Facts
+
+
+def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outcome:
+    names = {gpu.address: gpu.name for gpu in facts.smi_gpus}
+    loaded = facts.driver.loaded
+    return Outcome(
+        state=state,
+        gpus=tuple(
+            GpuReport(
+                pci_address=gpu.address,
+                device_id=gpu.device_id,
+                name=names.get(gpu.address) or load_catalog().gpus.name(gpu.device_id),
+            )
+            for gpu in facts.gpus
+        ),
+        driver=DriverReport(
+            installed=facts.driver.libraries,
+            loaded=loaded.version if loaded else None,
+            wanted=plan.wanted_driver,
+        ),
+        changes=plan.changes,
+        findings=tuple(dict.fromkeys((*findings, *plan.findings))),
+    )
+
+
+def end(record: Record, state: State, finding: Finding) -> Record:
+    """End the run for a node that something went wrong on."""
+    outcome = (record.outcome or Outcome(state=state)).ended_by(state, finding)
+    return record.changed(outcome=outcome, final=True)

@@ -1,0 +1,69 @@
+"""What the stages of one run know about each node.
+
+It is kept in files in Ansible's temporary folder, not in host variables: those are copied and
+templated for every task, and recorded by callbacks.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from provisioner.catalog import load_catalog
+from provisioner.outcome import Outcome
+from provisioner.planning.consent import Consent
+from provisioner.planning.model import Advice, Node, Offers, Plan
+from provisioner.settings.model import Settings
+from provisioner.survey.facts import Facts
+from provisioner.value import Value
+
+Mode = Literal["apply", "plan", "verify"]
+
+
+class Record(Value):
+    name: str
+    mode: Mode
+    settings: Settings
+    shown: tuple[str, ...] | None = None
+    """The ids of the changes that the operator saw and agreed to."""
+    become: bool = True
+    python: str | None = None
+    facts: Facts | None = None
+    offers: Offers | None = None
+    advice: Advice = Advice()
+    plan: Plan | None = None
+    consent: Consent = Consent()
+    outcome: Outcome | None = None
+    final: bool = False
+    """Whether the run is over for this node."""
+
+    def changed(self, **fields: Any) -> "Record":
+        return self.model_copy(update=fields)
+
+    def node(self) -> Node:
+        assert self.facts is not None
+        return Node(self.settings, self.facts, load_catalog(), self.offers, self.advice)
+
+
+class Store:
+    """Ansible runs each task in a new process; one node's record has one writer at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def reset(self) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        for path in self.folder.iterdir():
+            path.unlink()
+
+    def save(self, record: Record) -> None:
+        self._path(record.name).write_text(record.model_dump_json(), encoding="utf-8")
+
+    def load(self, name: str) -> Record:
+        return Record.model_validate_json(self._path(name).read_bytes())
+
+    def __iter__(self) -> Iterator[Record]:
+        return (Record.model_validate_json(path.read_bytes()) for path in self.folder.iterdir())
+
+    def _path(self, name: str) -> Path:
+        return self.folder / hashlib.sha256(name.encode()).hexdigest()

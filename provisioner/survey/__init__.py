@@ -1,0 +1,1 @@
+"""Parsers: what a node returned goes in, typed facts come out. No I/O."""

@@ -1,0 +1,75 @@
+"""The driver: its libraries, its packages, and its module on disk and in the kernel."""
+
+import re
+
+from provisioner.catalog import Flavour
+from provisioner.errors import ParseError
+from provisioner.survey.packages import Package
+from provisioner.survey.raw import Survey
+from provisioner.value import Value
+from provisioner.versions import DRIVER_VERSION, upstream
+
+MODULE_PACKAGE = re.compile(r"nvidia-(dkms.*|.*kernel.*-dkms)")
+LIBRARY_PACKAGE = re.compile(r"libnvidia-(compute(-\d+(-server)?)?|.*ml1)")
+
+
+class Module(Value):
+    version: str
+    flavour: Flavour
+    signed: bool = False
+
+    def matches(self, version: str | None, flavour: Flavour | None) -> bool:
+        return self.version == version and flavour in (None, self.flavour)
+
+
+class Driver(Value):
+    libraries: str | None
+    """The version of the installed libraries."""
+    loaded: Module | None
+    built: dict[str, Module]
+    """By kernel release."""
+    dkms: tuple[str, ...]
+    """What DKMS can build, as name/version."""
+    package: str | None
+    """The installed package that carries the driver's version."""
+    uvm_device: bool
+
+
+def parse_loaded_module(text: str) -> Module:
+    """Parse /proc/driver/nvidia/version."""
+    match = re.match(rf"NVRM version: (.*?) ({DRIVER_VERSION})\b", text)
+    if match is None:
+        raise ParseError(f"expected the loaded driver's version, got {text!r:.80}")
+    return Module(version=match[2], flavour="open" if "Open Kernel" in match[1] else "proprietary")
+
+
+def parse_modinfo(text: str) -> Module:
+    fields = dict(re.findall(r"^(\w+):[ \t]*(.*)", text, re.MULTILINE))
+    if not re.fullmatch(DRIVER_VERSION, fields.get("version", "")) or "license" not in fields:
+        raise ParseError(f"expected a version and a licence from modinfo, got {text!r:.80}")
+    return Module(
+        version=fields["version"],
+        flavour="open" if "GPL" in fields["license"] else "proprietary",
+        signed=bool(fields.get("signer")),
+    )
+
+
+def parse_driver(survey: Survey, packages: dict[str, Package]) -> Driver:
+    loaded = survey.files.get("/proc/driver/nvidia/version")
+    found = (re.search(rf"\.so\.({DRIVER_VERSION})$", path) for path in survey.libraries)
+    libraries = next((match[1] for match in found if match), None)
+    sources = (re.fullmatch(r"/var/lib/dkms/(.+)/source", path) for path in survey.paths)
+    carriers = [
+        name
+        for pattern in (MODULE_PACKAGE, LIBRARY_PACKAGE)
+        for name, package in packages.items()
+        if pattern.fullmatch(name) and libraries in (None, upstream(package.version))
+    ]
+    return Driver(
+        libraries=libraries,
+        loaded=None if loaded is None else parse_loaded_module(loaded),
+        built={release: parse_modinfo(text) for release, text in survey.modinfo.items()},
+        dkms=tuple(match[1] for match in sources if match),
+        package=next(iter(carriers), None),
+        uvm_device="/dev/nvidia-uvm" in survey.paths,
+    )

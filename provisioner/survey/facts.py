@@ -1,0 +1,113 @@
+"""Everything that planning knows about a node."""
+
+from provisioner.survey.cdsw import Cdsw, parse_cdsw
+from provisioner.survey.containers import CdiSpec, Docker, parse_cdi_specs, parse_docker
+from provisioner.survey.driver import Driver, parse_driver
+from provisioner.survey.kernel import Kernels, parse_kernels
+from provisioner.survey.packages import AptSource, Package, parse_packages, parse_sources
+from provisioner.survey.pci import PciDevice, parse_device
+from provisioner.survey.raw import Survey
+from provisioner.survey.smi import Smi, SmiGpu, parse_smi
+from provisioner.survey.system import (
+    CONTAINER_MONITORS,
+    SCHEDULERS,
+    OperatingSystem,
+    Unit,
+    parse_os,
+    parse_units,
+)
+from provisioner.value import Value
+
+# These hold the GPUs open without being anyone's work. Cut to 15 characters, as in /proc.
+GPU_DAEMONS = ("nvidia-persiste", "nv-hostengine", "nv-fabricmanage", "nvidia-powerd")
+
+
+class OwnFile(Value):
+    content: str
+    modified: float | None
+
+
+class Facts(Value):
+    os: OperatingSystem
+    boot_id: str
+    is_controller: bool
+    wsl: bool
+    apparmor: bool
+    kernels: Kernels
+    pci: tuple[PciDevice, ...] | None
+    driver: Driver
+    smi: Smi | None
+    packages: dict[str, Package]
+    has_dpkg: bool
+    dpkg_interrupted: bool
+    sources: tuple[AptSource, ...]
+    own_files: dict[str, OwnFile]
+    """The files that provision wrote, by path."""
+    units: dict[str, Unit] | None
+    programs: tuple[str, ...]
+    docker: Docker
+    docker_snap: bool
+    cdi_specs: tuple[CdiSpec, ...]
+    kubelet_endpoint: str | None
+    schedulers: tuple[str, ...]
+    runs_containers: bool
+    gpu_processes: tuple[str, ...]
+    cdsw: Cdsw
+
+    @property
+    def gpus(self) -> tuple[PciDevice, ...]:
+        """The GPUs that the host's driver should serve."""
+        return tuple(each for each in self.pci or () if each.is_gpu and not each.is_passed_through)
+
+    @property
+    def smi_gpus(self) -> tuple[SmiGpu, ...]:
+        return self.smi.report.gpus if self.smi and self.smi.report else ()
+
+    def unit(self, name: str) -> Unit:
+        return (self.units or {}).get(name, Unit())
+
+    def version_of(self, name: str | None) -> str | None:
+        """The version of a package that is fully installed."""
+        package = self.packages.get(name or "")
+        return package.version if package and package.configured else None
+
+
+def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts:
+    """Raises ParseError where the evidence is not what it should be."""
+    packages = parse_packages(survey.packages)
+    smi = parse_smi(survey.smi) if survey.smi else None
+    docker = parse_docker(survey.docker)
+    boot_id = survey.required("/proc/sys/kernel/random/boot_id")
+    reported = smi.report.gpus if smi and smi.report else ()
+    gpu_users = {*survey.gpu_holders, *(name for gpu in reported for name in gpu.processes)}
+    return Facts(
+        os=parse_os(survey),
+        boot_id=boot_id,
+        is_controller=boot_id == controller_boot_id,
+        wsl="/dev/dxg" in survey.paths,
+        apparmor=survey.files.get("/sys/module/apparmor/parameters/enabled", "").strip() == "Y",
+        kernels=parse_kernels(survey),
+        pci=None if survey.pci is None else tuple(map(parse_device, survey.pci)),
+        driver=parse_driver(survey, packages or {}),
+        smi=smi,
+        packages=packages or {},
+        has_dpkg=packages is not None,
+        dpkg_interrupted=any(path.startswith("/var/lib/dpkg/updates/") for path in survey.paths),
+        sources=parse_sources(survey.files),
+        own_files={
+            path: OwnFile(content=text, modified=survey.paths.get(path))
+            for path, text in survey.files.items()
+            if "provision-" in path
+        },
+        units=parse_units(survey.units),
+        programs=survey.programs,
+        docker=docker,
+        docker_snap="/snap/bin/docker" in survey.paths,
+        cdi_specs=parse_cdi_specs(survey.files),
+        kubelet_endpoint=survey.kubelet_endpoint,
+        schedulers=tuple(sorted(SCHEDULERS.intersection(survey.processes))),
+        runs_containers=bool(docker.daemon and docker.daemon.containers)
+        or not CONTAINER_MONITORS.isdisjoint(survey.processes),
+        gpu_processes=tuple(sorted(name for name in gpu_users if not name.startswith(GPU_DAEMONS))),
+        cdsw=parse_cdsw(survey),
+    )

@@ -1,0 +1,65 @@
+"""The kernels that a node has, runs and will boot."""
+
+import re
+
+from provisioner.survey.raw import RawSecureBoot, Survey
+from provisioner.survey.system import parse_assignments
+from provisioner.value import Value
+from provisioner.versions import newest_kernel
+
+RIVAL_MODULES = ("nouveau", "nova_core")
+
+
+class Kernels(Value):
+    running: str
+    installed: tuple[str, ...]
+    chosen: str | None
+    """The kernel that GRUB is told to boot, if its settings name one."""
+    with_headers: tuple[str, ...]
+    initramfs_built: dict[str, float]
+    rivals_loaded: tuple[str, ...]
+    secure_boot: bool
+    signing_key_enrolled: bool
+
+    @property
+    def next(self) -> str:
+        """The kernel that boots next."""
+        return self.chosen or newest_kernel(self.installed) or self.running
+
+
+def parse_kernels(survey: Survey) -> Kernels:
+    def by_release(pattern: str) -> dict[str, float]:
+        matches = ((re.fullmatch(pattern, path), time) for path, time in survey.paths.items())
+        return {match[1]: time for match, time in matches if match}
+
+    leftovers = (".old", ".bak", ".dpkg-tmp", ".dpkg-new", ".dpkg-bak", ".efi.signed")
+    installed = tuple(
+        name for name in by_release(r"/boot/vmlinuz-(\d.*)") if not name.endswith(leftovers)
+    )
+    return Kernels(
+        running=survey.required("/proc/sys/kernel/osrelease"),
+        installed=installed,
+        chosen=_chosen_kernel(survey.files, installed),
+        with_headers=tuple(by_release(r"/lib/modules/(.+)/build/Makefile")),
+        initramfs_built=by_release(r"/boot/initrd\.img-(.+)"),
+        rivals_loaded=tuple(
+            name for name in RIVAL_MODULES if f"/sys/module/{name}/initstate" in survey.paths
+        ),
+        secure_boot=_enforces_signatures(survey.secure_boot),
+        signing_key_enrolled=survey.secure_boot is not None
+        and any("is already" in key.stdout for key in survey.secure_boot.keys),
+    )
+
+
+def _chosen_kernel(files: dict[str, str], installed: tuple[str, ...]) -> str | None:
+    config = "".join(files[path] for path in sorted(files) if path.startswith("/etc/default/grub"))
+    environment = dict(re.findall(r"^(\w+)=(.*)", files.get("/boot/grub/grubenv", ""), re.M))
+    entry = parse_assignments(config).get("GRUB_DEFAULT", "")
+    if entry == "saved":
+        entry = environment.get("saved_entry", "")
+    entry = environment.get("next_entry") or entry
+    return max((release for release in installed if release in entry), key=len, default=None)
+
+
+def _enforces_signatures(secure_boot: RawSecureBoot | None) -> bool:
+    return secure_boot is not None and "validation is disabled" not in secure_boot.state.stdout

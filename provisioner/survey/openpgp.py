@@ -1,0 +1,79 @@
+"""The fingerprints in an armoured key file (RFC 9580, sections 4.2 and 5.5.4).
+
+Neither a bare node nor an air-gapped controller can be assumed to have GnuPG.
+"""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+
+from provisioner.errors import ParseError
+from provisioner.value import Value
+
+BEGIN = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
+END = "-----END PGP PUBLIC KEY BLOCK-----"
+PRIMARY_KEY_TAGS = (5, 6)
+
+
+class Keyring(Value):
+    text: str
+    """Rebuilt from the bytes that were examined, so that apt can trust nothing else."""
+    fingerprints: tuple[str, ...]
+    """Of the primary keys."""
+
+
+def parse_keyring(text: str) -> Keyring:
+    data = b"".join(map(_dearmour, re.findall(f"{BEGIN}(.*?){END}", text, re.DOTALL)))
+    fingerprints = tuple(
+        _fingerprint(body) for tag, body in _packets(data) if tag in PRIMARY_KEY_TAGS
+    )
+    if not fingerprints:
+        raise ParseError("it holds no OpenPGP public key")
+    body = base64.encodebytes(data).decode("ascii")
+    return Keyring(text=f"{BEGIN}\n\n{body}={_checksum(data)}\n{END}\n", fingerprints=fingerprints)
+
+
+def _dearmour(block: str) -> bytes:
+    lines = (line.strip() for line in block.splitlines())
+    body = "".join(line for line in lines if ":" not in line and not re.fullmatch(r"=\S{4}", line))
+    try:
+        return base64.b64decode(body, validate=True)
+    except ValueError:
+        raise ParseError("its armour is damaged") from None
+
+
+def _checksum(data: bytes) -> str:
+    """CRC-24. Older GnuPG needs it to find the end of the data."""
+    crc = 0xB704CE
+    for byte in data:
+        crc ^= byte << 16
+        for _ in range(8):
+            crc = (crc << 1) ^ (0x1864CFB if crc & 0x800000 else 0)
+    return base64.b64encode(crc.to_bytes(3)).decode("ascii")
+
+
+def _packets(data: bytes) -> Iterator[tuple[int, bytes]]:
+    while data:
+        head, first = data[0], int.from_bytes(data[1:2])
+        if head & 0xC0 == 0x80 and head & 3 != 3:
+            tag, start = (head >> 2) & 0xF, 1 + (1 << (head & 3))
+            length = int.from_bytes(data[1:start])
+        elif head & 0xC0 == 0xC0 and first < 192:
+            tag, start, length = head & 0x3F, 2, first
+        elif head & 0xC0 == 0xC0 and first < 224:
+            tag, start, length = head & 0x3F, 3, int.from_bytes(data[1:3]) - (192 << 8) + 192
+        elif head & 0xC0 == 0xC0 and first == 255:
+            tag, start, length = head & 0x3F, 6, int.from_bytes(data[2:6])
+        else:
+            raise ParseError("it holds something that is not a key packet")
+        if not 0 <= length <= len(data) - start:
+            raise ParseError("it is cut short")
+        yield tag, data[start : start + length]
+        data = data[start + length :]
+
+
+def _fingerprint(key: bytes) -> str:
+    if key[:1] != b"\x04" or len(key) > 0xFFFF:
+        raise ParseError("it holds a key that is not of OpenPGP version 4")
+    return hashlib.sha1(b"\x99" + len(key).to_bytes(2) + key).hexdigest().upper()

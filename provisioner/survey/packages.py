@@ -1,0 +1,88 @@
+"""Installed packages, and the repositories that apt reads."""
+
+import re
+from collections.abc import Iterator
+
+from debian.deb822 import Deb822
+
+from provisioner.errors import ParseError
+from provisioner.survey.raw import Command
+from provisioner.value import Value
+
+PACKAGE_VERSION = r"(?:\d+:)?\d[A-Za-z0-9.+~-]*"
+
+
+class Package(Value):
+    version: str
+    configured: bool
+    """False while dpkg has only half installed it."""
+    maintainer: str
+
+
+class AptSource(Value):
+    path: str
+    url: str
+    suite: str
+    components: tuple[str, ...]
+    signed_by: str | None
+
+
+def parse_packages(query: Command) -> dict[str, Package] | None:
+    """Parse `dpkg-query --show`. None without dpkg. Status 1 is a pattern with no match."""
+    if query.status == 127:
+        return None
+    if query.status not in (0, 1):
+        raise ParseError(f"dpkg-query failed: {query.complaint}")
+    packages = {}
+    for line in query.stdout.splitlines():
+        fields = line.split("\t")
+        if len(fields) != 5:
+            raise ParseError(f"expected five fields from dpkg-query, got {line!r:.80}")
+        name, architecture, version, status, maintainer = fields
+        if status in ("not-installed", "config-files") or architecture == "i386":
+            continue
+        if not re.fullmatch(PACKAGE_VERSION, version):
+            raise ParseError(f"{name} has the impossible version {version!r:.40}")
+        configured = status in ("installed", "triggers-pending", "triggers-awaited")
+        packages[name] = Package(version=version, configured=configured, maintainer=maintainer)
+    return packages
+
+
+def parse_sources(files: dict[str, str]) -> tuple[AptSource, ...]:
+    """The enabled binary entries, in the order that apt reads them."""
+    return tuple(
+        source
+        for path in sorted(files)
+        if path.startswith("/etc/apt/sources.list")
+        for source in (_stanzas if path.endswith(".sources") else _lines)(path, files[path])
+    )
+
+
+def _lines(path: str, text: str) -> Iterator[AptSource]:
+    for line in text.splitlines():
+        match = re.match(r"\s*deb\s+(?:\[([^]]*)\]\s*)?(\S+)\s+(\S+)(.*)", line.partition("#")[0])
+        if match:
+            key = re.search(r"signed-by=(\S+)", match[1] or "")
+            yield AptSource(
+                path=path,
+                url=match[2],
+                suite=match[3],
+                components=tuple(match[4].split()),
+                signed_by=key[1] if key else None,
+            )
+
+
+def _stanzas(path: str, text: str) -> Iterator[AptSource]:
+    for stanza in Deb822.iter_paragraphs(text.splitlines(), use_apt_pkg=False):
+        disabled = stanza.get("Enabled", "yes").lower() in ("no", "false")
+        if disabled or "deb" not in stanza.get("Types", "").split():
+            continue
+        for url in stanza.get("URIs", "").split():
+            for suite in stanza.get("Suites", "").split():
+                yield AptSource(
+                    path=path,
+                    url=url,
+                    suite=suite,
+                    components=tuple(stanza.get("Components", "").split()),
+                    signed_by=stanza.get("Signed-By"),
+                )

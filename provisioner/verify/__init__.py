@@ -1,0 +1,1 @@
+"""Judge the evidence that a node works. No I/O."""

@@ -1,0 +1,22 @@
+---
+- name: Build the NVIDIA module
+  ansible.builtin.command:
+    argv: "{{ item }}"
+  loop: "{{ __provision_step.builds }}"
+  changed_when: true
+
+- name: Write the boot unit
+  ansible.builtin.copy:
+    content: "{{ item.content }}"
+    dest: "{{ item.path }}"
+    mode: "{{ item.mode }}"
+  loop: "{{ __provision_step.files }}"
+  loop_control:
+    label: "{{ item.path }}"
+
+- name: Enable the boot unit
+  ansible.builtin.systemd_service:
+    name: "{{ item }}"
+    enabled: true
+    daemon_reload: true
+  loop: "{{ __provision_step.enable }}"

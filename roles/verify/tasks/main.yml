@@ -1,0 +1,3 @@
+---
+- name: Verify
+  gpu.provision.verify:
