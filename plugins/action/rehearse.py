@@ -6,5 +6,8 @@ from provisioner.stages.store import Record
 
 
 class ActionModule(VisitAction):
+    def is_due(self, record: Record) -> bool:
+        return record.plan is not None and record.plan.question is not None
+
     def visit(self, record: Record) -> Record:
         return visits.rehearse(record, self.call)

@@ -10,6 +10,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from provisioner.outcome import Outcome
 from provisioner.report.text import STYLES, duration, grouped, heading, printable
 from provisioner.runner.events import NodeProgress, Observer, Progress
 
@@ -22,15 +23,18 @@ def _status(node: NodeProgress) -> tuple[str, bool]:
 
 
 class _Watcher(Observer):
-    def __init__(
-        self, progress: Progress, lines: Console | None, on_plans: Callable[[], None]
-    ) -> None:
-        self.progress, self.lines, self.on_plans = progress, lines, on_plans
+    def __init__(self, lines: Console | None, on_plans: Callable[[], None]) -> None:
+        self.lines, self.on_plans = lines, on_plans
 
-    def node_moved(self, name: str) -> None:
+    def step_done(self, name: str, step: str) -> None:
+        self._say(f"{name}: {step}: done")
+
+    def node_done(self, name: str, outcome: Outcome) -> None:
+        self._say(f"{name}: {outcome.state}")
+
+    def _say(self, line: str) -> None:
         if self.lines:
-            status, _ = _status(self.progress.nodes[name])
-            self.lines.print(Text(printable(f"{name}: {status}")))
+            self.lines.print(Text(printable(line)))
 
     def plans_made(self) -> None:
         self.on_plans()
@@ -41,7 +45,7 @@ def watch(
     progress: Progress, console: Console, live: bool, on_plans: Callable[[], None]
 ) -> Iterator[Observer]:
     if not live:
-        yield _Watcher(progress, console, on_plans)
+        yield _Watcher(console, on_plans)
         return
     spinner = Spinner("dots" if console.encoding.startswith("utf") else "line")
 
@@ -61,4 +65,4 @@ def watch(
         refresh_per_second=5,
         redirect_stdout=False,
     ):
-        yield _Watcher(progress, None, on_plans)
+        yield _Watcher(None, on_plans)

@@ -50,7 +50,7 @@ EXCERPTS = {
 PATHS = (
     "/boot/vmlinuz-*",
     "/boot/initrd.img-*",
-    "/lib/modules/*/build/Makefile",
+    "/lib/modules/*/build/include",
     "/sys/module/nouveau/initstate",
     "/sys/module/nova_core/initstate",
     "/dev/nvidia-uvm",

@@ -28,7 +28,7 @@ def toolkit_repository(node: Node, system: System) -> Repository:
     settings, arch = node.settings, system.architecture.dpkg
     return Repository(
         name="toolkit",
-        title="NVIDIA's container toolkit repository",
+        title="NVIDIA's toolkit repository",
         url=settings.toolkit_repo_url.format(arch=arch),
         key_url=settings.toolkit_repo_key_url.format(arch=arch),
         fingerprints=settings.toolkit_repo_key_fingerprint,

@@ -77,7 +77,9 @@ def plan_transaction(
     draft.findings.extend(_check_simulations(node, offers, draft))
     new = node.lacking(*sources)
     titles = [each.title for each in added if source_file(each) in new]
-    titles += ["the distribution's components that they need"] * (components in new)
+    titles += [f"the distribution's {'/'.join(sorted(set(needs.components)))} section"] * (
+        components in new
+    )
     if new:
         draft.changes.insert(0, Change(id="repositories", summary=f"Add {listed(titles)}"))
     keys = [File(path=path, content=offers.answer.keys[path].text) for path in question.keys]

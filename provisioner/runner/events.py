@@ -9,12 +9,13 @@ from provisioner.outcome import Finding, Outcome, State
 from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
+WAITING = "..."
 NODE_ACTIONS = ("gpu.provision.survey", "gpu.provision.rehearse")
 
 
 @dataclass
 class NodeProgress:
-    activity: str = "Waiting"
+    activity: str = WAITING
     outcome: Outcome | None = None
     seconds: float | None = None
     """How long the node took, once it is done."""
@@ -23,8 +24,11 @@ class NodeProgress:
 class Observer:
     """Told of a run as it goes."""
 
-    def node_moved(self, name: str) -> None:
-        """A node has begun another step, or is done."""
+    def step_done(self, name: str, step: str) -> None:
+        """A node has got through a step."""
+
+    def node_done(self, name: str, outcome: Outcome) -> None:
+        """The run is over for a node."""
 
     def plans_made(self) -> None:
         """Every node has its plan, and none has been changed yet."""
@@ -46,43 +50,36 @@ class Progress:
 
     def handle(self, event: Mapping[str, Any], observer: Observer) -> None:
         kind, data = event.get("event", ""), event.get("event_data", {})
-        name, result = data.get("host"), data.get("res") or {}
-        running = name in self.nodes and self.nodes[name].seconds is None
+        name = data.get("host", "")
+        node = self.nodes.get(name)
         if kind == "playbook_on_play_start" and data.get("play") == APPLY_PLAY:
             observer.plans_made()
         elif kind in ("error", "verbose") and "ERROR" in event.get("stdout", ""):
             self.last_error = event["stdout"]
-        elif running and self._update(name, kind, data, result):
-            observer.node_moved(name)
+        elif node and node.seconds is None:
+            self._update(name, kind, data)
+            if node.outcome and node.seconds is not None:
+                observer.node_done(name, node.outcome)
+            elif kind == "runner_on_ok" and _is_step(data):
+                observer.step_done(name, data["task"])
 
-    def _update(
-        self, name: str, kind: str, data: Mapping[str, Any], result: Mapping[str, Any]
-    ) -> bool:
-        node, task = self.nodes[name], str(data.get("task", ""))
-        action = data.get("task_action", "")
-        if kind == "runner_on_start":
-            if action not in NODE_ACTIONS and not (
-                data.get("role") and "validate_arg" not in action
-            ):
-                return False
-            node.activity = task
-        elif "provision" in result:
+    def _update(self, name: str, kind: str, data: Mapping[str, Any]) -> None:
+        node, task, result = self.nodes[name], str(data.get("task", "")), data.get("res") or {}
+        if _is_step(data) and not kind.startswith("runner_item"):
+            node.activity = task if kind in ("runner_on_start", "runner_retry") else WAITING
+        if "provision" in result:
             node.outcome = Outcome.model_validate(result["provision"]["outcome"])
-            if not result["provision"]["final"]:
-                return False
-            node.seconds = time.monotonic() - self.started
+            if result["provision"]["final"]:
+                node.seconds = time.monotonic() - self.started
         elif kind == "runner_on_unreachable":
             lost = next(
-                (item for item in result.get("results", ()) if item.get("unreachable")), result
+                (each for each in result.get("results", ()) if "unreachable" in each), result
             )
             self.end(name, State.UNREACHABLE, connection_failure(str(lost.get("msg", ""))))
         elif kind == "runner_on_failed" and data.get("play") != APPLY_PLAY:
             # Only that play rescues a failure into an outcome.
             self.last_error = str(result.get("msg", ""))
             self.end(name, State.FAILED, step_failure(task, result))
-        else:
-            return False
-        return True
 
     def end(self, name: str, state: State, finding: Finding) -> None:
         node = self.nodes[name]
@@ -94,3 +91,12 @@ class Progress:
         for name, node in self.nodes.items():
             if node.seconds is None:
                 self.end(name, State.FAILED, finding)
+
+
+def _is_step(data: Mapping[str, Any]) -> bool:
+    """Whether a task works on the node, rather than being the playbook's own business."""
+    action = data.get("task_action", "")
+    in_role = bool(data.get("role")) and not action.endswith(
+        ("argument_spec", "include_tasks", "include_role")
+    )
+    return in_role or action in NODE_ACTIONS

@@ -57,13 +57,16 @@ class VisitAction(StageAction):
 
     _requires_connection = True
 
+    def is_due(self, record: Record) -> bool:
+        return True
+
     def visit(self, record: Record) -> Record:
         raise NotImplementedError
 
     def perform(self) -> Result:
         record = self.record()
-        if record.final:
-            return {}
+        if record.final or not self.is_due(record):
+            return {"skipped": True}
         self.become = record.become
         try:
             record = self.visit(record).changed(become=self.become)

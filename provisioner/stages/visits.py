@@ -45,8 +45,7 @@ def survey(record: Record, call: Call) -> Record:
 
 def rehearse(record: Record, call: Call) -> Record:
     question = record.plan.question if record.plan else None
-    if question is None:
-        return record
+    assert question is not None
     limit = (
         record.settings.survey_timeout + rehearsal.UPDATE_DEADLINE + 3 * rehearsal.SOLVE_DEADLINE
     )

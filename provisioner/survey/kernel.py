@@ -40,7 +40,7 @@ def parse_kernels(survey: Survey) -> Kernels:
         running=survey.required("/proc/sys/kernel/osrelease"),
         installed=installed,
         chosen=_chosen_kernel(survey.files, installed),
-        with_headers=tuple(by_release(r"/lib/modules/(.+)/build/Makefile")),
+        with_headers=tuple(by_release(r"/lib/modules/(.+)/build/include")),
         initramfs_built=by_release(r"/boot/initrd\.img-(.+)"),
         rivals_loaded=tuple(
             name for name in RIVAL_MODULES if f"/sys/module/{name}/initstate" in survey.paths
