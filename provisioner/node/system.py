@@ -1,6 +1,7 @@
 """Read files and run commands without raising and without hanging."""
 
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -20,11 +21,15 @@ def redact(text: str) -> str:
 
 
 def read(path: str) -> Optional[str]:
+    # In pieces: a file in /proc/sys refuses a read of megabytes.
     try:
         with open(path, "rb") as file:
-            return file.read(MAX_FILE_BYTES).decode("utf-8", "replace")
+            pieces = list(
+                itertools.islice(iter(lambda: file.read(4096), b""), MAX_FILE_BYTES // 4096)
+            )
     except OSError:
         return None
+    return b"".join(pieces).decode("utf-8", "replace")
 
 
 def listing(path: str) -> List[str]:

@@ -70,7 +70,7 @@ def plan_driver_packages(
     installs = not (whole and kept and package_version == kept.package_version)
     if installs:
         _install(node, choice, installed, version or wish, package_version, draft)
-    pin = _pin(version or wish, package_version)
+    pin = pin_file(version or wish, package_version)
     draft.needs.pins.append(pin)
     if node.lacking(pin):
         draft.change("driver-pin", f"Pin the driver's packages at {version or wish}")
@@ -137,7 +137,7 @@ def _install(
         draft.change(INSTALL, f"Replace driver {installed.version} with {new}")
 
 
-def _pin(version: str, package_version: str | None) -> File:
+def pin_file(version: str, package_version: str | None) -> File:
     """Above 1000, apt prefers a version to any newer one, for unattended upgrades too."""
     patterns = [(f"{version}-*" if "." in version else f"{version}.*", 1001)]
     if package_version:

@@ -71,7 +71,7 @@ def plan_transaction(
         return None, None
     if not commands:
         return (PackagesStep(files=pins, commands=()) if pins else None), None
-    if not _answers(offers, question, needs):
+    if not _answers(offers, question, draft):
         return None, question
 
     draft.findings.extend(_check_simulations(node, offers, draft))
@@ -107,14 +107,14 @@ def _commands(needs: Needs) -> dict[str, Argv]:
     return commands
 
 
-def _answers(offers: Offers, question: Question, needs: Needs) -> bool:
+def _answers(offers: Offers, question: Question, draft: Draft) -> bool:
     """A rehearsal of 'the newest' also stands for the exact versions that it came to."""
     if offers.question == question:
         return True
-    simulation = offers.simulation("install")
+    simulation, needs = offers.simulation("install"), draft.needs
     asked = offers.question.commands.get("install", ())
     return (
-        not simulation.failure
+        not (simulation.failure or _strays(simulation, draft))
         and set(question.keys) <= set(offers.question.keys)
         and set(needs.remove) <= set(simulation.removes)
         and needs.reinstall == ("--reinstall" in asked)
@@ -205,13 +205,7 @@ def _check_side_effects(node: Node, simulation: Simulation, draft: Draft) -> Ite
             f"To install what is needed, apt would remove {listed(casualties)}.",
             "If they can go, remove them yourself and run provision again.",
         )
-    wanted = draft.settled.get("driver_version")
-    strays = [
-        f"{name} {version}"
-        for name, version in simulation.installs.items()
-        if (MODULE_PACKAGE.fullmatch(name) or LIBRARY_PACKAGE.fullmatch(name))
-        and upstream(version) != wanted
-    ]
+    wanted, strays = draft.settled.get("driver_version"), _strays(simulation, draft)
     if strays:
         yield error(
             "driver-branch-drift",
@@ -225,3 +219,13 @@ def _check_side_effects(node: Node, simulation: Simulation, draft: Draft) -> Ite
             f"To install what is needed, apt would bring the kernel {listed(images)}.",
             "Set provision_kernel_version: latest to accept it.",
         )
+
+
+def _strays(simulation: Simulation, draft: Draft) -> list[str]:
+    """The parts of a driver that apt would install at another version than the wanted one."""
+    return [
+        f"{name} {version}"
+        for name, version in simulation.installs.items()
+        if (MODULE_PACKAGE.fullmatch(name) or LIBRARY_PACKAGE.fullmatch(name))
+        and upstream(version) != draft.settled.get("driver_version")
+    ]

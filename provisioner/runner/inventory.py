@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -128,12 +129,15 @@ def _telling(source: str, failures: dict[str, AnsibleError]) -> AnsibleError | N
 
 def explain(failure: AnsibleError, source: str = "") -> Problem:
     """Names the file and line, and never quotes the line: it can hold a password."""
-    place, cause = source, failure
+    place, cause, line = source, failure, None
     step: BaseException | None = failure
     while step is not None:
         if isinstance(step, AnsibleError):
             place, cause = location(step.obj) or place, step
+        line = _ini_line(step) or line
         step = step.__cause__ or step.__context__
+    if line and ", line " not in place:
+        place += f", line {line}"
     reason = re.sub(r"(definition) '.*'|, got:.*|entry is invalid: .*", r"\1", excerpt(str(cause)))
     if is_vault_error(failure):
         return Problem(f"{place or 'A vault'} cannot be decrypted: {reason}", VAULT_FIX)
@@ -141,3 +145,12 @@ def explain(failure: AnsibleError, source: str = "") -> Problem:
         f"{place}: {reason}" if place else reason,
         "Correct it; `ansible-inventory --list` shows how Ansible reads an inventory.",
     )
+
+
+def _ini_line(failure: BaseException) -> int | None:
+    """The INI plugin's errors lose their line number. Its frame still has the line."""
+    for frame, _ in traceback.walk_tb(failure.__traceback__):
+        lines, line = frame.f_locals.get("lines"), frame.f_locals.get("line")
+        if frame.f_code.co_filename.endswith("ini.py") and isinstance(lines, list):
+            return next((n for n, each in enumerate(lines, 1) if each.strip() == line), None)
+    return None

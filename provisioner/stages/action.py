@@ -18,13 +18,15 @@ from provisioner.stages import diagnosis, script
 from provisioner.stages.outcomes import end
 from provisioner.stages.store import Record, Store
 from provisioner.stages.visits import VisitFailed
+from provisioner.value import Value
 from provisioner.wording import excerpt
 
 Result = dict[str, Any]
 
 # Once, before Ansible forks a process for each node and task.
 load_catalog()
-Record.model_rebuild()
+for model in Value.__subclasses__():
+    model.model_rebuild()
 
 
 class StageAction(ActionBase):  # type: ignore[misc]

@@ -1,0 +1,4 @@
+---
+like: bare
+gpus: []
+paths: {/sys/module/nouveau/initstate: null}

@@ -1,0 +1,25 @@
+"""Look at a node without provision's help."""
+
+# Apart from what a login, or time passing, writes.
+FILES = r"""
+find /boot /etc /home /opt /root /tmp /usr /var \
+    \( -path /var/log -o -path /var/lib/systemd -o -path /var/lib/docker -o -path /var/lib/containerd \
+       -o -path /var/lib/wtmpdb -o -name 'systemd-private-*' \) -prune \
+    -o -type d -printf '%p %m\n' -o -printf '%p %m %s %T@\n'
+"""
+
+
+def files(node):
+    return set(node.run(FILES).stdout.splitlines())
+
+
+def boot_id(node):
+    return node.run("cat /proc/sys/kernel/random/boot_id").stdout
+
+
+def docker_pid(node):
+    return node.run("systemctl show --property MainPID docker").stdout
+
+
+def start_container(node, lab):
+    node.run(f"docker run --detach --init --network none {lab.services.test_image} sleep 3600")

@@ -1,0 +1,95 @@
+"""Lab nodes for the molecule scenarios and end-to-end tests, started from shared snapshots.
+
+`python -m tests.fleet create|destroy SCENARIO [STAGE]` is what molecule calls.
+"""
+
+import fcntl
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.command import BIN, ROOT, provision, run
+from tests.lab import Lab, NodeSpec
+
+LAB = Lab(
+    os.environ.get("PROVISION_LAB_NAME", "test"),
+    os.environ.get("PROVISION_LAB_SUBNET", "198.18.1.0/24"),
+)
+# One patch and one release behind the newest, so that there is something to upgrade to.
+DRIVER, TOOLKIT = "595.71.05", "1.19.1"
+VERSIONS = ("-e", f"provision_driver_version={DRIVER} provision_toolkit_version={TOOLKIT}")
+
+
+def spec(name, stage="bare", **more):
+    """`stage` is bare, packaged (the packages role has run) or converged."""
+    return NodeSpec(name, snapshot=None if stage == "bare" else snapshot(stage), **more)
+
+
+def snapshot(stage):
+    """Made once for a lab, by whichever process first needs it."""
+    with open(LAB.folder / f"{stage}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (LAB.snapshots / stage).exists():
+            _make_snapshot(stage)
+    return stage
+
+
+def _make_snapshot(stage):
+    (node,) = LAB.add(spec(f"make-{stage}", "packaged" if stage == "converged" else "bare"))
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            inventory = LAB.write_inventory(Path(folder, "inventory"), [node.name])
+            if stage == "converged":
+                result = provision("-i", inventory, "--reboot", cwd=folder)
+            else:
+                playbook = (ROOT / "tests/molecule/converge.yml", "-e", "role=packages")
+                result = run(
+                    BIN / "ansible-playbook", "-i", inventory, *playbook, *VERSIONS, cwd=folder
+                )
+            assert result.status == 0, result
+        node.snapshot(stage)
+    finally:
+        LAB.remove(node.name)
+
+
+def count_execs(folder, *arguments):
+    """How often provision runs ssh, scp or sftp for one command."""
+    calls = folder / "calls"
+    programs = {}
+    for name in ("ssh", "scp", "sftp"):
+        wrapper = folder / f"counting-{name}"
+        wrapper.write_text(f'#!/bin/sh\necho >>"{calls}"\nexec {name} "$@"\n')
+        wrapper.chmod(0o755)
+        programs[f"ANSIBLE_{name.upper()}_EXECUTABLE"] = str(wrapper)
+    result = provision(*arguments, cwd=folder, env=programs)
+    assert result.status == 0, result
+    return len(calls.read_text())
+
+
+def remove(prefix):
+    LAB.remove(*(node.name for node in LAB.nodes if node.name.startswith(prefix)))
+
+
+def main(verb, scenario, stage="bare"):
+    inventory = ROOT / "inventory" / f"molecule-{scenario}"
+    own_lab = LAB.folder / f"started-by-{scenario}"
+    if verb == "create":
+        if not LAB.is_up:
+            LAB.up()
+            own_lab.touch()
+        remove(f"{scenario}-")
+        specs = [spec(f"{scenario}-gpu01", stage)]
+        if scenario == "cdsw":
+            specs.append(spec(f"{scenario}-cpu01", gpus=()))
+        LAB.write_inventory(inventory, [node.name for node in LAB.add(*specs)])
+    else:
+        remove(f"{scenario}-")
+        shutil.rmtree(inventory, ignore_errors=True)
+        if own_lab.exists():
+            LAB.down()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

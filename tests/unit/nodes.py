@@ -1,0 +1,198 @@
+"""What the scripts on a node would return, from the short descriptions in tests/cases."""
+
+import base64
+import fnmatch
+import hashlib
+import re
+from pathlib import Path
+
+import yaml
+
+from provisioner.planning.driver import BOOT_SCRIPT, BOOT_SERVICE
+from provisioner.planning.driver_packages import pin_file
+from provisioner.planning.kernel import BLACKLIST
+from provisioner.stages.visits import BOOT_ID
+from provisioner.versions import upstream
+
+CASES = Path(__file__).parents[1] / "cases"
+
+KEY_BODY = b"\x04" + bytes(50)
+FINGERPRINT = hashlib.sha1(b"\x99\x00\x33" + KEY_BODY).hexdigest().upper()
+KEY = (
+    "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n"
+    + base64.encodebytes(b"\x98\x33" + KEY_BODY).decode()
+    + "-----END PGP PUBLIC KEY BLOCK-----\n"
+)
+TRUST_THE_KEY = {
+    f"provision_{name}_repo_key_fingerprint": FINGERPRINT
+    for name in ("driver", "toolkit", "docker")
+}
+
+
+def merged(base, changes):
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    result = base | {key: merged(base.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in result.items() if value is not None}
+
+
+def described(name):
+    description = yaml.safe_load((CASES / "nodes" / f"{name}.yml").read_text())
+    like = description.pop("like", None)
+    return merged(described(like), description) if like else description
+
+
+def address(index):
+    return f"0000:{0x17 + index:02x}:00.0"
+
+
+def uuid(index):
+    return f"GPU-{index:08}-0000-0000-0000-000000000000"
+
+
+def survey(name="bare", changes=None):
+    node = merged(described(name), changes or {})
+    files = {path: text + "\n" for path, text in node["files"].items()}
+    files["/etc/os-release"] = "".join(f'{key}="{value}"\n' for key, value in node["os"].items())
+    if node.get("controller"):
+        files[str(BOOT_ID)] = BOOT_ID.read_text()
+    if "loaded" in node:
+        files["/proc/driver/nvidia/version"] = _loaded(*node["loaded"].split())
+    if "own_files" in node:
+        pin = pin_file(upstream(node["own_files"]), node["own_files"])
+        files |= {file.path: file.content for file in (BLACKLIST, BOOT_SCRIPT, BOOT_SERVICE, pin)}
+    docker = {"running": False, "flags": [], "info": None, "config": {}}
+    return {
+        "format": 1,
+        "uid": node.get("uid", 0),
+        "python": "/usr/bin/python3",
+        "machine": node["machine"],
+        "files": files,
+        "paths": node["paths"],
+        "libraries": [f"/usr/lib/libnvidia-ml.so.{node['libraries']}"]
+        if "libraries" in node
+        else [],
+        "programs": list(node["programs"]),
+        "pci": _pci(node["gpus"], node.get("devices", [])),
+        "modinfo": {name: _modinfo(*each.split()) for name, each in node.get("built", {}).items()},
+        "packages": {"stdout": _dpkg(node["packages"])},
+        "units": {"stdout": _systemctl(node.get("units", {}))},
+        "smi": _smi(node) if "smi" in node else None,
+        "secure_boot": node.get("secure_boot"),
+        "processes": node.get("processes", []),
+        "gpu_holders": node.get("gpu_holders", []),
+        "kubelet_endpoint": node.get("kubelet_endpoint"),
+        "docker": docker | {"config_path": "/etc/docker/daemon.json"} | node.get("docker", {}),
+    }
+
+
+def _loaded(version, flavour):
+    kind = "Open Kernel Module for x86_64" if flavour == "open" else "x86_64 Kernel Module"
+    return f"NVRM version: NVIDIA UNIX {kind}  {version}  Release Build\nGCC version:  14.2.0\n"
+
+
+def _modinfo(version, flavour):
+    return f"version:  {version}\nlicense:  {'Dual MIT/GPL' if flavour == 'open' else 'NVIDIA'}"
+
+
+def _pci(gpus, others):
+    devices = [(gpu[:4], "0302", gpu[5:]) for gpu in gpus] + [
+        (*each.split(), "") for each in others
+    ]
+    return [
+        {
+            "address": address(index),
+            "device": f"0x{device}\n",
+            "class": f"0x{device_class}00\n",
+            "driver": f"../../drivers/{driver}" if driver else None,
+        }
+        for index, (device, device_class, driver) in enumerate(devices)
+    ]
+
+
+def _dpkg(packages):
+    rows = ((name, *f"{value} installed".split()[:2]) for name, value in packages.items())
+    return "".join(
+        f"{name}\tamd64\t{version}\t{status}\tNVIDIA\n" for name, version, status in rows
+    )
+
+
+def _systemctl(units):
+    return "\n".join(
+        f"Id={name}\nLoadState={'masked' if 'masked' in state else 'loaded'}\n"
+        "ActiveState={}\nUnitFileState={}\n".format(*state.split())
+        for name, state in units.items()
+    )
+
+
+def _smi(node):
+    smi = node["smi"]
+    if "status" in smi:
+        return smi | {"status": None if smi["status"] == "timeout" else smi["status"]}
+    process = f"<process_info><process_name>{smi.get('process')}</process_name></process_info>"
+    gpus = "".join(
+        f'<gpu id="0000{address(index).upper()}"><product_name>NVIDIA A100</product_name>'
+        f"<uuid>{uuid(index)}</uuid>{smi.get('extra', '')}"
+        f"<processes>{process if 'process' in smi else ''}</processes></gpu>"
+        for index in smi.get("gpus", range(len(node["gpus"])))
+    )
+    version = f"<driver_version>{node['loaded'].split()[0]}</driver_version>"
+    return {"stdout": f"<nvidia_smi_log>{version}{gpus}</nvidia_smi_log>"}
+
+
+def rehearsal(question, installed, changes):
+    """A stand-in for apt that knows versions and pins, but no dependencies."""
+    apt = merged(described("apt"), changes or {})
+    vendor = re.search(r"URIs: (\S+)", question["files"].get(DRIVER_SOURCE, f"URIs: {VENDOR}"))[1]
+    offers = [
+        (name, version, url)
+        for source, url in (("nvidia", vendor), ("distro", "http://mirror.example/debian"))
+        for name, versions in apt[source].items()
+        for version in versions
+    ]
+    listing = "".join(
+        f"{name} | {version} | {url} ./ Packages\n"
+        for name, version, url in offers
+        if name in question["query"]
+    )
+    simulations = {"upgrade": {"stdout": _steps(apt.get("upgrades", {}))}}
+    simulations["install"] = _install(question, offers, installed, apt)
+    return {
+        "keys": dict.fromkeys(question["keys"], apt.get("key", {"stdout": KEY})),
+        "update": {"stderr": apt.get("update", "")},
+        "versions": {"stdout": listing},
+        "simulations": {name: simulations[name] for name in question["commands"]},
+    }
+
+
+DRIVER_SOURCE = "/etc/apt/sources.list.d/provision-driver.sources"
+VENDOR = "https://site.example/compute/cuda/"
+
+
+def _install(question, offers, installed, apt):
+    if "fails" in apt:
+        unmet = f"The following packages have unmet dependencies:\n {apt['fails']}\n"
+        return {"status": 100, "stdout": unmet, "stderr": "E: Unable to correct problems\n"}
+    argv = question["commands"].get("install", ["install"])
+    pins = re.findall(r"Pin: version (\S+)", "".join(question["files"].values()))
+    installs = {}
+    for word in argv[argv.index("install") + 1 :]:
+        if word.startswith("-") or word.endswith("-"):
+            continue
+        name, _, exact = word.partition("=")
+        versions = [version for offered, version, _ in offers if offered == name]
+        if exact and exact not in versions:
+            return {"status": 100, "stderr": f"E: Version '{exact}' for '{name}' was not found\n"}
+        pinned = [version for pin in pins for version in fnmatch.filter(versions, pin)]
+        driver = installs.get(question["query"][0], "1.0") if "nvidia" in name else "1.0"
+        version = exact or [*pinned, *versions, driver][0]
+        if f"{name}\tamd64\t{version}\tinstalled" not in installed or "--reinstall" in argv:
+            installs[name] = version
+    removes = "".join(f"Remv {name} [1.0]\n" for name in apt.get("removes", []))
+    return {"stdout": removes + _steps(installs | apt.get("installs", {}))}
+
+
+def _steps(versions):
+    return "".join(
+        f"Inst {name} ({version} origin [amd64])\n" for name, version in versions.items()
+    )

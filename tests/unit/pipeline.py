@@ -1,0 +1,31 @@
+"""Take cases through the stages as playbooks/stages/plan.yml does, without Ansible."""
+
+from provisioner.settings.validate import validate
+from provisioner.stages import fleet, visits
+from tests.unit import nodes
+
+
+def plan_cases(store, cases, mode="plan", shown=None):
+    """`cases` is by node name."""
+    settings = {
+        name: validate(nodes.TRUST_THE_KEY | case.get("settings", {}))
+        for name, case in cases.items()
+    }
+    surveys = {
+        name: nodes.survey(case.get("node", "bare"), case.get("collected"))
+        for name, case in cases.items()
+    }
+    fleet.prepare(store, settings, mode, shown)
+    for name in cases:
+        store.save(visits.survey(store.load(name), lambda *_, name=name: surveys[name]))
+    rehearsals = 0
+    while fleet.plan(store, rehearsals, limited=False):
+        rehearsals += 1
+        for record in [record for record in store if record.plan.question]:
+            answer = nodes.rehearsal(
+                record.plan.question.model_dump(),
+                surveys[record.name]["packages"]["stdout"],
+                cases[record.name].get("apt"),
+            )
+            store.save(visits.rehearse(record, lambda *_, answer=answer: answer))
+    return rehearsals

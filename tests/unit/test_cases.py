@@ -1,0 +1,47 @@
+"""The cases of tests/cases, whose README has the format."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.unit.nodes import CASES
+from tests.unit.pipeline import plan_cases
+
+GIVEN = {"name", "node", "collected", "settings", "apt", "mode", "shown", "others"}
+COMPARED = {"findings", "state", "wanted", "changes", "roles"}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=f"{path.stem}: {case['name']}")
+        for path in sorted(CASES.glob("*.yml"))
+        for case in yaml.safe_load(path.read_text())
+    ],
+)
+def test_case(case, store):
+    assert set(case) <= GIVEN | COMPARED | {"says", "never"}
+    shown = {"gpu01": case["shown"]} if "shown" in case else None
+    plan_cases(store, {"gpu01": case, **case.get("others", {})}, case.get("mode", "plan"), shown)
+
+    record = store.load("gpu01")
+    outcome = record.outcome
+    found = {
+        "findings": [finding.code for finding in outcome.findings if finding.severity != "info"],
+        "state": outcome.state,
+        "wanted": outcome.driver.wanted,
+        "changes": [change.id for change in outcome.changes],
+        "roles": list(record.consent.steps.model_dump(exclude_none=True)),
+    }
+    expected = {"findings": []} | {key: case[key] for key in COMPARED & set(case)}
+    assert {key: found[key] for key in expected} == expected
+
+    text = json.dumps([outcome.model_dump(), record.plan.steps.model_dump(exclude_none=True)])
+    assert [phrase for phrase in case.get("says", []) if phrase not in text] == []
+    assert [phrase for phrase in case.get("never", []) if phrase in text] == []
+
+
+@pytest.mark.parametrize(("node", "rehearsals"), [("converged", 0), ("adopted", 0), ("bare", 1)])
+def test_apt_is_asked_only_when_packages_are_due_and_then_once(store, node, rehearsals):
+    assert plan_cases(store, {"gpu01": {"node": node}}) == rehearsals

@@ -1,0 +1,99 @@
+import json
+
+import pytest
+
+from provisioner.outcome import Change, Outcome, State, error, exit_status
+from provisioner.report import text
+from provisioner.report.document import json_document
+from provisioner.stages.diagnosis import connection_failure, step_failure
+from provisioner.wording import host_ranges
+
+
+def plain(lines):
+    return [line.plain for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("states", "status"),
+    [
+        ("ok changed", 0),
+        ("ok pending", 3),
+        ("reboot-needed", 3),
+        ("pending blocked", 1),
+        ("reboot-needed unreachable", 1),
+        ("failed", 1),
+        ("skipped", 1),
+    ],
+)
+def test_exit_status(states, status):
+    assert exit_status(map(State, states.split())) == status
+
+
+def test_host_ranges():
+    names = ["gpu03", "gpu01", "gpu02", "gpu07", "head", "a1.example", "a2.example", "gpu100"]
+    assert host_ranges(names) == "a[1-2].example, gpu[01-03,07], gpu100, head"
+
+
+def test_the_json_document_has_the_designed_shape():
+    outcome = Outcome(
+        state=State.BLOCKED, changes=[Change(id="a", summary="A")], findings=[error("b", "B", "C")]
+    )
+    assert json.loads(json_document({"gpu01": outcome})) == {
+        "schema": 1,
+        "nodes": {
+            "gpu01": {
+                "state": "blocked",
+                "gpus": [],
+                "driver": {"installed": None, "loaded": None, "wanted": None},
+                "changes": [{"id": "a", "summary": "A", "disruption": "none"}],
+                "applied": [],
+                "findings": [{"code": "b", "severity": "error", "message": "B", "fix": "C"}],
+            }
+        },
+    }
+
+
+def test_alike_nodes_are_shown_once_and_their_text_stays_text():
+    blocked = Outcome(state=State.BLOCKED, findings=[error("odd", "[red]\x1b[2Jsaid", "Mend it.")])
+    assert plain(text.finding_lines({"gpu01": blocked, "gpu02": blocked}, None)) == [
+        "gpu[01-02]: error [odd]",
+        "  [red] [2Jsaid",
+        "  Nothing was changed on these nodes.",
+        "  Fix: Mend it.",
+        "",
+    ]
+
+
+def test_a_large_fleet_shares_rows():
+    outcomes = {f"gpu{n:03}": Outcome(state=State.OK) for n in range(1, 201)}
+    outcomes["gpu007"] = Outcome(state=State.FAILED)
+    assert plain(text.table_lines(outcomes, dict.fromkeys(outcomes, 61))) == [
+        "NODE                  GPUS  DRIVER  STATE   TIME",
+        "gpu[001-006,008-200]  -     -       ok      1m01s",
+        "gpu007                -     -       failed  1m01s",
+        "",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "code"),
+    [
+        (
+            "REMOTE HOST IDENTIFICATION HAS CHANGED!\nHost key verification failed.",
+            "host-key-changed",
+        ),
+        ("Host key verification failed.", "host-key-unknown"),
+        ("ops@a.example: Permission denied (publickey).", "ssh-login-refused"),
+        ("Missing sudo password", "sudo-refused"),
+        ("ssh: connect to host a.example port 22: Connection timed out", "node-unreachable"),
+    ],
+)
+def test_connection_failures(said, code):
+    assert connection_failure(said).code == code
+
+
+def test_a_failed_step_gives_the_telling_lines():
+    output = "Unpacking dkms ...\nError! Bad return status for module build\nSetting up gcc ..."
+    result = {"results": [{"rc": 0}, {"failed": True, "stdout": output, "msg": "non-zero"}]}
+    message = step_failure("Install", result).message
+    assert message == 'The step "Install" failed: Error! Bad return status for module build'
