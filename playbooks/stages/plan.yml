@@ -7,21 +7,21 @@
   become: true
   tasks:
     - name: Check the settings
-      gpu.provision.prepare:
       <<: &for_all_nodes
         run_once: true
         delegate_to: localhost
         become: false
         any_errors_fatal: true
+      gpu.provision.prepare:
       register: __provision_run
 
     - name: Survey
       gpu.provision.survey:
 
     - name: Plan
+      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 0
-      <<: *for_all_nodes
       register: __provision_fleet
 
     - name: Stop if no node needs packages
@@ -32,9 +32,9 @@
       gpu.provision.rehearse:
 
     - name: Plan with the offers
+      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 1
-      <<: *for_all_nodes
       register: __provision_fleet
 
     - name: Stop if apt has rehearsed every plan
@@ -45,9 +45,9 @@
       gpu.provision.rehearse:
 
     - name: Plan with the rehearsal
+      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 2
-      <<: *for_all_nodes
 
 - name: Hand out the plans
   hosts: all

@@ -58,8 +58,8 @@ def _restart_note(exists: bool) -> Finding:
     return info(
         "cdsw-restart-needed",
         "CDSW reads a changed cdsw.conf only when it starts.",
-        "Once it is changed, run `cdsw restart` on the master, then `cdsw reset` (`cdsw stop` from 1.7) "
-        "and `cdsw join` on each worker.",
+        "Once it is changed, run `cdsw restart` on the master, then `cdsw reset` "
+        "(`cdsw stop` from 1.7) and `cdsw join` on each worker.",
     )
 
 

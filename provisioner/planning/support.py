@@ -58,7 +58,8 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
             "os-unsupported",
             f"provision cannot install anything on {facts.os.title} ({facts.os.machine}).",
             f"Supported are {supported}, and newer Ubuntu LTS releases, on "
-            f"{listed(systems.architectures)}. With provision_driver_source: none, the node is only verified.",
+            f"{listed(systems.architectures)}. With provision_driver_source: none, the node "
+            "is only verified.",
         )
     elif facts.units is None:
         yield error(

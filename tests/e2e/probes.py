@@ -3,9 +3,9 @@
 # Apart from what a login, or time passing, writes.
 FILES = r"""
 find /boot /etc /home /opt /root /tmp /usr /var \
-    \( -path /var/log -o -path /var/lib/systemd -o -path /var/lib/docker -o -path /var/lib/containerd \
-       -o -path /var/lib/wtmpdb -o -name 'systemd-private-*' \) -prune \
-    -o -type d -printf '%p %m\n' -o -printf '%p %m %s %T@\n'
+    \( -path /var/log -o -path /var/lib/systemd -o -path /var/lib/docker \
+       -o -path /var/lib/containerd -o -path /var/lib/wtmpdb -o -name 'systemd-private-*' \) \
+    -prune -o -type d -printf '%p %m\n' -o -printf '%p %m %s %T@\n'
 """
 
 

@@ -68,9 +68,8 @@ def test_what_cannot_work_is_refused_before_any_change(site):
 
 def test_a_failed_step_is_explained_and_a_later_run_finishes(site):
     _, node = site.boot("converged", "converged")
-    node.run(
-        "dkms remove --all nvidia/595.71.05; dkms add nvidia/595.71.05; chmod -x $(realpath /usr/bin/as)"
-    )
+    node.run("dkms remove --all nvidia/595.71.05; dkms add nvidia/595.71.05")
+    node.run("chmod -x $(realpath /usr/bin/as)")
     result = site.provision()
     assert (result.status, result.states) == (1, {"gpu01": "ok", "gpu02": "failed"}), result
     assert 'The step "Build the NVIDIA module" failed: Error!' in result.stderr

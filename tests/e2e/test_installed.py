@@ -73,8 +73,8 @@ def test_on_the_node_itself_which_it_does_not_reboot(site, wheel):
     archive = subprocess.check_output(["tar", "-C", site.folder, "-c", "wheels", "inventory"])
     call(*node.ssh_argv(), "tar -x", input=archive)
     node.run(
-        "python3 -m venv --without-pip venv && venv/bin/python $(echo wheels/pip-*.whl)/pip install "
-        "--quiet --no-index --find-links wheels gpu-provision"
+        "python3 -m venv --without-pip venv && venv/bin/python $(echo wheels/pip-*.whl)/pip "
+        "install --quiet --no-index --find-links wheels gpu-provision"
     )
 
     def provision_there():
