@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from provisioner.errors import InputError, Problem
 
+MASK = "[a password]"
 # Masking a shorter one would garble the log, and the gaps would give it away.
 SHORTEST_MASKED = 6
 
@@ -23,7 +24,7 @@ class Log:
     def write(self, text: str, echo: bool = True) -> None:
         # Ansible prints no password. This is for a node, or a plugin, that does.
         for secret in self._secrets:
-            text = text.replace(secret, "********")
+            text = text.replace(secret, MASK)
         for file in self._files if echo else self._files[:1]:
             with contextlib.suppress(OSError):  # a full disk must not cut a run short
                 print(text.replace("\r\n", "\n"), file=file, flush=True)

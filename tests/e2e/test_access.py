@@ -4,6 +4,7 @@ import contextlib
 import threading
 from pathlib import Path
 
+from provisioner.runner.log import MASK
 from tests.command import BIN, run
 
 CDSW_TOKEN = "5ecre7c0ffee0042"
@@ -89,4 +90,4 @@ def test_no_secret_reaches_a_file_a_log_or_a_command_line(site, lab, tmp_path_fa
     assert result.states == {"gpu01": "changed"}, result
     assert {"docker-config", "cdsw-config"} <= set(result.changes("gpu01"))
     assert leaks == set()
-    assert [each for each in (*secrets, "********") if each in result.stdout + result.stderr] == []
+    assert [each for each in (*secrets, MASK) if each in result.stdout + result.stderr] == []

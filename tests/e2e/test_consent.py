@@ -31,20 +31,19 @@ def test_a_gpu_process_keeps_its_libraries_unless_the_node_may_reboot(site):
 
 def test_a_terminal_is_asked_once_and_the_answer_covers_the_reboot(site):
     (node,) = site.boot("converged")
-    node.run("sed -i s/595.71.05/595.58.03/ /proc/driver/nvidia/version")
     booted = boot_id(node)
 
     def answer(word):
         child = pexpect.spawn(
             str(BIN / "provision"),
-            ["-i", "lab"],
+            ["-i", "lab", "-e", "provision_driver_modules=proprietary"],
             cwd=site.folder,
             env=environment(site.folder, TERM="xterm"),
             encoding="utf-8",
             timeout=180,
         )
         child.expect_exact("Change 1 node and reboot 1? [y/N]")
-        assert "Reboot to replace the loaded open module 595.58.03" in child.before
+        assert "Reboot to replace the loaded open module" in child.before
         child.sendline(word)
         child.expect(pexpect.EOF)
         child.close()
@@ -53,4 +52,4 @@ def test_a_terminal_is_asked_once_and_the_answer_covers_the_reboot(site):
     assert (answer("")[0], boot_id(node)) == (3, booted)
     status, screen = answer("y")
     assert (status, "changed" in screen, "[y/N]" in screen) == (0, True, False), screen
-    assert boot_id(node) != booted
+    assert "Open Kernel" not in node.run("cat /proc/driver/nvidia/version").stdout

@@ -54,7 +54,7 @@ def test_what_cannot_work_is_refused_before_any_change(site):
         "gpu03": ("provision_gpu_count: 2", "package-conflict"),
     }
     nodes[2].run(
-        "printf 'Package: make\\nPin: version *\\nPin-Priority: -1\\n' >/etc/apt/preferences"
+        "printf 'Package: gcc\\nPin: version *\\nPin-Priority: -1\\n' >/etc/apt/preferences"
     )
     (site.inventory / "host_vars").mkdir()
     for name, (setting, _) in reasons.items():
