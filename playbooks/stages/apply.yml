@@ -33,6 +33,14 @@
           vars:
             __provision_step: "{{ __provision_node.steps.driver }}"
 
+        # At once, so that no later failure leaves new libraries over the old module.
+        - name: Reboot
+          ansible.builtin.include_role:
+            name: gpu.provision.reboot
+          when: "'reboot' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.reboot }}"
+
         - name: Set up containers
           ansible.builtin.include_role:
             name: gpu.provision.containers
@@ -46,13 +54,6 @@
           when: "'cdsw' in __provision_node.steps"
           vars:
             __provision_step: "{{ __provision_node.steps.cdsw }}"
-
-        - name: Reboot
-          ansible.builtin.include_role:
-            name: gpu.provision.reboot
-          when: "'reboot' in __provision_node.steps"
-          vars:
-            __provision_step: "{{ __provision_node.steps.reboot }}"
 
         - name: Bring the GPUs into service
           ansible.builtin.include_role:

@@ -1,9 +1,8 @@
 """In a rescue: make the step that failed the node's outcome."""
 
-from provisioner.outcome import State
 from provisioner.stages.action import Result, StageAction
 from provisioner.stages.diagnosis import step_failure
-from provisioner.stages.outcomes import end
+from provisioner.stages.outcomes import end_in_step
 
 
 class ActionModule(StageAction):
@@ -12,6 +11,6 @@ class ActionModule(StageAction):
             self.variables["ansible_failed_task"],
             self.variables["ansible_failed_result"],
         )
-        record = end(self.record(), State.FAILED, step_failure(str(task["name"]), result))
+        record = end_in_step(self.record(), step_failure(str(task["name"]), result))
         self.store.save(record)
         return self.publish(record)

@@ -56,6 +56,7 @@ class Drivers(Value):
     preferred: tuple[int, ...]
     maintained: tuple[int, ...]
     first_open: int
+    first_open_for_all: int
     last_proprietary: int
 
     def has(self, branch: int, flavour: Flavour) -> bool:

@@ -122,6 +122,7 @@ def survey() -> Json:
         "packages": run(["dpkg-query", "--show", "--showformat", dpkg_format, *PACKAGES]),
         "units": run(["systemctl", "show", "-p", "Id,LoadState,ActiveState,UnitFileState", *UNITS]),
         "smi": smi,
+        "dpkg": _dpkg_state(),
         "secure_boot": _secure_boot(),
         "processes": sorted(processes),
         "gpu_holders": _gpu_holders() if smi and smi["status"] != 0 else [],
@@ -186,6 +187,23 @@ def _modinfo() -> Dict[str, str]:
                     found[release] = "\n".join(line for line in lines if line.startswith(wanted))
                     break
     return found
+
+
+def _dpkg_state() -> Json:
+    """Whether dpkg's lock is held, and how apt's last transaction began and ended."""
+    try:
+        inode = f":{os.stat('/var/lib/dpkg/lock-frontend').st_ino} "
+    except OSError:
+        inode = None
+    last = (read("/var/log/apt/history.log") or "").rpartition("Start-Date:")[2]
+    command = re.search(r"^Commandline: (\S+ \S*)", last, re.MULTILINE)
+    failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
+    return {
+        "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
+        "locked": inode is not None and inode in (read("/proc/locks") or ""),
+        "last_command": command.group(1) if command else None,
+        "last_failed": failed,
+    }
 
 
 def _secure_boot() -> Optional[Json]:

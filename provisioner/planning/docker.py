@@ -8,6 +8,7 @@ from provisioner.planning.engine import has_docker
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import docker_repository
 from provisioner.planning.steps import Argv, ContainersStep
+from provisioner.planning.toolkit import installed_toolkit
 from provisioner.versions import numbers
 from provisioner.wording import listed
 
@@ -36,8 +37,11 @@ def plan_docker(
         draft.change("docker-config", f"Add {added} to {docker.config_path}")
 
     daemon = docker.daemon
+    # Docker offers --gpus only if the toolkit's hook was there when it started.
     behind = daemon is not None and (
-        "nvidia" not in daemon.runtimes or (uses_cdi(node) and not daemon.cdi)
+        not installed_toolkit(node)
+        or "nvidia" not in daemon.runtimes
+        or (uses_cdi(node) and not daemon.cdi)
     )
     service = None
     if installs:
@@ -84,12 +88,14 @@ def uses_cdi(node: Node) -> bool:
 
 def _version(node: Node) -> tuple[int, ...]:
     """Of the Docker that the node has or will get."""
-    facts = node.facts
-    if facts.docker.daemon:
-        return numbers(facts.docker.daemon.version)
-    coming = node.offers.simulation("install").installs if node.offers else {}
-    versions = (facts.version_of(name) or coming.get(name) for name in ENGINE_PACKAGES)
-    return numbers(next((version for version in versions if version), ""))
+    facts, offers = node.facts, node.offers
+    simulations = offers.answer.simulations.values() if offers else ()
+    versions = (
+        *(each.installs.get(name) for each in simulations for name in ENGINE_PACKAGES),
+        facts.docker.daemon.version if facts.docker.daemon else None,
+        *map(facts.version_of, ENGINE_PACKAGES),
+    )
+    return numbers(next(filter(None, versions), ""))
 
 
 def _install(node: Node, system: System, draft: Draft) -> None:

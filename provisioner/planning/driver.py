@@ -7,6 +7,7 @@ from provisioner.planning.driver_packages import Target
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import Argv, DriverStep, File
+from provisioner.planning.toolkit import REFRESHED_SPEC
 from provisioner.wording import listed
 
 PERSISTENCED = "nvidia-persistenced.service"
@@ -28,10 +29,18 @@ major=$(sed -n 's/^ *\\([0-9]*\\) nvidia-uvm$/\\1/p' /proc/devices)
 [ -e /dev/nvidia-uvm-tools ] || mknod -m 666 /dev/nvidia-uvm-tools c "$major" 1
 """,
 )
-# Ubuntu's nvidia-persistenced cannot be enabled and stops when no unit wants it, hence Wants=.
-BOOT_SERVICE = File(
-    path=f"/etc/systemd/system/{BOOT_UNIT}",
-    content=f"""{HEADER}[Unit]
+# The toolkit's own unit does this too, but skips a module named as Debian's open one is.
+CDI_AT_BOOT = f"""\
+EnvironmentFile=-/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env
+ExecStart=-/usr/bin/nvidia-ctk cdi generate --output={REFRESHED_SPEC}
+"""
+
+
+def boot_service(cdi: bool) -> File:
+    """Ubuntu's nvidia-persistenced cannot be enabled, and stops unless some unit wants it."""
+    return File(
+        path=f"/etc/systemd/system/{BOOT_UNIT}",
+        content=f"""{HEADER}[Unit]
 Description=Load the NVIDIA driver and create its devices
 Wants={PERSISTENCED}
 Before={PERSISTENCED} nvidia-cdi-refresh.service docker.service containerd.service
@@ -39,23 +48,24 @@ Before={PERSISTENCED} nvidia-cdi-refresh.service docker.service containerd.servi
 [Service]
 Type=oneshot
 RemainAfterExit=yes
+TimeoutStartSec=300
 ExecStart={BOOT_SCRIPT.path}
-
+{CDI_AT_BOOT if cdi else ""}
 [Install]
 WantedBy=multi-user.target
 """,
-)
+    )
 
 
 def plan_driver(
-    node: Node, target: Target, kernels: tuple[str, ...], draft: Draft
+    node: Node, target: Target, kernels: tuple[str, ...], cdi: bool, draft: Draft
 ) -> DriverStep | None:
     facts = node.facts
     builds = _builds(node, target, kernels, draft)
     if builds:
         draft.findings.extend(_check_secure_boot(node))
 
-    files = node.lacking(BOOT_SCRIPT, BOOT_SERVICE)
+    files = node.lacking(BOOT_SCRIPT, boot_service(cdi))
     enable = (BOOT_UNIT,) if files or not facts.unit(BOOT_UNIT).enabled else ()
     if enable:
         draft.change("driver-boot", "Load the driver and create /dev/nvidia-uvm at every boot")

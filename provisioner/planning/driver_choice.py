@@ -128,13 +128,18 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
     if not flavours:
         raise Refusal(*_misfits(node, branch), wanted=wish)
     in_use = installed.flavour if installed else None
-    flavour = in_use if in_use and in_use in flavours else flavours[0]
+    default = flavours[0] if branch >= node.catalog.drivers.first_open_for_all else flavours[-1]
+    flavour = in_use if in_use and in_use in flavours else default
+    packages = system.family.packages(source).names(branch, flavour)
+    in_place = installed and (branch_of(installed.version), in_use) == (branch, flavour)
+    if in_place and node.facts.driver.package and node.facts.packages.keys().isdisjoint(packages):
+        # Another packaging of this driver, such as Ubuntu's desktop one, conflicts with ours.
+        packages = (node.facts.driver.package,)
     return Choice(
         source=source,
         flavour=flavour,
         wish=wish,
-        packages=node.settings.driver_packages
-        or system.family.packages(source).names(branch, flavour),
+        packages=node.settings.driver_packages or packages,
         from_peers=wish == peer and wish not in (asked, installed and installed.version),
     )
 

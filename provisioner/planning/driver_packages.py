@@ -4,18 +4,17 @@ import re
 from dataclasses import dataclass
 
 from provisioner.catalog import Flavour
-from provisioner.outcome import Finding, error
+from provisioner.outcome import Finding, error, warning
 from provisioner.planning.driver_choice import Choice, Installed, installed_driver, offered_versions
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.repositories import HEADER, driver_repository
+from provisioner.planning.pins import pin
+from provisioner.planning.repositories import driver_repository
 from provisioner.planning.steps import File
 from provisioner.survey.driver import MODULE_PACKAGE
 from provisioner.versions import DRIVER_VERSION, branch_of, newest, satisfies, upstream
 from provisioner.wording import listed
 
 INSTALL = "driver-install"
-# apt takes the first pin that matches, in the order of the files' names.
-PIN = "/etc/apt/preferences.d/00-provision-driver.pref"
 PINNED = "*nvidia* libcuda* libnv* libxnvctrl* cuda-drivers*"
 # These name a flavour or pull one in, so the new set takes their place.
 FLAVOURED = re.compile(
@@ -70,10 +69,13 @@ def plan_driver_packages(
     installs = not (whole and kept and package_version == kept.package_version)
     if installs:
         _install(node, choice, installed, version or wish, package_version, draft)
-    pin = pin_file(version or wish, package_version)
-    draft.needs.pins.append(pin)
-    if node.lacking(pin):
-        draft.change("driver-pin", f"Pin the driver's packages at {version or wish}")
+    if installs or node.facts.driver.dkms:
+        file = pin_file(version or wish, package_version)
+        draft.needs.pins.append(file)
+        if node.lacking(file):
+            draft.change("driver-pin", f"Pin the driver's packages at {version or wish}")
+    else:
+        draft.findings.append(_prebuilt_note())
     if version:
         draft.settled["driver_version"] = version
     return Target(version or (None if choice.is_open else wish), choice.flavour, installs)
@@ -138,16 +140,18 @@ def _install(
 
 
 def pin_file(version: str, package_version: str | None) -> File:
-    """Above 1000, apt prefers a version to any newer one, for unattended upgrades too."""
-    patterns = [(f"{version}-*" if "." in version else f"{version}.*", 1001)]
-    if package_version:
-        # Another source may package the same driver under another revision.
-        patterns.insert(0, (package_version, 1002))
-    stanzas = (
-        f"Package: {PINNED}\nPin: version {pattern}\nPin-Priority: {priority}\n"
-        for pattern, priority in patterns
+    any_revision = f"{version}-*" if "." in version else f"{version}.*"
+    # The exact one first: another source may package the same driver under another revision.
+    return pin("driver", PINNED, *filter(None, (package_version, any_revision)))
+
+
+def _prebuilt_note() -> Finding:
+    return warning(
+        "driver-not-pinned",
+        "The driver's modules come prebuilt, not from DKMS. A pin would leave the next kernel "
+        "without them, so an unattended upgrade can change this driver.",
+        "Reboot after such an upgrade, or hold the driver's and the kernel's packages together.",
     )
-    return File(path=PIN, content=HEADER + "\n".join(stanzas))
 
 
 def _unavailable(node: Node, choice: Choice, wish: str, offered: tuple[str, ...]) -> Finding:

@@ -47,6 +47,8 @@ def plan_fleet(fleet: Mapping[str, Node]) -> dict[str, tuple[Node, Plan]]:
 
 def _peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
     def kind(node: Node) -> Hashable:
+        if "cdsw" in node.settings.platforms:
+            return "cdsw"  # a deployment has one driver, whatever its nodes run
         os = node.facts.os
         models = frozenset(gpu.device_id for gpu in node.facts.gpus)
         return os.id, os.version, os.machine, models, source_of(node)

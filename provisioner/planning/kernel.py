@@ -2,7 +2,7 @@
 
 import re
 
-from provisioner.outcome import Disruption, error
+from provisioner.outcome import Disruption, error, warning
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File, KernelStep
@@ -107,10 +107,12 @@ def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None
     headers = [f"linux-headers-{release}" for release in bare]
     needs.install |= dict.fromkeys(tools + headers)
     needs.query += headers
-    if tools or headers:
-        draft.change("kernel-build-tools", f"Install {listed(tools + headers)}")
-    if headers:
-        _follow_kernel_updates(node, draft)
+    followers = _headers_metapackages(node, bool(headers), draft)
+    needs.install |= followers
+    # Beside a kernel's own headers, their metapackage is not worth naming.
+    named = tools + (headers or list(followers))
+    if named:
+        draft.change("kernel-build-tools", f"Install {listed(named)}")
     for release, package in zip(bare, headers, strict=True):
         if node.offered(package) == ():
             draft.findings.append(
@@ -123,18 +125,32 @@ def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None
             )
 
 
-def _follow_kernel_updates(node: Node, draft: Draft) -> None:
-    """With the headers' metapackage, DKMS also builds for kernels that arrive later."""
-    for flavour, version in _metapackages(node).items():
-        name = f"linux-headers-{flavour}"
-        if name in node.facts.packages:
-            continue
-        # At the image metapackage's version: a newer one can bring a newer kernel.
-        moving = f"linux-image-{flavour}" in draft.needs.install
-        offered = node.offered(name)
-        draft.needs.query.append(name)
-        if offered is None or version in offered or (moving and offered):
-            draft.needs.install[name] = None if moving else version
+def _headers_metapackages(node: Node, headers_due: bool, draft: Draft) -> dict[str, str | None]:
+    """Those to install. With one, DKMS also builds for the kernels that arrive later."""
+    images = {
+        f"linux-headers-{flavour}": version for flavour, version in _metapackages(node).items()
+    }
+    if not images or not node.facts.packages.keys().isdisjoint(images):
+        return {}
+    chosen: dict[str, str | None] = {}
+    if headers_due or node.settings.kernel_version == "latest":
+        for name, version in images.items():
+            draft.needs.query.append(name)
+            offered = node.offered(name)
+            # At the image metapackage's version: a newer one can bring a newer kernel.
+            moving = name.replace("headers", "image", 1) in draft.needs.install
+            if offered is None or version in offered or (moving and offered):
+                chosen[name] = None if moving else version
+    if not chosen:
+        draft.findings.append(
+            warning(
+                "kernel-updates-lack-headers",
+                "A kernel that an upgrade brings will come without headers, and so boot without "
+                "the driver.",
+                f"Install {listed(images, 'or')}, or set provision_kernel_version: latest.",
+            )
+        )
+    return chosen
 
 
 def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> KernelStep | None:

@@ -86,8 +86,9 @@ class _Planner:
 
         draft.findings.extend(check_source(node))
         kernel.plan_os_update(node, draft)
-        self._driver(system, kernel.plan_kernel_version(node, draft))
-        if choose_engine(node, draft) == "docker":
+        containers = choose_engine(node, draft) == "docker"
+        self._driver(system, kernel.plan_kernel_version(node, draft), containers)
+        if containers:
             self._containers(system)
         self.steps["packages"], self.question = plan_transaction(node, system, draft)
 
@@ -100,7 +101,7 @@ class _Planner:
         loaded = node.facts.driver.loaded
         self.wanted = loaded.version if loaded and not findings else wanted
 
-    def _driver(self, system: System, kernels: tuple[str, ...]) -> None:
+    def _driver(self, system: System, kernels: tuple[str, ...], cdi: bool) -> None:
         node, draft = self.node, self.draft
         source = source_of(node)
         if source is None:
@@ -123,7 +124,7 @@ class _Planner:
             kernel.plan_build_tools(node, kernels, draft)
         self.steps["kernel"] = kernel.plan_blacklist(node, kernels, draft)
         draft.changes += driver_changes
-        self.steps["driver"] = plan_driver(node, target, kernels, draft)
+        self.steps["driver"] = plan_driver(node, target, kernels, cdi, draft)
         self.restart, self.start = plan_services(node, draft)
         self.wanted = target.version or choice.wish
 
@@ -137,7 +138,8 @@ class _Planner:
         node, draft = self.node, self.draft
         refresh_units = plan_toolkit(node, system, draft)
         self.steps["containers"] = plan_docker(node, system, refresh_units, draft)
-        self.cdi_specs = plan_cdi(node, self.exact, bool(refresh_units), draft)
+        at_boot = bool(refresh_units) or source_of(node) is not None
+        self.cdi_specs = plan_cdi(node, self.exact, at_boot, draft)
         self.verify = self.verify.model_copy(update={"tests": docker_tests(uses_cdi(node))})
         if draft.reboot_reasons:
             self.start += (DOCKER,)  # SSH comes back before Docker does

@@ -21,8 +21,12 @@ class PackagesStep(Value):
 
     files: tuple[File, ...]
     """Keys, source entries and pins."""
-    commands: tuple[Argv, ...]
+    commands: tuple[Argv, ...] = ()
     """The apt-get commands, in order."""
+    finish_dpkg: bool = False
+    """Whether dpkg must first finish an earlier run's work."""
+    earlier_pins: tuple[File, ...] = ()
+    """What to go back to if apt fails."""
 
 
 class KernelStep(Value):
@@ -102,8 +106,8 @@ class Steps(Value):
     packages: PackagesStep | None = None
     kernel: KernelStep | None = None
     driver: DriverStep | None = None
+    reboot: RebootStep | None = None
     containers: ContainersStep | None = None
     cdsw: CdswStep | None = None
-    reboot: RebootStep | None = None
     activate: ActivateStep | None = None
     verify: VerifyStep | None = None

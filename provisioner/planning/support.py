@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from provisioner.outcome import Finding, error, warning
+from provisioner.planning.kernel import BLACKLIST
 from provisioner.planning.model import Node
 from provisioner.survey.pci import BRIDGE_CLASS
 from provisioner.verify.gpus import RESEAT, check_count
@@ -43,7 +44,8 @@ def check_node(node: Node) -> Iterator[Finding]:
             "machines does not belong in the inventory.",
         )
     elif not facts.gpus and facts.driver.libraries and node.settings.gpu_count is None:
-        yield warning(
+        # provision writes the blacklist only on a node with a GPU. An image can bring a driver.
+        yield (error if BLACKLIST.path in facts.own_files else warning)(
             "gpu-missing",
             f"Driver {facts.driver.libraries} is installed, but the PCI bus shows no GPU.",
             f"If it has none, set provision_gpu_count: 0. Otherwise: {RESEAT}",

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.pins import pin
 from provisioner.planning.repositories import toolkit_repository
+from provisioner.planning.steps import File
 from provisioner.survey.containers import CdiSpec
 from provisioner.versions import newest, numbers, upstream
 from provisioner.wording import listed
@@ -52,16 +54,24 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
     if version:
         draft.settled["toolkit_version"] = upstream(version)
         draft.findings.extend(_check_age(node, upstream(version)))
+    name = f"the NVIDIA Container Toolkit {upstream(version or asked)}".strip()
+    file = toolkit_pin(toolkit.packages, version or ("*" if asked == "auto" else f"{asked}*"))
+    draft.needs.pins.append(file)
     if whole:
+        if node.lacking(file):
+            draft.change("toolkit-pin", f"Pin {name}")
         return ()
 
     if node.offers and version not in offered:
         draft.findings.append(_unavailable(version or asked, offered))
     draft.needs.install |= dict.fromkeys(toolkit.packages, version)
-    name = f"the NVIDIA Container Toolkit {upstream(version or asked)}".strip()
-    draft.change("toolkit-install", f"Install {name}")
+    draft.change("toolkit-install", f"Install and pin {name}")
     refreshes = numbers(version or "") >= numbers(toolkit.first_refreshing)
     return REFRESH_UNITS if refreshes and not facts.unit(REFRESH_UNITS[0]).masked else ()
+
+
+def toolkit_pin(packages: tuple[str, ...], version: str) -> File:
+    return pin("toolkit", " ".join(packages), version)
 
 
 def plan_cdi(node: Node, driver: str | None, will_refresh: bool, draft: Draft) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
 from provisioner.planning.driver_packages import is_driver_package
 from provisioner.planning.model import Draft, Needs, Node, Offers, Question, Repository, System
 from provisioner.planning.repositories import (
+    HEADER,
     bare_url,
     components_file,
     has_own_entry,
@@ -16,12 +17,14 @@ from provisioner.planning.repositories import (
 )
 from provisioner.planning.steps import Argv, File, PackagesStep
 from provisioner.survey.driver import LIBRARY_PACKAGE, MODULE_PACKAGE
+from provisioner.survey.packages import OWN_TRANSACTION
 from provisioner.survey.rehearsal import Simulation
 from provisioner.versions import upstream
 from provisioner.wording import listed
 
 APT_GET = (
     "apt-get",
+    OWN_TRANSACTION,
     "--yes",
     "--quiet",
     "--no-install-recommends",
@@ -39,9 +42,14 @@ def plan_transaction(
     """The step, or the question that must be answered first."""
     needs, offers = draft.needs, node.offers
     pins = node.lacking(*needs.pins)
-    commands = _commands(needs)
+    only_pins = PackagesStep(files=pins) if pins else None
+    unfinished = node.facts.dpkg == "own-unfinished"
+    if unfinished:
+        summary = "Finish the package transaction that an earlier run began"
+        draft.changes.insert(0, Change(id="packages-finish", summary=summary))
+    commands = _commands(needs, unfinished)
     if not (commands or needs.query):
-        return (PackagesStep(files=pins, commands=()) if pins else None), None
+        return only_pins, None
 
     added = [each for each in needs.repositories if not has_own_entry(node, system, each)]
     components = components_file(node, needs.components)
@@ -52,12 +60,12 @@ def plan_transaction(
         query=tuple(dict.fromkeys(needs.query)),
         commands=commands,
     )
-    if commands and node.facts.dpkg_interrupted:
+    if commands and node.facts.dpkg == "interrupted":
         draft.findings.append(
             error(
                 "package-manager-busy",
-                "dpkg is running on the node, or was interrupted.",
-                "Let it finish, or run `dpkg --configure -a` there.",
+                "dpkg was interrupted on the node, in a transaction that is not provision's.",
+                "Run `dpkg --configure -a` there.",
             )
         )
     if offers is None:
@@ -70,7 +78,7 @@ def plan_transaction(
         draft.findings[:] = [_with_failures(finding, offers) for finding in draft.findings]
         return None, None
     if not commands:
-        return (PackagesStep(files=pins, commands=()) if pins else None), None
+        return only_pins, None
     if not _answers(offers, question, draft):
         return None, question
 
@@ -85,19 +93,27 @@ def plan_transaction(
     keys = [File(path=path, content=offers.answer.keys[path].text) for path in question.keys]
     # Beyond the rehearsed removals, apt must stop sooner than remove anything.
     guard = () if offers.simulation("install").removes else ("--no-remove",)
+    own = node.facts.own_files
     return PackagesStep(
-        files=(*keys, *new, *pins), commands=tuple((*argv, *guard) for argv in commands.values())
+        files=(*keys, *new, *pins),
+        commands=tuple((*argv, *guard) for argv in commands.values()),
+        finish_dpkg=unfinished,
+        earlier_pins=tuple(
+            File(path=pin.path, content=own[pin.path].content if pin.path in own else HEADER)
+            for pin in pins
+        ),
     ), None
 
 
-def _commands(needs: Needs) -> dict[str, Argv]:
+def _commands(needs: Needs, unfinished: bool) -> dict[str, Argv]:
     """The install comes first: an OS upgrade would move a driver to its new pin on its own."""
     commands = {}
-    if needs.install:
+    if needs.install or unfinished:
         commands["install"] = (
             *APT_GET,
             "install",
             "--allow-downgrades",
+            *(["--fix-broken"] if unfinished else []),
             *(["--reinstall"] if needs.reinstall else []),
             *(f"{name}={version}" if version else name for name, version in needs.install.items()),
             *(f"{name}-" for name in needs.remove),

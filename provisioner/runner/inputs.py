@@ -18,6 +18,7 @@ from provisioner.runner.inventory import check_inventory, find_sources
 from provisioner.runner.options import Options
 from provisioner.runner.workspace import Workspace
 from provisioner.settings.model import PREFIX
+from provisioner.settings.resolve import connection_problem
 from provisioner.wording import excerpt
 
 
@@ -45,16 +46,22 @@ def read_inputs(options: Options, space: Workspace) -> Inputs:
         extra.append("@" + space.pipe(json.dumps(switches).encode()))
     context.CLIARGS = CLIArgs({"extra_vars": extra})
     init_plugin_loader()
+    if options.connection and (
+        problem := connection_problem("ansible_connection", options.connection)
+    ):
+        raise InputError(problem)
 
     loader = DataLoader()
     vaults = _vault_passwords(options, loader)
     hosts = check_inventory(loader, sources, options.limit)
     passwords = {
         "--connection-password-file": _password(
-            "SSH", options.ask_pass, options.connection_password_file
+            "SSH", options.ask_pass or constants.DEFAULT_ASK_PASS, options.connection_password_file
         ),
         "--become-password-file": _password(
-            "sudo", options.ask_become_pass, options.become_password_file
+            "sudo",
+            options.ask_become_pass or constants.DEFAULT_BECOME_ASK_PASS,
+            options.become_password_file,
         ),
     }
     return Inputs(
@@ -81,20 +88,19 @@ def _extra_vars(item: str, space: Workspace) -> str:
         except OSError as failure:
             problem = Problem(f"-e {item}: {failure.strerror}.", "Name a YAML or JSON file.")
             raise InputError(problem) from None
-    if item.startswith("{"):
-        return "@" + space.pipe(item.encode())
+    inline = item.startswith("{")
     try:
-        pairs = parse_kv(item)
+        pairs = DataLoader().load(item) if inline else parse_kv(item)
     except AnsibleError:
-        pairs = {}
-    if not pairs or "_raw_params" in pairs:
+        pairs = None
+    if not isinstance(pairs, dict) or "_raw_params" in pairs:
         raise InputError(
             Problem(
-                "A value of -e is not of the form name=value, or its quotes do not close.",
+                "A value of -e is neither name=value nor a whole JSON or YAML mapping.",
                 "Write -e name=value, -e '{\"name\": value}' or -e @FILE.",
             )
         )
-    return "@" + space.pipe(json.dumps(pairs).encode())
+    return "@" + space.pipe((item if inline else json.dumps(pairs)).encode())
 
 
 def _vault_passwords(options: Options, loader: DataLoader) -> list[tuple[str, bytes]]:
@@ -103,7 +109,7 @@ def _vault_passwords(options: Options, loader: DataLoader) -> list[tuple[str, by
             loader,
             vault_ids=[*constants.DEFAULT_VAULT_IDENTITY_LIST, *options.vault_id],
             vault_password_files=list(options.vault_password_file),
-            ask_vault_pass=options.ask_vault_pass,
+            ask_vault_pass=options.ask_vault_pass or constants.DEFAULT_ASK_VAULT_PASS,
             auto_prompt=False,
         )
     except AnsibleError as failure:
@@ -115,9 +121,9 @@ def _vault_passwords(options: Options, loader: DataLoader) -> list[tuple[str, by
 
 def _password(kind: str, ask: bool, file: str | None) -> str | None:
     try:
-        if ask:
-            return getpass.getpass(f"{kind} password: ")
-        return str(CLI.get_password_from_file(file)) if file else None
+        if file:
+            return str(CLI.get_password_from_file(file))
+        return getpass.getpass(f"{kind} password: ") if ask else None
     except (AnsibleError, EOFError) as failure:
         cause = f"There is no {kind} password: {excerpt(str(failure)) or 'the input ended'}"
         raise InputError(

@@ -5,6 +5,7 @@ from typing import Any
 
 from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
+from ansible.plugins.loader import connection_loader
 
 from provisioner.errors import InputError, Problem
 from provisioner.settings.model import Settings
@@ -15,6 +16,7 @@ from provisioner.wording import excerpt, host_ranges
 CONNECTION_VARIABLES = frozenset(
     f"ansible_{name}"
     for name in (
+        "connection",
         "host",
         "port",
         "user",
@@ -67,6 +69,14 @@ def is_vault_error(failure: AnsibleError) -> bool:
     return any(word in str(failure).lower() for word in ("decrypt", "vault secret"))
 
 
+def connection_problem(name: str, value: object) -> Problem | None:
+    if name == "ansible_port" and value is not None and not str(value).strip().isdigit():
+        return Problem(f"ansible_port cannot be {value!r:.40}.", "It must be a port number.")
+    if name == "ansible_connection" and not connection_loader.has_plugin(str(value)):
+        return Problem(f"Ansible has no connection {value!r:.40}.", "Use ssh or local.")
+    return None
+
+
 def _evaluate(variables: Mapping[str, Any]) -> tuple[dict[str, object], dict[str, Problem]]:
     values: dict[str, object] = {}
     problems: dict[str, Problem] = {}
@@ -83,6 +93,8 @@ def _evaluate(variables: Mapping[str, Any]) -> tuple[dict[str, object], dict[str
         else:
             if is_setting(name):
                 values[name] = value
+            elif problem := connection_problem(name, value):
+                problems[name] = problem
     return values, problems
 
 

@@ -1,7 +1,8 @@
 """Put what is known of a node into its outcome."""
 
 from provisioner.catalog import load_catalog
-from provisioner.outcome import DriverReport, Finding, GpuReport, Outcome, State
+from provisioner.outcome import DriverReport, Finding, GpuReport, Outcome, State, warning
+from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
 from provisioner.planning.model import Plan
 from provisioner.stages.store import Record
 from provisioner.survey.facts import Facts
@@ -34,3 +35,19 @@ def end(record: Record, state: State, finding: Finding) -> Record:
     """End the run for a node that something went wrong on."""
     outcome = (record.outcome or Outcome(state=state)).ended_by(state, finding)
     return record.changed(outcome=outcome, final=True)
+
+
+def end_in_step(record: Record, finding: Finding) -> Record:
+    """End the run for a node on which a role failed."""
+    ended = end(record, State.FAILED, finding)
+    replacing = record.plan and any(change.id == DRIVER_INSTALL for change in record.plan.changes)
+    loaded = record.facts.driver.loaded if record.facts else None
+    if not (replacing and loaded):
+        return ended
+    note = warning(
+        "driver-library-mismatch",
+        f"The node may now have new driver libraries over the loaded module {loaded.version}, "
+        "and then no new GPU job can start on it.",
+        "Keep work away from it until a run has finished.",
+    )
+    return end(ended, State.FAILED, note)

@@ -4,7 +4,14 @@ from provisioner.survey.cdsw import Cdsw, parse_cdsw
 from provisioner.survey.containers import CdiSpec, Docker, parse_cdi_specs, parse_docker
 from provisioner.survey.driver import Driver, parse_driver
 from provisioner.survey.kernel import Kernels, parse_kernels
-from provisioner.survey.packages import AptSource, Package, parse_packages, parse_sources
+from provisioner.survey.packages import (
+    AptSource,
+    DpkgState,
+    Package,
+    parse_dpkg_state,
+    parse_packages,
+    parse_sources,
+)
 from provisioner.survey.pci import PciDevice, parse_device
 from provisioner.survey.raw import Survey
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
@@ -39,7 +46,7 @@ class Facts(Value):
     smi: Smi | None
     packages: dict[str, Package]
     has_dpkg: bool
-    dpkg_interrupted: bool
+    dpkg: DpkgState
     sources: tuple[AptSource, ...]
     own_files: dict[str, OwnFile]
     """The files that provision wrote, by path."""
@@ -92,7 +99,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         smi=smi,
         packages=packages or {},
         has_dpkg=packages is not None,
-        dpkg_interrupted=any(path.startswith("/var/lib/dpkg/updates/") for path in survey.paths),
+        dpkg=parse_dpkg_state(survey),
         sources=parse_sources(survey.files),
         own_files={
             path: OwnFile(content=text, modified=survey.paths.get(path))

@@ -8,6 +8,8 @@ from provisioner.value import Value
 from provisioner.versions import newest_kernel
 
 RIVAL_MODULES = ("nouveau", "nova_core")
+# Not "already in the enrollment request", which still waits for a person at the console.
+ENROLLED = re.compile(r"is already (enrolled|in db|in the built-in trusted keyring)")
 
 
 class Kernels(Value):
@@ -32,14 +34,15 @@ def parse_kernels(survey: Survey) -> Kernels:
         matches = ((re.fullmatch(pattern, path), time) for path, time in survey.paths.items())
         return {match[1]: time for match, time in matches if match}
 
+    running = survey.required("/proc/sys/kernel/osrelease")
     leftovers = (".old", ".bak", ".dpkg-tmp", ".dpkg-new", ".dpkg-bak", ".efi.signed")
     installed = tuple(
         name for name in by_release(r"/boot/vmlinuz-(\d.*)") if not name.endswith(leftovers)
     )
     return Kernels(
-        running=survey.required("/proc/sys/kernel/osrelease"),
+        running=running,
         installed=installed,
-        chosen=_chosen_kernel(survey.files, installed),
+        chosen=_chosen_kernel(survey.files, installed, running),
         with_headers=tuple(by_release(r"/lib/modules/(.+)/build/include")),
         initramfs_built=by_release(r"/boot/initrd\.img-(.+)"),
         rivals_loaded=tuple(
@@ -47,17 +50,19 @@ def parse_kernels(survey: Survey) -> Kernels:
         ),
         secure_boot=_enforces_signatures(survey.secure_boot),
         signing_key_enrolled=survey.secure_boot is not None
-        and any("is already" in key.stdout for key in survey.secure_boot.keys),
+        and any(ENROLLED.search(key.stdout) for key in survey.secure_boot.keys),
     )
 
 
-def _chosen_kernel(files: dict[str, str], installed: tuple[str, ...]) -> str | None:
+def _chosen_kernel(files: dict[str, str], installed: tuple[str, ...], running: str) -> str | None:
     config = "".join(files[path] for path in sorted(files) if path.startswith("/etc/default/grub"))
     environment = dict(re.findall(r"^(\w+)=(.*)", files.get("/boot/grub/grubenv", ""), re.M))
     entry = parse_assignments(config).get("GRUB_DEFAULT", "")
     if entry == "saved":
         entry = environment.get("saved_entry", "")
     entry = environment.get("next_entry") or entry
+    if re.fullmatch(r"\d+>[1-9]\d*|[2-9]", entry):
+        return running  # a place in the menu other than the newest, which led here last time
     return max((release for release in installed if release in entry), key=len, default=None)
 
 

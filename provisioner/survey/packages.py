@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from debian.deb822 import Deb822
 
 from provisioner.errors import ParseError
-from provisioner.survey.raw import Command
+from provisioner.survey.raw import Command, Survey
 from provisioner.value import Value
 
 PACKAGE_VERSION = r"(?:\d+:)?\d[A-Za-z0-9.+~-]*"
+# apt ignores this option and records it in its history, where it marks a transaction as ours.
+OWN_TRANSACTION = "--option=Provision=true"
+
+DpkgState = Literal["clean", "own-unfinished", "interrupted"]
 
 
 class Package(Value):
@@ -86,3 +91,14 @@ def _stanzas(path: str, text: str) -> Iterator[AptSource]:
                     components=tuple(stanza.get("Components", "").split()),
                     signed_by=stanza.get("Signed-By"),
                 )
+
+
+def parse_dpkg_state(survey: Survey) -> DpkgState:
+    """While the lock is held, half-done work is only work in progress."""
+    dpkg = survey.dpkg
+    journal = any(path.startswith("/var/lib/dpkg/updates/") for path in survey.paths)
+    if dpkg.locked:
+        return "clean"
+    if dpkg.last_failed and OWN_TRANSACTION in (dpkg.last_command or ""):
+        return "own-unfinished" if journal or dpkg.half_done else "clean"
+    return "interrupted" if journal else "clean"

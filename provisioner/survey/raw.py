@@ -38,6 +38,15 @@ class RawSecureBoot(Value):
     keys: tuple[Command, ...]
 
 
+class RawDpkg(Value):
+    locked: bool
+    last_command: str | None
+    """Its first two words."""
+    last_failed: bool
+    half_done: bool = False
+    """Asked only after a failure."""
+
+
 class RawDocker(Value):
     running: bool
     flags: tuple[tuple[str, str], ...]
@@ -59,6 +68,7 @@ class Survey(Value):
     modinfo: dict[str, str]
     packages: Command
     units: Command
+    dpkg: RawDpkg
     smi: Command | None
     secure_boot: RawSecureBoot | None
     processes: tuple[str, ...]

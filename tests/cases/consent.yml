@@ -6,7 +6,7 @@
 - name: With leave to reboot, the run carries on after it
   mode: apply
   settings: {provision_reboot: true}
-  roles: [packages, kernel, driver, containers, reboot, activate, verify]
+  roles: [packages, kernel, driver, reboot, containers, activate, verify]
 
 - name: The controller never reboots itself
   mode: apply

@@ -81,6 +81,7 @@
 
 - name: With no unit to refresh it, the spec goes where a reboot leaves it
   node: converged
+  settings: {provision_driver_source: none}
   collected: {units: {nvidia-cdi-refresh.service: null}}
   says: [Generate the CDI spec /etc/cdi/nvidia.yaml]
 
@@ -116,3 +117,11 @@
 - name: Docker is not put beside a kubelet's containerd unasked
   collected: {kubelet_endpoint: "unix:///run/containerd/containerd.sock"}
   findings: [engine-unsupported]
+
+- name: A new toolkit needs a restart, though Docker's config names its runtime
+  node: converged
+  collected: {packages: {nvidia-container-toolkit: 1.19.1-1 unpacked}}
+  changes: [repositories, toolkit-install, docker-restart]
+
+- name: The boot unit makes the spec, whatever the toolkit's own unit does
+  says: ["ExecStart=-/usr/bin/nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml"]

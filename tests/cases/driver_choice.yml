@@ -118,3 +118,10 @@
   settings: {provision_driver_packages: [nvidia-kernel-open-dkms, site-cuda]}
   says: [site-cuda]
   never: [nvidia-driver-cuda]
+
+- name: Before 545 the open modules refuse some GPUs, so they are not the default
+  collected: {os: {VERSION_ID: "12"}, gpus: ["2684"]}
+  settings: {provision_driver_source: distro}
+  apt: {distro: {nvidia-kernel-dkms: [535.261.03-1]}}
+  findings: [driver-end-of-life]
+  says: [535.261.03 (proprietary modules)]

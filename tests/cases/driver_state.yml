@@ -7,7 +7,7 @@
 
 - name: A node that someone else set up is adopted with no install and no reboot
   node: adopted
-  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot]
+  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, toolkit-pin]
 
 - name: A branch keeps the installed version
   node: converged
@@ -100,9 +100,16 @@
   settings: {provision_gpu_count: 4}
   findings: [gpu-missing]
 
-- name: A driver with no GPU on the bus is pointed out
+- name: A GPU node that has lost every GPU is not taken for a node without one
   node: converged
   collected: {gpus: [], loaded: null, smi: null}
+  state: blocked
+  findings: [gpu-missing]
+
+- name: A driver that came with a GPU-less node's image is only pointed out
+  node: adopted
+  collected: {gpus: [], loaded: null, smi: null}
+  state: ok
   findings: [gpu-missing]
 
 - name: An error in a field fails the GPU, though nvidia-smi exits 0
@@ -123,7 +130,7 @@
 - name: A driver that is managed elsewhere is only verified
   node: adopted
   settings: {provision_driver_source: none}
-  changes: []
+  changes: [toolkit-pin]
 
 - name: A driver that is managed elsewhere must be the wanted one
   node: adopted
@@ -137,7 +144,7 @@
 - name: No packages go over a runfile's driver
   node: adopted
   collected: {programs: {nvidia-uninstall: true}}
-  changes: []
+  changes: [toolkit-pin]
   findings: [runfile-install]
 
 - name: Secure Boot without an enrolled key refuses a module that could not load
@@ -150,3 +157,30 @@
       state: {stdout: SecureBoot enabled}
       keys: [{status: 1, stdout: /var/lib/dkms/mok.pub is already enrolled}]
   state: pending
+
+- name: A key whose enrolment still waits at the console is not enrolled
+  collected:
+    secure_boot:
+      state: {stdout: SecureBoot enabled}
+      keys: [{status: 1, stdout: /var/lib/dkms/mok.pub is already in the enrollment request}]
+  findings: [secure-boot-unsigned]
+
+- name: Prebuilt modules are not pinned away from the next kernel
+  node: adopted
+  collected:
+    paths: {/var/lib/dkms/nvidia/595.71.05/source: null}
+    packages: {nvidia-kernel-open-dkms: null}
+  findings: [driver-not-pinned]
+  never: [provision-driver.pref]
+
+- name: Ubuntu's desktop driver is upgraded under its own names
+  node: adopted
+  settings: {provision_upgrade: true}
+  collected:
+    os: {ID: ubuntu, VERSION_ID: "24.04"}
+    packages:
+      {libcuda1: null, libnvidia-ml1: null, nvidia-driver-cuda: null, nvidia-kernel-open-dkms: null,
+       nvidia-persistenced: null, nvidia-dkms-595-open: 595.71.05-0ubuntu0.24.04.1}
+  apt: {distro: {nvidia-dkms-595-open: [595.91.07-0ubuntu0.24.04.1]}}
+  says: [nvidia-dkms-595-open=595.91.07-0ubuntu0.24.04.1]
+  never: [-server]

@@ -74,3 +74,10 @@
   settings: *cdsw
   others: {gpu02: {settings: *cdsw, collected: {gpus: ["2330"]}}}
   findings: [cdsw-gpu-unsupported]
+
+- name: A new CDSW node takes its deployment's driver, whatever its OS
+  node: ubuntu
+  settings: *cdsw
+  apt: {nvidia: {nvidia-dkms-open: [595.91.07-1ubuntu1, 595.71.05-1ubuntu1]}}
+  others: {gpu02: {node: converged, settings: *cdsw}}
+  wanted: 595.71.05

@@ -6,7 +6,8 @@
 - name: A headers metapackage that the mirror has dropped is done without
   apt: {distro: {linux-headers-amd64: [6.12.20-1]}}
   state: pending
-  never: [linux-headers-amd64]
+  findings: [kernel-updates-lack-headers]
+  never: [linux-headers-amd64=]
 
 - name: With no rival module loaded there is no reboot
   collected: {paths: {/sys/module/nouveau/initstate: null}}
@@ -88,3 +89,19 @@
   node: converged
   settings: {provision_os_update: true}
   changes: []
+
+- name: A place in GRUB's menu is taken to lead to the running kernel again
+  node: converged
+  settings: {provision_kernel_version: 6.12.10-amd64}
+  collected:
+    paths: {/boot/vmlinuz-6.12.20-amd64: 400}
+    files: {/etc/default/grub: 'GRUB_DEFAULT="1>2"'}
+  changes: []
+
+- name: The latest kernel brings a missing headers metapackage
+  node: converged
+  settings: {provision_kernel_version: latest}
+  collected: {packages: {linux-headers-amd64: null}}
+  apt: {distro: {linux-image-amd64: [6.12.10-1]}}
+  changes: [kernel-build-tools]
+  says: [linux-headers-amd64=6.12.10-1]

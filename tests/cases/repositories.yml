@@ -14,7 +14,7 @@
       /etc/apt/sources.list.d/toolkit.list: >-
         deb [signed-by=/usr/share/keyrings/t.gpg] https://nvidia.github.io/libnvidia-container/stable/deb/$(ARCH) /
   says: [provision-driver.sources]
-  never: [provision-toolkit]
+  never: [provision-toolkit.sources, provision-toolkit.asc]
 
 - name: An entry that is commented out does not count
   collected:
@@ -77,3 +77,19 @@
 - name: An interrupted dpkg blocks an install
   collected: {paths: {/var/lib/dpkg/updates/0001: 1}}
   findings: [package-manager-busy]
+
+- name: A dpkg that is still at work is waited for
+  collected: {paths: {/var/lib/dpkg/updates/0001: 1}, dpkg: {locked: true}}
+  state: pending
+
+- name: A transaction of provision's own that was cut short is finished
+  node: converged
+  collected:
+    dpkg: {last_command: apt-get --option=Provision=true, last_failed: true, half_done: true}
+  changes: [packages-finish]
+  says: [--fix-broken]
+
+- name: One that someone has finished since is forgotten
+  node: converged
+  collected: {dpkg: {last_command: apt-get --option=Provision=true, last_failed: true}}
+  changes: []

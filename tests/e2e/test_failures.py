@@ -94,3 +94,34 @@ def test_a_config_that_docker_refuses_or_dies_of_is_not_left_in_place(site):
     assert (
         dies.run("cat /etc/docker/daemon.json; systemctl is-active docker").stdout == "{}\nactive\n"
     )
+
+
+def test_a_power_cut_inside_dpkg_is_finished_by_the_next_run(site):
+    (node,) = site.boot("converged")
+    # Kill dpkg, apt and the login between two packages of the upgrade, as a power cut would.
+    node.run(
+        "cat >>/var/lib/dpkg/info/libcuda1.postrm; chmod +x /var/lib/dpkg/info/libcuda1.postrm",
+        input="#!/bin/sh\n[ -e /cut ] && exit\ntouch /cut\n"
+        "kill -KILL $(pidof apt-get dpkg sshd-session)\n",
+    )
+    first = site.provision("--upgrade", "--reboot")
+    assert first.states == {"gpu01": "unreachable"}, first
+    assert node.run("dpkg --audit", check=False).stdout
+
+    second = site.provision("--upgrade", "--reboot")
+    assert (second.states, second.changes("gpu01")[0]) == (
+        {"gpu01": "changed"},
+        "packages-finish",
+    ), second
+    assert "595.91.07" in node.run("nvidia-smi").stdout
+    assert node.run("dpkg --audit").stdout == ""
+
+
+def test_when_apt_fails_the_earlier_pin_is_back(site):
+    (node,) = site.boot("converged")
+    pins = node.run("cat /etc/apt/preferences.d/*").stdout
+    node.run("""echo 'DPkg::Pre-Invoke {"false";};' >/etc/apt/apt.conf.d/refuse""")
+    result = site.provision("--upgrade", "--reboot")
+    assert sorted(result.codes("gpu01")) == ["driver-library-mismatch", "step-failed"], result
+    assert 'The step "Install the packages" failed: E: Problem executing' in result.stderr
+    assert node.run("cat /etc/apt/preferences.d/*").stdout == pins

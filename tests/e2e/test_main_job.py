@@ -94,3 +94,14 @@ def test_a_hand_edited_daemon_json_keeps_its_keys(site):
         "runtimes": {"nvidia": {"path": "nvidia-container-runtime", "args": []}},
     }
     assert node.run("cat /etc/docker/daemon.json.*~").stdout == text
+
+
+def test_an_os_update_leaves_the_driver_and_the_toolkit_alone(site):
+    (node,) = site.boot("converged")
+    node.run(
+        "sed -i '/^Package: sudo$/,/^Version/s/^Version: .*/Version: 1.0/' /var/lib/dpkg/status"
+    )
+    result = site.provision("-e", "provision_os_update=true")
+    assert (result.states, result.changes("gpu01")) == ({"gpu01": "changed"}, ["os-update"]), result
+    assert "1.19.1" in node.run("nvidia-ctk --version").stdout
+    assert result.nodes["gpu01"]["driver"]["installed"] == "595.71.05"

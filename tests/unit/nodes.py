@@ -8,9 +8,11 @@ from pathlib import Path
 
 import yaml
 
-from provisioner.planning.driver import BOOT_SCRIPT, BOOT_SERVICE
+from provisioner.catalog import load_catalog
+from provisioner.planning.driver import BOOT_SCRIPT, boot_service
 from provisioner.planning.driver_packages import pin_file
 from provisioner.planning.kernel import BLACKLIST
+from provisioner.planning.toolkit import toolkit_pin
 from provisioner.stages.visits import BOOT_ID
 from provisioner.versions import upstream
 
@@ -60,7 +62,10 @@ def survey(name="bare", changes=None):
         files["/proc/driver/nvidia/version"] = _loaded(*node["loaded"].split())
     if "own_files" in node:
         pin = pin_file(upstream(node["own_files"]), node["own_files"])
-        files |= {file.path: file.content for file in (BLACKLIST, BOOT_SCRIPT, BOOT_SERVICE, pin)}
+        toolkit = load_catalog().toolkit.packages
+        own = (BLACKLIST, BOOT_SCRIPT, boot_service(cdi=True), pin)
+        own += (toolkit_pin(toolkit, node["packages"][toolkit[0]]),)
+        files |= {file.path: file.content for file in own}
     docker = {"running": False, "flags": [], "info": None, "config": {}}
     return {
         "format": 1,
@@ -78,6 +83,8 @@ def survey(name="bare", changes=None):
         "packages": {"stdout": _dpkg(node["packages"])},
         "units": {"stdout": _systemctl(node.get("units", {}))},
         "smi": _smi(node) if "smi" in node else None,
+        "dpkg": {"locked": False, "last_command": None, "last_failed": False}
+        | node.get("dpkg", {}),
         "secure_boot": node.get("secure_boot"),
         "processes": node.get("processes", []),
         "gpu_holders": node.get("gpu_holders", []),
@@ -174,7 +181,7 @@ def _install(question, offers, installed, apt):
         unmet = f"The following packages have unmet dependencies:\n {apt['fails']}\n"
         return {"status": 100, "stdout": unmet, "stderr": "E: Unable to correct problems\n"}
     argv = question["commands"].get("install", ["install"])
-    pins = re.findall(r"Pin: version (\S+)", "".join(question["files"].values()))
+    pins = re.findall(r"Package: (.*)\nPin: version (\S+)", "".join(question["files"].values()))
     installs = {}
     for word in argv[argv.index("install") + 1 :]:
         if word.startswith("-") or word.endswith("-"):
@@ -183,7 +190,12 @@ def _install(question, offers, installed, apt):
         versions = [version for offered, version, _ in offers if offered == name]
         if exact and exact not in versions:
             return {"status": 100, "stderr": f"E: Version '{exact}' for '{name}' was not found\n"}
-        pinned = [version for pin in pins for version in fnmatch.filter(versions, pin)]
+        pinned = [
+            version
+            for packages, pin in pins
+            if any(fnmatch.fnmatch(name, pattern) for pattern in packages.split())
+            for version in fnmatch.filter(versions, pin)
+        ]
         driver = installs.get(question["query"][0], "1.0") if "nvidia" in name else "1.0"
         version = exact or [*pinned, *versions, driver][0]
         if f"{name}\tamd64\t{version}\tinstalled" not in installed or "--reinstall" in argv:

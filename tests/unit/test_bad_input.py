@@ -58,6 +58,9 @@ def site(tmp_path):
         ({}, "-i prod --private-key absent", ["no file absent"]),
         ({}, "-i prod -e provision_gpu_count=many", ["provision_gpu_count", "whole number"]),
         ({}, "-i prod -e hunter2", ["name=value"]),
+        ({}, "-i prod -e {hunter2", ["A value of -e"]),
+        ({}, "-i prod -c bogus", ["no connection 'bogus'"]),
+        ({VARS: "ansible_port: abc\n"}, "-i prod", ["ansible_port", "all.yml, line 1"]),
         ({}, "-i prod -e @absent.yml", ["absent.yml"]),
         ({"ansible.cfg": "[defaults]\nforks = many\n"}, "-i prod", ["ansible.cfg"]),
         ({}, "-i prod --log-file ssh/log", ["--log-file"]),
@@ -100,3 +103,9 @@ def test_a_node_that_never_answers_costs_its_deadline(site):
     folder = site({"ssh": "#!/bin/sh\nexec sleep 600\n", VARS: "provision_survey_timeout: 2\n"})
     result = provision("plan", "-i", "prod", "--json", cwd=folder)
     assert result.codes("gpu01.example") == ["node-silent"]
+
+
+def test_ansible_cfg_can_ask_for_the_sudo_password(site):
+    result = provision("-i", "prod", cwd=site({}), env={"ANSIBLE_BECOME_ASK_PASS": "true"})
+    assert result.status == 2
+    assert "sudo password" in result.stderr

@@ -17,3 +17,11 @@ argument_specs:
             description: The apt-get commands, in order.
             type: list
             required: true
+          finish_dpkg:
+            description: Whether dpkg must first finish an earlier run's work.
+            type: bool
+            required: true
+          earlier_pins:
+            description: What to go back to if apt fails.
+            type: list
+            required: true

@@ -27,8 +27,27 @@
       delay: 10
       failed_when: __provision_refresh.rc not in (0, 100)
 
+    - name: Finish the interrupted transaction
+      ansible.builtin.command: dpkg --force-confdef --force-confold --configure --pending
+      when: __provision_step.finish_dpkg
+      register: __provision_dpkg
+      changed_when: true
+      failed_when: __provision_dpkg.rc not in (0, 1)  # what waits for a dependency is apt's to finish
+
     - name: Install the packages
       ansible.builtin.command:
         argv: "{{ item }}"
       loop: "{{ __provision_step.commands }}"
       changed_when: true
+      register: __provision_apt
+  always:
+    # With the new pin left in place, an unattended upgrade could do half of the change.
+    - name: Put the earlier pins back
+      ansible.builtin.copy:
+        content: "{{ item.content }}"
+        dest: "{{ item.path }}"
+        mode: "{{ item.mode }}"
+      loop: "{{ __provision_step.earlier_pins }}"
+      loop_control:
+        label: "{{ item.path }}"
+      when: __provision_apt is not defined or __provision_apt is failed
