@@ -94,8 +94,13 @@ def _is_whole(node: Node, installed: Installed, kernels: tuple[str, ...]) -> boo
         and "nvidia-smi" in facts.programs
         and facts.unit("nvidia-persistenced.service").exists
         and (buildable or all(release in driver.built for release in kernels))
-        and all(p.configured for n, p in facts.packages.items() if is_driver_package(n, p.version))
+        and _all_configured(node)
     )
+
+
+def _all_configured(node: Node) -> bool:
+    packages = node.facts.packages.items()
+    return all(each.configured for name, each in packages if is_driver_package(name, each.version))
 
 
 def _install(
@@ -117,6 +122,7 @@ def _install(
 
     new_flavour = installed.flavour not in (None, choice.flavour)
     old_branch = branch_of(installed.version)
+    cut_short = node.facts.dpkg == "own-unfinished"  # then some are old and some new
     for name, package in node.facts.packages.items():
         if name in needs.install or not is_driver_package(name, package.version):
             continue
@@ -129,11 +135,12 @@ def _install(
         )
         if named_after_old or of_old_flavour:
             needs.remove.append(name)
-        elif upstream(package.version) == installed.version and "-pinning-" not in name:
+        elif (cut_short or branch_of(package.version) == old_branch) and "-pinning-" not in name:
             needs.install[name] = None  # the pin moves it to the new version
 
     if version == installed.version and not new_flavour:
-        needs.reinstall = True
+        # apt cannot reinstall a package that is not configured, and finishes it unasked.
+        needs.reinstall = _all_configured(node)
         draft.change(INSTALL, f"Complete the partly installed driver {new}")
     else:
         draft.change(INSTALL, f"Replace driver {installed.version} with {new}")

@@ -29,6 +29,7 @@ def start_ansible() -> None:
         raise InputError(
             Problem(
                 f"Ansible cannot start: {excerpt(str(failure))}",
-                "Correct ansible.cfg or the ANSIBLE_ variables; `ansible-config dump` checks them.",
+                "Correct ansible.cfg, the ANSIBLE_ variables or the locale, which must be UTF-8. "
+                "`ansible-config dump` checks them.",
             )
         ) from None

@@ -54,7 +54,7 @@ ACCESS_FAILURES = (
     ),
 )
 TELLING_LINES = re.compile(
-    r"^(?:E: |dpkg: error|Error!|ERROR|modprobe: |Job for |Consult ).*", re.M
+    r"^(?: \S+ : Depends|E: |dpkg: error|Error!|ERROR|modprobe: |Job for |Consult ).*", re.M
 )
 
 

@@ -80,6 +80,12 @@
   collected: {packages: {nvidia-kernel-open-dkms: 595.71.05-1 half-configured}}
   changes: [repositories, driver-install]
   says: [Complete the partly installed driver 595.71.05]
+  never: [--reinstall]
+
+- name: A driver that has lost a file is installed again
+  node: converged
+  collected: {programs: {nvidia-smi: null}}
+  says: [--reinstall]
 
 - name: A GPU that nvidia-smi does not see is named
   node: converged

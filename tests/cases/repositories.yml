@@ -93,3 +93,10 @@
   node: converged
   collected: {dpkg: {last_command: apt-get --option=Provision=true, last_failed: true}}
   changes: []
+
+- name: An upgrade that was cut short takes along the packages that are still old
+  node: converged
+  collected:
+    dpkg: {last_command: apt-get --option=Provision=true, last_failed: true, half_done: true}
+    packages: {libcuda1: 590.48.01-1 half-installed}
+  says: ['"libcuda1"']

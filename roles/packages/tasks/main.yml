@@ -32,7 +32,7 @@
       when: __provision_step.finish_dpkg
       register: __provision_dpkg
       changed_when: true
-      failed_when: __provision_dpkg.rc not in (0, 1)  # what waits for a dependency is apt's to finish
+      failed_when: __provision_dpkg.rc not in (0, 1)  # apt supplies what is missing
 
     - name: Install the packages
       ansible.builtin.command:
