@@ -143,7 +143,8 @@ def _install(
         needs.reinstall = _all_configured(node)
         draft.change(INSTALL, f"Complete the partly installed driver {new}")
     else:
-        draft.change(INSTALL, f"Replace driver {installed.version} with {new}")
+        old = installed.version + (f" ({installed.flavour} modules)" if new_flavour else "")
+        draft.change(INSTALL, f"Replace driver {old} with {new}")
 
 
 def pin_file(version: str, package_version: str | None) -> File:

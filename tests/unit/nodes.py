@@ -182,7 +182,7 @@ def _install(question, offers, installed, apt):
         return {"status": 100, "stdout": unmet, "stderr": "E: Unable to correct problems\n"}
     argv = question["commands"].get("install", ["install"])
     pins = re.findall(r"Package: (.*)\nPin: version (\S+)", "".join(question["files"].values()))
-    installs = {}
+    chosen, installs = {}, {}
     for word in argv[argv.index("install") + 1 :]:
         if word.startswith("-") or word.endswith("-"):
             continue
@@ -196,8 +196,8 @@ def _install(question, offers, installed, apt):
             if any(fnmatch.fnmatch(name, pattern) for pattern in packages.split())
             for version in fnmatch.filter(versions, pin)
         ]
-        driver = installs.get(question["query"][0], "1.0") if "nvidia" in name else "1.0"
-        version = exact or [*pinned, *versions, driver][0]
+        driver = chosen.get(question["query"][0], "1.0") if "nvidia" in name else "1.0"
+        version = chosen[name] = exact or [*pinned, *versions, driver][0]
         if f"{name}\tamd64\t{version}\tinstalled" not in installed or "--reinstall" in argv:
             installs[name] = version
     removes = "".join(f"Remv {name} [1.0]\n" for name in apt.get("removes", []))
