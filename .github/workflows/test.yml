@@ -15,6 +15,4 @@ jobs:
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
-      # The runner's own Docker drops bridged traffic, which the lab's nodes need.
-      - run: sudo iptables --policy FORWARD ACCEPT
       - run: ./scripts/test

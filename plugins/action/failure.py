@@ -1,16 +1,11 @@
 """In a rescue: make the step that failed the node's outcome."""
 
-from provisioner.stages.action import Result, StageAction
-from provisioner.stages.diagnosis import step_failure
-from provisioner.stages.outcomes import end_in_step
+from provisioner.stages import visits
+from provisioner.stages.action import VisitAction
+from provisioner.stages.store import Record
 
 
-class ActionModule(StageAction):
-    def perform(self) -> Result:
-        task, result = (
-            self.variables["ansible_failed_task"],
-            self.variables["ansible_failed_result"],
-        )
-        record = end_in_step(self.record(), step_failure(str(task["name"]), result))
-        self.store.save(record)
-        return self.publish(record)
+class ActionModule(VisitAction):
+    def visit(self, record: Record) -> Record:
+        task = str(self.variables["ansible_failed_task"]["name"])
+        return visits.explain(record, task, self.variables["ansible_failed_result"], self.call)

@@ -138,6 +138,12 @@ def verify(image: str, tests: Dict[str, List[str]]) -> Json:
     return {"survey": collected, "containers": run_containers(image, tests) if runnable else None}
 
 
+def build_errors(path: str) -> List[str]:
+    """The compiler's errors in a build log, else the log's last lines."""
+    lines = (read(path) or "").splitlines()
+    return [line for line in lines if re.search(r": (fatal )?error: ", line)][:1] or lines[-6:]
+
+
 def _matches(*patterns: str) -> List[str]:
     return [path for pattern in patterns for path in sorted(glob.glob(pattern))]
 

@@ -9,7 +9,7 @@ from provisioner.outcome import Finding, Outcome, State
 from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
-WAITING = "..."
+WAITING = "Waiting"
 NODE_ACTIONS = ("gpu.provision.survey", "gpu.provision.rehearse")
 
 

@@ -76,10 +76,32 @@ def connection_failure(text: str) -> Finding:
     )
 
 
+def build_log(result: Mapping[str, Any]) -> str | None:
+    """The log that DKMS points to when a build fails."""
+    match = re.search(r"Consult (/var/lib/dkms/\S+/make\.log)", _failed_part(result)[1])
+    return match[1] if match else None
+
+
+def build_failure(log: str, lines: list[str]) -> Finding:
+    errors = [line for line in lines if re.search(r"error|denied|not found|No such", line, re.I)]
+    cause = excerpt("\n".join(errors or lines).replace(log.removesuffix("make.log"), ""), lines=2)
+    return error(
+        "module-not-built",
+        f"DKMS could not build the module: {cause or 'its log is empty.'}",
+        f"See {log} on the node. An error in the driver's own source means that it does not suit "
+        "this kernel: try another provision_driver_version or provision_driver_modules.",
+    )
+
+
+def _failed_part(result: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
+    """The result of the loop item that failed, and all that its command printed."""
+    failed = next((item for item in result.get("results", ()) if item.get("failed")), result)
+    return failed, f"{failed.get('stdout', '')}\n{failed.get('stderr', '')}"
+
+
 def step_failure(task: str, result: Mapping[str, Any]) -> Finding:
     """From the result of a failed Ansible task."""
-    failed = next((item for item in result.get("results", ()) if item.get("failed")), result)
-    output = f"{failed.get('stdout', '')}\n{failed.get('stderr', '')}"
+    failed, output = _failed_part(result)
     message = str(failed.get("msg", ""))
     if failed.get("rebooted"):
         return error(

@@ -1,13 +1,17 @@
-"""The three visits to a node: survey, rehearsal and verification."""
+"""The visits to a node: survey, rehearsal, verification, and a look at what failed."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
+from provisioner.errors import ParseError
 from provisioner.node import docker, rehearsal
 from provisioner.outcome import Finding, State, error
 from provisioner.planning.model import Offers
+from provisioner.stages.diagnosis import build_failure, build_log, step_failure
+from provisioner.stages.outcomes import end_in_step
 from provisioner.stages.store import Record
 from provisioner.stages.verdict import verdict
 from provisioner.survey.facts import Facts, parse_survey
@@ -64,6 +68,17 @@ def verify(record: Record, call: Call) -> Record:
     raw = shaped(Verification, call("collector", "verify", arguments, limit))
     after = replace(record.node(), facts=_facts(raw.survey), offers=None)
     return record.changed(outcome=verdict(record, after, raw.containers), final=True)
+
+
+def explain(record: Record, task: str, result: Mapping[str, Any], call: Call) -> Record:
+    finding = step_failure(task, result)
+    log = build_log(result)
+    if log:
+        with contextlib.suppress(VisitFailed, ParseError):  # then the step's own words must do
+            lines = call("collector", "build_errors", {"path": log}, record.settings.survey_timeout)
+            if isinstance(lines, list):
+                finding = build_failure(log, [str(line) for line in lines])
+    return end_in_step(record, finding)
 
 
 def _facts(raw: Survey) -> Facts:

@@ -72,7 +72,8 @@ def test_a_failed_step_is_explained_and_a_later_run_finishes(site):
     node.run("chmod -x $(realpath /usr/bin/as)")
     result = site.provision()
     assert (result.status, result.states) == (1, {"gpu01": "ok", "gpu02": "failed"}), result
-    assert 'The step "Build the NVIDIA module" failed: Error!' in result.stderr
+    assert result.codes("gpu02") == ["module-not-built"]
+    assert "cannot execute" in result.nodes["gpu02"]["findings"][0]["message"]
 
     node.run("chmod +x $(realpath /usr/bin/as)")
     assert site.provision().states == {"gpu01": "ok", "gpu02": "changed"}

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from provisioner.node.collector import build_errors
 from provisioner.outcome import Change, Outcome, State, error, exit_status
 from provisioner.report import text
 from provisioner.report.document import json_document
-from provisioner.stages.diagnosis import connection_failure, step_failure
+from provisioner.stages.diagnosis import build_failure, connection_failure, step_failure
 from provisioner.wording import host_ranges
 
 
@@ -97,3 +98,13 @@ def test_a_failed_step_gives_the_telling_lines():
     result = {"results": [{"rc": 0}, {"failed": True, "stdout": output, "msg": "non-zero"}]}
     message = step_failure("Install", result).message
     assert message == 'The step "Install" failed: Error! Bad return status for module build'
+
+
+def test_a_failed_build_gives_the_compilers_first_error(tmp_path):
+    log = tmp_path / "make.log"
+    log.write_text(
+        "CFLAGS=-Werror=format\n CONFTEST: fence_set_error\n"
+        f"{tmp_path}/nv-pci.c:237:9: error: too few arguments\nnv.c:1:1: error: later\nmake: *** 1\n"
+    )
+    message = build_failure(str(log), build_errors(str(log))).message
+    assert message == "DKMS could not build the module: nv-pci.c:237:9: error: too few arguments"
