@@ -104,7 +104,7 @@ def test_a_failed_build_gives_the_compilers_first_error(tmp_path):
     log = tmp_path / "make.log"
     log.write_text(
         "CFLAGS=-Werror=format\n CONFTEST: fence_set_error\n"
-        f"{tmp_path}/nv-pci.c:237:9: error: too few arguments\nnv.c:1:1: error: later\nmake: *** 1\n"
+        f"{tmp_path}/nv-pci.c:237:9: error: too few arguments\nnv.c:1:1: error: later\n"
     )
     message = build_failure(str(log), build_errors(str(log))).message
     assert message == "DKMS could not build the module: nv-pci.c:237:9: error: too few arguments"
