@@ -7,21 +7,19 @@
   become: true
   tasks:
     - name: Check the settings
-      <<: &for_all_nodes
-        run_once: true
-        delegate_to: localhost
-        become: false
-        any_errors_fatal: true
       gpu.provision.prepare:
+      run_once: true
+      delegate_to: localhost
       register: __provision_run
 
     - name: Survey
       gpu.provision.survey:
 
     - name: Plan
-      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 0
+      run_once: true
+      delegate_to: localhost
       register: __provision_fleet
 
     - name: Stop if no node needs packages
@@ -32,9 +30,10 @@
       gpu.provision.rehearse:
 
     - name: Plan with the offers
-      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 1
+      run_once: true
+      delegate_to: localhost
       register: __provision_fleet
 
     - name: Stop if apt has rehearsed every plan
@@ -45,9 +44,10 @@
       gpu.provision.rehearse:
 
     - name: Plan with the rehearsal
-      <<: *for_all_nodes
       gpu.provision.plan:
         rehearsals: 2
+      run_once: true
+      delegate_to: localhost
 
 - name: Hand out the plans
   hosts: all
