@@ -1,11 +1,8 @@
 """Run a playbook through ansible-runner, without its unsafe defaults."""
 
-import contextlib
 import json
 import os
-import signal
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ from provisioner.outcome import error
 from provisioner.runner.call import build_argv, build_environment
 from provisioner.runner.events import Observer, Progress
 from provisioner.runner.inputs import Inputs
+from provisioner.runner.interruption import Interruption
 from provisioner.runner.log import Log
 from provisioner.runner.options import Options
 from provisioner.runner.workspace import Workspace, discard
@@ -57,10 +55,10 @@ def run_playbook(playbook: str, job: Job, progress: Progress, observer: Observer
         progress.handle(event, observer)
         return False  # keep no copy of the event
 
-    with _interruption() as interrupted:
+    with Interruption() as interruption:
         config = _config(playbook, job)
-        Runner(config, event_handler=handle, cancel_callback=interrupted.is_set).run()
-    if interrupted.is_set():
+        Runner(config, event_handler=handle, cancel_callback=interruption.poll).run()
+    if interruption.happened:
         finding = error(
             "interrupted",
             "The run was interrupted. A step that had begun may still be finishing on the node.",
@@ -74,7 +72,7 @@ def run_playbook(playbook: str, job: Job, progress: Progress, observer: Observer
             "The end of the log has more.",
         )
     progress.end_the_rest(finding)
-    return not interrupted.is_set()
+    return not interruption.happened
 
 
 def _config(playbook: str, job: Job) -> RunnerConfig:
@@ -105,15 +103,3 @@ def _config(playbook: str, job: Job) -> RunnerConfig:
     # ...and records the whole environment in this file.
     discard(Path(config.artifact_dir, "command"))
     return config
-
-
-@contextlib.contextmanager
-def _interruption() -> Iterator[threading.Event]:
-    interrupted = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(number, lambda *_: interrupted.set()) for number in signals]
-    try:
-        yield interrupted
-    finally:
-        for number, handler in zip(signals, previous, strict=True):
-            signal.signal(number, handler)

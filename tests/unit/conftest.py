@@ -1,8 +1,25 @@
 import pytest
 
 from provisioner.stages.store import Store
+from tests.unit.sites import HOSTS, PROD
 
 
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A folder in which any use of ssh is recorded, and goes nowhere."""
+    (tmp_path / "ssh").write_text(f"#!/bin/sh\ntouch {tmp_path}/connected\nexit 255\n")
+    (tmp_path / "ssh").chmod(0o755)
+    (tmp_path / "ansible.cfg").write_text(f"[ssh_connection]\nssh_executable = {tmp_path}/ssh\n")
+
+    def with_files(files):
+        for name, text in ({PROD: HOSTS} | files).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        return tmp_path
+
+    return with_files

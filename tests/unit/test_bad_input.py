@@ -3,27 +3,9 @@
 import pytest
 
 from tests.command import BIN, ROOT, provision, run
+from tests.unit.sites import HOSTS, PROD, VARS
 
-HOSTS = "all:\n  hosts:\n    gpu01.example:\n    gpu02.example:\n"
-PROD = "inventory/prod/hosts.yml"
-VARS = "inventory/prod/group_vars/all.yml"
 VAULTED = "$ANSIBLE_VAULT;1.1;AES256\n" + "3031" * 20 + "\n"
-
-
-@pytest.fixture
-def site(tmp_path):
-    """A folder in which any use of ssh is recorded, and goes nowhere."""
-    (tmp_path / "ssh").write_text(f"#!/bin/sh\ntouch {tmp_path}/connected\nexit 255\n")
-    (tmp_path / "ssh").chmod(0o755)
-    (tmp_path / "ansible.cfg").write_text(f"[ssh_connection]\nssh_executable = {tmp_path}/ssh\n")
-
-    def with_files(files):
-        for name, text in ({PROD: HOSTS} | files).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-        return tmp_path
-
-    return with_files
 
 
 @pytest.mark.parametrize(
@@ -87,25 +69,3 @@ def test_the_playbook_refuses_a_bad_setting_without_the_driver(site):
     assert result.status != 0
     assert "gpu02.example: provision_engine cannot be 'rkt'" in result.stdout
     assert not (folder / "connected").exists()
-
-
-@pytest.mark.parametrize(
-    "arguments", ["-i prod plan", "plan -iprod", f"-i {ROOT}/inventory/prod -C"]
-)
-def test_good_input_gets_as_far_as_ssh(site, arguments):
-    folder = site({VARS: "branch: 580\nprovision_driver_version: '{{ branch }}'\n"})
-    result = provision(*arguments.split(), "--json", cwd=folder, env={"LC_ALL": "C"})
-    assert (result.status, set(result.states.values())) == (1, {"unreachable"})
-    assert (folder / "connected").exists()
-
-
-def test_a_node_that_never_answers_costs_its_deadline(site):
-    folder = site({"ssh": "#!/bin/sh\nexec sleep 600\n", VARS: "provision_survey_timeout: 2\n"})
-    result = provision("plan", "-i", "prod", "--json", cwd=folder)
-    assert result.codes("gpu01.example") == ["node-silent"]
-
-
-def test_ansible_cfg_can_ask_for_the_sudo_password(site):
-    result = provision("-i", "prod", cwd=site({}), env={"ANSIBLE_BECOME_ASK_PASS": "true"})
-    assert result.status == 2
-    assert "sudo password" in result.stderr

@@ -17,3 +17,7 @@
       failed_when: >-
         seen.stdout_lines | select('search', 'gpu=GPU-') | length != 2
       changed_when: false
+
+    - name: The stale spec names the installed driver again
+      ansible.builtin.command: grep libcuda.so.595.71.05 /etc/cdi/nvidia.yaml
+      changed_when: false
