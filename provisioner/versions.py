@@ -23,9 +23,14 @@ def branch_of(version: str) -> int:
     return next(iter(numbers(version)), 0)
 
 
+def is_exact(wish: str) -> bool:
+    """Whether it names one version, and not a branch or `auto`."""
+    return "." in wish
+
+
 def satisfies(version: str, wish: str) -> bool:
     """Whether a version is the exact one, or is in the branch, that `wish` names."""
-    return upstream(version) == wish if "." in wish else str(branch_of(version)) == wish
+    return upstream(version) == wish if is_exact(wish) else str(branch_of(version)) == wish
 
 
 def newest(versions: Iterable[str]) -> str | None:

@@ -2,7 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def listed(items: Iterable[object], last: str = "and", most: int = 8) -> str:
@@ -24,6 +27,14 @@ def excerpt(text: str, lines: int = 3) -> str:
     kept = [" ".join(line.split()) for line in text.splitlines() if line.strip()][:lines]
     joined = " ".join(kept)
     return joined if len(joined) <= 600 else joined[:597] + "..."
+
+
+def grouped(pairs: Iterable[tuple[str, Key]]) -> dict[Key, list[str]]:
+    """The names that share each key."""
+    groups: dict[Key, list[str]] = {}
+    for name, key in pairs:
+        groups.setdefault(key, []).append(name)
+    return groups
 
 
 def host_ranges(names: Iterable[str]) -> str:

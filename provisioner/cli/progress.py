@@ -11,8 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from provisioner.outcome import Outcome
-from provisioner.report.text import STYLES, duration, grouped, heading, printable
+from provisioner.report.text import STYLES, duration, heading, printable
 from provisioner.runner.events import NodeProgress, Observer, Progress
+from provisioner.wording import grouped
 
 
 def _status(node: NodeProgress) -> tuple[str, bool]:

@@ -189,7 +189,7 @@ def _modinfo() -> Dict[str, str]:
                 result = run(["modinfo", "-k", release, name])
                 if result["status"] == 0:
                     lines = result["stdout"].splitlines()
-                    wanted = ("version:", "license:", "signer:")
+                    wanted = ("version:", "license:")
                     found[release] = "\n".join(line for line in lines if line.startswith(wanted))
                     break
     return found

@@ -10,7 +10,7 @@ from provisioner.node.system import Json, read, run
 SOCKET = "/run/docker.sock"
 CONFIG = "/etc/docker/daemon.json"
 # Only these leave the node: the rest can hold proxy passwords and log tokens.
-INFO_KEYS = ("ServerVersion", "ContainersRunning", "CDISpecDirs", "LiveRestoreEnabled")
+INFO_KEYS = ("ServerVersion", "ContainersRunning", "CDISpecDirs")
 FLAGS = ("--add-runtime", "--feature", "--config-file")
 PULL_DEADLINE = 600
 CONTAINER_DEADLINE = 120

@@ -6,7 +6,8 @@ from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.steps import CdswStep
 from provisioner.survey.cdsw import CONFIG, VOLUMES
-from provisioner.wording import host_ranges, listed
+from provisioner.versions import is_exact
+from provisioner.wording import grouped, host_ranges, listed
 
 CONFIG_CHANGE = "cdsw-config"
 
@@ -16,7 +17,9 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
     facts = node.facts
     draft.findings += node.advice.cdsw_findings
     asked = node.settings.driver_version
-    version = driver if facts.gpus else node.advice.cdsw_driver or (asked if "." in asked else None)
+    version = (
+        driver if facts.gpus else node.advice.cdsw_driver or (asked if is_exact(asked) else None)
+    )
     current = facts.cdsw.config or {}
     if version is None:
         configured = current.get("NVIDIA_GPU_ENABLE") == "true" and current.get(
@@ -75,14 +78,12 @@ def deployment_driver(
     wanted = {name: plans[name].wanted_driver for name in able} or {
         name: node.facts.driver.libraries for name, node in gpu_nodes.items()
     }
-    versions: dict[str, list[str]] = {}
-    for name, version in wanted.items():
-        if version and "." in version:
-            versions.setdefault(version, []).append(name)
-    models: dict[str, list[str]] = {}
-    for name, node in able.items():
-        for model in {node.catalog.gpus.name(gpu.device_id) for gpu in node.facts.gpus}:
-            models.setdefault(model, []).append(name)
+    versions = grouped((name, each) for name, each in wanted.items() if each and is_exact(each))
+    models = grouped(
+        (name, model)
+        for name, node in able.items()
+        for model in {node.catalog.gpus.name(gpu.device_id) for gpu in node.facts.gpus}
+    )
 
     findings = []
     if len(models) > 1:

@@ -105,7 +105,7 @@ def _builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Draft) 
         # The package builds for the running and the newest kernel, which need not be the next.
         return tuple(("dkms", "autoinstall", "-k", release) for release in kernels)
     driver = node.facts.driver
-    source = next((each for each in driver.dkms if each.endswith(f"/{target.version}")), None)
+    source = driver.dkms_source(target.version)
     unbuilt = [
         release
         for release in kernels

@@ -9,7 +9,7 @@ from provisioner.planning.model import Node, System
 from provisioner.planning.repositories import bare_url, driver_repository
 from provisioner.survey.driver import MODULE_PACKAGE
 from provisioner.survey.facts import Facts
-from provisioner.versions import branch_of, upstream
+from provisioner.versions import branch_of, is_exact, upstream
 from provisioner.wording import listed
 
 FLAVOURS: tuple[Flavour, ...] = ("open", "proprietary")
@@ -34,7 +34,7 @@ class Choice:
 
     @property
     def is_open(self) -> bool:
-        return "." not in self.wish
+        return not is_exact(self.wish)
 
 
 class Refusal(Exception):
@@ -170,6 +170,7 @@ def _generations(node: Node) -> dict[str, Generation]:
 def _flavours(node: Node, branch: int, asked: str | None = None) -> list[Flavour]:
     """The flavours of a branch that drive all the GPUs and that the settings admit."""
     asked = asked or node.settings.driver_modules
+    generations = _generations(node).values()
     return [
         flavour
         for flavour in FLAVOURS
@@ -177,17 +178,22 @@ def _flavours(node: Node, branch: int, asked: str | None = None) -> list[Flavour
         and node.catalog.drivers.has(branch, flavour)
         and all(
             each.first_branch <= branch <= each.last_branch and flavour in each.modules
-            for each in _generations(node).values()
+            for each in generations
         )
     ]
+
+
+def _first_suiting(node: Node) -> int | None:
+    """The first preferred branch that drives all the GPUs, in either flavour."""
+    preferred = node.catalog.drivers.preferred
+    return next((branch for branch in preferred if _flavours(node, branch, "auto")), None)
 
 
 def _default_branch(node: Node, system: System, source: PackageSource) -> int:
     preferred = node.catalog.drivers.preferred
     suiting = [branch for branch in preferred if _flavours(node, branch)]
     if not suiting:
-        nearest = next((each for each in preferred if _flavours(node, each, "auto")), preferred[0])
-        raise Refusal(*_misfits(node, nearest))
+        raise Refusal(*_misfits(node, _first_suiting(node) or preferred[0]))
     offered = [branch for branch in suiting if branch in system.release.offers[source]]
     if offered:
         unknown = not all(each.known for each in _generations(node).values())
@@ -209,7 +215,7 @@ def _default_branch(node: Node, system: System, source: PackageSource) -> int:
 def _misfits(node: Node, branch: int) -> Iterator[Finding]:
     """Why no flavour of this branch will do."""
     generations, drivers = _generations(node), node.catalog.drivers
-    best = next((each for each in drivers.preferred if _flavours(node, each, "auto")), None)
+    best = _first_suiting(node)
     if best is None and len(generations) > 1:
         yield error(
             "gpu-generations-conflict",

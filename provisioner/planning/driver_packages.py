@@ -11,7 +11,7 @@ from provisioner.planning.pins import pin
 from provisioner.planning.repositories import driver_repository
 from provisioner.planning.steps import File
 from provisioner.survey.driver import MODULE_PACKAGE
-from provisioner.versions import DRIVER_VERSION, branch_of, newest, satisfies, upstream
+from provisioner.versions import DRIVER_VERSION, branch_of, is_exact, newest, satisfies, upstream
 from provisioner.wording import listed
 
 INSTALL = "driver-install"
@@ -88,7 +88,7 @@ def _is_newest(installed: Installed, offer: str | None) -> bool:
 
 def _is_whole(node: Node, installed: Installed, kernels: tuple[str, ...]) -> bool:
     facts, driver = node.facts, node.facts.driver
-    buildable = any(source.endswith(f"/{installed.version}") for source in driver.dkms)
+    buildable = driver.dkms_source(installed.version) is not None
     return (
         driver.libraries == installed.version
         and "nvidia-smi" in facts.programs
@@ -148,7 +148,7 @@ def _install(
 
 
 def pin_file(version: str, package_version: str | None) -> File:
-    any_revision = f"{version}-*" if "." in version else f"{version}.*"
+    any_revision = f"{version}-*" if is_exact(version) else f"{version}.*"
     # The exact one first: another source may package the same driver under another revision.
     return pin("driver", PINNED, *filter(None, (package_version, any_revision)))
 

@@ -71,11 +71,11 @@ def _latest(node: Node, draft: Draft) -> str | None:
         )
         return None
     draft.needs.query += metapackages
-    brought = node.offers.simulation("install").installs if node.offers else {}
-    if node.offers is None or node.offers.simulation("install").failure:
+    simulation = node.offers.simulation("install") if node.offers else None
+    if simulation is None or simulation.failure:
         draft.needs.install |= dict.fromkeys(metapackages)
         return None
-    images = [match[1] for name in brought if (match := IMAGE.fullmatch(name))]
+    images = [match[1] for name in simulation.installs if (match := IMAGE.fullmatch(name))]
     if images:
         draft.needs.install |= dict.fromkeys(metapackages)
     return newest_kernel((*kernels.installed, kernels.running, *images))

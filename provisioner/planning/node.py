@@ -22,6 +22,7 @@ from provisioner.planning.toolkit import installed_toolkit, plan_cdi, plan_toolk
 from provisioner.planning.transaction import plan_transaction
 from provisioner.value import Value
 from provisioner.verify.gpus import check_driver
+from provisioner.versions import is_exact
 from provisioner.wording import listed
 
 REBOOT = "reboot"
@@ -46,7 +47,7 @@ class _Planner:
     @property
     def exact(self) -> str | None:
         """The driver's version, once that is known."""
-        return self.wanted if self.wanted and "." in self.wanted else None
+        return self.wanted if self.wanted and is_exact(self.wanted) else None
 
     def plan(self) -> Plan:
         node, draft = self.node, self.draft

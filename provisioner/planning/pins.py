@@ -4,11 +4,6 @@ from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
 
 
-def pin_path(name: str) -> str:
-    """apt takes the first pin that matches, in the order of the files' names."""
-    return f"/etc/apt/preferences.d/00-provision-{name}.pref"
-
-
 def pin(name: str, packages: str, *versions: str) -> File:
     """`versions` are patterns, the most preferred first."""
     highest = 1000 + len(versions)
@@ -16,4 +11,6 @@ def pin(name: str, packages: str, *versions: str) -> File:
         f"Package: {packages}\nPin: version {version}\nPin-Priority: {highest - rank}\n"
         for rank, version in enumerate(versions)
     )
-    return File(path=pin_path(name), content=HEADER + "\n".join(stanzas))
+    # apt takes the first pin that matches, in the order of the files' names.
+    path = f"/etc/apt/preferences.d/00-provision-{name}.pref"
+    return File(path=path, content=HEADER + "\n".join(stanzas))

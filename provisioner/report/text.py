@@ -3,16 +3,13 @@
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from provisioner.outcome import Disruption, Outcome, Severity, State
-from provisioner.wording import counted, host_ranges
-
-Key = TypeVar("Key", bound=Hashable)
+from provisioner.wording import counted, grouped, host_ranges
 
 # With more nodes than this, those with the same row share it.
 MOST_ROWS = 40
@@ -34,13 +31,6 @@ STYLES: dict[str, str] = {
 def printable(text: str) -> str:
     """A node's text must not be able to drive the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-
-
-def grouped(pairs: Iterable[tuple[str, Key]]) -> dict[Key, list[str]]:
-    groups: dict[Key, list[str]] = {}
-    for name, key in pairs:
-        groups.setdefault(key, []).append(name)
-    return groups
 
 
 def heading(names: list[str]) -> Text:

@@ -16,7 +16,6 @@ LIBRARY_PACKAGE = re.compile(r"libnvidia-(compute(-\d+(-server)?)?|.*ml1)")
 class Module(Value):
     version: str
     flavour: Flavour
-    signed: bool = False
 
     def matches(self, version: str | None, flavour: Flavour | None) -> bool:
         return self.version == version and flavour in (None, self.flavour)
@@ -34,6 +33,9 @@ class Driver(Value):
     """The installed package that carries the driver's version."""
     uvm_device: bool
 
+    def dkms_source(self, version: str | None) -> str | None:
+        return next((source for source in self.dkms if source.endswith(f"/{version}")), None)
+
 
 def parse_loaded_module(text: str) -> Module:
     """Parse /proc/driver/nvidia/version."""
@@ -50,7 +52,6 @@ def parse_modinfo(text: str) -> Module:
     return Module(
         version=fields["version"],
         flavour="open" if "GPL" in fields["license"] else "proprietary",
-        signed=bool(fields.get("signer")),
     )
 
 
