@@ -3,12 +3,13 @@
 import json
 import shutil
 import subprocess
+import tempfile
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import hardware, identity
+from . import cache, hardware, identity
 from .disk import Disk
 from .services import listens
 from .shell import STANDINS, LabError, describe_failure, wait_until, write
@@ -143,7 +144,11 @@ class Node:
     def destroy(self) -> None:
         self._release()
         self.disk.unmount()
-        shutil.rmtree(self.folder)
+        # Out of the list of nodes in one step: another process may be reading that list.
+        with tempfile.TemporaryDirectory(prefix="removed-", dir=self.lab.folder) as removed:
+            with cache.locked(self.lab.folder / "lock"):
+                folder = self.folder.rename(Path(removed, self.name))
+            shutil.rmtree(folder)
 
     def _boot_id(self) -> str:
         """Waits for the boot to finish. Empty if the node cannot be reached."""
