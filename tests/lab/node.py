@@ -41,7 +41,7 @@ class Node:
         self.known_host = self.folder / "known_host"
         self._cgroup = lab.cgroup.child(f"node-{name}")
         self._machine = f"{lab.label}.{name}"
-        self._hardware = self.folder / "hardware"
+        self.hardware = self.folder / "hardware"
         self._console = self.folder / "console.log"
 
     def __repr__(self) -> str:
@@ -104,7 +104,7 @@ class Node:
             f"--directory={self.disk.root}",
             f"--network-namespace-path={self.lab.network.namespace(self.name)}",
             f"--bind={self.disk.docker}:/var/lib/docker",
-            f"--bind={self._hardware}:/run/lab",
+            f"--bind={self.hardware}:/run/lab",
             log=self._console,
         )
         self._wait_for_boot()
@@ -127,13 +127,13 @@ class Node:
 
         nvidia-smi still exits 0. With `loudly` it names the card and exits 15, until a reboot.
         """
-        hardware.lose_gpu(self._hardware, index, loudly)
+        hardware.lose_gpu(self.hardware, index, loudly)
 
     def register(self, spec: NodeSpec, address: str) -> None:
         write(self.folder / "node.json", json.dumps({"spec": asdict(spec), "address": address}))
 
     def assemble(self) -> None:
-        hardware.create(self._hardware, self.spec)
+        hardware.create(self.hardware, self.spec)
         if self.spec.snapshot:
             self.disk.clone(Disk(self.lab.snapshots / self.spec.snapshot))
         else:

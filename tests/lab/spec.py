@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .shell import LabError
 
-SYSTEMS = ("debian13", "ubuntu2404")
+SYSTEMS = ("debian13", "ubuntu2404", "rocky8", "rocky9", "rocky10")
 
 
 def check_name(kind: str, name: str) -> None:
