@@ -1,6 +1,12 @@
 """Lab nodes for the molecule scenarios and end-to-end tests, started from shared snapshots.
 
-`python -m tests.fleet create|destroy SCENARIO [STAGE]` is what molecule calls.
+`python -m tests.fleet create|destroy SCENARIO [STAGE]` is what molecule calls. A scenario has one
+GPU node at STAGE, or the nodes of its `nodes.yml`:
+
+    gpu01:                        # named SCENARIO-gpu01
+      stage: bare
+      os: rocky9                  # or any other field of NodeSpec
+      vars: {provision_reboot: true}
 """
 
 import fcntl
@@ -9,6 +15,8 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+
+import yaml
 
 from tests.command import BIN, ROOT, provision, run
 from tests.lab import Lab, NodeSpec
@@ -22,22 +30,23 @@ DRIVER, TOOLKIT = "595.71.05", "1.19.1"
 VERSIONS = ("-e", f"provision_driver_version={DRIVER} provision_toolkit_version={TOOLKIT}")
 
 
-def spec(name, stage="bare", **more):
+def spec(name, stage="bare", os=NodeSpec.os, **more):
     """`stage` is bare, packaged (the packages role has run) or converged."""
-    return NodeSpec(name, snapshot=None if stage == "bare" else snapshot(stage), **more)
+    return NodeSpec(name, os=os, snapshot=None if stage == "bare" else snapshot(stage, os), **more)
 
 
-def snapshot(stage):
+def snapshot(stage, os=NodeSpec.os):
     """Made once for a lab, by whichever process first needs it."""
-    with open(LAB.folder / f"{stage}.lock", "w") as lock:
+    name = stage if os == NodeSpec.os else f"{stage}-{os}"
+    with open(LAB.folder / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (LAB.snapshots / stage).exists():
-            _make_snapshot(stage)
-    return stage
+        if not (LAB.snapshots / name).exists():
+            _make_snapshot(name, stage, os)
+    return name
 
 
-def _make_snapshot(stage):
-    (node,) = LAB.add(spec(f"make-{stage}", "packaged" if stage == "converged" else "bare"))
+def _make_snapshot(name, stage, os):
+    (node,) = LAB.add(spec(f"mk-{name}", "packaged" if stage == "converged" else "bare", os))
     try:
         with tempfile.TemporaryDirectory() as folder:
             inventory = LAB.write_inventory(Path(folder, "inventory"), [node.name])
@@ -49,7 +58,7 @@ def _make_snapshot(stage):
                     BIN / "ansible-playbook", "-i", inventory, *playbook, *VERSIONS, cwd=folder
                 )
             assert result.status == 0, result
-        node.snapshot(stage)
+        node.snapshot(name)
     finally:
         LAB.remove(node.name)
 
@@ -72,6 +81,17 @@ def remove(prefix):
     LAB.remove(*(node.name for node in LAB.nodes if node.name.startswith(prefix)))
 
 
+def boot_scenario(scenario, stage, inventory):
+    listing = ROOT / "tests/molecule" / scenario / "nodes.yml"
+    nodes = yaml.safe_load(listing.read_text()) if listing.exists() else {"gpu01": {}}
+    specs, variables = [], {}
+    for short_name, fields in nodes.items():
+        name = f"{scenario}-{short_name}"
+        variables[name] = fields.pop("vars", {})
+        specs.append(spec(name, **{"stage": stage} | fields))
+    LAB.write_inventory(inventory, [node.name for node in LAB.add(*specs)], variables)
+
+
 def main(verb, scenario, stage="bare"):
     inventory = ROOT / "inventory" / f"molecule-{scenario}"
     own_lab = LAB.folder / f"started-by-{scenario}"
@@ -80,10 +100,7 @@ def main(verb, scenario, stage="bare"):
             LAB.up()
             own_lab.touch()
         remove(f"{scenario}-")
-        specs = [spec(f"{scenario}-gpu01", stage)]
-        if scenario == "cdsw":
-            specs.append(spec(f"{scenario}-cpu01", gpus=()))
-        LAB.write_inventory(inventory, [node.name for node in LAB.add(*specs)])
+        boot_scenario(scenario, stage, inventory)
     else:
         remove(f"{scenario}-")
         shutil.rmtree(inventory, ignore_errors=True)

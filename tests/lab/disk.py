@@ -1,22 +1,25 @@
-"""A node's disk: an overlay on the image, and a plain folder for Docker."""
+"""A node's disk: an overlay on the image, and plain folders for the container engines."""
 
 import json
 from pathlib import Path
 
 from .shell import run, write
 
+# Under /var/lib. The engines' overlays cannot stack on ours.
+STORES = ("docker", "containers", "containerd")
+
 
 class Disk:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.root = folder / "root"
-        self.docker = folder / "docker"  # Docker's overlays cannot stack on ours.
+        self.stores = [folder / name for name in STORES]
         self._changes = folder / "changes"
         self._layer_list = folder / "layers.json"
 
     def create(self, layers: list[Path]) -> None:
         work = self.folder / "work"
-        for folder in (self.root, self.docker, self._changes, work):
+        for folder in (self.root, *self.stores, self._changes, work):
             folder.mkdir(exist_ok=True)
         names = [str(layer) for layer in layers]
         write(self._layer_list, json.dumps(names))
@@ -26,13 +29,13 @@ class Disk:
         run("mount", "-t", "overlay", "-o", options, "overlay", self.root)
 
     def clone(self, snapshot: "Disk") -> None:
-        run("cp", "-a", "--reflink=auto", snapshot.docker, self.docker)
-        (self.docker / "engine-id").unlink(missing_ok=True)
+        run("cp", "-a", "--reflink=auto", *snapshot.stores, self.folder)
+        (self.folder / "docker/engine-id").unlink(missing_ok=True)
         below = json.loads(snapshot._layer_list.read_text())
         self.create([snapshot._changes, *map(Path, below)])
 
     def copy_to(self, folder: Path) -> None:
-        run("cp", "-a", "--reflink=auto", self._changes, self.docker, self._layer_list, folder)
+        run("cp", "-a", "--reflink=auto", self._changes, *self.stores, self._layer_list, folder)
 
     def unmount(self) -> None:
         if self.root.is_mount():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from .shell import STANDINS, run, say, write
 # Each node maps this name to its own lab's bridge, so one layer serves every subnet.
 REPO_HOST = "repo.lab.example"
 REPO_PORT = 18080
-BUILDERS = ("catalog", "debs", "elf", "image", "repos", "templates")
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,16 @@ class Image:
         return json.loads((self.folder / "fingerprints.json").read_text())
 
 
+def sources() -> Iterator[str | Path]:
+    """The name and content of each of the lab's files."""
+    top = STANDINS.parent
+    for file in templates.files_under(top):
+        yield from (str(file.relative_to(top)), file)
+
+
 def get() -> Image:
     debian = base.get()
-    code = [Path(__file__).with_name(f"{name}.py") for name in BUILDERS]
-    files = templates.files_under(STANDINS)
-    names = [str(file.relative_to(STANDINS)) for file in files]
-    inputs = [debian.folder.name, *code, *names, *files]
+    inputs = [debian.folder.name, *sources()]
     return Image(debian, cache.entry("standins", inputs, lambda at: _build(Image(debian, at))))
 
 

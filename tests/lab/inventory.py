@@ -8,6 +8,7 @@ from pathlib import Path
 from .shell import LabError, give_to_caller, write
 
 HEADER = "# Written by the lab, which replaces or removes this file at will.\n"
+Variables = Mapping[str, object]
 
 
 def _is_ours(folder: Path) -> bool:
@@ -20,14 +21,17 @@ def check_free(folder: Path) -> None:
         raise LabError(f"{folder} holds an inventory that the lab did not write")
 
 
-def save(folder: Path, addresses: Mapping[str, str], variables: Mapping[str, object]) -> None:
+def _lines(variables: Variables, indent: str = "") -> str:
+    return "".join(f"{indent}{name}: {json.dumps(value)}\n" for name, value in variables.items())
+
+
+def save(folder: Path, hosts: Mapping[str, Variables], variables: Variables) -> None:
     check_free(folder)
     settings = folder / "group_vars/all.yml"
     new_folders = [parent for parent in settings.parents if not parent.exists()]
-    hosts = "".join(f"\n    {name}:\n      ansible_host: {at}" for name, at in addresses.items())
-    write(folder / "hosts.yml", f"{HEADER}all:\n  hosts:{hosts or ' {}'}\n")
-    lines = "".join(f"{name}: {json.dumps(value)}\n" for name, value in variables.items())
-    write(settings, HEADER + lines)
+    listed = "".join(f"    {name}:\n{_lines(own, ' ' * 6)}" for name, own in hosts.items())
+    write(folder / "hosts.yml", f"{HEADER}all:\n  hosts:{'' if hosts else ' {}'}\n{listed}")
+    write(settings, HEADER + _lines(variables))
     give_to_caller(*new_folders, folder / "hosts.yml", settings)
 
 

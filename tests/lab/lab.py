@@ -4,7 +4,7 @@ import json
 import secrets
 import shlex
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -195,7 +195,12 @@ class Lab:
             "provision_platforms": ["cdsw"],
         }
 
-    def write_inventory(self, path: str | Path, names: Iterable[str] | None = None) -> Path:
+    def write_inventory(
+        self,
+        path: str | Path,
+        names: Iterable[str] | None = None,
+        host_vars: Mapping[str, inventory.Variables] | None = None,
+    ) -> Path:
         """Write hosts.yml and group_vars/all.yml into the folder `path`."""
         nodes = self.nodes if names is None else [self.node(name) for name in names]
         connection = {
@@ -203,6 +208,7 @@ class Lab:
             "ansible_ssh_private_key_file": str(self.ssh_key),
             "ansible_ssh_common_args": shlex.join(self.ssh_options),
         }
-        addresses = {node.name: node.address for node in nodes}
-        inventory.save(Path(path), addresses, connection | self.settings())
+        own = host_vars or {}
+        hosts = {n.name: {"ansible_host": n.address, **own.get(n.name, {})} for n in nodes}
+        inventory.save(Path(path), hosts, connection | self.settings())
         return Path(path)

@@ -103,7 +103,7 @@ class Node:
             f"--hostname={self.name}",
             f"--directory={self.disk.root}",
             f"--network-namespace-path={self.lab.network.namespace(self.name)}",
-            f"--bind={self.disk.docker}:/var/lib/docker",
+            *(f"--bind={store}:/var/lib/{store.name}" for store in self.disk.stores),
             f"--bind={self.hardware}:/run/lab",
             log=self._console,
         )

@@ -1,5 +1,6 @@
 ---
-# What all scenarios under tests/molecule share. Each is named after the role that it tests.
+# What all scenarios under tests/molecule share. One that is named after a role converges that
+# role alone. The others name ../site.yml as their converge playbook.
 prerun: false
 role_name_check: 2
 dependency:

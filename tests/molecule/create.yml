@@ -5,6 +5,8 @@
   tasks:
     - name: Boot the scenario's lab nodes
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.fleet, create, "{{ role }}", "{{ lookup('env', 'STAGE') }}"]
+        argv: ["{{ ansible_playbook_python }}", -m, tests.fleet, create, "{{ role }}", "{{ stage }}"]
         chdir: "{{ playbook_dir }}/../.."
       changed_when: true
+      vars:
+        stage: "{{ lookup('env', 'STAGE') or 'bare' }}"

@@ -1,0 +1,3 @@
+---
+gpu01: {}
+cpu01: {stage: bare, gpus: []}

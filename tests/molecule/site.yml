@@ -1,0 +1,3 @@
+---
+- name: Do the whole job
+  ansible.builtin.import_playbook: ../../playbooks/site.yml
