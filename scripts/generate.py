@@ -46,7 +46,8 @@ come from the node's own mirror. A list may also be written as `a,b`.
 
 def settings_page() -> str:
     rows = (
-        f"| `{PREFIX}{name}` | {_shown(field.default)} | {_one_line(field.description)} |\n"
+        f"| `{PREFIX}{name}` | {_shown(getattr(Settings(), name))} "
+        f"| {_one_line(field.description)} |\n"
         for name, field in Settings.model_fields.items()
     )
     notice = NOTICE.format("provisioner/settings/model.py")
@@ -56,7 +57,7 @@ def settings_page() -> str:
 def _shown(default: object) -> str:
     if isinstance(default, bool):
         return f"`{str(default).lower()}`"
-    values = default if isinstance(default, tuple) else () if default is None else (default,)
+    values = default if isinstance(default, tuple) else () if default in (None, {}) else (default,)
     return ", ".join(f"`{value}`" for value in values) or "none"
 
 
@@ -67,8 +68,8 @@ def _one_line(text: str | None) -> str:
 def argument_specs(step: type[BaseModel]) -> str:
     options = {
         name: {
-            "description": _one_line(schema["description"]),
-            "type": ANSIBLE_TYPES[schema.get("anyOf", [schema])[0]["type"]],
+            "description": _one_line(step.model_fields[name].description),
+            "type": ANSIBLE_TYPES[schema.get("anyOf", [schema])[0].get("type", "object")],
             "required": "anyOf" not in schema,
         }
         for name, schema in step.model_json_schema()["properties"].items()
@@ -79,7 +80,7 @@ def argument_specs(step: type[BaseModel]) -> str:
         "options": {"__provision_step": argument | {"required": True, "options": options}},
     }
     body = yaml.safe_dump({"argument_specs": {"main": main}}, sort_keys=False, width=120)
-    return f"---\n# {NOTICE.format('provisioner/planning/steps.py')}\n{body}"
+    return f"---\n# {NOTICE.format('provisioner/planning/steps')}\n{body}"
 
 
 def generated() -> Iterator[tuple[Path, str]]:
@@ -97,6 +98,7 @@ def main() -> int:
         print("Run scripts/generate.py to update:", *stale, sep="\n  ")
         return 1
     for path, text in stale.items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text)
     return 0
 

@@ -33,6 +33,13 @@
           vars:
             __provision_step: "{{ __provision_node.steps.driver }}"
 
+        - name: Set up the fabric
+          ansible.builtin.include_role:
+            name: gpu.provision.fabric
+          when: "'fabric' in __provision_node.steps"
+          vars:
+            __provision_step: "{{ __provision_node.steps.fabric }}"
+
         # At once, so that no later failure leaves new libraries over the old module.
         - name: Reboot
           ansible.builtin.include_role:

@@ -7,11 +7,14 @@ from typing import Literal
 
 import yaml
 
+from provisioner.catalog.fabric import Fabric
+from provisioner.catalog.toolkit import Toolkit as Toolkit
 from provisioner.value import Value
 from provisioner.versions import numbers
 
 Flavour = Literal["open", "proprietary"]
 PackageSource = Literal["nvidia", "distro"]
+Manager = Literal["apt", "dnf"]
 
 FIRST_OPEN_ID = "1e00"
 
@@ -66,15 +69,6 @@ class Drivers(Value):
         return branch not in self.maintained and branch < max(self.maintained)
 
 
-class Toolkit(Value):
-    packages: tuple[str, ...]
-    floor: str
-    first_safe: str
-    first_refreshing: str
-    docker_reads_cdi: str
-    docker_defaults_to_cdi: str
-
-
 class PackageSet(Value):
     last_branch: int = 999
     open: tuple[str, ...]
@@ -92,6 +86,7 @@ class DriverPackages(Value):
 
 
 class Family(Value):
+    manager: Manager = "apt"
     nvidia: DriverPackages
     distro: DriverPackages
     docker_components: tuple[str, ...] = ()
@@ -147,6 +142,7 @@ class Catalog(Value):
     drivers: Drivers
     toolkit: Toolkit
     systems: Systems
+    fabric: Fabric = Fabric()
 
 
 @cache

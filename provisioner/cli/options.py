@@ -102,7 +102,7 @@ class Request:
     def of(cls, values: dict[str, Any]) -> "Request":
         as_json, log_file = values.pop("as_json"), values.pop("log_file")
         switches = tuple(
-            name for name in ("reboot", "approve", "upgrade") if values.pop(name, False)
+            name for name in ("reboot", "approve", "upgrade", "deep") if values.pop(name, False)
         )
         return cls(Options(switches=switches, **values), as_json, log_file)
 

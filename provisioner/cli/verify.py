@@ -10,7 +10,8 @@ from provisioner.cli.session import open_session
 
 @click.command()
 @with_options(*SHARED)
+@click.option("--deep", is_flag=True, help="Also check NVLink and InfiniBand, and run dcgmi diag.")
 def verify(**values: Any) -> int:
-    """Run nvidia-smi and the test container. Changes no configuration."""
+    """Run nvidia-smi, a CUDA kernel and the test container. Changes no configuration."""
     with open_session("verify", Request.of(values)) as session:
         return session.finish(session.run("verify"))

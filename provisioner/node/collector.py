@@ -1,26 +1,41 @@
 """The survey: raw file contents and command outputs."""
 
-import glob
 import os
 import re
 import shutil
 import sys
-from typing import Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
-from provisioner.node.docker import collect_docker, run_containers
+from provisioner.node import engines, fabric, health, module, site
+from provisioner.node.docker import collect_docker
 from provisioner.node.system import (
     Json,
     link_target,
     listing,
+    matches,
     modified,
+    pids,
+    process_name,
     read,
     redact,
     run,
     search_path,
 )
 
-FORMAT = 1
-SMI_DEADLINE = 60
+FORMAT = 2
+SMI_DEADLINE = health.SMI_DEADLINE
+MODULE_NAMES = module.MODULE_NAMES
+MOK_CERTIFICATES = module.MOK_CERTIFICATES
+build_errors = module.build_errors
+
+# Each adds a part of its own to the survey, and may lengthen the lists below.
+SECTIONS: Dict[str, Any] = {
+    "engines": engines,
+    "fabric": fabric,
+    "health": health,
+    "module": module,
+    "site": site,
+}
 
 FILES = (
     "/etc/os-release",
@@ -95,68 +110,81 @@ UNITS = (
     "nvidia-persistenced.service",
     "provision-nvidia-devices.service",
 )
-# Debian's packages rename the module.
-MODULE_NAMES = ("nvidia", "nvidia-current", "nvidia-current-open")
-MOK_CERTIFICATES = ("/var/lib/shim-signed/mok/MOK.der", "/var/lib/dkms/mok.pub")
 
 
-def survey() -> Json:
+def survey(verifying: bool = False) -> Json:
     processes = _processes()
     files = _files()
-    paths = {path: modified(path) for path in _matches(*PATHS)}
-    # As root, nvidia-smi would load a module that is not loaded.
-    loaded = "/proc/driver/nvidia/version" in files
-    smi = run(["nvidia-smi", "-q", "-x"], SMI_DEADLINE) if loaded else None
+    paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
+    smi = health.query("/proc/driver/nvidia/version" in files, verifying)
     dpkg_format = "${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Maintainer}\n"
-    return {
+    collected = {
         "format": FORMAT,
         "uid": os.geteuid(),
         "python": sys.executable,
         "machine": os.uname().machine,
         "files": files,
         "paths": {path: time for path, time in paths.items() if time is not None},
-        "libraries": [os.path.realpath(path) for path in _matches(*LIBRARIES) if modified(path)],
-        "programs": [name for name in PROGRAMS if shutil.which(name, path=search_path())],
+        "libraries": [os.path.realpath(path) for path in matches(*LIBRARIES) if modified(path)],
+        "programs": [
+            name for name in _wanted("programs", PROGRAMS) if shutil.which(name, path=search_path())
+        ],
         "pci": _pci(),
-        "modinfo": _modinfo(),
-        "packages": run(["dpkg-query", "--show", "--showformat", dpkg_format, *PACKAGES]),
-        "units": run(["systemctl", "show", "-p", "Id,LoadState,ActiveState,UnitFileState", *UNITS]),
+        "modinfo": module.modinfo(),
+        "packages": run(
+            ["dpkg-query", "--show", "--showformat", dpkg_format, *_wanted("packages", PACKAGES)]
+        ),
+        "units": run(
+            [
+                "systemctl",
+                "show",
+                "-p",
+                "Id,LoadState,ActiveState,UnitFileState",
+                *_wanted("units", UNITS),
+            ]
+        ),
         "smi": smi,
         "dpkg": _dpkg_state(),
-        "secure_boot": _secure_boot(),
+        "secure_boot": module.secure_boot(),
         "processes": sorted(processes),
-        "gpu_holders": _gpu_holders() if smi and smi["status"] != 0 else [],
-        "kubelet_endpoint": _kubelet_endpoint(processes.get("kubelet")),
+        "gpu_holders": health.gpu_holders() if smi and smi["status"] != 0 else [],
+        "kubelet_endpoint": engines.kubelet_endpoint(processes.get("kubelet")),
         "docker": collect_docker(processes.get("dockerd")),
+    }
+    return dict(
+        collected, **{name: each.collect(collected, processes) for name, each in SECTIONS.items()}
+    )
+
+
+def verify(
+    image: str,
+    tests: Dict[str, List[str]],
+    engine: Optional[Json] = None,
+    gpus: Optional[Json] = None,
+) -> Json:
+    """The survey, the work for the GPUs and the test containers, in one visit."""
+    collected = survey(verifying=True)
+    return {
+        "survey": collected,
+        "exercise": health.exercise(collected, gpus) if gpus else None,
+        "containers": engines.run_tests(collected, image, tests, engine or {}),
     }
 
 
-def verify(image: str, tests: Dict[str, List[str]]) -> Json:
-    """The survey and the test containers, in one visit."""
-    collected = survey()
-    runnable = tests and collected["docker"]["running"] and collected["smi"]
-    return {"survey": collected, "containers": run_containers(image, tests) if runnable else None}
-
-
-def build_errors(path: str) -> List[str]:
-    """The compiler's errors in a build log, else the log's last lines."""
-    lines = (read(path) or "").splitlines()
-    return [line for line in lines if re.search(r": (fatal )?error: ", line)][:1] or lines[-6:]
-
-
-def _matches(*patterns: str) -> List[str]:
-    return [path for pattern in patterns for path in sorted(glob.glob(pattern))]
+def _wanted(kind: str, own: Tuple[str, ...]) -> List[str]:
+    more = (name for section in SECTIONS.values() for name in section.WANTS.get(kind, ()))
+    return list(dict.fromkeys((*own, *more)))
 
 
 def _files() -> Dict[str, str]:
     files = {}
-    for path in _matches(*FILES):
+    for path in matches(*_wanted("files", FILES)):
         text = read(path)
         # Other vendors' CDI specs are none of our business.
         if text is not None and ("/cdi/" not in path or "nvidia.com/gpu" in text):
             files[path] = redact(text)
     for pattern, wanted in EXCERPTS.items():
-        for path in _matches(pattern):
+        for path in matches(pattern):
             lines = (read(path) or "").splitlines()
             files[path] = "".join(line + "\n" for line in lines if re.match(wanted, line))
     return files
@@ -179,22 +207,6 @@ def _pci() -> Optional[List[Json]]:
     ]
 
 
-def _modinfo() -> Dict[str, str]:
-    """By kernel release, for the kernels that have the NVIDIA module."""
-    found = {}
-    for release in listing("/lib/modules"):
-        index = read(f"/lib/modules/{release}/modules.dep") or ""
-        for name in MODULE_NAMES:
-            if f"/{name}.ko" in index:
-                result = run(["modinfo", "-k", release, name])
-                if result["status"] == 0:
-                    lines = result["stdout"].splitlines()
-                    wanted = ("version:", "license:")
-                    found[release] = "\n".join(line for line in lines if line.startswith(wanted))
-                    break
-    return found
-
-
 def _dpkg_state() -> Json:
     """Whether dpkg's lock is held, and how apt's last transaction began and ended."""
     try:
@@ -212,50 +224,12 @@ def _dpkg_state() -> Json:
     }
 
 
-def _secure_boot() -> Optional[Json]:
-    variables = _matches("/sys/firmware/efi/efivars/SecureBoot-*")
-    if not variables or not (read(variables[0]) or "").endswith("\x01"):
-        return None
-    return {
-        "state": run(["mokutil", "--sb-state"]),
-        "keys": [run(["mokutil", "--test-key", path]) for path in _matches(*MOK_CERTIFICATES)],
-    }
-
-
-def _pids() -> List[str]:
-    return sorted((entry for entry in listing("/proc") if entry.isdigit()), key=int)
-
-
-def _name(pid: str) -> str:
-    return (read(f"/proc/{pid}/comm") or "").strip()
-
-
 def _processes() -> Dict[str, str]:
     """One process id for each name, leaving out what runs in containers."""
     ours = link_target("/proc/self/ns/pid")
     found: Dict[str, str] = {}
-    for pid in _pids():
-        name = _name(pid)
+    for pid in pids():
+        name = process_name(pid)
         if name not in found and link_target(f"/proc/{pid}/ns/pid") in (ours, None):
             found[name] = pid
     return found
-
-
-def _gpu_holders() -> List[str]:
-    """Who has a GPU open. Needed only when nvidia-smi cannot tell."""
-    return sorted(
-        {
-            _name(pid)
-            for pid in _pids()
-            for descriptor in listing(f"/proc/{pid}/fd")
-            if re.match(r"/dev/nvidia\d", link_target(f"/proc/{pid}/fd/{descriptor}") or "")
-        }
-    )
-
-
-def _kubelet_endpoint(pid: Optional[str]) -> Optional[str]:
-    if pid is None:
-        return None
-    text = (read(f"/proc/{pid}/cmdline") or "") + (read("/var/lib/kubelet/config.yaml") or "")
-    match = re.search(r"container-?runtime-?endpoint[=:\0]\s*([^\s\0]+)", text, re.IGNORECASE)
-    return match.group(1) if match else ""

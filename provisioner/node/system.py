@@ -1,6 +1,7 @@
 """Read files and run commands without raising and without hanging."""
 
 import contextlib
+import glob
 import itertools
 import os
 import re
@@ -15,9 +16,21 @@ NOT_FOUND = 127
 Json = Dict[str, Any]
 
 
+# By the placeholder that stands for each on the controller. Filled in before a script runs.
+SECRETS: Dict[str, str] = {}
+
+
 def redact(text: str) -> str:
-    """Drop the user name and password from URLs."""
-    return re.sub(r"://[^/\s]*@", "://", text)
+    """Put our own secrets' placeholders back, and drop any other user and password from URLs."""
+    for placeholder, secret in SECRETS.items():
+        text = text.replace(secret, placeholder)
+    return re.sub(r"://([^/\s]*)@", lambda login: login[0] if login[1] in SECRETS else "://", text)
+
+
+def reveal(text: str) -> str:
+    for placeholder, secret in SECRETS.items():
+        text = text.replace(placeholder, secret)
+    return text
 
 
 def read(path: str) -> Optional[str]:
@@ -39,6 +52,18 @@ def listing(path: str) -> List[str]:
         return []
 
 
+def matches(*patterns: str) -> List[str]:
+    return [path for pattern in patterns for path in sorted(glob.glob(pattern))]
+
+
+def pids() -> List[str]:
+    return sorted((entry for entry in listing("/proc") if entry.isdigit()), key=int)
+
+
+def process_name(pid: str) -> str:
+    return (read(f"/proc/{pid}/comm") or "").strip()
+
+
 def link_target(path: str) -> Optional[str]:
     try:
         return os.readlink(path)
@@ -57,7 +82,7 @@ def search_path() -> str:
     return PATH + os.pathsep + os.environ.get("PATH", PATH)
 
 
-def run(argv: List[str], deadline: float = 20) -> Json:
+def run(argv: List[str], deadline: float = 20, env: Optional[Dict[str, str]] = None) -> Json:
     """Run a command. `status` is None when the deadline passed."""
     try:
         process = subprocess.Popen(
@@ -65,7 +90,7 @@ def run(argv: List[str], deadline: float = 20) -> Json:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=dict(os.environ, LC_ALL="C", LANGUAGE="", PATH=search_path()),
+            env=dict(os.environ, LC_ALL="C", LANGUAGE="", PATH=search_path(), **(env or {})),
             start_new_session=True,
         )
     except OSError as failure:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from provisioner.catalog import Flavour
 from provisioner.outcome import Finding, error, warning
@@ -30,6 +31,9 @@ class Target:
     """None until the offers are known."""
     flavour: Flavour
     installs: bool
+    source: Literal["nvidia", "distro", "runfile"] = "nvidia"
+    prebuilt: bool = False
+    """Whether the modules come built and signed by the distribution, not from DKMS."""
 
 
 def is_driver_package(name: str, version: str) -> bool:
@@ -78,7 +82,9 @@ def plan_driver_packages(
         draft.findings.append(_prebuilt_note())
     if version:
         draft.settled["driver_version"] = version
-    return Target(version or (None if choice.is_open else wish), choice.flavour, installs)
+    return Target(
+        version or (None if choice.is_open else wish), choice.flavour, installs, choice.source
+    )
 
 
 def _is_newest(installed: Installed, offer: str | None) -> bool:

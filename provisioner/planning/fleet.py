@@ -14,6 +14,7 @@ from provisioner.planning.driver_choice import (
 )
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.node import plan_node
+from provisioner.planning.peers import compare_peers
 from provisioner.planning.toolkit import offered_toolkits, wants_newest_toolkit
 from provisioner.versions import newest, numbers, satisfies, upstream
 
@@ -34,6 +35,8 @@ def plan_fleet(fleet: Mapping[str, Node]) -> dict[str, tuple[Node, Plan]]:
         advise(name, driver=version)
     for name, version in _newest_for_all(nodes, _toolkit_options).items():
         advise(name, toolkit=version)
+    for name, differences in compare_peers(nodes).items():
+        advise(name, peer_findings=differences)
     plans = {name: plan_node(node) for name, node in nodes.items()}
 
     members = {name: node for name, node in nodes.items() if "cdsw" in node.settings.platforms}

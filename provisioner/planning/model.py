@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from provisioner.catalog import Architecture, Catalog, Family, Release
-from provisioner.outcome import Change, Disruption, Finding, has_error
+from provisioner.catalog import Architecture, Catalog, Family, Manager, Release
+from provisioner.outcome import Change, Disruption, Finding, has_error, info
 from provisioner.planning.steps import Argv, File, Steps
 from provisioner.settings.model import Settings
 from provisioner.survey.facts import Facts
@@ -42,6 +42,8 @@ class Advice(Value):
     cdsw_driver: str | None = None
     """The driver version of the CDSW deployment."""
     cdsw_findings: tuple[Finding, ...] = ()
+    peer_findings: tuple[Finding, ...] = ()
+    """How the node differs from its peers."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,10 @@ class System:
     release: Release
     family: Family
     architecture: Architecture
+
+    @property
+    def manager(self) -> Manager:
+        return self.family.manager
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,17 @@ class Draft:
     reboot_reasons: list[str] = field(default_factory=list)
     settled: dict[str, object] = field(default_factory=dict)
     """Settings that ask for 'the newest', with what that came to."""
+    repairs: list[Finding] = field(default_factory=list)
+    steps: dict[str, Value | None] = field(default_factory=dict)
+    """By role."""
+    restart: list[str] = field(default_factory=list)
+    """The units to run again once all is in place, after any reboot."""
+    start: list[str] = field(default_factory=list)
+    """The units that must be running then."""
+
+    def repair(self, code: str, message: str, how: str) -> None:
+        """Name a known fault that this plan's changes put right. `how` follows the word 'it'."""
+        self.repairs.append(info(code, message, f"Run provision: it {how}."))
 
     def change(self, id: str, summary: str, disruption: Disruption = Disruption.NONE) -> None:
         self.changes.append(Change(id=id, summary=summary, disruption=disruption))
@@ -133,6 +150,8 @@ class Draft:
 class Plan(Value):
     changes: tuple[Change, ...] = ()
     findings: tuple[Finding, ...] = ()
+    repairs: tuple[Finding, ...] = ()
+    """The known faults that the changes put right."""
     steps: Steps = Steps()
     wanted_driver: str | None = None
     """An exact version, or a branch while that is open."""

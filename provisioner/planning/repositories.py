@@ -25,12 +25,15 @@ def driver_repository(node: Node, system: System) -> Repository:
 
 
 def toolkit_repository(node: Node, system: System) -> Repository:
-    settings, arch = node.settings, system.architecture.dpkg
+    settings = node.settings
+    names = {"format": "deb", "arch": system.architecture.dpkg}
+    if system.manager == "dnf":
+        names = {"format": "rpm", "arch": node.facts.os.machine}
     return Repository(
         name="toolkit",
         title="NVIDIA's toolkit repository",
-        url=settings.toolkit_repo_url.format(arch=arch),
-        key_url=settings.toolkit_repo_key_url.format(arch=arch),
+        url=settings.toolkit_repo_url.format(**names),
+        key_url=settings.toolkit_repo_key_url.format(**names),
         fingerprints=settings.toolkit_repo_key_fingerprint,
     )
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.kernel import BLACKLIST
 from provisioner.planning.model import Node
-from provisioner.survey.pci import BRIDGE_CLASS
 from provisioner.verify.gpus import RESEAT, check_count
 from provisioner.wording import listed
 
@@ -68,16 +67,4 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
             "systemd-missing",
             "systemd does not answer, and the driver's services and Docker need it.",
             "Boot the node with systemd; `systemctl status` must work.",
-        )
-    switches = [
-        each
-        for each in facts.pci or ()
-        if each.device_class == BRIDGE_CLASS and node.catalog.gpus.is_nvswitch(each.device_id)
-    ]
-    if switches and not facts.unit("nvidia-fabricmanager.service").active:
-        yield warning(
-            "fabric-manager-unfit",
-            "This node has NVSwitches, and CUDA programs will not start on it until the fabric "
-            "manager runs. This release does not install it.",
-            "Install nvidia-fabricmanager at the driver's exact version, and enable its service.",
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.pins import pin
+from provisioner.planning.pins import hold, pin
 from provisioner.planning.repositories import toolkit_repository
 from provisioner.planning.steps import File
 from provisioner.survey.containers import CdiSpec
@@ -55,10 +55,10 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
         draft.settled["toolkit_version"] = upstream(version)
         draft.findings.extend(_check_age(node, upstream(version)))
     name = f"the NVIDIA Container Toolkit {upstream(version or asked)}".strip()
-    file = toolkit_pin(toolkit.packages, version or ("*" if asked == "auto" else f"{asked}*"))
-    draft.needs.pins.append(file)
+    pattern = version or ("*" if asked == "auto" else f"{asked}*")
+    unpinned = hold(node, draft, "toolkit", toolkit.packages, pattern)
     if whole:
-        if node.lacking(file):
+        if unpinned:
             draft.change("toolkit-pin", f"Pin {name}")
         return ()
 

@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal
 
-from provisioner.settings import types
+from pydantic import Field
+
+from provisioner.settings import secrets, types
 from provisioner.value import Value
 
 PREFIX = "provision_"
@@ -24,8 +26,8 @@ class Settings(Value):
         Literal["auto", "nvidia", "distro", "runfile", "none"], types.Keyword
     ] = "auto"
     """`nvidia` is NVIDIA's repository, `distro` the distribution's packages, and `none` a driver
-    that is managed elsewhere and only verified. `auto` is the source in use, otherwise `nvidia`.
-    `runfile` is not supported yet, and blocks the node."""
+    that is managed elsewhere and only verified. `runfile` is NVIDIA's `.run` installer, which
+    needs an exact version and its checksum. `auto` is the source in use, otherwise `nvidia`."""
 
     driver_modules: Annotated[Literal["auto", "open", "proprietary"], types.Keyword] = "auto"
     """The kernel module flavour. `auto` is the flavour in use if it suits the GPUs, otherwise
@@ -34,6 +36,32 @@ class Settings(Value):
     driver_packages: Annotated[tuple[types.PackageName, ...], types.CommaSeparated] = ()
     """Packages to install in place of the catalog's compute-only set. Put the kernel module's
     package first: its version is the driver's."""
+
+    driver_runfile_sha256: types.Checksums = ()
+    """The SHA-256 checksums that the `.run` file may have. Needed to install from one."""
+
+    module_options: types.ModuleOptions = Field(default_factory=dict)
+    """Options of the kernel modules, such as `{NVreg_RestrictProfilingToAdminUsers: 0}`. Those
+    that start with `uvm_` go to nvidia-uvm."""
+
+    signing_key: secrets.SigningKey | None = None
+    """For Secure Boot: the private key that DKMS signs the module with, as PEM text (from a vault,
+    say) or a path on the controller. By default, the node's own DKMS key."""
+
+    signing_certificate: types.Certificates | None = None
+    """That key's certificate, as PEM text or a path on the controller."""
+
+    fabric_manager: types.Switch = True
+    """Run the fabric manager where there are NVSwitches. Turn it off where something else does,
+    such as the hypervisor."""
+
+    mig: types.Mig = "keep"
+    """The MIG layout, made again at every boot: `keep` (leave it alone), `off`, a list of profiles
+    for every GPU (`[3g.20gb, 3g.20gb]`), or lists by GPU index, with `all` for the rest
+    (`{0: [7g.40gb], all: off}`)."""
+
+    dcgm: types.Switch = False
+    """Install DCGM and run its service."""
 
     toolkit_version: types.ToolkitVersion = "auto"
     """The NVIDIA Container Toolkit: `auto` or an exact version (`"1.20.0"`). With `auto` an
@@ -53,8 +81,7 @@ class Settings(Value):
     engine: Annotated[Engine, types.Keyword] = "auto"
     """The container engine. `auto` is the kubelet's runtime, else what is installed, else Docker;
     but `none`, with a warning, where Enroot or Apptainer serves. `none` leaves out the toolkit and
-    the test container. `podman`, `containerd` and `crio` are not supported yet, and block the
-    node."""
+    the test container."""
 
     docker_source: Annotated[Literal["distro", "docker"], types.Keyword] = "distro"
     """Where a missing Docker comes from: the distribution's packages or Docker's repository."""
@@ -71,6 +98,27 @@ class Settings(Value):
     """The image of the test container. Any image with glibc will do: the toolkit supplies
     nvidia-smi."""
 
+    registry_login: secrets.RegistryLogin | None = None
+    """`user:password` for the test image's registry. It is not left on the node."""
+
+    deep: types.Switch = False
+    """Have verification also check NVLink and InfiniBand links, and run `dcgmi diag`. The same as
+    `verify --deep`."""
+
+    proxy: types.Proxy | None = None
+    """The HTTP proxy for the package manager and the container engine. By default, each keeps
+    what it has."""
+
+    proxy_login: secrets.ProxyLogin | None = None
+    """`user:password` for that proxy."""
+
+    no_proxy: types.Hosts = ()
+    """The hosts and domains to reach without it."""
+
+    ca_certificate: types.Certificates | None = None
+    """Private certificate authorities for the node to trust, as PEM text or a path on the
+    controller."""
+
     reboot: types.Switch = False
     """Allow a reboot where one is due. The same as `--reboot`."""
 
@@ -82,6 +130,19 @@ class Settings(Value):
 
     survey_timeout: types.Seconds = 120
     """How many seconds a node may take to answer the survey."""
+
+    package_lock_timeout: types.Seconds = 600
+    """How many seconds to wait while another program holds the package manager's lock."""
+
+    driver_runfile_url: types.RunfileUrl = (
+        "https://us.download.nvidia.com/tesla/{version}/NVIDIA-Linux-{arch}-{version}.run"
+    )
+    """The `.run` file. `{arch}` becomes `x86_64` or `aarch64`."""
+
+    epel_url: types.EpelUrl = (
+        "https://dl.fedoraproject.org/pub/epel/epel-release-latest-{major}.noarch.rpm"
+    )
+    """The package that adds EPEL, which has DKMS, to RHEL. Its clones bring their own."""
 
     driver_repo_url: types.DriverUrl = (
         "https://developer.download.nvidia.com/compute/cuda/repos/{dist}/{arch}"
@@ -96,9 +157,10 @@ class Settings(Value):
     """The fingerprints that this key file may hold. By default, NVIDIA's for the node's OS."""
 
     toolkit_repo_url: types.ToolkitUrl = (
-        "https://nvidia.github.io/libnvidia-container/stable/deb/{arch}"
+        "https://nvidia.github.io/libnvidia-container/stable/{format}/{arch}"
     )
-    """The toolkit's repository. `{arch}` becomes `amd64` or `arm64`."""
+    """The toolkit's repository. `{format}` becomes `deb` or `rpm`; `{arch}` becomes `amd64` or
+    `arm64`, and on EL `x86_64` or `aarch64`."""
 
     toolkit_repo_key_url: types.ToolkitUrl = "https://nvidia.github.io/libnvidia-container/gpgkey"
     """Its signing key."""

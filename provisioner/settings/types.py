@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from provisioner.settings import pem
 from provisioner.versions import DRIVER_VERSION
 from provisioner.wording import listed
 
@@ -69,6 +70,42 @@ def _fingerprint(value: object) -> str:
     return check(str(value).replace(" ", "").upper())
 
 
+def _proxy(value: object) -> str:
+    if "@" in str(value):
+        raise ValueError("must not hold a user name or password: put them in provision_proxy_login")
+    check = _text(r"https?://[\w.:\[\]-]+/?", "a URL such as http://proxy.example:3128")
+    return check(value).rstrip("/")
+
+
+def _module_options(value: object) -> dict[str, str]:
+    """A mapping, or 'name=value' words."""
+    words = re.split(r"[\s,]+", value.strip()) if isinstance(value, str) else value
+    if isinstance(words, list):
+        words = dict(str(word).partition("=")[::2] for word in words)
+    if not isinstance(words, dict):
+        raise ValueError("must be a mapping such as {NVreg_EnableGpuFirmware: 0}")
+    name = _text(r"(NVreg|uvm)_\w+", "a mapping whose names start with NVreg_ or uvm_")
+    text = _text(r"[\w.:;=,/+-]+", "a mapping whose values are numbers or plain words")
+    return {name(k): text(int(v) if isinstance(v, bool) else v) for k, v in words.items()}
+
+
+def _mig(value: object) -> object:
+    """YAML reads `off` as false, and one list stands for all GPUs."""
+    if value is False or _keyword(value) in ("keep", "off"):
+        return _keyword(value) or "off"
+    expected = (
+        "keep, off, a list of profiles such as [3g.20gb, 3g.20gb], or such lists by GPU index"
+    )
+    gpu, profile = _text(r"all|\d{1,2}", expected), _text(r"\dg\.\d+gb([+.-][a-z.]+)?", expected)
+    layout = value if isinstance(value, dict) else {"all": value}
+    lists: dict[object, Any] = {
+        key: [] if each in (False, "off") else _items(each) for key, each in layout.items()
+    }
+    if not lists or not all(isinstance(each, list | tuple) for each in lists.values()):
+        raise ValueError(f"must be {expected}")
+    return {gpu(key): tuple(profile(_keyword(p)) for p in each) for key, each in lists.items()}
+
+
 Keyword = BeforeValidator(_keyword)
 CommaSeparated = BeforeValidator(_items)
 
@@ -94,12 +131,35 @@ KernelVersion = Annotated[
     ),
 ]
 PackageName = Annotated[
-    str, BeforeValidator(_text(r"[a-z0-9][a-z0-9.+-]*[a-z0-9]", "a list of package names"))
+    str, BeforeValidator(_text(r"[a-z0-9][\w.+-]*[A-Za-z0-9]", "a list of package names"))
 ]
 ImageName = Annotated[
     str, BeforeValidator(_text(r"[A-Za-z0-9][\w./:@-]*", "an image name, such as ubuntu:24.04"))
 ]
 Fingerprints = Annotated[tuple[Annotated[str, BeforeValidator(_fingerprint)], ...], CommaSeparated]
 DriverUrl = Annotated[str, BeforeValidator(_url("{dist}", "{arch}"))]
-ToolkitUrl = Annotated[str, BeforeValidator(_url("{arch}"))]
+ToolkitUrl = Annotated[str, BeforeValidator(_url("{arch}", "{format}"))]
 DockerUrl = Annotated[str, BeforeValidator(_url("{os}"))]
+RunfileUrl = Annotated[str, BeforeValidator(_url("{version}", "{arch}"))]
+EpelUrl = Annotated[str, BeforeValidator(_url("{major}"))]
+Checksums = Annotated[
+    tuple[
+        Annotated[
+            str,
+            BeforeValidator(
+                _text(r"[0-9a-f]{64}", "a SHA-256 checksum of 64 hexadecimal digits, in quotes")
+            ),
+            Keyword,
+        ],
+        ...,
+    ],
+    CommaSeparated,
+]
+Proxy = Annotated[str, BeforeValidator(_proxy)]
+Hosts = Annotated[
+    tuple[Annotated[str, BeforeValidator(_text(r"[\w.*:/-]+", "a list of hosts or domains"))], ...],
+    CommaSeparated,
+]
+Certificates = Annotated[str, BeforeValidator(pem.certificates)]
+ModuleOptions = Annotated[dict[str, str], BeforeValidator(_module_options)]
+Mig = Annotated[Literal["keep", "off"] | dict[str, tuple[str, ...]], BeforeValidator(_mig)]

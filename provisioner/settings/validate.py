@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from provisioner.errors import Problem
+from provisioner.settings import secrets
 from provisioner.settings.model import PREFIX, Settings
 
 
@@ -50,8 +51,9 @@ def _problem(name: str, detail: ErrorDetails) -> Problem:
             f'Put the version in quotes: {name}: "595.80" in YAML, '
             f"{name}='\"595.80\"' on an INI host line.",
         )
-    # A URL can hold a password.
-    shown = "is not usable" if name.endswith("_url") else f"cannot be {value!r:.80}"
+    # A URL can hold a password, and a certificate's file a key.
+    hidden = name.endswith(("_url", "_proxy", "_certificate")) or name in secrets.VARIABLES
+    shown = "is not usable" if hidden else f"cannot be {value!r:.80}"
     return Problem(f"{name} {shown}.", f"It {_requirement(detail)}.")
 
 

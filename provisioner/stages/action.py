@@ -14,6 +14,7 @@ from ansible.plugins.action import ActionBase
 from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error
+from provisioner.settings import secrets
 from provisioner.stages import diagnosis, script
 from provisioner.stages.outcomes import end
 from provisioner.stages.store import Record, Store
@@ -45,6 +46,12 @@ class StageAction(ActionBase):  # type: ignore[misc]
 
     def record(self) -> Record:
         return self.store.load(str(self.variables["inventory_hostname"]))
+
+    def secrets(self) -> dict[str, str]:
+        """Read anew from the node's variables each time, so that no record holds them."""
+        given = (name for name in secrets.VARIABLES if name in self.variables)
+        values = {name: self._templar.template(self.variables[name]) for name in given}
+        return secrets.by_placeholder({name: str(text) for name, text in values.items() if text})
 
     def publish(self, record: Record) -> Result:
         """The part of a task's result that the driver reads."""
@@ -82,7 +89,7 @@ class VisitAction(StageAction):
     def call(
         self, module: str, function: str, arguments: Mapping[str, object], limit: int
     ) -> object:
-        data = script.script(module, function, arguments)
+        data = script.script(module, function, arguments, self.secrets())
         with _deadline(limit):
             result = self._execute(data)
             if self.become and result["rc"] == 127 and "sudo" in result["stderr"]:

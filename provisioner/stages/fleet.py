@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from provisioner.outcome import State, error
+from provisioner.outcome import State, error, warning
 from provisioner.planning import cdsw
 from provisioner.planning.consent import Consent, consent
 from provisioner.planning.fleet import plan_fleet
@@ -53,7 +53,8 @@ def _decide(record: Record) -> Record:
     assert facts is not None
     if record.mode == "verify":
         notes = tuple(finding for finding in plan.findings if finding.severity != "info")
-        plan = plan.model_copy(update={"changes": (), "findings": notes})
+        faults = tuple(warning(each.code, each.message, each.fix) for each in plan.repairs)
+        plan = plan.model_copy(update={"changes": (), "findings": notes, "repairs": faults})
         only_verify = Consent(steps=Steps(verify=plan.steps.verify))
         return record.changed(
             plan=plan, consent=only_verify, outcome=describe(State.OK, facts, plan)

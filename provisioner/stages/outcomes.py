@@ -11,6 +11,8 @@ from provisioner.survey.facts import Facts
 def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outcome:
     names = {gpu.address: gpu.name for gpu in facts.smi_gpus}
     loaded = facts.driver.loaded
+    named = {finding.code for finding in (*findings, *plan.findings)}
+    repairs = (finding for finding in plan.repairs if finding.code not in named)
     return Outcome(
         state=state,
         gpus=tuple(
@@ -27,7 +29,7 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
             wanted=plan.wanted_driver,
         ),
         changes=plan.changes,
-        findings=tuple(dict.fromkeys((*findings, *plan.findings))),
+        findings=tuple(dict.fromkeys((*findings, *plan.findings, *repairs))),
     )
 
 

@@ -1,37 +1,66 @@
 """Pack a function of `provisioner.node` into one script, and unpack its answer."""
 
+import ast
 import json
 import shlex
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 
 from provisioner.errors import ParseError
 
-# Each module comes after those that it imports.
-MODULES = {"collector": ("system", "docker", "collector"), "rehearsal": ("system", "rehearsal")}
 # Login banners and shell start-up files print too.
 MARKER = "provision-answer:"
 NO_PYTHON = "provision-no-python"
 INTERPRETERS = ("/usr/bin/python3", "python3", "/usr/libexec/platform-python")
 
+PACKAGE = "provisioner.node"
+
 BOOTSTRAP = """\
 import json, sys, types
 call = json.loads({call!a})
+package = sys.modules["provisioner.node"] = types.ModuleType("provisioner.node")
 for name, source in call["sources"]:
-    module = sys.modules[name] = types.ModuleType(name)
+    module = sys.modules["provisioner.node." + name] = types.ModuleType(name)
     exec(compile(source, name, "exec"), vars(module))
+    setattr(package, name, module)
+package.system.SECRETS.update(call["secrets"])
 answer = getattr(module, call["function"])(**call["arguments"])
 sys.stdout.write("\\n{marker}" + json.dumps(answer) + "\\n")
 """
 
 
-def script(module: str, function: str, arguments: Mapping[str, object]) -> bytes:
-    folder = files("provisioner.node")
-    sources = [
-        (f"provisioner.node.{name}", (folder / f"{name}.py").read_text(encoding="utf-8"))
-        for name in MODULES[module]
-    ]
-    call = json.dumps({"sources": sources, "function": function, "arguments": arguments})
+@cache
+def _source(module: str) -> str:
+    return (files(PACKAGE) / f"{module}.py").read_text(encoding="utf-8")
+
+
+@cache
+def _with_imports(module: str) -> tuple[str, ...]:
+    """Each module comes after those that it imports."""
+    imported = ["system"] * (module != "system")
+    for statement in ast.parse(_source(module)).body:
+        if isinstance(statement, ast.ImportFrom) and statement.module == PACKAGE:
+            imported += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom) and PACKAGE in (statement.module or ""):
+            imported.append(str(statement.module).rpartition(".")[2])
+    return (*dict.fromkeys(name for each in imported for name in _with_imports(each)), module)
+
+
+# Read once, before Ansible forks a process for each node.
+MODULES = {name: _with_imports(name) for name in ("collector", "rehearsal")}
+
+
+def script(
+    module: str,
+    function: str,
+    arguments: Mapping[str, object],
+    secrets: Mapping[str, str] | None = None,
+) -> bytes:
+    sources = [(name, _source(name)) for name in _with_imports(module)]
+    call = json.dumps(
+        {"sources": sources, "function": function, "arguments": arguments, "secrets": secrets or {}}
+    )
     return BOOTSTRAP.format(call=call, marker=MARKER).encode("ascii")
 
 

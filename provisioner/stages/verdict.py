@@ -10,12 +10,15 @@ from provisioner.planning.node import REBOOT, plan_node
 from provisioner.stages.outcomes import describe
 from provisioner.stages.store import Record
 from provisioner.survey.raw import ContainerRuns
+from provisioner.survey.sections.health import RawExercise
 from provisioner.verify.container import check_containers
 from provisioner.verify.gpus import check_count, check_devices, check_driver
 from provisioner.wording import listed
 
 
-def verdict(record: Record, after: Node, runs: ContainerRuns | None) -> Outcome:
+def verdict(
+    record: Record, after: Node, runs: ContainerRuns | None, exercise: RawExercise | None = None
+) -> Outcome:
     plan, facts = record.plan, after.facts
     assert plan is not None
     assert record.facts is not None
@@ -26,6 +29,7 @@ def verdict(record: Record, after: Node, runs: ContainerRuns | None) -> Outcome:
         state = State.FAILED if failures or plan.blocked else State.OK
         return describe(state, facts, plan, *failures)
 
+    plan = plan.model_copy(update={"repairs": ()})  # what is not repaired fails a check below
     again = plan_node(replace(after, settings=plan.settled))
     left = {change.id for change in again.changes}
     failures += [finding for finding in again.findings if finding.severity is Severity.ERROR]
@@ -46,7 +50,7 @@ def _checks(node: Node, plan: Plan, runs: ContainerRuns | None) -> Iterator[Find
         return
     driver = [*check_driver(facts, node.catalog, plan.wanted_driver), *check_devices(facts)]
     # A container can only repeat what is wrong on the host.
-    yield from driver or check_containers(facts, step.image, step.tests, runs)
+    yield from driver or check_containers(facts, step.image, step.tests, runs, step.engine)
 
 
 def _unfinished(again: Plan) -> Iterator[Finding]:

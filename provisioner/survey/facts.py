@@ -3,7 +3,11 @@
 from provisioner.survey.cdsw import Cdsw, parse_cdsw
 from provisioner.survey.containers import CdiSpec, Docker, parse_cdi_specs, parse_docker
 from provisioner.survey.driver import Driver, parse_driver
+from provisioner.survey.engines import Engines, parse_engines
+from provisioner.survey.fabric import Fabric, parse_fabric
+from provisioner.survey.health import Health, parse_health
 from provisioner.survey.kernel import Kernels, parse_kernels
+from provisioner.survey.module import ModuleFacts, parse_module
 from provisioner.survey.packages import (
     AptSource,
     DpkgState,
@@ -14,6 +18,7 @@ from provisioner.survey.packages import (
 )
 from provisioner.survey.pci import PciDevice, parse_device
 from provisioner.survey.raw import Survey
+from provisioner.survey.site import Site, parse_site
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
 from provisioner.survey.system import (
     CONTAINER_MONITORS,
@@ -60,6 +65,11 @@ class Facts(Value):
     runs_containers: bool
     gpu_processes: tuple[str, ...]
     cdsw: Cdsw
+    engines: Engines = Engines()
+    fabric: Fabric = Fabric()
+    health: Health = Health()
+    module: ModuleFacts = ModuleFacts()
+    site: Site = Site()
 
     @property
     def gpus(self) -> tuple[PciDevice, ...]:
@@ -117,4 +127,9 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         or not CONTAINER_MONITORS.isdisjoint(survey.processes),
         gpu_processes=tuple(sorted(name for name in gpu_users if not name.startswith(GPU_DAEMONS))),
         cdsw=parse_cdsw(survey),
+        engines=parse_engines(survey),
+        fabric=parse_fabric(survey),
+        health=parse_health(survey),
+        module=parse_module(survey),
+        site=parse_site(survey),
     )

@@ -1,29 +1,20 @@
 """The shape of what the scripts in `provisioner.node` return."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from provisioner.errors import ParseError
+from provisioner.survey.sections import Command as Command
+from provisioner.survey.sections import Section
+from provisioner.survey.sections.engines import RawEngines
+from provisioner.survey.sections.fabric import RawFabric
+from provisioner.survey.sections.health import RawExercise, RawHealth
+from provisioner.survey.sections.module import RawModule
+from provisioner.survey.sections.site import RawSite
 from provisioner.value import Value
-from provisioner.wording import excerpt
 
 Shape = TypeVar("Shape", bound=Value)
-
-
-class Command(Value):
-    status: int | None = 0
-    """None when the deadline passed."""
-    stdout: str = ""
-    stderr: str = ""
-
-    @property
-    def ok(self) -> bool:
-        return self.status == 0
-
-    @property
-    def complaint(self) -> str:
-        return excerpt(self.stderr or self.stdout) or f"exit status {self.status}"
 
 
 class RawDevice(Value):
@@ -56,7 +47,7 @@ class RawDocker(Value):
 
 
 class Survey(Value):
-    format: Literal[1]
+    format: Literal[1, 2]
     uid: int
     python: str
     machine: str
@@ -75,6 +66,20 @@ class Survey(Value):
     gpu_holders: tuple[str, ...]
     kubelet_endpoint: str | None
     docker: RawDocker
+    engines: RawEngines = RawEngines()
+    fabric: RawFabric = RawFabric()
+    health: RawHealth = RawHealth()
+    module: RawModule = RawModule()
+    site: RawSite = RawSite()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        for name, section in self if self.format > 1 else ():
+            if isinstance(section, Section):
+                lost = type(section).model_fields.keys() - section.model_fields_set
+                if lost:
+                    raise ValueError(f"{name} lacks {', '.join(sorted(lost))}")
+        return self
 
     def required(self, path: str) -> str:
         text = self.files.get(path, "").strip()
@@ -91,6 +96,7 @@ class ContainerRuns(Value):
 class Verification(Value):
     survey: Survey
     containers: ContainerRuns | None
+    exercise: RawExercise | None = None
 
 
 class RawRehearsal(Value):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner.outcome import Finding, error
+from provisioner.planning.steps.containers import EngineTest
 from provisioner.survey.facts import Facts
 from provisioner.survey.raw import Command, ContainerRuns
 from provisioner.survey.smi import parse_listing
@@ -10,7 +11,11 @@ from provisioner.wording import listed
 
 
 def check_containers(
-    facts: Facts, image: str, tests: Mapping[str, Sequence[str]], runs: ContainerRuns | None
+    facts: Facts,
+    image: str,
+    tests: Mapping[str, Sequence[str]],
+    runs: ContainerRuns | None,
+    engine: EngineTest | None = None,
 ) -> Iterator[Finding]:
     if not tests:
         return

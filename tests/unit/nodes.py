@@ -9,12 +9,16 @@ from pathlib import Path
 import yaml
 
 from provisioner.catalog import load_catalog
+from provisioner.node.collector import SECTIONS
 from provisioner.planning.driver import BOOT_SCRIPT, boot_service
 from provisioner.planning.driver_packages import pin_file
 from provisioner.planning.kernel import BLACKLIST
 from provisioner.planning.toolkit import toolkit_pin
 from provisioner.stages.visits import BOOT_ID
+from provisioner.survey.raw import Survey
 from provisioner.versions import upstream
+from tests.unit.smi_xml import address, smi_run
+from tests.unit.smi_xml import uuid as uuid
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -44,14 +48,6 @@ def described(name):
     return merged(described(like), description) if like else description
 
 
-def address(index):
-    return f"0000:{0x17 + index:02x}:00.0"
-
-
-def uuid(index):
-    return f"GPU-{index:08}-0000-0000-0000-000000000000"
-
-
 def survey(name="bare", changes=None):
     node = merged(described(name), changes or {})
     files = {path: text + "\n" for path, text in node["files"].items()}
@@ -68,7 +64,8 @@ def survey(name="bare", changes=None):
         files |= {file.path: file.content for file in own}
     docker = {"running": False, "flags": [], "info": None, "config": {}}
     return {
-        "format": 1,
+        "format": 2,
+        **{name: _section(name, node.get(name, {})) for name in SECTIONS},
         "uid": node.get("uid", 0),
         "python": "/usr/bin/python3",
         "machine": node["machine"],
@@ -82,7 +79,7 @@ def survey(name="bare", changes=None):
         "modinfo": {name: _modinfo(*each.split()) for name, each in node.get("built", {}).items()},
         "packages": {"stdout": _dpkg(node["packages"])},
         "units": {"stdout": _systemctl(node.get("units", {}))},
-        "smi": _smi(node) if "smi" in node else None,
+        "smi": smi_run(node) if "smi" in node else None,
         "dpkg": {"locked": False, "last_command": None, "last_failed": False}
         | node.get("dpkg", {}),
         "secure_boot": node.get("secure_boot"),
@@ -91,6 +88,10 @@ def survey(name="bare", changes=None):
         "kubelet_endpoint": node.get("kubelet_endpoint"),
         "docker": docker | {"config_path": "/etc/docker/daemon.json"} | node.get("docker", {}),
     }
+
+
+def _section(name, changes):
+    return Survey.model_fields[name].default.model_dump(mode="json") | changes
 
 
 def _loaded(version, flavour):
@@ -130,21 +131,6 @@ def _systemctl(units):
         "ActiveState={}\nUnitFileState={}\n".format(*state.split())
         for name, state in units.items()
     )
-
-
-def _smi(node):
-    smi = node["smi"]
-    if "status" in smi:
-        return smi | {"status": None if smi["status"] == "timeout" else smi["status"]}
-    process = f"<process_info><process_name>{smi.get('process')}</process_name></process_info>"
-    gpus = "".join(
-        f'<gpu id="0000{address(index).upper()}"><product_name>NVIDIA A100</product_name>'
-        f"<uuid>{uuid(index)}</uuid>{smi.get('extra', '')}"
-        f"<processes>{process if 'process' in smi else ''}</processes></gpu>"
-        for index in smi.get("gpus", range(len(node["gpus"])))
-    )
-    version = f"<driver_version>{node['loaded'].split()[0]}</driver_version>"
-    return {"stdout": f"<nvidia_smi_log>{version}{gpus}</nvidia_smi_log>"}
 
 
 def rehearsal(question, installed, changes):

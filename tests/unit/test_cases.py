@@ -9,7 +9,7 @@ from tests.unit.nodes import CASES
 from tests.unit.pipeline import plan_cases
 
 GIVEN = {"name", "node", "collected", "settings", "apt", "mode", "shown", "others"}
-COMPARED = {"findings", "state", "wanted", "changes", "roles"}
+COMPARED = {"findings", "state", "wanted", "changes", "roles", "repairs"}
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ COMPARED = {"findings", "state", "wanted", "changes", "roles"}
     ],
 )
 def test_case(case, store):
-    assert set(case) <= GIVEN | COMPARED | {"says", "never"}
+    assert set(case) <= GIVEN | COMPARED | {"says", "never", "quiet"}
     shown = {"gpu01": case["shown"]} if "shown" in case else None
     plan_cases(store, {"gpu01": case, **case.get("others", {})}, case.get("mode", "plan"), shown)
 
@@ -29,6 +29,7 @@ def test_case(case, store):
     outcome = record.outcome
     found = {
         "findings": [finding.code for finding in outcome.findings if finding.severity != "info"],
+        "repairs": [finding.code for finding in record.plan.repairs],
         "state": outcome.state,
         "wanted": outcome.driver.wanted,
         "changes": [change.id for change in outcome.changes],
@@ -36,6 +37,8 @@ def test_case(case, store):
     }
     expected = {"findings": []} | {key: case[key] for key in COMPARED & set(case)}
     assert {key: found[key] for key in expected} == expected
+
+    assert {finding.code for finding in outcome.findings}.isdisjoint(case.get("quiet", []))
 
     text = json.dumps([outcome.model_dump(), record.plan.steps.model_dump(exclude_none=True)])
     assert [phrase for phrase in case.get("says", []) if phrase not in text] == []

@@ -6,13 +6,8 @@
   changed_when: true
 
 - name: Write the boot unit
-  ansible.builtin.copy:
-    content: "{{ item.content }}"
-    dest: "{{ item.path }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ __provision_step.files }}"
-  loop_control:
-    label: "{{ item.path }}"
+  gpu.provision.files:
+    write: "{{ __provision_step.files }}"
 
 - name: Enable the boot unit
   ansible.builtin.systemd_service:

@@ -1,12 +1,7 @@
 ---
 - name: Blacklist the competing drivers
-  ansible.builtin.copy:
-    content: "{{ item.content }}"
-    dest: "{{ item.path }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ __provision_step.files }}"
-  loop_control:
-    label: "{{ item.path }}"
+  gpu.provision.files:
+    write: "{{ __provision_step.files }}"
 
 - name: Rebuild the initramfs
   ansible.builtin.command:

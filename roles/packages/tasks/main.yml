@@ -1,12 +1,7 @@
 ---
 - name: Add the repositories and pins
-  ansible.builtin.copy:
-    content: "{{ item.content }}"
-    dest: "{{ item.path }}"
-    mode: "{{ item.mode }}"
-  loop: "{{ __provision_step.files }}"
-  loop_control:
-    label: "{{ item.path }}"
+  gpu.provision.files:
+    write: "{{ __provision_step.files }}"
 
 # Not the apt module: it would first install python3-apt, and then run a transaction of its own
 # making in place of the one that was rehearsed.
@@ -43,11 +38,6 @@
   always:
     # With the new pin left in place, an unattended upgrade could do half of the change.
     - name: Put the earlier pins back
-      ansible.builtin.copy:
-        content: "{{ item.content }}"
-        dest: "{{ item.path }}"
-        mode: "{{ item.mode }}"
-      loop: "{{ __provision_step.earlier_pins }}"
-      loop_control:
-        label: "{{ item.path }}"
+      gpu.provision.files:
+        write: "{{ __provision_step.earlier_pins }}"
       when: __provision_apt is not defined or __provision_apt is failed

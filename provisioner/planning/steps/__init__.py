@@ -1,19 +1,14 @@
 """What each role is told to do. The roles' argument specs are generated from these models."""
 
-from typing import Any
-
+from provisioner.planning.steps.base import Argv as Argv
+from provisioner.planning.steps.base import File as File
+from provisioner.planning.steps.containers import ActivateStep as ActivateStep
+from provisioner.planning.steps.containers import ContainersStep as ContainersStep
+from provisioner.planning.steps.containers import EngineTest
+from provisioner.planning.steps.driver import DriverStep as DriverStep
+from provisioner.planning.steps.fabric import FabricStep
+from provisioner.planning.steps.gpus import GpuTest
 from provisioner.value import Value
-
-Argv = tuple[str, ...]
-
-
-class File(Value):
-    path: str
-    """Where it goes."""
-    content: str
-    """All of its text."""
-    mode: str = "0644"
-    """Its permissions."""
 
 
 class PackagesStep(Value):
@@ -38,30 +33,6 @@ class KernelStep(Value):
     """The kernel releases whose initramfs is rebuilt."""
 
 
-class DriverStep(Value):
-    """Build the NVIDIA module, and have it set up at every boot."""
-
-    builds: tuple[Argv, ...]
-    """The dkms commands."""
-    files: tuple[File, ...]
-    """The boot unit and its script."""
-    enable: tuple[str, ...]
-    """The units to enable."""
-
-
-class ContainersStep(Value):
-    """Give Docker the NVIDIA runtime."""
-
-    config_path: str
-    """Docker's config file."""
-    merge: dict[str, Any]
-    """What to merge into it."""
-    enable: tuple[str, ...]
-    """The units to enable."""
-    service: str | None
-    """The state to put docker.service in: started or restarted."""
-
-
 class CdswStep(Value):
     """Build CDSW's driver volume and point cdsw.conf at it."""
 
@@ -80,24 +51,17 @@ class RebootStep(Value):
     """How many seconds to wait."""
 
 
-class ActivateStep(Value):
-    """Bring the driver into service, and describe the GPUs to the container engine."""
-
-    restart: tuple[str, ...]
-    """The units to run again."""
-    start: tuple[str, ...]
-    """The units that must be running."""
-    cdi_specs: tuple[str, ...]
-    """The CDI spec files to generate."""
-
-
 class VerifyStep(Value):
     """Survey the node again and run the test containers."""
 
     image: str
     """The test image."""
     tests: dict[str, Argv]
-    """The `docker run` options of each test container."""
+    """The engine's `run` options for each test container."""
+    engine: EngineTest = EngineTest()
+    """How the test containers are run."""
+    gpus: GpuTest = GpuTest()
+    """The work that the GPUs are put to."""
 
 
 class Steps(Value):
@@ -106,6 +70,7 @@ class Steps(Value):
     packages: PackagesStep | None = None
     kernel: KernelStep | None = None
     driver: DriverStep | None = None
+    fabric: FabricStep | None = None
     reboot: RebootStep | None = None
     containers: ContainersStep | None = None
     cdsw: CdswStep | None = None

@@ -1,0 +1,16 @@
+"""What steps are made of."""
+
+from provisioner.value import Value
+
+Argv = tuple[str, ...]
+
+
+class File(Value):
+    path: str
+    """Where it goes."""
+    content: str
+    """All of its text."""
+    mode: str = "0644"
+    """Its permissions."""
+    base64: bool = False
+    """Whether `content` is a binary file's, encoded."""

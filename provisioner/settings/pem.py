@@ -1,0 +1,48 @@
+"""Certificates and keys, given as PEM text or as the path of a file on the controller."""
+
+import re
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+
+MOST_BYTES = 1024 * 1024
+
+
+def _bytes(value: object, what: str) -> bytes:
+    if not isinstance(value, str):
+        raise ValueError(f"must be {what} in PEM form, or the path of one")
+    if "-----BEGIN" in value:
+        return value.encode()
+    try:
+        with Path(value.strip()).expanduser().open("rb") as file:
+            return file.read(MOST_BYTES)
+    except (OSError, ValueError, RuntimeError):
+        raise ValueError(
+            f"must be {what} in PEM form, or the path of a readable one on the controller"
+        ) from None
+
+
+def certificates(value: object) -> str:
+    """As PEM, and without whatever else the file held."""
+    data = _bytes(value, "a certificate")
+    blocks = re.findall(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", data, re.S)
+    try:
+        found = [*map(x509.load_pem_x509_certificate, blocks)] or [
+            x509.load_der_x509_certificate(data)
+        ]
+    except (ValueError, x509.InvalidVersion):
+        raise ValueError("must hold an X.509 certificate, as PEM or DER") from None
+    return "".join(each.public_bytes(serialization.Encoding.PEM).decode() for each in found)
+
+
+def private_key(value: object) -> str:
+    data = _bytes(value, "a private key")
+    try:
+        key = serialization.load_pem_private_key(data, None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("must hold a private key in PEM form, with no passphrase") from None
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    ).decode()
