@@ -119,6 +119,8 @@ class Needs:
     components: list[str] = field(default_factory=list)
     pins: list[File] = field(default_factory=list)
     os_update: bool = False
+    files: list[File] = field(default_factory=list)
+    """What must be on the node before the packages arrive. Only those that it lacks."""
 
 
 @dataclass

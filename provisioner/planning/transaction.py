@@ -42,7 +42,7 @@ def plan_transaction(
     """The step, or the question that must be answered first."""
     needs, offers = draft.needs, node.offers
     pins = node.lacking(*needs.pins)
-    only_pins = PackagesStep(files=pins) if pins else None
+    only_pins = PackagesStep(files=(*needs.files, *pins)) if pins or needs.files else None
     unfinished = node.facts.dpkg == "own-unfinished"
     if unfinished:
         summary = "Finish the package transaction that an earlier run began"
@@ -95,7 +95,7 @@ def plan_transaction(
     guard = () if offers.simulation("install").removes else ("--no-remove",)
     own = node.facts.own_files
     return PackagesStep(
-        files=(*keys, *new, *pins),
+        files=(*needs.files, *keys, *new, *pins),
         commands=tuple((*argv, *guard) for argv in commands.values()),
         finish_dpkg=unfinished,
         earlier_pins=tuple(
