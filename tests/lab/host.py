@@ -8,9 +8,11 @@ from .shell import LabError, run, say
 PACKAGES = (
     "apt-cacher-ng",
     "debian-archive-keyring",
+    "gcc",
     "gpg",
     "gpg-agent",
     "iproute2",
+    "libc6-dev",
     "mmdebstrap",
     "openssh-client",
     "openssl",
