@@ -5,7 +5,8 @@ from provisioner.value import Value
 
 
 class Health(Value):
-    pass
+    kernel_log: tuple[str, ...] = ()
+    """What the kernel said of the driver since it booted, oldest first, without time stamps."""
 
 
 def parse_health(survey: Survey) -> Health:

@@ -14,6 +14,39 @@ from provisioner.wording import excerpt
 UUID = r"GPU-[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # What a sick GPU shows in place of a value, while the exit status stays 0.
 ERROR_VALUE = re.compile(r"\[?(ERR!|Unknown Error|GPU is lost|GPU requires reset)\]?")
+# What stands where a GPU or a driver has nothing to say.
+NO_VALUE = re.compile(r"|\[?(N/A|Not Supported|Insufficient Permissions)\]?|.*deprecated.*", re.I)
+MEMORY_PENDING = {
+    "remapped_rows/remapped_row_pending": "a row remap",
+    "retired_pages/pending_retirement": "a page retirement",
+    "retired_pages/pending_blacklist": "a page retirement",
+    "ecc_errors/channel_repair_pending": "a channel repair",
+    "ecc_errors/tpc_repair_pending": "a TPC repair",
+}
+MEMORY_FAILED = {
+    "remapped_rows/remapped_row_failure": "a row remap that failed",
+    "ecc_errors/unrepairable_memory": "memory that cannot be repaired",
+    "ecc_errors/aggregate/sram_threshold_exceeded": "more SRAM errors than NVIDIA's threshold",
+}
+# Each generation of the report has some of these.
+UNCORRECTED = (
+    "double_bit/total",
+    "sram_uncorrectable",
+    "sram_uncorrectable_parity",
+    "sram_uncorrectable_secded",
+    "dram_uncorrectable",
+)
+RETIRED = ("multiple_single_bit_retirement", "double_bit_retirement")
+
+
+class GpuMemory(Value):
+    uncorrected: int = 0
+    """ECC errors since the driver was loaded."""
+    retired_pages: int = 0
+    pending: tuple[str, ...] = ()
+    """The repairs that await a reset."""
+    failed: tuple[str, ...] = ()
+    """What no reset repairs."""
 
 
 class SmiGpu(Value):
@@ -24,6 +57,26 @@ class SmiGpu(Value):
     errors: tuple[str, ...]
     """The fields that hold an error, as 'field: value'."""
     processes: tuple[str, ...]
+    index: int = 0
+    """Its place in the report, which is what `nvidia-smi -i` takes while no GPU is lost."""
+    mig_supported: bool = False
+    mig_pending: bool = False
+    """The MIG mode after the next reset."""
+    mig_devices: int = 0
+    module_id: int | None = None
+    """Its place on a baseboard."""
+    fabric_state: str | None = None
+    """'Completed', 'In Progress' or 'Not Started'. None before Hopper, and without NVSwitches."""
+    fabric_status: str | None = None
+    """'Success', or why it could not join."""
+    fabric_health: str | None = None
+    """'Healthy', 'Unhealthy' or 'Limited Capacity'."""
+    vbios: str | None = None
+    virtual: bool = False
+    """Whether a hypervisor stands between it and this system."""
+    link_width: int | None = None
+    max_link_width: int | None = None
+    memory: GpuMemory = GpuMemory()
 
 
 class SmiReport(Value):
@@ -54,25 +107,60 @@ def parse_report(text: str) -> SmiReport:
     version = re.match(DRIVER_VERSION, stated.strip())
     if version is None:
         raise ParseError(f"nvidia-smi gave no driver version, only {stated!r:.60}")
-    return SmiReport(driver_version=version[0], gpus=tuple(map(_parse_gpu, root.findall("gpu"))))
+    gpus = tuple(_parse_gpu(gpu, index) for index, gpu in enumerate(root.findall("gpu")))
+    return SmiReport(driver_version=version[0], gpus=gpus)
 
 
-def _parse_gpu(gpu: ElementTree.Element) -> SmiGpu:
-    def text(path: str) -> str:
-        return (gpu.findtext(path) or "").strip()
+def _text(gpu: ElementTree.Element, path: str) -> str | None:
+    value = (gpu.findtext(path) or "").strip()
+    return None if NO_VALUE.fullmatch(value) or ERROR_VALUE.fullmatch(value) else value
 
+
+def _matching(gpu: ElementTree.Element, path: str, pattern: str) -> str | None:
+    value = _text(gpu, path)
+    if value is not None and not re.fullmatch(pattern, value):
+        raise ParseError(f"nvidia-smi gave {value!r:.60} for {path}")
+    return value
+
+
+def _number(gpu: ElementTree.Element, path: str) -> int | None:
+    value = _matching(gpu, path, r"[0-9]{1,20}x?")
+    return None if value is None else int(value.rstrip("x"))
+
+
+def _raised(gpu: ElementTree.Element, flags: dict[str, str]) -> tuple[str, ...]:
+    raised = (words for path, words in flags.items() if _matching(gpu, path, "Yes|No") == "Yes")
+    return tuple(dict.fromkeys(raised))
+
+
+def _parse_memory(gpu: ElementTree.Element) -> GpuMemory:
+    return GpuMemory(
+        uncorrected=sum(_number(gpu, f"ecc_errors/volatile/{each}") or 0 for each in UNCORRECTED),
+        retired_pages=sum(_number(gpu, f"retired_pages/{e}/retired_count") or 0 for e in RETIRED),
+        pending=_raised(gpu, MEMORY_PENDING),
+        failed=_raised(gpu, MEMORY_FAILED),
+    )
+
+
+def _parse_gpu(gpu: ElementTree.Element, index: int) -> SmiGpu:
     errors = [
         f"{field.tag}: {value}"
         for field in gpu.iter()
         if ERROR_VALUE.fullmatch(value := (field.text or "").strip())
     ]
-    if text("gpu_recovery_action") not in ("", "None", "N/A"):
-        errors.append(f"gpu_recovery_action: {text('gpu_recovery_action')}")
+    memory = _parse_memory(gpu)
+    # A GPU whose memory repair awaits a reset asks to be drained, and works until then.
+    harmless = (None, "None", "Drain and Reset") if memory.pending else (None, "None")
+    if (action := _text(gpu, "gpu_recovery_action")) not in harmless:
+        errors.append(f"gpu_recovery_action: {action}")
+    errors += _raised(gpu, {"gpu_reset_status/reset_required": "reset_required: Yes"})
+    uuid, mig = _text(gpu, "uuid"), _text(gpu, "mig_mode/current_mig")
+    mode = _text(gpu, "gpu_virtualization_mode/virtualization_mode")
     return SmiGpu(
         address=parse_address(gpu.get("id", "")),
-        name=text("product_name"),
-        uuid=text("uuid") if re.fullmatch(UUID, text("uuid")) else None,
-        mig=text("mig_mode/current_mig") == "Enabled",
+        name=_text(gpu, "product_name") or "",
+        uuid=uuid if re.fullmatch(UUID, uuid or "") else None,
+        mig=mig == "Enabled",
         errors=tuple(dict.fromkeys(errors)),
         # Some programs put their arguments in their name, and arguments can be secret.
         processes=tuple(
@@ -80,6 +168,19 @@ def _parse_gpu(gpu: ElementTree.Element) -> SmiGpu:
             or "unnamed"
             for process in gpu.iterfind("processes/process_info")
         ),
+        index=index,
+        mig_supported=mig is not None,
+        mig_pending=(_text(gpu, "mig_mode/pending_mig") or mig) == "Enabled",
+        mig_devices=len(gpu.findall("mig_devices/mig_device")),
+        module_id=_number(gpu, "platformInfo/module_id") or _number(gpu, "gpu_module_id"),
+        fabric_state=_text(gpu, "fabric/state"),
+        fabric_status=_text(gpu, "fabric/status"),
+        fabric_health=_text(gpu, "fabric/health/summary"),
+        vbios=_text(gpu, "vbios_version"),
+        virtual=mode in ("Pass-Through", "VGPU"),
+        link_width=_number(gpu, "pci/pci_gpu_link_info/link_widths/current_link_width"),
+        max_link_width=_number(gpu, "pci/pci_gpu_link_info/link_widths/max_link_width"),
+        memory=memory,
     )
 
 
