@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from . import elf, templates
+from . import cuda, elf, templates
 from .base import Base
 from .debs import Package
 
@@ -47,8 +47,9 @@ def kernel_packages(kernel: str, architecture: str) -> Iterator[Package]:
 class Release:
     """Makes packages that share one version and depend on each other at exactly that version."""
 
-    def __init__(self, version: str, architecture: str) -> None:
+    def __init__(self, version: str, architecture: str, libdir: str = "") -> None:
         self.version, self.architecture = version, architecture
+        self.libdir = libdir or f"usr/lib/{TRIPLETS[architecture]}"
         self.upstream = version.partition("-")[0]
         self.branch = int(version.partition(".")[0])
 
@@ -71,8 +72,10 @@ class Release:
         for library in libraries:
             soname, file = f"{library}.so.1", f"{library}.so.{self.upstream}"
             content = elf.shared_object(soname, self.upstream, self.architecture)
-            package.files[f"usr/lib/{triplet}/{file}"] = content
-            package.links[f"usr/lib/{triplet}/{soname}"] = file
+            if library == "libcuda":
+                content = cuda.library(self.upstream, CUDA[self.branch])
+            package.files[f"{self.libdir}/{file}"] = content
+            package.links[f"{self.libdir}/{soname}"] = file
         return package
 
     def modules(self, closed: str, opened: str, family: tuple[str, ...]) -> Iterator[Package]:

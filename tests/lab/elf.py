@@ -1,7 +1,4 @@
-"""Write the smallest ELF files that ldconfig, dlopen, depmod and modinfo accept.
-
-This spares the host a compiler.
-"""
+"""Write the smallest ELF files that ldconfig, dlopen, depmod and modinfo accept."""
 
 import struct
 

@@ -17,7 +17,7 @@ SIGNERS = ("kernel", "driver", "toolkit", "docker")
 
 
 class Key:
-    """A signing key that exists only while the repositories are built."""
+    """A signing key. It can sign only inside `signing_keys`."""
 
     def __init__(self, home: str, name: str) -> None:
         self._gpg = ("gpg", "--homedir", home, "--batch")
@@ -26,6 +26,7 @@ class Key:
         listing = run(*self._gpg, "--with-colons", "--list-keys", user).stdout
         self.fingerprint: str = re.findall(r"^fpr:+(\w+):", listing, re.MULTILINE)[0]
         self.public = run(*self._gpg, "--armor", "--export", user).stdout
+        self.secret = run(*self._gpg, "--armor", "--export-secret-keys", user).stdout
 
     def sign(self, release: Path) -> None:
         signed = release.with_name("InRelease")
@@ -33,10 +34,10 @@ class Key:
 
 
 @contextmanager
-def _keys() -> Iterator[dict[str, Key]]:
+def signing_keys(names: Iterable[str]) -> Iterator[dict[str, Key]]:
     with tempfile.TemporaryDirectory() as home:
         try:
-            yield {name: Key(home, name) for name in SIGNERS}
+            yield {name: Key(home, name) for name in names}
         finally:
             run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
 
@@ -69,7 +70,10 @@ def _flat(folder: Path, packages: Iterable[Package], key: Key, **fields: str) ->
 
 def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
     """Returns the fingerprint of each signer."""
-    with _keys() as keys:
+    with signing_keys(SIGNERS) as keys:
+        for name, key in keys.items():  # For the rpm repositories, which are built later.
+            write(top.parent / f"keys/{name}.asc", key.secret, 0o600)
+
         kernels = [p for k in catalog.KERNELS for p in catalog.kernel_packages(k, architecture)]
         _flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
         write(top / "kernel/key.asc", keys["kernel"].public)

@@ -1,0 +1,174 @@
+/* Contexts, memory, modules and launches. A kernel's failure shows at the next call, and stays. */
+#include "lab.h"
+#include <dlfcn.h>
+
+typedef struct {
+    Device *device;
+    Block *memory;
+    int descriptor, references, failure;
+    bool launched;
+} Context;
+
+static __thread Context *current;
+static Context primaries[64];
+
+#define CONTEXT() \
+    Device *any; \
+    TRY(find_device(0, &any)); \
+    REQUIRE(current, INVALID_CONTEXT); \
+    REQUIRE(current->references, CONTEXT_IS_DESTROYED); \
+    TRY(current->failure)
+
+static int retain(Context *context, int ordinal) {
+    if (!context->references) {
+        *context = (Context){0};
+        TRY(find_device(ordinal, &context->device));
+        TRY(open_device(context->device, &context->descriptor));
+    }
+    context->references++;
+    return 0;
+}
+
+static int release(Context *context) {
+    REQUIRE(context && context->references, INVALID_CONTEXT);
+    if (!--context->references) close(context->descriptor);
+    return 0;
+}
+
+API cuCtxCreate_v2(Context **result, unsigned flags, int ordinal) {
+    REQUIRE(result && flags <= 0xff, INVALID_VALUE);
+    Context *context = calloc(1, sizeof *context);
+    TRY(retain(context, ordinal));
+    *result = current = context;
+    return 0;
+}
+
+API cuCtxDestroy_v2(Context *context) {
+    TRY(release(context));
+    if (current == context) current = NULL;
+    return 0;
+}
+
+API cuDevicePrimaryCtxRetain(Context **result, int ordinal) {
+    Device *device;
+    TRY(find_device(ordinal, &device));
+    REQUIRE(result, INVALID_VALUE);
+    return retain(*result = primaries + ordinal, ordinal);
+}
+
+API cuDevicePrimaryCtxRelease_v2(int ordinal) {
+    Device *device;
+    TRY(find_device(ordinal, &device));
+    return release(primaries + ordinal);
+}
+ALIAS(cuDevicePrimaryCtxRelease, cuDevicePrimaryCtxRelease_v2);
+
+API cuDevicePrimaryCtxReset_v2(int ordinal) {
+    Device *device;
+    TRY(find_device(ordinal, &device));
+    while (!release(primaries + ordinal)) continue;
+    return 0;
+}
+ALIAS(cuDevicePrimaryCtxReset, cuDevicePrimaryCtxReset_v2);
+
+API cuCtxSetCurrent(Context *context) {
+    Device *any;
+    TRY(find_device(0, &any));
+    current = context;
+    return 0;
+}
+
+API cuCtxSynchronize(void) {
+    CONTEXT();
+    while (current->launched && has_fault(current->device, "stuck")) sleep(1);
+    current->launched = false;
+    return 0;
+}
+
+/* Addresses need more than 32 bits, and fresh memory is not zero. */
+API cuMemAlloc_v2(uint64_t *address, size_t size) {
+    static uint64_t next = 0x7f0000000000;
+    CONTEXT();
+    REQUIRE(address && size, INVALID_VALUE);
+    char *bytes = size <= current->device->mebibytes << 20 ? malloc(size) : NULL;
+    REQUIRE(bytes, OUT_OF_MEMORY);
+    Block *block = malloc(sizeof *block);
+    *address = __atomic_fetch_add(&next, (size | 0x1fffff) + 1, __ATOMIC_RELAXED);
+    *block = (Block){*address, size, memset(bytes, 0xa5, size), current->memory};
+    current->memory = block;
+    return 0;
+}
+
+API cuMemFree_v2(uint64_t address) {
+    CONTEXT();
+    Block **link = &current->memory;
+    while (*link && (*link)->address != address) link = &(*link)->next;
+    REQUIRE(*link, INVALID_VALUE);
+    free((*link)->bytes);
+    *link = (*link)->next;
+    return 0;
+}
+
+API cuMemcpyHtoD_v2(uint64_t address, const void *source, size_t size) {
+    TRY(cuCtxSynchronize());
+    char *target = resolve(current->memory, address, size);
+    REQUIRE(source && target, INVALID_VALUE);
+    memcpy(target, source, size);
+    return 0;
+}
+
+API cuMemcpyDtoH_v2(void *target, uint64_t address, size_t size) {
+    TRY(cuCtxSynchronize());
+    char *source = resolve(current->memory, address, size);
+    REQUIRE(source && target, INVALID_VALUE);
+    memcpy(target, source, size);
+    return 0;
+}
+
+API cuModuleLoadData(Kernel **module, const char *image) {
+    CONTEXT();
+    REQUIRE(module && image, INVALID_VALUE);
+    REQUIRE(strstr(image, ".version"), INVALID_IMAGE);
+    REQUIRE(dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY), JIT_COMPILER_NOT_FOUND);
+    return parse_ptx(image, current->device->capability, module);
+}
+
+API cuModuleUnload(Kernel *module) {
+    CONTEXT();
+    return module ? 0 : INVALID_HANDLE;
+}
+
+API cuModuleGetFunction(Kernel **function, Kernel *module, const char *name) {
+    CONTEXT();
+    REQUIRE(function && name, INVALID_VALUE);
+    REQUIRE(module, INVALID_HANDLE);
+    while (module && strcmp(module->name, name)) module = module->next;
+    return (*function = module) ? 0 : NOT_FOUND;
+}
+
+API cuLaunchKernel(Kernel *kernel, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                   unsigned bz, unsigned shared, void *stream, void **arguments, void **extra) {
+    CONTEXT();
+    REQUIRE(kernel && (uintptr_t)stream <= 2, INVALID_HANDLE); /* The default streams */
+    REQUIRE(gx && gy && gz && bx && by && bz && (double)bx * by * bz <= 1024, INVALID_VALUE);
+    REQUIRE(shared <= 49152 && !extra && (arguments || !kernel->parameters.count), INVALID_VALUE);
+    current->launched = true;
+    current->failure = run_kernel(kernel, (unsigned[]){gx, gy, gz}, (unsigned[]){bx, by, bz},
+                                  arguments, current->memory, has_fault(current->device, "wrong"));
+    return 0;
+}
+
+#define AS_NAME(name, code, text) case code: *result = "CUDA_ERROR_" #name; return 0;
+#define AS_TEXT(name, code, text) case code: *result = text; return 0;
+
+API cuGetErrorName(int error, const char **result) {
+    switch (error) { ERRORS(AS_NAME) }
+    *result = error ? NULL : "CUDA_SUCCESS";
+    return error ? INVALID_VALUE : 0;
+}
+
+API cuGetErrorString(int error, const char **result) {
+    switch (error) { ERRORS(AS_TEXT) }
+    *result = error ? NULL : "no error";
+    return error ? INVALID_VALUE : 0;
+}
