@@ -33,16 +33,20 @@ def stamp(node: "Node") -> None:
         MACHINE_ID=uuid.uuid4().hex,
         BRIDGE=lab.network.address,
         REPO_HOST=REPO_HOST,
-        MIRROR_HOST=urlsplit(lab.image.node_mirror).hostname,
-        PROXY=lab.services.proxy_url,
     )
+    if (root / "etc/apt").exists():
+        mirror = urlsplit(lab.image.node_mirror).hostname
+        proxy = templates.text(
+            "host/apt-proxy.conf", MIRROR_HOST=mirror, PROXY=lab.services.proxy_url
+        )
+        write(root / "etc/apt/apt.conf.d/01lab-proxy", proxy)
     write(node.known_host, f"{node.address} {make_ssh_key(root / HOST_KEY)}")
 
 
 def enrol(node: "Node") -> None:
     """A clone inherits all this from its snapshot."""
     root, lab = node.disk.root, node.lab
-    if node.spec.os != "debian13":
+    if node.spec.os == "ubuntu2404":
         templates.install(node.spec.os, root)
 
     for home in ("root", "home/ops"):

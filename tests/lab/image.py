@@ -43,11 +43,13 @@ class Image:
         return json.loads((self.folder / "fingerprints.json").read_text())
 
 
-def sources() -> Iterator[str | Path]:
+def sources(with_el: bool = False) -> Iterator[str | Path]:
     """The name and content of each of the lab's files."""
     top = STANDINS.parent
     for file in templates.files_under(top):
-        yield from (str(file.relative_to(top)), file)
+        name = file.relative_to(top)
+        if with_el or "el" not in name.parts:
+            yield from (str(name), file)
 
 
 def get() -> Image:

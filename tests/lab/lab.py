@@ -12,6 +12,8 @@ from typing import Any
 from . import cache, host, identity, image, inventory
 from .base import Base
 from .cgroups import Cgroup
+from .el import image as el_image
+from .el.releases import RELEASES
 from .network import Network, parse_subnet
 from .node import Node
 from .services import Services
@@ -66,6 +68,15 @@ class Lab:
     @property
     def image(self) -> image.Image:
         return image.Image(Base(Path(self._record["base"])), Path(self._record["image"]))
+
+    def layers(self, system: str) -> list[Path]:
+        """The first call for an EL system builds it, and starts serving its repositories."""
+        if system not in RELEASES:
+            return self.image.layers
+        built = el_image.get(RELEASES[system], self.image, self.services.proxy_url)
+        for folder in built.repos:
+            self.services.publish(folder)
+        return built.layers
 
     @property
     def sudo_password(self) -> str:
@@ -186,7 +197,7 @@ class Lab:
         return {
             "provision_driver_repo_url": f"{url}/cuda/{{dist}}/{{arch}}",
             "provision_driver_repo_key_fingerprint": keys["driver"],
-            "provision_toolkit_repo_url": f"{url}/toolkit/stable/deb/{{arch}}",
+            "provision_toolkit_repo_url": f"{url}/toolkit/stable/{{format}}/{{arch}}",
             "provision_toolkit_repo_key_url": f"{url}/toolkit/gpgkey",
             "provision_toolkit_repo_key_fingerprint": keys["toolkit"],
             "provision_docker_repo_url": f"{url}/docker/{{os}}",

@@ -137,7 +137,7 @@ class Node:
         if self.spec.snapshot:
             self.disk.clone(Disk(self.lab.snapshots / self.spec.snapshot))
         else:
-            self.disk.create(self.lab.image.layers)
+            self.disk.create(self.lab.layers(self.spec.os))
             identity.enrol(self)
         identity.stamp(self)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from . import cache, host, registry, templates
 from .cgroups import Cgroup
 from .image import REPO_PORT, Image
-from .shell import LabError, wait_until, write
+from .shell import LabError, run, wait_until, write
 
 PROXY_PORT = 13142
 REGISTRY_PORT = 15000
@@ -23,6 +23,7 @@ class Services:
     def __init__(self, folder: Path, cgroup: Cgroup, address: str) -> None:
         self.folder, self.cgroup, self.address = folder, cgroup, address
         self.authority = folder / "ca.crt"
+        self._served = folder / "served"
         self.proxy_url = f"http://{address}:{PROXY_PORT}"
         self.repo_url = f"http://{address}:{REPO_PORT}"
         self.registry = f"{address}:{REGISTRY_PORT}"
@@ -46,9 +47,15 @@ class Services:
     def _log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
 
+    def publish(self, repos: Path) -> None:
+        """Serve this folder's files too, in place of any of the same names."""
+        with cache.locked(self.folder / "publishing.lock"):
+            run("cp", "--recursive", "--symbolic-link", "--force", f"{repos}/.", self._served)
+
     def _start_repos(self, image: Image) -> None:
+        self.publish(image.repos)
         server = (sys.executable, "-I", "-m", "http.server", "--bind", self.address)
-        self.cgroup.start(*server, "--directory", image.repos, REPO_PORT, log=self._log("repos"))
+        self.cgroup.start(*server, "--directory", self._served, REPO_PORT, log=self._log("repos"))
 
     def _start_proxy(self, image: Image) -> None:
         upstream = host.http_proxy()

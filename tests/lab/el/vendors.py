@@ -1,0 +1,149 @@
+"""NVIDIA's and Docker's rpm packages, with the files of the stand-in Debian packages."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import catalog, host
+from .releases import MACHINE, RELEASES, Rocky
+from .rpms import Contents, Repo, Rpm, of_deb, of_shelf, of_tree, unit_scripts
+
+DRIVERS = ("580.126.09", "580.178.04", "595.71.05", "595.91.07")
+MODULES = {"open": "kmod-nvidia-open-dkms", "dkms": "kmod-nvidia-latest-dkms"}
+LDCONFIG = {"post": "ldconfig", "postun": "ldconfig"}
+
+
+def _driver(version: str, rocky: Rocky) -> Iterator[Rpm]:
+    release = catalog.Release(f"{version}-1", host.architecture(), libdir="usr/lib64")
+    full = f"3:{version}-1.{rocky.dist}"
+
+    def files(*trees: str, **more) -> Contents:
+        return of_deb(release.package("", *trees, **more))
+
+    def exactly(*names: str) -> list[str]:
+        return [f"{name} = 3:{version}" for name in names]
+
+    # As the vendor's: for the running kernel alone, and a failed build fails nothing.
+    dkms = f"dkms {{}} -m nvidia -v {version} -q || :".format
+    scripts = {
+        "post": "\n".join(map(dkms, ("add", "build", "install --force"))),
+        "preun": dkms("remove --all"),
+    }
+    names = (MODULES["dkms"], MODULES["open"])
+    for deb in release.modules(*names, names):
+        needs = [*exactly("nvidia-kmod-common"), "dkms", "gcc-c++"]
+        yield Rpm(
+            deb.name,
+            full,
+            of_deb(deb),
+            needs,
+            exactly("nvidia-kmod"),
+            deb.conflicts,
+            scripts=scripts,
+            architecture="noarch",
+        )
+    needs = [*exactly("nvidia-kmod"), "nvidia-modprobe", "linux-firmware"]
+    yield Rpm("nvidia-kmod-common", full, requires=needs, architecture="noarch")
+    yield Rpm("nvidia-modprobe", full, files("nvidia-modprobe"))
+    yield Rpm("libnvidia-cfg", full)
+    yield Rpm("libnvidia-ml", full, files(libraries=("libnvidia-ml",)), scripts=LDCONFIG)
+    yield Rpm(
+        "nvidia-driver-cuda-libs",
+        full,
+        files(libraries=("libcuda", "libnvidia-ptxjitcompiler")),
+        exactly("libnvidia-ml", "libnvidia-cfg"),
+        scripts=LDCONFIG,
+    )
+    yield Rpm(
+        "nvidia-persistenced",
+        full,
+        files("nvidia-persistenced", "persistenced-enabled"),
+        [f"libnvidia-cfg >= 3:{version}"],
+        scripts=unit_scripts("nvidia-persistenced.service", enable=True),
+    )
+    needs = exactly("nvidia-driver-cuda-libs", "nvidia-kmod-common", "nvidia-persistenced")
+    yield Rpm("nvidia-driver-cuda", full, files("nvidia-smi"), [*needs, "opencl-filesystem"])
+
+
+def _streams(packages: list[Rpm]) -> str:
+    """modules.yaml. dnf sees only the packages of the enabled stream, or of the default one."""
+    branches = sorted({version.partition(".")[0] for version in DRIVERS})
+    streams = {f"{branch}-{kind}": (branch, kind) for branch in branches for kind in MODULES}
+    streams |= {"open-dkms": (branches[-1], "open"), "latest-dkms": (branches[-1], "dkms")}
+    documents = []
+    for stream, (branch, kind) in streams.items():
+        rivals = set(MODULES.values()) - {MODULES[kind]}
+        members = [
+            package.nevra
+            for package in packages
+            if package.version.rpartition(":")[2].startswith(f"{branch}.")
+            and package.name not in rivals
+        ]
+        data = {
+            "name": "nvidia-driver",
+            "stream": stream,
+            "version": 1,
+            "context": "0000000000",
+            "arch": MACHINE,
+            "summary": f"Nvidia driver for {stream} branch",
+            "description": "A stand-in of the provision lab.",
+            "license": {"module": ["MIT"]},
+            "profiles": {"default": {"rpms": ["nvidia-driver-cuda", MODULES[kind]]}},
+            "artifacts": {"rpms": members},
+        }
+        documents.append({"document": "modulemd", "version": 2, "data": data})
+    profiles = {stream: ["default"] for stream in streams}
+    defaults = {"module": "nvidia-driver", "stream": "open-dkms", "profiles": profiles}
+    documents.append({"document": "modulemd-defaults", "version": 1, "data": defaults})
+    return "".join(f"---\n{json.dumps(document)}\n...\n" for document in documents)
+
+
+def driver(rocky: Rocky) -> Repo:
+    packages = [package for version in DRIVERS for package in _driver(version, rocky)]
+    metadata = {"modules.yaml": _streams(packages)} if rocky.major < 10 else {}
+    folder = f"cuda/rhel{rocky.major}/{'sbsa' if MACHINE == 'aarch64' else MACHINE}"
+    return Repo(folder, "NVIDIA", "driver", packages, metadata=metadata)
+
+
+def toolkit() -> Repo:
+    """One repository serves every release."""
+    watch = "PathChanged=/lib/modules/{}/modules.dep".format
+    kernels = [f"{kernel}.{MACHINE}" for rocky in RELEASES.values() for kernel in rocky.kernels]
+    debian_kernel, watched = catalog.release(catalog.KERNELS[0]), "\n".join(map(watch, kernels))
+    scripts = unit_scripts("nvidia-cdi-refresh.path", "nvidia-cdi-refresh.service", enable=True)
+    scripts["posttrans"] = "systemctl start nvidia-cdi-refresh.path nvidia-cdi-refresh.service || :"
+    packages = [
+        Rpm(
+            deb.name,
+            deb.version,
+            of_deb(deb).replace(watch(debian_kernel), watched),
+            [need.replace("(", "").replace(")", "") for need in deb.depends if "=" in need],
+            scripts=scripts if deb.name.endswith("-base") else {},
+        )
+        for deb in catalog.toolkit(host.architecture())
+    ]
+    return Repo(f"toolkit/stable/rpm/{MACHINE}", "NVIDIA CORPORATION", "toolkit", packages, "index")
+
+
+def docker(rocky: Rocky, tools: Path) -> Repo:
+    """Debian's programs. As with Docker's own rpms, no unit is enabled or started."""
+    runtime = of_shelf(tools, "containerd") | of_shelf(tools, "runc") | of_tree("containerd.io")
+    scripts = unit_scripts("docker.socket", "docker.service", enable=False)
+    packages = [
+        Rpm(
+            "containerd.io",
+            f"1.7.24-3.1.{rocky.dist}",
+            runtime,
+            ["container-selinux"],
+            scripts=unit_scripts("containerd.service", enable=False),
+        ),
+        Rpm("docker-ce-cli", f"1:26.1.5-1.{rocky.dist}", of_shelf(tools, "docker-cli")),
+        Rpm(
+            "docker-ce",
+            f"3:26.1.5-1.{rocky.dist}",
+            of_shelf(tools, "docker.io").without("etc/"),
+            ["containerd.io", "docker-ce-cli", "container-selinux", "tar"],
+            scripts=scripts | {"pre": "groupadd --force --system docker"},
+        ),
+    ]
+    return Repo(f"docker/rhel/{rocky.major}/{MACHINE}/stable", "Docker", "docker", packages)
