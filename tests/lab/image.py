@@ -71,6 +71,7 @@ def _build(image: Image) -> None:
     templates.install(
         "system", layer, MIRROR=image.node_mirror, KERNEL_REPO=f"http://{server}/kernel"
     )
+    templates.install("podman", layer)
     write(layer / "usr/share/keyrings/lab-kernel.asc", (kernel_repo / "key.asc").read_bytes())
     for index in ("InRelease", "Packages"):
         listed = layer / f"var/lib/apt/lists/{server}_kernel_._{index}"

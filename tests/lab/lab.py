@@ -73,10 +73,14 @@ class Lab:
         """The first call for an EL system builds it, and starts serving its repositories."""
         if system not in RELEASES:
             return self.image.layers
-        built = el_image.get(RELEASES[system], self.image, self.services.proxy_url)
-        for folder in built.repos:
-            self.services.publish(folder)
-        return built.layers
+        listing = self.folder / f"{system}.json"
+        with cache.locked(listing.with_suffix(".lock")):
+            if not listing.exists():
+                built = el_image.get(RELEASES[system], self.image, self.services.proxy_url)
+                for folder in built.repos:
+                    self.services.publish(folder)
+                write(listing, json.dumps([str(layer) for layer in built.layers]))
+        return [Path(layer) for layer in json.loads(listing.read_text())]
 
     @property
     def sudo_password(self) -> str:
