@@ -50,8 +50,8 @@ class Release:
     def __init__(self, version: str, architecture: str, libdir: str = "") -> None:
         self.version, self.architecture = version, architecture
         self.libdir = libdir or f"usr/lib/{TRIPLETS[architecture]}"
-        self.upstream = version.partition("-")[0]
-        self.branch = int(version.partition(".")[0])
+        self.upstream = version.rpartition(":")[2].partition("-")[0]
+        self.branch = int(self.upstream.partition(".")[0])
 
     def package(
         self,

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from email.utils import formatdate
 from pathlib import Path
 
-from . import catalog
+from . import catalog, datacenter
 from .base import Base
 from .debs import Package
 from .shell import run, write
 
-SIGNERS = ("kernel", "driver", "toolkit", "docker")
+SIGNERS = ("kernel", "driver", "toolkit", "docker", "retired")  # The last signs nothing.
 
 
 class Key:
@@ -78,13 +78,16 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
         _flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
         write(top / "kernel/key.asc", keys["kernel"].public)
 
-        for dist, key_file, packages in (
-            ("debian13", "8793F200.pub", catalog.debian_driver(architecture)),
-            ("ubuntu2404", "3bf863cc.pub", catalog.ubuntu_driver(architecture)),
+        for dist, key_file, driver, versions in (
+            ("debian13", "8793F200.pub", catalog.debian_driver, catalog.DEBIAN_DRIVERS),
+            ("ubuntu2404", "3bf863cc.pub", catalog.ubuntu_driver, catalog.UBUNTU_DRIVERS),
         ):
+            extras = (*datacenter.fabric(versions, architecture), *datacenter.dcgm(architecture))
+            packages = (*driver(architecture), *extras)
             folder = top / "cuda" / dist / {"amd64": "x86_64", "arm64": "sbsa"}[architecture]
             _flat(folder, packages, keys["driver"], Origin="NVIDIA", Label="NVIDIA CUDA")
             write(folder / key_file, keys["driver"].public)
+            write(folder / "7fa2af80.pub", keys["retired"].public)
 
         folder = top / "toolkit/stable/deb" / architecture
         _flat(folder, catalog.toolkit(architecture), keys["toolkit"], Origin="NVIDIA")

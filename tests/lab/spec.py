@@ -24,9 +24,14 @@ class NodeSpec:
     os: str = "debian13"  # A clone keeps the system of its snapshot instead.
     nouveau: bool = True
     snapshot: str | None = None
+    switches: int = 0  # NVSwitches, of the kind that suits the first GPU
+    infiniband: int = 0  # Adapters, with one port each
+    secure_boot: bool = False
+    vfio: tuple[int, ...] = ()  # The indexes of the GPUs that vfio-pci holds
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gpus", tuple(device.lower() for device in self.gpus))
+        object.__setattr__(self, "vfio", tuple(self.vfio))
         check_name("node", self.name)
         if self.snapshot is not None:
             check_name("snapshot", self.snapshot)
@@ -35,3 +40,10 @@ class NodeSpec:
         for device in self.gpus:
             if not re.fullmatch(r"[0-9a-f]{4}", device):
                 raise LabError(f"{device!r} is no PCI device id: use four hex digits, like 20b0")
+        if not (0 <= self.switches <= 16 and 0 <= self.infiniband <= 16):
+            raise LabError("a node takes 0 to 16 switches, and 0 to 16 InfiniBand adapters")
+        if self.switches and not self.gpus:
+            raise LabError("switches need GPUs")
+        for index in self.vfio:
+            if index not in range(len(self.gpus)):
+                raise LabError(f"vfio names GPU {index}, which the node does not have")

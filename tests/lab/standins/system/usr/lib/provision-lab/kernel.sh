@@ -2,17 +2,33 @@
 # What the kernel would do for the GPU drivers. Sourced by boot, modprobe and the NVIDIA tools.
 #
 # /run/lab is the node's hardware, a folder on the host:
-#   gpus      one line a card: minor, PCI address, device id, UUID, architecture, MiB, name
-#   lost/N    card N has fallen off the bus
-#   pci/      seen as /sys/bus/pci
-#   kernel/   what a boot forgets: module/ (/sys/module), driver/ (/proc/driver), the loaded
-#             nvidia module's version, and the lines of "gpus" that it is bound to
+#   gpus         one line a card: minor, PCI address, device id, UUID, architecture, MiB, name
+#   cards/N/     card N's board (bus id, VBIOS, serial, PCIe generation, NVLinks) and faults
+#   lost/N       card N has fallen off the bus
+#   switches     the NVSwitches' PCI addresses, or "bridged" if they are behind InfiniBand
+#   pci/         seen as /sys/bus/pci
+#   infiniband/  seen as /sys/class/infiniband
+#   firmware/    seen as /sys/firmware
+#   mok/         the certificates that are enrolled/ and pending/
+#   kernel/      what a boot forgets: module/ (/sys/module), driver/ (/proc/driver), the log, the
+#                loaded nvidia module's version, the lines of "gpus" that it runs, their settings
+#                in cards/N/, NVIDIA's daemons/ by process id, and whether the fabric is up
 
 LAB=/run/lab
 KERNEL=$LAB/kernel
 UVM_MAJOR=511
 
 loaded() { [ -e "$KERNEL/module/$1/initstate" ]; }
+
+# printk LEVEL LINE...
+printk() {
+    read -r uptime _ </proc/uptime
+    level=$1
+    shift
+    for line; do
+        printf '<%d>[%12s] %s\n' "$level" "${uptime}0000" "$line"
+    done >>"$KERNEL/log"
+}
 
 # add_module NAME [VERSION]
 add_module() {
@@ -37,8 +53,8 @@ users_of() { find /proc/[0-9]*/fd -lname "$1" 2>/dev/null || true; }
 # mounts, so they are rewritten in place.
 publish() {
     if loaded nvidia; then
-        { users_of '/dev/nvidia*' && ls "$KERNEL/module/nvidia/holders"; } |
-            wc -l >"$KERNEL/module/nvidia/refcnt"
+        count=$({ users_of '/dev/nvidia*' && ls "$KERNEL/module/nvidia/holders"; } | wc -l)
+        echo "$count" >"$KERNEL/module/nvidia/refcnt"
     fi
     {
         sed '/^$/,$d' "$KERNEL/host-devices"
@@ -66,57 +82,11 @@ load_nouveau() {
     publish
 }
 
-# supports VERSION FLAVOUR DEVICE_ID
-supports() {
-    id=$((0x$3))
-    if [ "$2" = open ]; then
-        [ $id -ge $((0x1e00)) ]
-    elif [ $id -ge $((0x2900)) ] || [ "$3" = 2342 ] || [ "$3" = 2348 ]; then
-        false # Blackwell and GH200
-    elif [ "${1%%.*}" -gt 580 ]; then
-        [ $id -ge $((0x1e00)) ] # From Turing
-    else
-        [ $id -ge $((0x1340)) ] # From Maxwell
-    fi
-}
-
 # The nodes are /dev/null under another name: they open without a driver, and never reach a
 # real GPU of the host.
 make_device() { [ -e "/dev/$1" ] || mknod -m 666 "/dev/$1" c 1 3; }
 
-# load_nvidia FILE. Fails if no card is both free and supported.
-load_nvidia() {
-    version=$(modinfo -F version "$1") flavour=open
-    [ "$(modinfo -F license "$1")" != NVIDIA ] || flavour=proprietary
-    while read -r minor address device rest; do
-        [ ! -e "$LAB/pci/devices/$address/driver" ] || continue
-        supports "$version" $flavour "$device" || continue
-        bind_gpu nvidia "$address"
-        make_device "nvidia$minor"
-        echo "$minor $address $device $rest"
-    done <"$LAB/gpus" >"$KERNEL/gpus"
-    [ -s "$KERNEL/gpus" ] || return 1
+secure_boot() { [ -e "$LAB/mok/enforced" ]; }
 
-    make_device nvidiactl
-    echo "$version" >"$KERNEL/version"
-    mkdir -p "$KERNEL/driver/nvidia"
-    built='Tue Mar  3 10:00:00 UTC 2026'
-    {
-        if [ $flavour = open ]; then
-            echo "NVRM version: NVIDIA UNIX Open Kernel Module for $(uname -m)  $version " \
-                "Release Build  (builder@lab.example)  $built"
-        else
-            echo "NVRM version: NVIDIA UNIX $(uname -m) Kernel Module  $version  $built"
-        fi
-        echo 'GCC version:  gcc version 14.2.0 (Debian 14.2.0-19) '
-    } >"$KERNEL/driver/nvidia/version"
-    add_module nvidia "$version"
-}
-
-unload_nvidia() {
-    while read -r minor address _; do
-        rm -f "$LAB/pci/devices/$address/driver" "/dev/nvidia$minor"
-    done <"$KERNEL/gpus"
-    rm -rf "$LAB/pci/drivers/nvidia" "$KERNEL/driver/nvidia" /dev/nvidiactl \
-        "$KERNEL/version" "$KERNEL/gpus" "$KERNEL/persistent"
-}
+. /usr/lib/provision-lab/nvml/reset.sh
+. /usr/lib/provision-lab/nvidia.sh

@@ -1,9 +1,11 @@
-modules: nvidia.ko nvidia-uvm.ko
+modules: nvidia.ko nvidia-uvm.ko nvidia-peermem.ko
 
-nvidia-uvm.ko: DEPENDS = nvidia
+nvidia-uvm.ko nvidia-peermem.ko: DEPENDS = nvidia
+OFED = $(wildcard /usr/src/ofa_kernel)
 
 %.ko: module.c
-	gcc -c -I$(HEADERS)/include -DNAME='"$(subst -,_,$*)"' -DDEPENDS='"$(DEPENDS)"' -o $@ $<
+	gcc -c -I$(HEADERS)/include -DNAME='"$(subst -,_,$*)"' -DDEPENDS='"$(DEPENDS)"' \
+		-DOFED='"$(OFED)"' -o $@ $<
 
 clean:
 	rm -f *.ko

@@ -9,4 +9,5 @@ INFO(name, NAME);
 INFO(version, "@VERSION@");
 INFO(license, "@LICENSE@");
 INFO(depends, DEPENDS);
+INFO(ofed, OFED); /* nvidia-peermem loads only if it was built against OFED. */
 INFO(vermagic, UTS_RELEASE " SMP preempt mod_unload modversions ");

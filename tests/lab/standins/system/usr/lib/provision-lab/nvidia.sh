@@ -1,0 +1,172 @@
+# shellcheck shell=sh
+# What nvidia.ko does when it is loaded and unloaded. Part of kernel.sh.
+
+# /proc/driver/nvidia/params, with the defaults.
+NVIDIA_PARAMS='ResmanDebugLevel: 4294967295
+RmLogonRC: 1
+ModifyDeviceFiles: 1
+DeviceFileUID: 0
+DeviceFileGID: 0
+DeviceFileMode: 438
+InitializeSystemMemoryAllocations: 1
+UsePageAttributeTable: 4294967295
+EnableMSI: 1
+EnablePCIeGen3: 0
+MemoryPoolSize: 0
+KMallocHeapMaxSize: 0
+VMallocHeapMaxSize: 0
+IgnoreMMIOCheck: 0
+EnableStreamMemOPs: 0
+EnableUserNUMAManagement: 1
+NvLinkDisable: 0
+RmProfilingAdminOnly: 1
+PreserveVideoMemoryAllocations: 0
+EnableS0ixPowerManagement: 0
+DynamicPowerManagement: 3
+RegisterPCIDriver: 1
+EnablePCIERelaxedOrderingMode: 0
+EnableResizableBar: 0
+EnableGpuFirmware: 18
+EnableGpuFirmwareLogs: 2
+EnableDbgBreakpoint: 0
+OpenRmEnableUnsupportedGpus: 1
+DmaRemapPeerMmio: 1
+ImexChannelCount: 2048
+CreateImexChannel0: 0
+GrdmaPciTopoCheckOverride: 0
+CoherentGPUMemoryMode: ""
+RegistryDwords: ""
+RegistryDwordsPerDevice: ""
+RmMsg: ""
+GpuBlacklist: ""
+TemporaryFilePath: ""
+ExcludedGpus: ""'
+
+# Sets $params from options such as NVreg_EnableMSI=0. Fails on a value that is no number.
+read_options() {
+    params=$NVIDIA_PARAMS
+    for option; do
+        key=${option%%=*} value=${option#*=}
+        value=${value#\"} && value=${value%\"}
+        case $key in
+        NVreg_RestrictProfilingToAdminUsers) shown=RmProfilingAdminOnly ;;
+        NVreg_RmProfilingAdminOnly) shown=- ;;
+        NVreg_*) shown=${key#NVreg_} ;;
+        *) shown=- ;;
+        esac
+        case $(echo "$NVIDIA_PARAMS" | grep "^$shown: ") in
+        '') printk 4 "nvidia: unknown parameter '$key' ignored" && continue ;;
+        *'"') value=\"$value\" ;;
+        *)
+            number=$(printf %d "${value:--}" 2>/dev/null) ||
+                { printk 3 "nvidia: \`$value' invalid for parameter \`$key'" && return 1; }
+            value=$((number & 0xffffffff))
+            ;;
+        esac
+        params=$(echo "$params" | while read -r name old; do
+            [ "$name" != "$shown:" ] || old=$value
+            printf '%s %s\n' "$name" "$old"
+        done)
+    done
+}
+
+# Whether the module takes the current card. It logs why not.
+probe() {
+    id=$((0x$device)) branch=${version%%.*} legacy=
+    [ $id -ge $((0x1e00)) ] || legacy=580
+    [ $id -ge $((0x1340)) ] || legacy=470
+    if [ -n "$legacy" ] && [ $flavour = open ]; then
+        printk 4 "NVRM: The NVIDIA GPU $address (PCI ID: 10de:$device)" \
+            'NVRM: installed in this system is not supported by open' \
+            'NVRM: nvidia.ko because it does not include the required GPU' \
+            'NVRM: System Processor (GSP).'
+    elif [ "$branch" -gt "${legacy:-$branch}" ]; then
+        printk 4 "NVRM: The NVIDIA $name GPU installed in this system is" \
+            "NVRM:  supported through the NVIDIA $legacy.xx Legacy drivers. Please" \
+            'NVRM:  visit http://www.nvidia.com/object/unix.html for more' \
+            "NVRM:  information.  The $version NVIDIA driver will ignore" \
+            'NVRM:  this GPU.  Continuing probe...'
+    else
+        return 0
+    fi
+    false
+}
+
+# The proprietary module takes Blackwell and GH200, but cannot start them.
+starts() {
+    [ $flavour = proprietary ] || return 0
+    case $device in 2342 | 2348) ;; *) [ $((0x$device)) -ge $((0x2900)) ] || return 0 ;; esac
+    printk 4 "NVRM: The NVIDIA GPU $address (PCI ID: 10de:$device)" \
+        'NVRM: installed in this system requires use of the NVIDIA open kernel modules.' \
+        "NVRM: GPU $address: RmInitAdapter failed! (0x22:0x56:884)"
+    false
+}
+
+# Prints the lines of "gpus" that the module runs, and counts the cards that are $bound and $taken.
+bind_cards() {
+    bound=0 taken=0
+    while read -r minor address device uuid architecture memory name; do
+        if owner=$(readlink "$LAB/pci/devices/$address/driver"); then
+            printk 4 "NVRM: GPU $address is already bound to ${owner##*/}."
+            taken=$((taken + 1))
+        elif probe; then
+            bound=$((bound + 1))
+            bind_gpu nvidia "$address"
+            make_device "nvidia$minor"
+            start_card "$minor"
+            mkdir -p "$KERNEL/driver/nvidia/gpus/$address"
+            printf '%s: \t %s\n' Model "$name" 'GPU UUID' "$uuid" 'Bus Location' "$address" \
+                'Device Minor' "$minor" >"$KERNEL/driver/nvidia/gpus/$address/information"
+            ! starts || echo "$minor $address $device $uuid $architecture $memory $name"
+        fi
+    done <"$LAB/gpus"
+}
+
+bind_switches() {
+    mkdir -p "$KERNEL/driver/nvidia-nvswitch/devices"
+    for address in $(grep -s : "$LAB/switches"); do
+        bind_gpu nvidia-nvswitch "$address"
+        mkdir "$KERNEL/driver/nvidia-nvswitch/devices/$address"
+    done
+}
+
+# load_nvidia FILE, after read_options. Fails if no card is both free and supported.
+load_nvidia() {
+    version=$(modinfo -F version "$1") flavour=open
+    [ "$(modinfo -F license "$1")" != NVIDIA ] || flavour=proprietary
+    printk 4 'nvidia: loading out-of-tree module taints kernel.'
+    printk 6 'nvidia-nvlink: Nvlink Core is being initialized, major device number 234'
+    bind_cards >"$KERNEL/gpus"
+    [ $taken = 0 ] || printk 4 "NVRM: The NVIDIA probe routine was not called for $taken device(s)."
+    if [ $bound = 0 ]; then
+        if [ $taken = 0 ]; then
+            printk 4 'NVRM: No NVIDIA GPU found.'
+        else
+            printk 4 'NVRM: No NVIDIA devices probed.'
+        fi
+        printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 234'
+        return 1
+    fi
+
+    bind_switches
+    make_device nvidiactl
+    echo "$version" >"$KERNEL/version"
+    built='Tue Mar  3 10:00:00 UTC 2026'
+    banner="NVIDIA UNIX $(uname -m) Kernel Module  $version  $built"
+    [ $flavour = proprietary ] || banner="NVIDIA UNIX Open Kernel Module for $(uname -m)  \
+$version  Release Build  (builder@lab.example)  $built"
+    printf '%s\n' "NVRM version: $banner" 'GCC version:  gcc version 14.2.0 (Debian 14.2.0-19) ' \
+        >"$KERNEL/driver/nvidia/version"
+    printf '%s\n' "$params" >"$KERNEL/driver/nvidia/params"
+    printk 4 "NVRM: loading $banner"
+    add_module nvidia "$version"
+}
+
+unload_nvidia() {
+    for link in "$LAB"/pci/drivers/nvidia*/*; do
+        rm -f "$LAB/pci/devices/${link##*/}/driver"
+    done
+    rm -rf "$LAB"/pci/drivers/nvidia* "$KERNEL"/driver/nvidia* /dev/nvidiactl /dev/nvidia[0-9]* \
+        "$KERNEL/version" "$KERNEL/gpus" "$KERNEL/cards" "$KERNEL/persistent" "$KERNEL/fabric"
+    printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 234'
+}
