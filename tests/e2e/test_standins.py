@@ -38,7 +38,8 @@ def installed(lab):
     """A snapshot with the driver, the fabric manager and DCGM, all put there by apt alone."""
     if not (lab.snapshots / "standins").exists():
         (node,) = lab.add(NodeSpec("standins"))
-        source = f"deb [trusted=yes] {lab.services.repo_url}/cuda/debian13/$(uname -m | sed s/aarch64/sbsa/) /"
+        folder = "cuda/debian13/$(uname -m | sed s/aarch64/sbsa/)"
+        source = f"deb [trusted=yes] {lab.services.repo_url}/{folder} /"
         pin = f"Package: *nvidia* libcuda1\nPin: version {VERSION}*\nPin-Priority: 600\n"
         try:
             node.run(f'echo "{source}" >/etc/apt/sources.list.d/cuda.list')
