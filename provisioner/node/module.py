@@ -1,25 +1,76 @@
 """Collect what decides whether the NVIDIA module builds and loads."""
 
+import collections
+import contextlib
+import os
 import re
-from typing import Dict, List, Optional, Tuple
+import time
+from typing import Deque, Dict, List, Optional, Tuple
 
+from provisioner.node import signing
 from provisioner.node.system import (
     Json,
+    link_target,
     listing,
     matches,
+    pids,
+    process_name,
     read,
+    redact,
     run,
 )
 
+BOOT_UNIT = "provision-nvidia-devices.service"
+RUNFILE_UNIT = "/usr/local/lib/systemd/system/nvidia-persistenced.service"
+OWN_HEADER = "# Written by provision"
 # What the collector's own lists gain: files, paths, programs, packages and units.
-WANTS: Dict[str, Tuple[str, ...]] = {}
+WANTS: Dict[str, Tuple[str, ...]] = {
+    "files": (
+        "/proc/version",
+        "/proc/driver/nvidia/params",
+        "/sys/kernel/security/lockdown",
+        "/sys/module/module/parameters/sig_enforce",
+        "/sys/module/nvidia/refcnt",
+        "/sys/module/nvidia_uvm/parameters/*",
+        "/etc/dkms/framework.conf.d/*provision-*",
+        "/run/provision-module-options",
+    ),
+    "paths": (
+        "/etc/modprobe.d",
+        "/etc/modprobe.d/*.conf",
+        "/lib/modules/*/modules.dep",
+        "/sys/module/nvidia/holders/*",
+        "/var/lib/dkms/nvidia*/[0-9]*",
+        "/var/lib/dkms/nvidia*/[0-9]*/*/*/module",
+    ),
+    "programs": ("dracut", "kmodsign", "update-secureboot-policy"),
+    "packages": ("gcc-[0-9]*", "gcc-toolset-*-gcc"),
+}
 # Debian's packages rename the module.
 MODULE_NAMES = ("nvidia", "nvidia-current", "nvidia-current-open")
-MOK_CERTIFICATES = ("/var/lib/shim-signed/mok/MOK.der", "/var/lib/dkms/mok.pub")
+MOK_CERTIFICATES = (signing.SHIM_CERTIFICATE, signing.DKMS_CERTIFICATE)
+MODINFO_FIELDS = ("version:", "license:", "signer:", "sig_key:", "parm:")
+# A file hides one of the same name in an earlier folder.
+MODPROBE_FOLDERS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
+BUILD_ERROR = re.compile(r": (fatal )?error: |^ERROR: modpost: |No space left on device")
+LONGEST_LINE = 1000
 
 
 def collect(survey: Json, processes: Dict[str, str]) -> Json:
-    return {}
+    loaded = "/proc/driver/nvidia/version" in survey["files"]
+    shared = matches("/etc/dkms/nvidia*.conf", RUNFILE_UNIT)
+    texts = {path: read(path) or "" for path in shared}
+    return {
+        "signing": signing.collect(survey["secure_boot"] is not None),
+        "kernel_compilers": _kernel_compilers(),
+        "compiler": run(["cc", "-dumpversion"])["stdout"],
+        "shared_files": {
+            path: text if text.startswith(OWN_HEADER) else "" for path, text in texts.items()
+        },
+        "options": _options(),
+        "holders": _holders() if loaded else [],
+        "last_load": _last_load() if survey["modinfo"] and not loaded else 0,
+    }
 
 
 def modinfo() -> Dict[str, str]:
@@ -31,9 +82,10 @@ def modinfo() -> Dict[str, str]:
             if f"/{name}.ko" in index:
                 result = run(["modinfo", "-k", release, name])
                 if result["status"] == 0:
-                    lines = result["stdout"].splitlines()
-                    wanted = ("version:", "license:")
-                    found[release] = "\n".join(line for line in lines if line.startswith(wanted))
+                    # A long sig_key goes on in lines that start with tabs.
+                    lines = re.sub(r":\n\t+", ":", result["stdout"]).splitlines()
+                    wanted = (line for line in lines if line.startswith(MODINFO_FIELDS))
+                    found[release] = "\n".join(wanted)
                     break
     return found
 
@@ -49,6 +101,53 @@ def secure_boot() -> Optional[Json]:
 
 
 def build_errors(path: str) -> List[str]:
-    """The compiler's errors in a build log, else the log's last lines."""
-    lines = (read(path) or "").splitlines()
-    return [line for line in lines if re.search(r": (fatal )?error: ", line)][:1] or lines[-6:]
+    """The first error in a build log, else the log's last lines. A log can be many megabytes."""
+    last: Deque[str] = collections.deque(maxlen=6)
+    with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as log:
+        for line in log:
+            last.append(redact(line.rstrip())[:LONGEST_LINE])
+            if BUILD_ERROR.search(line):
+                return [last[-1]]
+    return list(last)
+
+
+def _kernel_compilers() -> Dict[str, str]:
+    """CONFIG_GCC_VERSION by kernel release."""
+    found = {}
+    for release in listing("/lib/modules"):
+        config = read(f"/boot/config-{release}") or read(f"/lib/modules/{release}/build/.config")
+        version = re.search(r"^CONFIG_GCC_VERSION=(.*)", config or "", re.MULTILINE)
+        if version:
+            found[release] = version.group(1)
+    return found
+
+
+def _options() -> List[List[str]]:
+    """Each place that sets an option of the driver, with the word. The last one wins."""
+    paths = matches(*(folder + "/modprobe.d/*.conf" for folder in MODPROBE_FOLDERS))
+    found = []
+    for _, path in sorted({os.path.basename(path): path for path in paths}.items()):
+        text = (read(path) or "").replace("\\\n", " ")
+        for line in re.findall(r"^[ \t]*options[ \t]+nvidia\S*(.*)", text, re.MULTILINE):
+            found += [[path, word] for word in re.findall(r"\b(?:NVreg|uvm)_\w+=\S*", line)]
+    words = re.findall(r"\bnvidia[\w-]*\.((?:NVreg|uvm)_\w+=\S*)", read("/proc/cmdline") or "")
+    return found + [["/proc/cmdline", word] for word in words]
+
+
+def _holders() -> List[List[str]]:
+    """The id and name of each process that has a device of the driver open."""
+    return [
+        [pid, process_name(pid)]
+        for pid in pids()
+        if any(
+            (link_target(f"/proc/{pid}/fd/{descriptor}") or "").startswith("/dev/nvidia")
+            for descriptor in listing(f"/proc/{pid}/fd")
+        )
+    ]
+
+
+def _last_load() -> float:
+    """When the boot unit last tried to load the module; else when the node booted."""
+    shown = run(["systemctl", "show", "-p", "ExecMainStartTimestampMonotonic", BOOT_UNIT])
+    since_boot = re.search(r"=(\d+)", shown["stdout"])
+    return time.time() - time.monotonic() + (int(since_boot.group(1)) / 1e6 if since_boot else 0)

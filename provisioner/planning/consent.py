@@ -1,8 +1,10 @@
 """How much of a plan the operator has allowed."""
 
 from provisioner.outcome import Disruption, Finding, State, warning
+from provisioner.planning.driver import REPLACE
 from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
 from provisioner.planning.model import Node, Plan
+from provisioner.planning.module_busy import jobs, module_busy
 from provisioner.planning.node import REBOOT
 from provisioner.planning.steps import Steps
 from provisioner.survey.facts import Facts
@@ -38,21 +40,29 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
     if shown is not None and not ids <= set(shown):
         return _held(
             State.PENDING,
-            "plan-changed",
-            "The node now needs more than the plan that was shown.",
-            "Run provision again to see the new plan.",
+            warning(
+                "plan-changed",
+                "The node now needs more than the plan that was shown.",
+                "Run provision again to see the new plan.",
+            ),
         )
 
-    work = listed(serving(facts), most=4)
+    busy = _busy(node, plan)
+    # A job that has only the control device open is on no list of nvidia-smi's.
+    holding = [f"the GPU process {job.name}" for job in jobs(facts)] if busy else []
+    work = listed(serving(facts) or dict.fromkeys(holding), most=4)
     disturbs = DRIVER_INSTALL in ids or any(c.disruption != Disruption.NONE for c in plan.changes)
     reboots = REBOOT in ids
     may_reboot = (settings.reboot or shown is not None) and not facts.is_controller
     if work and disturbs and not (settings.approve or shown is not None):
         return _held(
             State.PENDING,
-            "approval-needed",
-            f"The node is serving ({work}), and the plan would disturb it.",
-            f"Run again with --yes{' --reboot' if reboots else ''} when that is acceptable.",
+            warning(
+                "approval-needed",
+                f"The node is serving ({work}), and the plan would disturb it.",
+                f"Run again with --yes{' --reboot' if reboots else ''} when that is acceptable.",
+            ),
+            *busy,
         )
     if may_reboot or not reboots:
         return Consent(steps=plan.steps)
@@ -60,15 +70,38 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
     if work and DRIVER_INSTALL in ids and facts.driver.loaded:
         return _held(
             State.REBOOT_NEEDED,
-            "reboot-needed",
-            f"The node is serving ({work}), and new driver libraries would break that until a "
-            "reboot.",
-            "Stop that work first." if facts.is_controller else "Run again with --yes --reboot.",
+            warning(
+                "reboot-needed",
+                f"The node is serving ({work}), and new driver libraries would break that until a "
+                "reboot.",
+                "Stop that work first."
+                if facts.is_controller
+                else "Run again with --yes --reboot.",
+            ),
+            *busy,
         )
     return Consent(
         steps=plan.steps.model_copy(update={"reboot": None, "activate": None}),
         ends=State.REBOOT_NEEDED,
     )
+
+
+def hindrances(node: Node, plan: Plan) -> tuple[Finding, ...]:
+    """For `plan`: what would keep a run with these settings from finishing."""
+    facts, settings = node.facts, node.settings
+    if all(change.id != REBOOT for change in plan.changes):
+        return ()
+    if facts.is_controller:
+        return (reboot_withheld(facts), *_busy(node, plan))
+    allowed = settings.reboot and (settings.approve or not jobs(facts))
+    return () if allowed else _busy(node, plan)
+
+
+def _busy(node: Node, plan: Plan) -> tuple[Finding, ...]:
+    """Who holds the module, if the plan replaces it."""
+    reboot = next((change.summary for change in plan.changes if change.id == REBOOT), "")
+    finding = module_busy(node.facts, may_reboot=not node.facts.is_controller)
+    return (finding,) if finding and REPLACE in reboot else ()
 
 
 def reboot_withheld(facts: Facts) -> Finding:
@@ -85,5 +118,6 @@ def reboot_withheld(facts: Facts) -> Finding:
     )
 
 
-def _held(state: State, code: str, message: str, fix: str) -> Consent:
-    return Consent(ends=state, findings=(warning(code, f"{message} Nothing was changed.", fix),))
+def _held(state: State, why: Finding, *more: Finding) -> Consent:
+    held = why.model_copy(update={"message": f"{why.message} Nothing was changed."})
+    return Consent(ends=state, findings=(held, *more))

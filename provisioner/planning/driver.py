@@ -1,17 +1,21 @@
 """The driver in the kernel: built for the right kernels, loaded, and set up at every boot."""
 
-from collections.abc import Iterator
-
-from provisioner.outcome import Finding, error, warning
+from provisioner.node.module import BOOT_UNIT as BOOT_UNIT
+from provisioner.node.module import RUNFILE_UNIT
+from provisioner.outcome import warning
+from provisioner.planning import module_options
 from provisioner.planning.driver_packages import Target
 from provisioner.planning.model import Draft, Node
+from provisioner.planning.module_build import plan_builds
+from provisioner.planning.refusal import load_refusal
 from provisioner.planning.repositories import HEADER
-from provisioner.planning.steps import Argv, DriverStep, File
+from provisioner.planning.steps import Argv, DriverStep, File, KernelStep
 from provisioner.planning.toolkit import REFRESHED_SPEC
 from provisioner.wording import listed
 
 PERSISTENCED = "nvidia-persistenced.service"
-BOOT_UNIT = "provision-nvidia-devices.service"
+REPLACE = "replace the loaded"
+INITRAMFS_TOOLS = (("update-initramfs", "-u", "-k"), ("dracut", "--force", "--kver"))
 
 BOOT_SCRIPT = File(
     path="/usr/local/sbin/provision-nvidia-devices",
@@ -34,6 +38,18 @@ CDI_AT_BOOT = f"""\
 EnvironmentFile=-/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env
 ExecStart=-/usr/bin/nvidia-ctk cdi generate --output={REFRESHED_SPEC}
 """
+# Outside /etc, so that the site can still mask or replace it. The boot unit starts it.
+RUNFILE_PERSISTENCED = File(
+    path=RUNFILE_UNIT,
+    content=f"""{HEADER}[Unit]
+Description=Keep the NVIDIA GPUs initialised
+
+[Service]
+Type=forking
+ExecStart=/usr/bin/nvidia-persistenced
+Restart=on-failure
+""",
+)
 
 
 def boot_service(cdi: bool) -> File:
@@ -61,19 +77,34 @@ def plan_driver(
     node: Node, target: Target, kernels: tuple[str, ...], cdi: bool, draft: Draft
 ) -> DriverStep | None:
     facts = node.facts
-    builds = _builds(node, target, kernels, draft)
-    if builds:
-        draft.findings.extend(_check_secure_boot(node))
-
-    files = node.lacking(BOOT_SCRIPT, boot_service(cdi))
-    enable = (BOOT_UNIT,) if files or not facts.unit(BOOT_UNIT).enabled else ()
+    builds = plan_builds(node, target, kernels, draft)
+    units, old_units = _persistenced_unit(node, target)
+    files = (*node.lacking(BOOT_SCRIPT, boot_service(cdi)), *units)
+    enable = (BOOT_UNIT,) if files or old_units or not facts.unit(BOOT_UNIT).enabled else ()
     if enable:
         draft.change("driver-boot", "Load the driver and create /dev/nvidia-uvm at every boot")
 
     loaded = facts.driver.loaded
-    if loaded and not loaded.matches(target.version, target.flavour):
-        draft.reboot_reasons.append(f"replace the loaded {loaded.flavour} module {loaded.version}")
-    return DriverStep(builds=builds, files=files, enable=enable) if builds or enable else None
+    replaced = loaded is not None and not loaded.matches(target.version, target.flavour)
+    if loaded and replaced:
+        draft.reboot_reasons.append(f"{REPLACE} {loaded.flavour} module {loaded.version}")
+    _name_mismatch(node, target, replaced, draft)
+    options = module_options.plan_options(node, target.source == "distro", replaced, draft)
+    initramfs = _initramfs(node, kernels, bool(options), draft)
+
+    renewed = target.installs or facts.kernels.running in builds.kernels or draft.reboot_reasons
+    if not (renewed or any(change.id == module_options.CHANGE for change in draft.changes)):
+        _check_refused(node, draft)
+    step = DriverStep(
+        builds=builds.commands,
+        files=files,
+        enable=enable,
+        discard=builds.discard,
+        kernels=builds.kernels,
+        remove=(*old_units, *options),
+        initramfs=initramfs,
+    )
+    return step if step.builds or enable or step.remove or initramfs else None
 
 
 def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -89,6 +120,12 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
                 "Run `systemctl unmask nvidia-persistenced` on the node.",
             )
         )
+    if facts.driver.loaded and not facts.driver.uvm_device:
+        draft.repair(
+            "uvm-device-missing",
+            "/dev/nvidia-uvm does not exist, so CUDA cannot start in a container.",
+            "loads nvidia-uvm and creates the device, now and at every boot",
+        )
     if draft.reboot_reasons:
         return (), (BOOT_UNIT, *start)
     if facts.driver.loaded is None or not facts.driver.uvm_device:
@@ -100,34 +137,53 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
     return (), ()
 
 
-def _builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Draft) -> tuple[Argv, ...]:
-    if target.installs:
-        # The package builds for the running and the newest kernel, which need not be the next.
-        return tuple(("dkms", "autoinstall", "-k", release) for release in kernels)
-    driver = node.facts.driver
-    source = driver.dkms_source(target.version)
-    unbuilt = [
-        release
-        for release in kernels
-        if release not in driver.built
-        or not driver.built[release].matches(target.version, target.flavour)
-    ]
-    if source is None or not unbuilt:
+def _persistenced_unit(node: Node, target: Target) -> tuple[tuple[File, ...], tuple[str, ...]]:
+    """What to write and what to remove: the .run file has the daemon, but no unit for it."""
+    ours = node.facts.module.shared_files.get(RUNFILE_UNIT)
+    if target.source != "runfile":
+        return (), (RUNFILE_UNIT,) if ours else ()
+    # A unit that is there now can belong to packages that are about to go.
+    needed = ours or target.installs or not node.facts.unit(PERSISTENCED).exists
+    lacking = needed and ours not in ("", RUNFILE_PERSISTENCED.content)
+    return (RUNFILE_PERSISTENCED,) if lacking else (), ()
+
+
+def _name_mismatch(node: Node, target: Target, replaced: bool, draft: Draft) -> None:
+    loaded, libraries = node.facts.driver.loaded, node.facts.driver.libraries
+    if loaded is None or libraries is None:
+        return
+    if libraries != loaded.version:
+        message = f"The loaded module is {loaded.version}, but the libraries are {libraries}."
+    elif replaced and not target.installs:
+        message = f"The {loaded.flavour} module is loaded, but the {target.flavour} one installed."
+    else:
+        return
+    how = "reboots the node, given --reboot" if replaced else "puts the module's libraries back"
+    draft.repair("driver-library-mismatch", message, how)
+
+
+def _initramfs(
+    node: Node, kernels: tuple[str, ...], dropped: bool, draft: Draft
+) -> tuple[Argv, ...]:
+    """An initramfs that has the module loads it with its own copy of the options."""
+    facts, built = node.facts, node.facts.kernels.initramfs_built
+    written = facts.own_files.get(module_options.PATH)
+    since = (written.modified or 0) if written else 0
+    if any(change.id == module_options.CHANGE for change in draft.changes):
+        since = float("inf")
+    # The kernel role runs once the file is written, but before it is removed.
+    step = draft.steps.get("kernel")
+    done = step.initramfs if isinstance(step, KernelStep) and not dropped else ()
+    stale = [each for each in kernels if built.get(each, since) < since and each not in done]
+    tool = next((argv for argv in INITRAMFS_TOOLS if argv[0] in facts.programs), None)
+    if not (stale and tool):
         return ()
-    draft.change("driver-build", f"Build the NVIDIA module for kernel {listed(unbuilt)}")
-    return tuple(("dkms", "install", "--force", source, "-k", release) for release in unbuilt)
+    draft.change("driver-initramfs", f"Put the options in the initramfs of kernel {listed(stale)}")
+    return tuple((*tool, release) for release in stale)
 
 
-def _check_secure_boot(node: Node) -> Iterator[Finding]:
-    kernels = node.facts.kernels
-    if kernels.secure_boot and not kernels.signing_key_enrolled:
-        ubuntu = node.facts.os.id == "ubuntu"
-        key = "/var/lib/shim-signed/mok/MOK.der" if ubuntu else "/var/lib/dkms/mok.pub"
-        make = "update-secureboot-policy --new-key" if ubuntu else "dkms generate_mok"
-        yield error(
-            "secure-boot-unsigned",
-            "Secure Boot is on and DKMS's signing key is not enrolled, so the kernel would "
-            "refuse the module.",
-            f"Install dkms and mokutil, run `{make}` and `mokutil --import {key}`, and confirm "
-            "at the console on the next boot. Or turn Secure Boot off.",
-        )
+def _check_refused(node: Node, draft: Draft) -> None:
+    """A load that has failed in this boot would fail again, unless something has changed since."""
+    facts = node.facts
+    if facts.driver.loaded is None and not facts.module.untried:
+        draft.findings.extend(filter(None, [load_refusal(facts.health.kernel_log)]))

@@ -1,12 +1,122 @@
 """What is known about the kernel module."""
 
+import re
+
+from pydantic import Field
+
+from provisioner.errors import ParseError
 from provisioner.survey.raw import Survey
+from provisioner.survey.signing import Signature, Signing, parse_signature, parse_signing
 from provisioner.value import Value
+
+UVM_PARAMETERS = "/sys/module/nvidia_uvm/parameters/"
+# The one option that /proc/driver/nvidia/params shows under another name.
+RENAMED = {"RmProfilingAdminOnly": "RestrictProfilingToAdminUsers"}
+
+
+class Option(Value):
+    place: str
+    name: str
+    value: str
+
+
+class Holder(Value):
+    pid: int
+    name: str
 
 
 class ModuleFacts(Value):
-    pass
+    signing: Signing = Signing()
+    signatures: dict[str, Signature] = Field(default_factory=dict)
+    """By kernel release, for the modules that are signed."""
+    dkms_trees: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """The kernels that DKMS keeps a build for, by name/version, even where the source is gone."""
+    kernel_gcc: dict[str, int] = Field(default_factory=dict)
+    """The major version that built each kernel."""
+    default_gcc: int | None = None
+    shared_files: dict[str, str] = Field(default_factory=dict)
+    """Files whose names provision cannot choose. Empty where it did not write them."""
+    parameters: dict[str, dict[str, str]] = Field(default_factory=dict)
+    """By kernel release: the options that its nvidia module takes, with their types."""
+    configured: tuple[Option, ...] = ()
+    """What the next load will be given. The last one wins."""
+    in_effect: dict[str, str] = Field(default_factory=dict)
+    """The options that the loaded modules report."""
+    holders: tuple[Holder, ...] = ()
+    dependents: tuple[str, ...] = ()
+    """The loaded modules that use nvidia."""
+    references: int = 0
+    untried: bool = False
+    """Whether the modules or their options have changed since a load was last tried."""
 
 
 def parse_module(survey: Survey) -> ModuleFacts:
-    return ModuleFacts()
+    raw, paths = survey.module, survey.paths
+    signatures = {release: parse_signature(text) for release, text in survey.modinfo.items()}
+    index = f"/lib/modules/{survey.required('/proc/sys/kernel/osrelease')}/modules.dep"
+    changes = [at for path, at in paths.items() if path.startswith(("/etc/modprobe.d", index))]
+    default = re.match(r"\d{1,3}\b", raw.compiler)
+    return ModuleFacts(
+        signing=parse_signing(survey),
+        signatures={release: each for release, each in signatures.items() if each},
+        dkms_trees=_dkms_trees(survey),
+        kernel_gcc=_kernel_gcc(survey),
+        default_gcc=int(default[0]) if default else None,
+        shared_files=raw.shared_files,
+        parameters={release: parse_parameters(text) for release, text in survey.modinfo.items()},
+        configured=tuple(_option(place, word) for place, word in raw.options),
+        in_effect=_in_effect(survey.files),
+        holders=tuple(Holder(pid=pid, name=name) for pid, name in raw.holders),
+        dependents=tuple(
+            path.rpartition("/")[2]
+            for path in paths
+            if path.startswith("/sys/module/nvidia/holders/")
+        ),
+        references=_number(survey.files.get("/sys/module/nvidia/refcnt", "0"), "nvidia's refcnt"),
+        untried=bool(raw.last_load) and max(changes, default=0) > raw.last_load,
+    )
+
+
+def parse_parameters(modinfo: str) -> dict[str, str]:
+    """modinfo prints `name:type`, or `name:description (type)`."""
+    found = re.findall(r"^parm:\s*(\w+):.*?\(?(\w*)\)?$", modinfo, re.MULTILINE)
+    return dict(found)
+
+
+def _number(text: str, what: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,9}", text.strip()):
+        raise ParseError(f"expected a number as {what}, got {text!r:.40}")
+    return int(text)
+
+
+def _option(place: str, word: str) -> Option:
+    name, _, value = word.partition("=")
+    return Option(place=place, name=name, value=value.strip('"'))
+
+
+def _dkms_trees(survey: Survey) -> dict[str, tuple[str, ...]]:
+    trees: dict[str, tuple[str, ...]] = {}
+    pattern = r"/var/lib/dkms/(nvidia[\w-]*/\d[\d.]*)(?:/([^/]+)/[^/]+/module)?"
+    for match in filter(None, (re.fullmatch(pattern, path) for path in survey.paths)):
+        trees[match[1]] = (*trees.get(match[1], ()), *filter(None, [match[2]]))
+    return trees
+
+
+def _kernel_gcc(survey: Survey) -> dict[str, int]:
+    """CONFIG_GCC_VERSION is 120300 for 12.3, and 0 for a kernel that clang built."""
+    configs = survey.module.kernel_compilers.items()
+    majors = {release: _number(text, "CONFIG_GCC_VERSION") // 10000 for release, text in configs}
+    running = re.match(
+        r"Linux version (\S+) .*?gcc(?: version|\S* \(.*?\)) (\d{1,3})\.",
+        survey.files.get("/proc/version", ""),
+    )
+    return ({running[1]: int(running[2])} if running else {}) | majors
+
+
+def _in_effect(files: dict[str, str]) -> dict[str, str]:
+    lines = re.findall(r"^(\w+): (.*)", files.get("/proc/driver/nvidia/params", ""), re.MULTILINE)
+    return {f"NVreg_{RENAMED.get(name, name)}": value.strip('"') for name, value in lines} | {
+        path.removeprefix(UVM_PARAMETERS): text.strip()
+        for path, text in files.items()
+        if path.startswith(UVM_PARAMETERS)
+    }

@@ -10,6 +10,14 @@ class DriverStep(Value):
     builds: tuple[Argv, ...]
     """The dkms commands."""
     files: tuple[File, ...]
-    """The boot unit and its script."""
+    """The units and the boot script."""
     enable: tuple[str, ...]
     """The units to enable."""
+    discard: tuple[str, ...] = ()
+    """Folders of DKMS whose source is gone."""
+    kernels: tuple[str, ...] = ()
+    """The kernel releases that must have the module after the builds."""
+    remove: tuple[str, ...] = ()
+    """Files that are no longer wanted."""
+    initramfs: tuple[Argv, ...] = ()
+    """The commands that give each initramfs the module options."""

@@ -14,10 +14,26 @@ argument_specs:
             type: list
             required: true
           files:
-            description: The boot unit and its script.
+            description: The units and the boot script.
             type: list
             required: true
           enable:
             description: The units to enable.
+            type: list
+            required: true
+          discard:
+            description: Folders of DKMS whose source is gone.
+            type: list
+            required: true
+          kernels:
+            description: The kernel releases that must have the module after the builds.
+            type: list
+            required: true
+          remove:
+            description: Files that are no longer wanted.
+            type: list
+            required: true
+          initramfs:
+            description: The commands that give each initramfs the module options.
             type: list
             required: true
