@@ -10,6 +10,7 @@ from .rpms import PYTHON, Contents, Repo, Rpm, of_deb, of_shelf, of_tree
 
 SERVER = f"http://{REPO_HOST}:{REPO_PORT}"
 VENDOR = "Rocky Enterprise Software Foundation"
+GCC = "14.2.0"
 # On every node, with files that Debian supplies.
 PRESENT = {
     "dnf": "4.23.0",
@@ -53,6 +54,8 @@ class Distribution:
             yield self.package(name, version, of_tree(name), folders=folders)
         yield self.package("dnf-plugins-core", "4.10.0", self._plugin("config_manager"))
         yield self.package("bash", "5.2.37", provides=["/bin/sh"])
+        mokutil = {"usr/bin/mokutil": templates.text("system/usr/local/bin/mokutil").encode()}
+        yield self.package("mokutil", "2:0.6.0", Contents(mokutil), requires=["openssl"])
         yield self._system_python()
 
     def repos(self) -> Iterator[Repo]:
@@ -71,8 +74,8 @@ class Distribution:
         podman = of_shelf(self.tools, "podman").without("etc/cni/")
         appstream = [
             *(rpm for kernel in rocky.kernels for rpm in self._kernel_devel(kernel)),
-            package("gcc", rocky.gcc, compiler, requires=["kernel-headers"]),
-            package("gcc-c++", rocky.gcc, requires=["gcc"]),
+            package("gcc", GCC, compiler, requires=["kernel-headers"]),
+            package("gcc-c++", GCC, requires=["gcc"]),
             package("elfutils-libelf-devel", "0.191"),
             package("container-selinux", "4:2.232.1", of_tree("container-selinux")),
             package("podman", "5:5.4.2", podman, requires=["container-selinux"]),
@@ -164,6 +167,7 @@ class Distribution:
         old, new = catalog.release(catalog.KERNELS[0]), f"{kernel}.{MACHINE}"
         packages = catalog.kernel_packages(catalog.KERNELS[0], host.architecture())
         contents = of_deb(next(p for p in packages if p.name == f"linux-{kind}-{old}"))
+        contents = contents.replace("gcc-14 (Debian 14.2.0-19) 14.2.0", f"gcc (GCC) {GCC}")
         return contents.replace(f"src/linux-headers-{old}", f"src/kernels/{new}").replace(old, new)
 
     def _kernel(self, kernel: str) -> Iterator[Rpm]:

@@ -11,7 +11,6 @@ class Rocky:
     version: str
     codename: str
     kernels: tuple[str, ...]  # Nodes start with the first.
-    gcc: str
     driver_key: str
 
     @property
@@ -28,21 +27,18 @@ RELEASES = {
         "8.10",
         "Green Obsidian",
         ("4.18.0-553.16.1.el8_10", "4.18.0-553.22.1.el8_10"),
-        "8.5.0",
         "D42D0685",
     ),
     "rocky9": Rocky(
         "9.5",
         "Blue Onyx",
         ("5.14.0-503.11.1.el9_5", "5.14.0-503.14.1.el9_5"),
-        "11.5.0",
         "D42D0685",
     ),
     "rocky10": Rocky(
         "10.0",
         "Red Quartz",
         ("6.12.0-55.12.1.el10_0", "6.12.0-55.14.1.el10_0"),
-        "14.2.1",
         "CDF6BA43",
     ),
 }

@@ -4,17 +4,27 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import catalog, host
+from .. import catalog, datacenter, debs, host
 from .releases import MACHINE, RELEASES, Rocky
 from .rpms import Contents, Repo, Rpm, of_deb, of_shelf, of_tree, unit_scripts
 
 DRIVERS = ("580.126.09", "580.178.04", "595.71.05", "595.91.07")
 MODULES = {"open": "kmod-nvidia-open-dkms", "dkms": "kmod-nvidia-latest-dkms"}
+LIBRARIES, UNITS = "usr/lib64", "usr/lib/systemd/system/"
 LDCONFIG = {"post": "ldconfig", "postun": "ldconfig"}
 
 
+def _converted(deb: debs.Package) -> Rpm:
+    """For a package that has one name, version and set of siblings in both formats."""
+    contents = of_deb(deb)
+    units = [Path(path).name for path in contents.files if path.startswith(UNITS)]
+    siblings = [need.replace("(", "").replace(")", "") for need in deb.depends if "=" in need]
+    scripts = unit_scripts(*units, enable=False) if units else LDCONFIG
+    return Rpm(deb.name, deb.version, contents, siblings, scripts=scripts)
+
+
 def _driver(version: str, rocky: Rocky) -> Iterator[Rpm]:
-    release = catalog.Release(f"{version}-1", host.architecture(), libdir="usr/lib64")
+    release = catalog.Release(f"{version}-1", host.architecture(), LIBRARIES)
     full = f"3:{version}-1.{rocky.dist}"
 
     def files(*trees: str, **more) -> Contents:
@@ -100,6 +110,9 @@ def _streams(packages: list[Rpm]) -> str:
 
 def driver(rocky: Rocky) -> Repo:
     packages = [package for version in DRIVERS for package in _driver(version, rocky)]
+    architecture = host.architecture()
+    fabric = datacenter.fabric([f"{version}-1" for version in DRIVERS], architecture, LIBRARIES)
+    packages += map(_converted, (*fabric, *datacenter.dcgm(architecture)))
     metadata = {"modules.yaml": _streams(packages)} if rocky.major < 10 else {}
     folder = f"cuda/rhel{rocky.major}/{'sbsa' if MACHINE == 'aarch64' else MACHINE}"
     return Repo(folder, "NVIDIA", "driver", packages, metadata=metadata)
@@ -110,18 +123,13 @@ def toolkit() -> Repo:
     watch = "PathChanged=/lib/modules/{}/modules.dep".format
     kernels = [f"{kernel}.{MACHINE}" for rocky in RELEASES.values() for kernel in rocky.kernels]
     debian_kernel, watched = catalog.release(catalog.KERNELS[0]), "\n".join(map(watch, kernels))
-    scripts = unit_scripts("nvidia-cdi-refresh.path", "nvidia-cdi-refresh.service", enable=True)
-    scripts["posttrans"] = "systemctl start nvidia-cdi-refresh.path nvidia-cdi-refresh.service || :"
-    packages = [
-        Rpm(
-            deb.name,
-            deb.version,
-            of_deb(deb).replace(watch(debian_kernel), watched),
-            [need.replace("(", "").replace(")", "") for need in deb.depends if "=" in need],
-            scripts=scripts if deb.name.endswith("-base") else {},
-        )
-        for deb in catalog.toolkit(host.architecture())
-    ]
+    units = ("nvidia-cdi-refresh.path", "nvidia-cdi-refresh.service")
+    packages = [_converted(deb) for deb in catalog.toolkit(host.architecture())]
+    for package in packages:
+        if package.name == "nvidia-container-toolkit-base":
+            package.contents = package.contents.replace(watch(debian_kernel), watched)
+            start = {"posttrans": f"systemctl start {' '.join(units)} || :"}
+            package.scripts = unit_scripts(*units, enable=True) | start
     return Repo(f"toolkit/stable/rpm/{MACHINE}", "NVIDIA CORPORATION", "toolkit", packages, "index")
 
 
