@@ -25,10 +25,10 @@ def require_root() -> None:
         raise LabError("the lab makes namespaces and mounts, so it must run as root")
 
 
-def install_packages() -> None:
+def install_packages(wanted: tuple[str, ...] = PACKAGES) -> None:
     """Install the packages that are missing, and leave none of their services running."""
     listing = run("dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n").stdout.splitlines()
-    missing = [name for name in PACKAGES if f"{name} installed" not in listing]
+    missing = [name for name in wanted if f"{name} installed" not in listing]
     if not missing:
         return
     say(f"installing on this machine: {' '.join(missing)}")
