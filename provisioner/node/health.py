@@ -1,33 +1,89 @@
 """Ask the GPUs and the kernel how they are."""
 
 import re
+import shutil
 from typing import Dict, List, Optional, Tuple
 
+from provisioner.node import smi, workout
 from provisioner.node.system import (
     Json,
     link_target,
     listing,
     pids,
     process_name,
+    read,
     run,
+    search_path,
 )
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
 WANTS: Dict[str, Tuple[str, ...]] = {}
 SMI_DEADLINE = 60
+LOG_LINES = 100
+RELEVANT = re.compile(
+    r"NVRM|nvidia|nvswitch|nouveau|nova.core|Loading of .* is rejected|unsigned module loading",
+    re.IGNORECASE,
+)
 
 
 def collect(survey: Json, processes: Dict[str, str]) -> Json:
-    return {}
+    gpus = [
+        device["address"]
+        for device in survey["pci"] or []
+        if (device["class"] or "").startswith("0x03") and "vfio" not in (device["driver"] or "")
+    ]
+    log: Json = run(["dmesg"], 10) if gpus or survey["libraries"] else {"stdout": ""}
+    return {
+        "kernel_log": dict(log, stdout=relevant_lines(log["stdout"])),
+        "uptime": read("/proc/uptime") or "",
+        "slots": {address: _slot(f"/sys/bus/pci/devices/{address}") for address in gpus},
+        "confinement": _confinement() if survey["smi"] and smi.confined() else None,
+        "exercised": False,
+    }
 
 
-def query(loaded: bool, verifying: bool) -> Optional[Json]:
-    # As root, nvidia-smi would load a module that is not loaded.
-    return run(["nvidia-smi", "-q", "-x"], SMI_DEADLINE) if loaded else None
+def query(loaded: bool, verifying: bool, deadline: float = SMI_DEADLINE) -> Optional[Json]:
+    # As root, nvidia-smi tries to load a module that is not loaded. Only verification may let it.
+    if loaded or (verifying and shutil.which("nvidia-smi", path=search_path())):
+        return smi.report(deadline)
+    return None
 
 
 def exercise(survey: Json, options: Json) -> Optional[Json]:
-    return None
+    # So that an answer that went missing is not taken for one that nobody asked for.
+    survey["health"]["exercised"] = True
+    return workout.exercise(survey, options["deep"], options["patience"])
+
+
+def relevant_lines(log: str) -> str:
+    """The last lines on the driver. A flood of one Xid counts as one line."""
+    kept: Dict[object, Tuple[int, str]] = {}
+    for number, line in enumerate(log.splitlines()):
+        if RELEVANT.search(line) and "audit" not in line:
+            xid = re.search(r"Xid \(.*?\): \d+", line)
+            kept[xid.group(0) if xid else number] = number, line
+    lines = [line for _, line in sorted(kept.values())]
+    older_xids = [line for line in lines[:-LOG_LINES] if "Xid (" in line]
+    return "".join(line[:400] + "\n" for line in older_xids + lines[-LOG_LINES:])
+
+
+def _slot(device: str) -> Json:
+    try:
+        with open(f"{device}/config", "rb", buffering=0) as config:
+            header: Optional[str] = config.read(16).hex()
+    except OSError:
+        header = None
+    return {"header": header, "width": read(f"{device}/../max_link_width")}
+
+
+def _confinement() -> Json:
+    lines = (read("/proc/self/cgroup") or "").splitlines()
+    ours = [line for line in lines if ":devices:" in line] or lines[-1:]
+    tests = [word for path in smi.devices() for word in ("-a", "-w", path)]
+    return {
+        "cgroup": "".join(line.split(":", 2)[-1] for line in ours),
+        "outside": smi.with_gpus(["test", *tests[1:]], 10),
+    }
 
 
 def gpu_holders() -> List[str]:

@@ -1,13 +1,98 @@
 """What is known about the GPUs' health."""
 
+import re
+
+from pydantic import Field
+
+from provisioner.errors import ParseError
+from provisioner.survey.pci import parse_address
 from provisioner.survey.raw import Survey
 from provisioner.value import Value
+
+STAMP = re.compile(r"\[ *([0-9]{1,12}\.[0-9]+)\] *(?:\[ *[TC][0-9]+\] *)?")
+XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:]+)(?:\.[0-7])?[^)]*\): ([0-9]{1,6})\b")
+RECENT_HOURS = 24
+
+
+class Xid(Value):
+    """An error that the driver logged for a GPU."""
+
+    address: str
+    code: int
+    line: str
+    recent: bool
+
+
+class Confinement(Value):
+    """A login whose cgroup denies it the GPUs."""
+
+    cgroup: str
+    failure: str | None
+    """Why stepping out of it does not help."""
 
 
 class Health(Value):
     kernel_log: tuple[str, ...] = ()
     """What the kernel said of the driver since it booted, oldest first, without time stamps."""
+    kernel_log_failure: str | None = None
+    xids: tuple[Xid, ...] = ()
+    unresponsive: tuple[str, ...] = ()
+    """The addresses of the GPUs whose configuration space reads as all ones."""
+    slot_widths: dict[str, int] = Field(default_factory=dict)
+    confinement: Confinement | None = None
+    exercised: bool = False
+
+    def last_line(self, pattern: str) -> str | None:
+        return next((line for line in self.kernel_log[::-1] if re.search(pattern, line)), None)
+
+    def last_xid(self, address: str, *codes: int) -> Xid | None:
+        return next((x for x in self.xids[::-1] if x.address == address and x.code in codes), None)
+
+
+def parse_kernel_log(text: str) -> list[tuple[float | None, str]]:
+    """Each message with the uptime at which it came. dmesg indents a message's later lines."""
+    messages: list[tuple[float | None, str]] = []
+    for line in filter(str.strip, text.splitlines()):
+        stamp = STAMP.match(line)
+        if line[0].isspace() and messages:
+            time, start = messages.pop()
+            messages.append((time, f"{start} {line.strip().removeprefix('NVRM: ').strip()}"))
+        else:
+            messages.append((float(stamp[1]), line[stamp.end() :]) if stamp else (None, line))
+    return [(time, " ".join(message.split())) for time, message in messages]
 
 
 def parse_health(survey: Survey) -> Health:
-    return Health()
+    raw = survey.health
+    uptime = re.match(r"[0-9]{1,12}(\.[0-9]+)?", raw.uptime)
+    if uptime is None:
+        raise ParseError(f"expected seconds in /proc/uptime, got {raw.uptime!r:.60}")
+    since = float(uptime[0]) - RECENT_HOURS * 3600
+    messages = parse_kernel_log(raw.kernel_log.stdout)
+    slots = {parse_address(address): slot for address, slot in raw.slots.items()}
+    # 0 and 255 stand for a width that is not known.
+    widths = {at: re.fullmatch(r"([1-9][0-9]?)\s*", slot.width or "") for at, slot in slots.items()}
+    confinement = None
+    if raw.confinement:
+        outside = raw.confinement.outside
+        failure = None if outside.ok else outside.complaint
+        confinement = Confinement(cgroup=raw.confinement.cgroup, failure=failure)
+    return Health(
+        kernel_log=tuple(message for _, message in messages),
+        kernel_log_failure=None if raw.kernel_log.ok else raw.kernel_log.complaint,
+        xids=tuple(
+            Xid(
+                address=parse_address(f"{xid[1]}.0"),
+                code=int(xid[2]),
+                line=message,
+                recent=time is None or time >= since,
+            )
+            for time, message in messages
+            if (xid := XID.search(message))
+        ),
+        # A virtual function has all ones for its ids too, but not for its class.
+        unresponsive=tuple(at for at, slot in slots.items() if slot.header == "ff" * 16),
+        slot_widths={address: int(width[1]) for address, width in widths.items() if width},
+        confinement=confinement,
+        exercised=raw.exercised,
+    )

@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 
 from provisioner.catalog import Catalog
-from provisioner.outcome import Finding, error
+from provisioner.outcome import Finding, error, has_error, warning
 from provisioner.survey.facts import Facts
+from provisioner.survey.pci import PciDevice
 from provisioner.survey.smi import Smi
+from provisioner.verify.evidence import RESEAT as RESEAT
+from provisioner.verify.evidence import smi_said
+from provisioner.verify.hardware import SMI_GPU_LOST as SMI_GPU_LOST
+from provisioner.verify.hardware import check_hardware, is_hidden
+from provisioner.verify.loading import not_loaded, refusals
 from provisioner.versions import satisfies
 from provisioner.wording import counted, listed
 
 SMI_NO_DEVICES = 6
-SMI_GPU_LOST = 15
 SMI_NOT_FOUND = 127
-RESEAT = (
-    "Look for Xid errors in `journalctl -k`, then power-cycle the node. "
-    "If the GPU stays away, reseat or replace it."
+FABRIC_FIX = (
+    "Run provision. Where the fabric manager is managed elsewhere, it must run at the driver's "
+    "exact version; `journalctl -u nvidia-fabricmanager` says why it does not."
 )
 
 
@@ -34,19 +39,23 @@ def check_count(
 
 
 def check_driver(facts: Facts, catalog: Catalog, wanted: str | None) -> Iterator[Finding]:
-    """`wanted` is a branch or an exact version; None accepts any."""
-    loaded, libraries = facts.driver.loaded, facts.driver.libraries
-    if loaded is None or facts.smi is None:
-        yield _not_loaded(facts)
+    """The driver and the GPUs. `wanted` is a branch or an exact version; None accepts any."""
+    loaded, libraries, smi = facts.driver.loaded, facts.driver.libraries, facts.smi
+    if loaded is None or smi is None:
+        hardware = list(check_hardware(facts, catalog))
+        yield from hardware
+        if not has_error(hardware):
+            yield not_loaded(facts)
     elif libraries and libraries != loaded.version:
         yield error(
             "driver-library-mismatch",
             f"The loaded module is {loaded.version}, but the libraries are {libraries}.",
             "Reboot the node, or run provision with --reboot.",
         )
+        yield from check_hardware(facts, catalog)
     else:
-        yield from _check_smi(facts, facts.smi, catalog)
-        running = facts.smi.report.driver_version if facts.smi.report else loaded.version
+        yield from _check_smi(facts, smi, catalog)
+        running = smi.report.driver_version if smi.report else loaded.version
         if wanted and not satisfies(running, wanted):
             yield error(
                 "driver-version-wrong",
@@ -64,51 +73,46 @@ def check_devices(facts: Facts) -> Iterator[Finding]:
         )
 
 
-def _not_loaded(facts: Facts) -> Finding:
-    kernels = facts.kernels
-    repair = (
-        "Run provision with --reboot, or, where the driver is managed elsewhere, repair it there."
-    )
-    if kernels.rivals_loaded:
-        return error("nouveau-bound", f"{kernels.rivals_loaded[0]} holds the GPUs.", repair)
-    if facts.driver.libraries is None:
-        return error("driver-not-installed", "No NVIDIA driver is installed.", repair)
-    if kernels.running not in facts.driver.built:
-        message = f"The NVIDIA module is not built for the running kernel, {kernels.running}."
-        return error("module-not-built", message, repair)
-    return error(
-        "driver-not-loaded",
-        "The NVIDIA module is built, but not loaded.",
-        "Run `modprobe nvidia` on the node; `journalctl -k` says why if it is refused.",
-    )
+def check_fabric(facts: Facts) -> Iterator[Finding]:
+    """From Hopper on, a GPU behind NVSwitches says whether it has joined them."""
+    members = [gpu for gpu in facts.smi_gpus if gpu.fabric_state]
+    out = [g for g in members if (g.fabric_state, g.fabric_status) != ("Completed", "Success")]
+    if out:
+        yield error(
+            "fabric-manager-unfit",
+            f"The GPU at {listed(gpu.address for gpu in out)} has not joined the NVLink fabric "
+            f"(state {out[0].fabric_state}, status {out[0].fabric_status or 'none'}).",
+            FABRIC_FIX,
+        )
+    for gpu in members:
+        if gpu not in out and gpu.fabric_health not in (None, "Healthy"):
+            yield warning(
+                "fabric-degraded",
+                f"The GPU at {gpu.address} gives its fabric's health as {gpu.fabric_health}.",
+                "Run `provision verify --deep` for its links, and read the fabric manager's log.",
+            )
 
 
 def _check_smi(facts: Facts, smi: Smi, catalog: Catalog) -> Iterator[Finding]:
-    if smi.status is None:
-        yield error("nvidia-smi-hangs", f"nvidia-smi gave {smi.complaint}.", "Reboot the node.")
-        return
-    seen = {gpu.address for gpu in facts.smi_gpus}
-    missing = [gpu for gpu in facts.gpus if gpu.address not in seen]
-    if smi.report is None:
-        # With no report, only the GPUs that its complaint names are known to be the lost ones.
-        named = [gpu for gpu in missing if gpu.address[-7:] in smi.complaint.lower()]
-        missing = named or (missing if smi.status in (SMI_NO_DEVICES, SMI_GPU_LOST) else [])
-    said = f" It said: {smi.complaint}" if smi.complaint else ""
-    if missing:
-        names = listed(f"the {catalog.gpus.name(g.device_id)} at {g.address}" for g in missing)
-        yield error("gpu-missing", f"nvidia-smi does not see {names}.{said}", RESEAT)
-    elif smi.status == SMI_NOT_FOUND:
+    unseen = _unseen(facts, smi)
+    rivals = [gpu for gpu in unseen if gpu.driver in facts.kernels.rivals_loaded]
+    causes = [not_loaded(facts)] if rivals else list(refusals(facts)) if unseen else []
+    findings = [*causes, *check_hardware(facts, catalog, () if causes else unseen)]
+    yield from findings
+    if smi.status == SMI_NOT_FOUND:
         yield error("nvidia-smi-failed", "nvidia-smi is not installed.", "Reinstall the driver.")
-    elif smi.status != 0 or smi.report is None:
+    elif (smi.status != 0 or smi.report is None) and not has_error(findings):
+        said = smi_said(facts) or f" Its exit status was {smi.status}."
         yield error(
             "nvidia-smi-failed",
-            f"nvidia-smi gave no usable answer (exit status {smi.status}).{said}",
+            f"nvidia-smi gave no usable answer.{said}",
             "Run nvidia-smi on the node, and look for NVRM lines in `journalctl -k`.",
         )
-    for gpu in facts.smi_gpus:
-        if gpu.errors or gpu.uuid is None:
-            yield error(
-                "gpu-error-state",
-                f"The GPU at {gpu.address} reports {listed(gpu.errors, most=3) or 'no UUID'}.",
-                f"Reset it with `nvidia-smi --gpu-reset -i {gpu.address}`, or reboot the node.",
-            )
+
+
+def _unseen(facts: Facts, smi: Smi) -> list[PciDevice]:
+    """The GPUs that nvidia-smi looked for and did not find."""
+    if is_hidden(facts) or not (smi.report or smi.status == SMI_NO_DEVICES):
+        return []
+    seen = {gpu.address for gpu in facts.smi_gpus}
+    return [gpu for gpu in facts.gpus if gpu.address not in seen]

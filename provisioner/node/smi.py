@@ -1,0 +1,64 @@
+"""Start nvidia-smi, and other programs that open the GPUs, where they can see them."""
+
+import os
+import re
+import signal
+import time
+from typing import Dict, List, Optional
+
+from provisioner.node.system import Json, matches, pids, process_name, read, run
+
+# A scope runs the command in place, with our pipes and environment, but in a cgroup of its own.
+OUTSIDE = ["systemd-run", "--quiet", "--scope", "--slice=system.slice"]
+
+
+def devices() -> List[str]:
+    return matches("/dev/nvidia[0-9]*")
+
+
+def confined() -> bool:
+    """Whether our cgroup denies us a GPU. Asking for access, unlike opening, wakes no GPU."""
+    return os.geteuid() == 0 and not all(os.access(path, os.W_OK) for path in devices())
+
+
+def with_gpus(argv: List[str], deadline: float, env: Optional[Dict[str, str]] = None) -> Json:
+    return run(OUTSIDE + argv if confined() else argv, deadline, env)
+
+
+def report(deadline: float) -> Json:
+    """`nvidia-smi -q -x`."""
+    if _unkillable():
+        time.sleep(1)  # one that was killed a moment ago is about to go
+        for pid in _unkillable():
+            stuck = f"no answer to an earlier run, which is still stuck as process {pid}"
+            return {"status": None, "stdout": "", "stderr": stuck}
+    was_confined = confined()
+    answer = with_gpus(["nvidia-smi", "-q", "-x"], deadline)
+    # The first run after a boot makes the device nodes, and only those show the confinement.
+    if answer["status"] is not None and not was_confined and confined():
+        return report(deadline)
+    return answer
+
+
+def ask(survey: Json, *arguments: str, deadline: float = 20) -> Optional[Json]:
+    """Another question to nvidia-smi. None unless it answered the survey's."""
+    if not survey["smi"] or survey["smi"]["status"] is None:
+        return None
+    return with_gpus(["nvidia-smi", *arguments], deadline)
+
+
+def _unkillable() -> List[str]:
+    """The runs of nvidia-smi that were killed, and that the driver does not let go."""
+    return [
+        pid
+        for pid in pids()
+        if process_name(pid) == "nvidia-smi" and survives_kill(read(f"/proc/{pid}/status") or "")
+    ]
+
+
+def survives_kill(status: str) -> bool:
+    """From the text of /proc/PID/status."""
+    pending = re.search(r"^ShdPnd:\s*([0-9a-f]+)", status, re.MULTILINE)
+    if pending is None or re.search(r"^State:\s*[ZX]", status, re.MULTILINE):
+        return False
+    return bool(int(pending.group(1), 16) >> (signal.SIGKILL - 1) & 1)

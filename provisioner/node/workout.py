@@ -1,0 +1,139 @@
+"""Put the idle GPUs to work: the CUDA probe, and the checks of `verify --deep`."""
+
+import marshal
+import os
+import re
+import shutil
+import sys
+import threading
+from typing import Dict, List, Optional
+from xml.etree import ElementTree
+
+from provisioner.node import allocation, cuda, smi
+from provisioner.node.system import Json, matches, read, search_path
+
+DIAG_DEADLINE = 900
+MOST_MIG_DEVICES = 7
+START_PROBE = "import marshal, os; exec(marshal.loads(bytes.fromhex(os.environ['PROBE'])))"
+PORT_FILES = ("link_layer", "state", "phys_state", "rate")
+
+
+def exercise(survey: Json, deep: bool, deadline: float) -> Json:
+    """`deadline` is for each program that opens a GPU, but for DCGM's diagnostic."""
+    gpus = _gpus(survey["smi"])
+    instances = _mig_devices(survey, deadline) if any(map(_has_mig, gpus)) else {}
+    claims = allocation.claims(survey["processes"]) if gpus else {}
+    left_alone, devices = {}, {}
+    for gpu in gpus:
+        uuid = _text(gpu, "uuid")
+        devices[uuid] = instances.get(uuid, []) if _has_mig(gpu) else [uuid]
+        reason = _why_not(gpu, devices[uuid], claims)
+        if reason:
+            left_alone[uuid] = reason
+            del devices[uuid]
+    # As root, CUDA would load nvidia_uvm and make its device, and so hide that nothing else does.
+    probes = _probe_all(devices, deadline) if "/dev/nvidia-uvm" in survey["paths"] else {}
+    answer: Json = {"probes": probes, "left_alone": left_alone, "deep": None}
+    if deep and gpus:
+        hung = any(run["status"] is None for runs in probes.values() for run in runs.values())
+        answer["deep"] = {
+            "nvlink": None if hung else smi.ask(survey, "nvlink", "-s", deadline=deadline),
+            "ports": _ports(),
+            **_diagnose(_why_no_diag(gpus, bool(left_alone), hung or not probes)),
+        }
+    return answer
+
+
+def _gpus(answer: Optional[Json]) -> List[ElementTree.Element]:
+    text = answer["stdout"] if answer else ""
+    report = re.search(r"<nvidia_smi_log>.*</nvidia_smi_log>", text, re.DOTALL)
+    try:
+        return ElementTree.fromstring(report.group(0)).findall("gpu") if report else []
+    except ElementTree.ParseError:
+        return []
+
+
+def _text(gpu: ElementTree.Element, path: str) -> str:
+    return (gpu.findtext(path) or "").strip()
+
+
+def _has_mig(gpu: ElementTree.Element) -> bool:
+    return _text(gpu, "mig_mode/current_mig") == "Enabled"
+
+
+def _mig_devices(survey: Json, deadline: float) -> Dict[str, List[str]]:
+    """By their GPU's UUID."""
+    listing = smi.ask(survey, "-L", deadline=deadline)
+    found: Dict[str, List[str]] = {}
+    devices: List[str] = []
+    for uuid in re.findall(r"\(UUID: (\S+)\)", listing["stdout"] if listing else ""):
+        if uuid.startswith("GPU-"):
+            devices = found[uuid] = []
+        else:
+            devices.append(uuid)
+    return found
+
+
+def _why_not(gpu: ElementTree.Element, devices: List[str], claims: Dict[str, str]) -> Optional[str]:
+    if gpu.find("processes/process_info") is not None:
+        return "in use by a process"
+    mode = _text(gpu, "compute_mode")
+    if mode.startswith(("Exclusive", "Prohibited")):
+        return f"in compute mode {mode}"
+    for name in (allocation.EVERY_GPU, f"nvidia{_text(gpu, 'minor_number')}", *devices):
+        if name in claims:
+            return f"allocated to {claims[name]}"
+    if _has_mig(gpu) and gpu.find("mig_devices/mig_device") is None:
+        return "in MIG mode with no instance"
+    if _text(gpu, "gpu_virtualization_mode/virtualization_mode").startswith("Host"):
+        return "shared out to virtual machines"
+    return None
+
+
+def _probe_all(devices: Dict[str, List[str]], deadline: float) -> Dict[str, Json]:
+    """The GPUs side by side, and the MIG devices of each in turn."""
+    runs: Dict[str, Json] = {uuid: {} for uuid in devices}
+    environment = dict(cuda.ENVIRONMENT, PROBE=marshal.dumps(cuda.CODE).hex())
+
+    def probe(uuid: str) -> None:
+        for device in devices[uuid]:
+            runs[uuid][device] = smi.with_gpus(
+                [sys.executable, "-IB", "-c", START_PROBE],
+                deadline,
+                dict(environment, CUDA_VISIBLE_DEVICES=device),
+            )
+            if runs[uuid][device]["status"] is None:
+                return
+
+    threads = [threading.Thread(target=probe, args=(uuid,)) for uuid in devices]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return runs
+
+
+def _ports() -> List[Json]:
+    return [
+        {
+            "name": f"{port.split('/')[-3]} port {os.path.basename(port)}",
+            "board": (read(f"{port}/../../board_id") or "").strip(),
+            **{name: (read(f"{port}/{name}") or "").strip() for name in PORT_FILES},
+        }
+        for port in matches("/sys/class/infiniband/*/ports/*")
+    ]
+
+
+def _why_no_diag(gpus: List[ElementTree.Element], busy: bool, broken: bool) -> Optional[str]:
+    if not shutil.which("dcgmi", path=search_path()):
+        return "DCGM is not installed"
+    if any(map(_has_mig, gpus)):
+        return "a GPU is in MIG mode"
+    if busy:
+        return "a GPU is busy or allocated"
+    return "CUDA does not answer" if broken else None
+
+
+def _diagnose(why_not: Optional[str]) -> Json:
+    diag = None if why_not else smi.with_gpus(["dcgmi", "diag", "-r", "2", "-j"], DIAG_DEADLINE)
+    return {"diag": diag, "diag_left_out": why_not}

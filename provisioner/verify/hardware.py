@@ -1,0 +1,151 @@
+"""The passive checks: what is wrong with the GPUs themselves, whichever driver they get."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from provisioner.catalog import Catalog
+from provisioner.outcome import Finding, error, info, warning
+from provisioner.survey.facts import Facts
+from provisioner.survey.pci import PciDevice
+from provisioner.survey.smi import SmiGpu
+from provisioner.verify.evidence import RESEAT, kernel_said, reset, smi_said
+from provisioner.verify.xids import GSP_SILENT, OFF_THE_BUS, check_xids
+from provisioner.wording import counted, listed
+
+SMI_GPU_LOST = 15
+# The table of retired pages holds 64, and NVIDIA takes a card back at 60.
+MOST_RETIRED_PAGES = 60
+
+
+def check_hardware(
+    facts: Facts, catalog: Catalog, unseen: Sequence[PciDevice] = ()
+) -> Iterator[Finding]:
+    """`unseen` are GPUs to take for lost with no more evidence than that nvidia-smi lacks them."""
+    yield from _check_access(facts)
+    lost = sorted({*_lost(facts), *(gpu.address for gpu in unseen)})
+    if lost:
+        yield _missing(facts, catalog, lost)
+    for gpu in facts.smi_gpus:
+        if gpu.address not in lost:
+            yield from _check_state(gpu)
+            yield from _check_memory(gpu)
+            yield from _check_link(gpu, facts.health.slot_widths.get(gpu.address))
+    hung = facts.smi is not None and facts.smi.status is None
+    yield from check_xids(facts.health, lost, GSP_SILENT if hung else ())
+
+
+def is_hidden(facts: Facts) -> bool:
+    """Whether nvidia-smi was kept from the GPUs, so that its silence on them means nothing."""
+    return bool(facts.health.confinement and facts.health.confinement.failure)
+
+
+def _check_access(facts: Facts) -> Iterator[Finding]:
+    if facts.smi and facts.smi.status is None:
+        xids = (facts.health.last_xid(gpu.address, *GSP_SILENT) for gpu in facts.gpus)
+        said = kernel_said(*(xid.line for xid in xids if xid))
+        message = f"nvidia-smi gave {facts.smi.complaint}.{said}"
+        yield error("nvidia-smi-hangs", message, "Reboot the node.")
+    if confinement := facts.health.confinement:
+        # The number of a session or a job would make every node's message differ.
+        cgroup = re.sub(r"\d+", "N", confinement.cgroup)
+        denies = f"The login's cgroup ({cgroup}) denies it the GPUs, as on a Slurm node"
+        if confinement.failure:
+            yield error(
+                "slurm-hides-gpus",
+                f"{denies}, and so does a scope from systemd-run: {confinement.failure}",
+                "Do not reinstall the driver. Log in by a way that may open /dev/nvidia*, or make "
+                "`systemd-run --scope nvidia-smi` work for root.",
+            )
+        else:
+            yield info(
+                "slurm-hides-gpus",
+                f"{denies}. They were checked from outside it.",
+                "Nothing is wrong. To see them yourself: `systemd-run --scope nvidia-smi`.",
+            )
+
+
+def _lost(facts: Facts) -> Iterator[str]:
+    health, smi = facts.health, facts.smi
+    seen = {gpu.address for gpu in facts.smi_gpus}
+    well = {gpu.address for gpu in facts.smi_gpus if not gpu.errors}
+    on_the_bus = {device.address for device in facts.pci or ()}
+    yield from {xid.address for xid in health.xids if xid.code == OFF_THE_BUS} - on_the_bus
+
+    absent = [] if is_hidden(facts) else [gpu for gpu in facts.gpus if gpu.address not in seen]
+    named = [gpu for gpu in absent if smi and gpu.address[-7:] in smi.complaint.lower()]
+    if smi and smi.status == SMI_GPU_LOST and not named:
+        named = absent
+    # A driver that serves one card serves every card of that model.
+    served = {gpu.device_id for gpu in facts.gpus if gpu.address in seen}
+    for gpu in facts.gpus:
+        if (
+            gpu.address in health.unresponsive
+            or gpu in named
+            or (gpu in absent and gpu.device_id in served and gpu.driver in (None, "nvidia"))
+            or (gpu.address not in well and _fell_off(facts, gpu.address))
+        ):
+            yield gpu.address
+
+
+def _fell_off(facts: Facts, address: str) -> str | None:
+    xid = facts.health.last_xid(address, OFF_THE_BUS)
+    return xid.line if xid else facts.health.last_line(f"{re.escape(address)}.*fallen off the bus")
+
+
+def _missing(facts: Facts, catalog: Catalog, lost: list[str]) -> Finding:
+    models = {gpu.address: catalog.gpus.name(gpu.device_id) for gpu in facts.gpus}
+    names = listed(f"the {models.get(address, 'GPU')} at {address}" for address in lost)
+    seen = any(gpu.address in lost for gpu in facts.smi_gpus)
+    lead = "nvidia-smi does not see" if facts.smi and not seen else "The node has lost"
+    message = f"{lead} {names}."
+    if dead := [address for address in lost if address in facts.health.unresponsive]:
+        message += f" The configuration space of {listed(dead)} reads as all ones."
+    lines = (
+        _fell_off(facts, at) or facts.health.last_line(f"{re.escape(at)}: RmInitAdapter failed")
+        for at in lost[:2]
+    )
+    return error("gpu-missing", message + smi_said(facts) + kernel_said(*lines), RESEAT)
+
+
+def _check_state(gpu: SmiGpu) -> Iterator[Finding]:
+    if gpu.errors or gpu.uuid is None:
+        yield error(
+            "gpu-error-state",
+            f"The GPU at {gpu.address} reports {listed(gpu.errors, most=3) or 'no UUID'}.",
+            f"Reset it with {reset(gpu.address)}, or reboot the node.",
+        )
+
+
+def _check_memory(gpu: SmiGpu) -> Iterator[Finding]:
+    memory, it = gpu.memory, f"The GPU at {gpu.address}"
+    errors = counted(memory.uncorrected, "uncorrected ECC error")
+    worn = [f"{memory.retired_pages} retired pages"] * (memory.retired_pages >= MOST_RETIRED_PAGES)
+    if memory.failed or worn:
+        message = f"{it} has {listed((*memory.failed, *worn))}."
+        yield error("gpu-memory-remap", message, "Have the GPU replaced: no reset repairs this.")
+    elif memory.pending:
+        after = f", after {errors}" if memory.uncorrected else ""
+        yield warning(
+            "gpu-memory-remap",
+            f"{it} needs a reset for {listed(memory.pending)}{after}.",
+            f"When it is idle, reset it with {reset(gpu.address)}, or reboot the node.",
+        )
+    elif memory.uncorrected:
+        yield error(
+            "gpu-ecc-errors",
+            f"{it} has had {errors} since the driver was loaded, and no repair is pending.",
+            f"Reset it with {reset(gpu.address)}, or reboot. If they come back, replace it.",
+        )
+
+
+def _check_link(gpu: SmiGpu, slot: int | None) -> Iterator[Finding]:
+    # A guest sees neither the real slot nor how the host shares out its lanes.
+    if gpu.virtual or not gpu.link_width or not gpu.max_link_width:
+        return
+    possible = min(gpu.max_link_width, slot or gpu.max_link_width)
+    if gpu.link_width < possible:
+        yield warning(
+            "pcie-link-narrow",
+            f"The GPU at {gpu.address} runs on {gpu.link_width} of its {possible} PCIe lanes.",
+            "Reseat the card and its riser, and look at how the firmware splits the slot's lanes.",
+        )

@@ -1,0 +1,52 @@
+"""The Xid errors of the last day. They are history, so they warn; the GPU's state decides."""
+
+from collections.abc import Collection, Iterator
+
+from provisioner.outcome import Finding, warning
+from provisioner.survey.health import RECENT_HOURS, Health
+from provisioner.verify.evidence import kernel_said, reset
+from provisioner.wording import listed
+
+OFF_THE_BUS = 79
+GSP_SILENT = (119, 120)
+# A program's own faults, such as a bad address, and the driver cleaning up after one.
+OF_APPLICATIONS = frozenset({13, 31, 43, 45, 68, 69, 109})
+MEANINGS = {
+    48: "a double-bit ECC error",
+    62: "a halted microcontroller",
+    63: "memory set aside for repair",
+    64: "a memory repair that failed",
+    74: "an NVLink error",
+    79: "it fell off the bus",
+    92: "many single-bit ECC errors",
+    94: "a contained memory error",
+    95: "an uncontained memory error",
+    119: "its firmware did not answer",
+    120: "a firmware error",
+}
+
+
+def check_xids(health: Health, lost: Collection[str], told: Collection[int]) -> Iterator[Finding]:
+    """Other findings already tell of the `lost` GPUs and of the codes in `told`."""
+    if health.kernel_log_failure:
+        yield warning(
+            "kernel-log-unreadable",
+            f"Xid errors were not looked for, since dmesg failed: {health.kernel_log_failure}",
+            "Make `dmesg` work for root on the node.",
+        )
+    by_gpu: dict[str, dict[int, str]] = {}
+    for xid in health.xids:
+        if xid.recent and xid.address not in lost and xid.code not in {*OF_APPLICATIONS, *told}:
+            by_gpu.setdefault(xid.address, {})[xid.code] = xid.line
+    for address, lines in by_gpu.items():
+        codes = listed(
+            f"Xid {code} ({MEANINGS[code]})" if code in MEANINGS else f"Xid {code}"
+            for code in lines
+        )
+        yield warning(
+            "gpu-xid",
+            f"In the last {RECENT_HOURS} hours the GPU at {address} had {codes}."
+            + kernel_said(next(iter(lines.values()))),
+            f"When it is idle, reset it with {reset(address)} and run `provision verify --deep`. "
+            "If the error comes back, have the GPU serviced.",
+        )
