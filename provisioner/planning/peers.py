@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 
 from provisioner.outcome import Finding, warning
-from provisioner.planning.driver_choice import source_of
 from provisioner.planning.model import Node
 from provisioner.versions import satisfies
 from provisioner.wording import counted, listed
@@ -43,7 +42,7 @@ def _driver(node: Node) -> Vote:
     # A version that this run is to replace says nothing about the fleet that it leaves.
     if version is None or settings.upgrade or (asked != "auto" and not satisfies(version, asked)):
         return None
-    return (os.id, os.version, os.machine, asked, source_of(node)), version
+    return (os.id, os.version, os.machine, asked, settings.driver_source), version
 
 
 def _vbios(node: Node) -> Vote:

@@ -6,9 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
-from provisioner.survey.raw import Command
+from provisioner.survey.facts import parse_survey
+from provisioner.survey.raw import Command, Survey, shaped
 from provisioner.survey.smi import parse_listing, parse_report, parse_smi
+from provisioner.verify.gpus import check_fabric
+from provisioner.verify.hardware import check_hardware
 from tests.unit import nodes
 
 CAPTURES = Path(__file__).parents[3] / "shared" / "captures"
@@ -77,3 +81,27 @@ def test_a_gpu_that_awaits_a_reset_is_in_error():
 def test_a_report_that_is_cut_short_is_never_read_as_whole(length):
     with pytest.raises(ParseError):
         parse_report(REPORT[:length])
+
+
+@needs_captures
+@pytest.mark.parametrize("name", EXPECTED)
+def test_no_real_gpu_raises_an_alarm(name):
+    """Two of them run on 8 of 16 lanes, as their cloud's hosts have it."""
+    survey = nodes.survey("converged", {"gpus": ["20b0"]})
+    survey["smi"] = {"stdout": (CAPTURES / f"xml/{name}.xml").read_text()}
+    survey["pci"][0]["address"] = EXPECTED[name][1]
+    facts = parse_survey(shaped(Survey, survey))
+    assert facts.smi_gpus[0].vbios
+    assert facts.smi_gpus[0].link_width in (8, 16)
+    assert [*check_hardware(facts, load_catalog()), *check_fabric(facts)] == []
+
+
+@needs_captures
+def test_the_mig_fields_of_a_real_a100():
+    (gpu,) = parse_report((CAPTURES / "xml/a100-sxm4-v12.xml").read_text()).gpus
+    assert (gpu.mig_supported, gpu.mig_pending, gpu.mig_devices, gpu.module_id) == (
+        True,
+        True,
+        4,
+        4,
+    )

@@ -1,0 +1,143 @@
+---
+title: The GPUs' health, and verification
+entries:
+  gpu-missing:
+    sees: "`Unable to determine the device handle for GPU`, Xid 79, or `NVRM: No NVIDIA GPU found`"
+    cause: >-
+      A card has left the bus or stopped answering: nvidia-smi lacks it, its configuration space
+      reads as all ones, or the bus shows fewer GPUs than expected.
+    action: >-
+      Blocks the node, also before a driver change. It only warns where a node without a GPU has
+      a driver that provision did not install.
+    fix: Power-cycle the node. If the GPU stays away, reseat or replace it.
+  gpu-count-exceeded:
+    cause: The bus shows more GPUs than `provision_gpu_count`, or than at the start of the run.
+    action: Blocks the node.
+    fix: Set `provision_gpu_count` to what the node has.
+  gpu-error-state:
+    sees: "`ERR!` in nvidia-smi's table, though it exits 0"
+    cause: The GPU has crashed, or the driver asks for a reset or a reboot.
+    action: Blocks the node.
+    fix: Reset the GPU with `nvidia-smi --gpu-reset -i ADDRESS`, or reboot the node.
+  gpu-memory-remap:
+    sees: "`Pending : Yes` or `Remapping Failure Occurred : Yes` under `Remapped Rows`"
+    cause: >-
+      After an ECC error the GPU takes bad memory out of use at its next reset, by a row remap or,
+      before Ampere, a page retirement. It can run out of spares.
+    action: Warns while a repair is pending. Blocks the node if one has failed.
+    fix: Reset the GPU for a pending repair. Have it replaced after a failed one.
+  gpu-ecc-errors:
+    sees: A count under `Volatile Uncorr. ECC`
+    cause: The GPU has had uncorrected errors since the driver was loaded, and plans no repair.
+    action: Blocks the node.
+    fix: Reset the GPU, or reboot the node. Replace the GPU if the errors come back.
+  gpu-xid:
+    sees: "`NVRM: Xid` in the kernel log"
+    cause: In the last 24 hours the driver logged an error that is not an application's own fault.
+    action: Warns. The GPU's present state decides whether the node fails.
+    fix: Reset the GPU and run `provision verify --deep`. Have it serviced if the error returns.
+  kernel-log-unreadable:
+    cause: "`dmesg` failed, so Xid errors could not be looked for."
+    action: Warns.
+    fix: Install util-linux, and let root read the kernel log.
+  pcie-link-narrow:
+    cause: The GPU's link has fewer lanes than both the card and its slot have.
+    action: Warns. Virtual machines are exempt.
+    fix: Reseat the card and its riser, and check how the firmware splits the slot's lanes.
+  nvidia-smi-hangs:
+    sees: nvidia-smi stalls; Xid 119
+    cause: A GPU's firmware does not answer the driver.
+    action: >-
+      Gives up after half of `provision_survey_timeout`, finishes the survey and blocks the node.
+    fix: Reboot the node. Raise the timeout for a node that is only slow.
+  nvidia-smi-failed:
+    cause: nvidia-smi is absent, or gave no report that can be read, and no other cause fits.
+    action: Blocks the node, and quotes nvidia-smi.
+    fix: Run nvidia-smi on the node, and look for NVRM lines in `journalctl -k`.
+  slurm-hides-gpus:
+    sees: "`No devices were found` over SSH, even as root"
+    cause: The login's cgroup denies the GPUs, so that only jobs get them.
+    action: >-
+      Checks the GPUs from a scope that `systemd-run` makes, and says so. Blocks the node only if
+      that fails too. It never reinstalls the driver for this.
+    fix: None is needed. `systemd-run --scope nvidia-smi` shows the GPUs.
+  driver-not-installed:
+    cause: The node has a GPU, but none of the driver's libraries.
+    action: Fails verification.
+    fix: Run provision, or install the driver where it is managed.
+  driver-not-loaded:
+    sees: "`couldn't communicate with the NVIDIA driver`"
+    cause: The module is built, but nothing loaded it, or it refused for a cause that has no code.
+    action: Fails verification, and quotes nvidia-smi and the kernel.
+    fix: Run provision. If the module refuses to load, the kernel's line says why.
+  driver-version-wrong:
+    cause: The running driver is not the one that `provision_driver_version` asks for.
+    action: Fails verification, and blocks a node whose driver is managed elsewhere.
+    fix: Install the wanted version, or change the setting.
+  cuda-probe-failed:
+    cause: A call to CUDA failed, or the probe crashed or left no answer, on a GPU that is idle.
+    action: Fails verification, and names the call, CUDA's error and what it means.
+    fix: The finding has the fix for that error.
+  cuda-probe-hangs:
+    cause: CUDA did not finish a small kernel in half of `provision_survey_timeout`.
+    action: Kills the probe, takes the other GPUs' answers and fails verification.
+    fix: Reset the GPU, or reboot the node.
+  gpu-computes-wrongly:
+    cause: The probe's kernel ran without an error, but its result differs from the controller's.
+    action: Fails verification.
+    fix: Keep work away from the GPU and distrust its results. Replace it unless a reset helps.
+  gpu-not-exercised:
+    cause: The GPU is busy, allocated, in an exclusive compute mode, or has no MIG instance.
+    action: Runs only the passive checks on it, and says so.
+    fix: Verify again when the GPU is free.
+  fabric-degraded:
+    cause: The GPU has joined the NVLink fabric, but does not call it healthy.
+    action: Warns.
+    fix: Run `provision verify --deep`, and read the fabric manager's log.
+  nvlink-down:
+    sees: "`<inactive>` in `nvidia-smi nvlink -s`"
+    cause: A GPU has fewer active NVLinks than others of its model, or none on a baseboard.
+    action: Fails `verify --deep`. It only warns where no GPU has more.
+    fix: Reset the GPUs. If the link stays down, reseat the bridge or have the board serviced.
+  nvlink-slow:
+    cause: An NVLink runs slower than others on the same GPU model in the node.
+    action: Warns, in `verify --deep`.
+    fix: Reset the GPUs. If it stays slow, reseat the bridge or have the board serviced.
+  infiniband-port-down:
+    cause: An InfiniBand port has no link, or has one but no subnet manager.
+    action: >-
+      Fails `verify --deep`. It only warns of a port without a link beside an active one, which
+      may be a spare.
+    fix: Check the cable, the switch's port and the subnet manager.
+  infiniband-port-slow:
+    cause: A port runs slower than another on the same kind of card in the node.
+    action: Warns, in `verify --deep`.
+    fix: Check the cable and the switch's port.
+  dcgm-diag-failed:
+    cause: A test of `dcgmi diag -r 2` failed or warned.
+    action: Fails `verify --deep` or warns, and quotes DCGM.
+    fix: Run `dcgmi diag -r 2` on the node for the details.
+  dcgm-diag-left-out:
+    cause: DCGM is not installed, or a GPU is busy, allocated, hung or in MIG mode.
+    action: Runs the rest of `verify --deep`, and says so.
+    fix: "Set `provision_dcgm: true`, and verify when the node is idle."
+  deep-check-failed:
+    cause: "`nvidia-smi nvlink -s` or `dcgmi diag` hung, or gave no answer that can be read."
+    action: Fails `verify --deep`.
+    fix: Run that command on the node. DCGM's service is `nvidia-dcgm`.
+  peer-driver-differs:
+    cause: Most nodes with the same OS, GPU model and driver settings have another version.
+    action: Warns. An installed driver keeps its version.
+    fix: Set `provision_driver_version` for the node, to either version.
+  peer-vbios-differs:
+    cause: Most nodes with the same GPU model have another VBIOS.
+    action: Warns.
+    fix: Get the firmware from the server's maker, unless the cards are of another make.
+  peer-gpu-count-differs:
+    cause: Most nodes with the same GPU model have another number of them.
+    action: Warns.
+    fix: Set `provision_gpu_count` if the node is built so. Otherwise power-cycle it.
+  not-converged:
+    cause: Every step ran, yet a second survey still leaves something to change.
+    action: Fails the node, and names the changes.
+    fix: Find what undoes or refuses them; the run's log has each step's output.
