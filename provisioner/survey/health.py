@@ -1,6 +1,7 @@
 """What is known about the GPUs' health."""
 
 import re
+from itertools import takewhile
 
 from pydantic import Field
 
@@ -11,6 +12,7 @@ from provisioner.value import Value
 
 STAMP = re.compile(r"\[ *([0-9]{1,12}\.[0-9]+)\] *(?:\[ *[TC][0-9]+\] *)?")
 XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:]+)(?:\.[0-7])?[^)]*\): ([0-9]{1,6})\b")
+LOAD_BEGINS = "Nvlink Core is being initialized"
 RECENT_HOURS = 24
 
 
@@ -43,7 +45,9 @@ class Health(Value):
     exercised: bool = False
 
     def last_line(self, pattern: str) -> str | None:
-        return next((line for line in self.kernel_log[::-1] if re.search(pattern, line)), None)
+        """Since the last attempt to load the module: what earlier ones met may be gone."""
+        current = takewhile(lambda line: LOAD_BEGINS not in line, reversed(self.kernel_log))
+        return next((line for line in current if re.search(pattern, line)), None)
 
     def last_xid(self, address: str, *codes: int) -> Xid | None:
         return next((x for x in self.xids[::-1] if x.address == address and x.code in codes), None)

@@ -4,7 +4,7 @@ from provisioner.survey.facts import Facts
 from provisioner.wording import excerpt
 
 RESEAT = (
-    "Look for Xid errors in `journalctl -k`, then power-cycle the node. "
+    "Read the NVRM lines in `journalctl -k`, then power-cycle the node. "
     "If the GPU stays away, reseat or replace it."
 )
 

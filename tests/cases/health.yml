@@ -63,9 +63,11 @@
   says: [has fallen off the bus and is not responding]
 - name: No devices, with no other cause, are lost GPUs
   node: converged
-  collected: {smi: &none {status: 6, stdout: No devices were found}}
+  collected:
+    smi: &none {status: 6, stdout: No devices were found}
+    health: {kernel_log: {stdout: "[ 105.7] NVRM: GPU 0000:17:00.0: RmInitAdapter failed! (0x62:0x25:2535)\n"}}
   findings: [gpu-missing]
-  says: [exit status 6]
+  says: [exit status 6, RmInitAdapter failed!]
 - name: No devices for want of the open modules are not lost GPUs
   node: adopted
   settings: {provision_driver_source: none}

@@ -146,6 +146,7 @@ SILENT = """\
                NVRM: fallen off the bus and is not responding to commands.
 [  418.900389] NVRM: None of the NVIDIA devices were initialized.
 """
+AGAIN = "[ 8.5] nvidia-nvlink: Nvlink Core is being initialized, major device number 245\n"
 NOT_CALLED = "[ 9.0] NVRM: The NVIDIA probe routine was not called for 2 device(s).\n"
 REJECTED = "[ 8.0] Loading of module with unavailable key is rejected\n"
 TAINTED = "[ 8.0] nvidia: module verification failed: signature and/or required key missing\n"
@@ -158,6 +159,7 @@ NOUVEAU = {"paths": {"/sys/module/nouveau/initstate": 1}}
         (NO_GPU, {}, "gpu-missing", "No NVIDIA GPU found"),
         (NO_GPU, {"gpus": []}, "gpu-missing", "No NVIDIA GPU found"),
         (LEGACY + NO_GPU, {}, "gpu-needs-legacy-branch", "is supported through the NVIDIA 470"),
+        (LEGACY + NO_GPU + AGAIN + NOT_CALLED, {}, "driver-not-loaded", "was not called"),
         (SILENT, {}, "gpu-missing", "fallen off the bus and is not responding"),
         (REJECTED, {}, "secure-boot-unsigned", "unavailable key is rejected"),
         (REJECTED + NOT_CALLED, {}, "driver-not-loaded", "probe routine was not called"),
