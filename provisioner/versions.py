@@ -35,7 +35,15 @@ def satisfies(version: str, wish: str) -> bool:
 
 def newest(versions: Iterable[str]) -> str | None:
     """The highest in dpkg's order."""
-    return max(versions, key=Version, default=None)
+    return max(versions, key=_rank, default=None)
+
+
+def _rank(version: str) -> Version:
+    """rpm also allows _ and ^."""
+    try:
+        return Version(re.sub(r"[_^]", ".", version))
+    except ValueError:
+        return Version(upstream(version) or "0")
 
 
 def newest_kernel(releases: Iterable[str]) -> str | None:

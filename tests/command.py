@@ -42,7 +42,7 @@ def environment(folder, **more):
     return kept | {"XDG_STATE_HOME": str(folder)} | more
 
 
-def run(*argv, cwd, env=None, input=""):
+def run(*argv, cwd, env=None, input="", timeout=900):
     done = subprocess.run(
         list(map(str, argv)),
         cwd=cwd,
@@ -50,7 +50,7 @@ def run(*argv, cwd, env=None, input=""):
         input=input,
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=timeout,
         start_new_session=True,  # no terminal for a password prompt to find
     )
     assert "Traceback" not in done.stderr, done.stderr

@@ -4,6 +4,11 @@
   strategy: ansible.builtin.free
   gather_facts: false
   become: "{{ __provision_node.become | default(true) }}"
+  environment:
+    LC_ALL: C  # failures are explained from what programs say
+  vars:
+    ansible_pipelining: true  # no sftp for a banner to break, and no files for a noexec mount
+    ansible_python_interpreter: "{{ __provision_node.python | default('auto_silent') }}"
   tasks:
     - name: Stop at the plan
       ansible.builtin.meta: end_play

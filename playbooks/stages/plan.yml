@@ -26,7 +26,7 @@
       ansible.builtin.meta: end_play
       when: not __provision_fleet.asking
 
-    - name: Ask apt what it offers and what it would do
+    - name: Ask the package manager what it offers and what it would do
       gpu.provision.rehearse:
 
     - name: Plan with the offers
@@ -36,7 +36,7 @@
       delegate_to: localhost
       register: __provision_fleet
 
-    - name: Stop if apt has rehearsed every plan
+    - name: Stop if every plan is rehearsed
       ansible.builtin.meta: end_play
       when: not __provision_fleet.asking
 
@@ -46,6 +46,20 @@
     - name: Plan with the rehearsal
       gpu.provision.plan:
         rehearsals: 2
+      run_once: true
+      delegate_to: localhost
+      register: __provision_fleet
+
+    - name: Stop if every plan is rehearsed
+      ansible.builtin.meta: end_play
+      when: not __provision_fleet.asking
+
+    - name: Rehearse what follows from those versions
+      gpu.provision.rehearse:
+
+    - name: Plan for the last time
+      gpu.provision.plan:
+        rehearsals: 3
       run_once: true
       delegate_to: localhost
 

@@ -11,7 +11,9 @@ class ActionModule(StageAction):
             "steps": {role: step for role, step in steps.items() if step is not None},
             "become": record.become,
         }
+        python = record.plan.python if record.plan else None
         if record.python:
             # Spares Ansible its own search, which is another exec.
-            result["ansible_facts"] = {"discovered_interpreter_python": record.python}
+            result["python"] = python or record.python
+            result["ansible_facts"] = {"discovered_interpreter_python": result["python"]}
         return result

@@ -74,15 +74,23 @@ class PackageSet(Value):
     open: tuple[str, ...]
     proprietary: tuple[str, ...]
 
+    def names(self, branch: int, flavour: Flavour) -> tuple[str, ...]:
+        names = self.open if flavour == "open" else self.proprietary
+        return tuple(name.format(branch=branch) for name in names)
+
 
 class DriverPackages(Value):
     components: tuple[str, ...] = ()
     sets: tuple[PackageSet, ...]
+    signed: PackageSet | None = None
+    """The set without DKMS. Its last name is the start of each kernel's module package's."""
+    helpers: tuple[str, ...] = ()
+    """What only this source's driver needs, under versions of its own."""
 
     def names(self, branch: int, flavour: Flavour) -> tuple[str, ...]:
-        chosen = next(each for each in self.sets if branch <= each.last_branch)
-        names = chosen.open if flavour == "open" else chosen.proprietary
-        return tuple(name.format(branch=branch) for name in names)
+        """Empty where the source has no such driver."""
+        chosen = next((each for each in self.sets if branch <= each.last_branch), None)
+        return chosen.names(branch, flavour) if chosen else ()
 
 
 class Family(Value):
@@ -90,6 +98,13 @@ class Family(Value):
     nvidia: DriverPackages
     distro: DriverPackages
     docker_components: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    """The values of ID in os-release, where they are not the family's name."""
+    build_packages: tuple[str, ...] = ()
+    """In place of the usual ones."""
+    locked: tuple[str, ...] = ()
+    """The driver's packages, for a package manager that must be told each name."""
+    docker_key_fingerprint: str | None = None
 
     def packages(self, source: PackageSource) -> DriverPackages:
         return self.nvidia if source == "nvidia" else self.distro
@@ -102,15 +117,17 @@ class Release(Value):
     key_fingerprint: str
     offers: dict[PackageSource, tuple[int, ...]]
     docker_packages: tuple[str, ...]
+    streams: bool = False
+    """Whether NVIDIA's repository keeps its branches in module streams."""
 
     @property
     def dist(self) -> str:
         """The release's folder in NVIDIA's repository."""
-        return self.family + self.version.replace(".", "")
+        return ("rhel" if self.family == "el" else self.family) + self.version.replace(".", "")
 
     @property
     def title(self) -> str:
-        return f"{self.family.title()} {self.version}"
+        return f"{'EL' if self.family == 'el' else self.family.title()} {self.version}"
 
 
 class Architecture(Value):
@@ -127,6 +144,8 @@ class Systems(Value):
 
     def release(self, family: str, version: str) -> Release | None:
         """An Ubuntu LTS that is newer than the catalog is taken to be like the last one in it."""
+        if family in self.families["el"].ids:
+            family, version = "el", version.partition(".")[0]
         known = {each.version: each for each in self.releases if each.family == family}
         if version in known:
             return known[version]

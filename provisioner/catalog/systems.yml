@@ -23,6 +23,15 @@ families:
       sets:
         - open: ["nvidia-headless-{branch}-server-open", "nvidia-utils-{branch}-server"]
           proprietary: ["nvidia-headless-{branch}-server", "nvidia-utils-{branch}-server"]
+      signed:
+        open:
+          - nvidia-headless-no-dkms-{branch}-server-open
+          - nvidia-utils-{branch}-server
+          - linux-modules-nvidia-{branch}-server-open
+        proprietary:
+          - nvidia-headless-no-dkms-{branch}-server
+          - nvidia-utils-{branch}-server
+          - linux-modules-nvidia-{branch}-server
     docker_components: [universe]
   debian:
     nvidia:
@@ -35,8 +44,54 @@ families:
       sets:
         - open: [nvidia-open-kernel-dkms, nvidia-smi, libcuda1, nvidia-persistenced]
           proprietary: [nvidia-kernel-dkms, nvidia-smi, libcuda1, nvidia-persistenced]
+      helpers:
+        - glx-alternative-mesa
+        - glx-alternative-nvidia
+        - glx-diversions
+        - nvidia-installer-cleanup
+        - nvidia-kernel-common
+        - nvidia-support
+        - update-glx
+  el:
+    ids: [rhel, rocky, almalinux, ol]
+    manager: dnf
+    nvidia:
+      sets:
+        - open: [kmod-nvidia-open-dkms, nvidia-driver-cuda, nvidia-modprobe, nvidia-persistenced]
+          proprietary: [kmod-nvidia-latest-dkms, nvidia-driver-cuda, nvidia-modprobe, nvidia-persistenced]
+    distro:
+      sets: []
+    build_packages: [gcc, make, elfutils-libelf-devel, tar, dkms]
+    locked:
+      - cuda-drivers
+      - kmod-nvidia-latest-dkms
+      - kmod-nvidia-open-dkms
+      - libnvidia-cfg
+      - libnvidia-fbc
+      - libnvidia-gpucomp
+      - libnvidia-ml
+      - libnvidia-nscq
+      - libnvsdm
+      - nvidia-driver
+      - nvidia-driver-NVML
+      - nvidia-driver-NvFBCOpenGL
+      - nvidia-driver-common
+      - nvidia-driver-cuda
+      - nvidia-driver-cuda-libs
+      - nvidia-driver-libs
+      - nvidia-fabric-manager
+      - nvidia-fabricmanager
+      - nvidia-imex
+      - nvidia-kmod-common
+      - nvidia-libXNVCtrl
+      - nvidia-modprobe
+      - nvidia-open
+      - nvidia-persistenced
+      - nvidia-settings
+      - nvidia-xconfig
+    docker_key_fingerprint: 060A61C51B558A7F742B77AAC52FEB6B621E9F35
 
-# `offers` guides `auto`. Whether a version can really be had is asked of the node's own apt.
+# `offers` guides `auto`. Whether a version can really be had is asked of the node's apt or dnf.
 releases:
   - family: ubuntu
     version: "22.04"
@@ -68,6 +123,26 @@ releases:
     key_fingerprint: 02182E60104FCDC26EAE1B8597A5D4CB8793F200
     offers: {nvidia: [595, 620], distro: [550]}
     docker_packages: [docker.io, docker-cli]
+  - family: el
+    version: "8"
+    key_file: D42D0685.pub
+    key_fingerprint: 610C7B14E068A878070DA4E99CD0A493D42D0685
+    offers: {nvidia: [470, 535, 550, 580, 595, 620], distro: []}
+    docker_packages: []
+    streams: true
+  - family: el
+    version: "9"
+    key_file: D42D0685.pub
+    key_fingerprint: 610C7B14E068A878070DA4E99CD0A493D42D0685
+    offers: {nvidia: [535, 550, 580, 595, 620], distro: []}
+    docker_packages: []
+    streams: true
+  - family: el
+    version: "10"
+    key_file: CDF6BA43.pub
+    key_fingerprint: CDF6BA43  # only its last digits are known
+    offers: {nvidia: [580, 595, 620], distro: []}
+    docker_packages: []
 
 # By `uname -m`: what NVIDIA's repository and dpkg call it.
 architectures:

@@ -6,7 +6,7 @@ import shutil
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-from provisioner.node import engines, fabric, health, module, site
+from provisioner.node import engines, fabric, health, module, packages, site
 from provisioner.node.docker import collect_docker
 from provisioner.node.system import (
     Json,
@@ -59,6 +59,7 @@ EXCERPTS = {
     "/etc/cdsw/config/cdsw.conf": r"\s*(export\s+)?NVIDIA_(GPU_ENABLE|LIBRARY_PATH)=",
     "/etc/default/grub": r"\s*GRUB_DEFAULT=",
     "/etc/default/grub.d/*.cfg": r"\s*GRUB_DEFAULT=",
+    "/boot/grub2/grubenv": r"(saved|next)_entry=",
     "/boot/grub/grubenv": r"(saved|next)_entry=",
 }
 # Only whether these exist, and since when.
@@ -112,12 +113,12 @@ UNITS = (
 )
 
 
-def survey(verifying: bool = False) -> Json:
+def survey(verifying: bool = False, patience: float = SMI_DEADLINE) -> Json:
     processes = _processes()
     files = _files()
     paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
-    smi = health.query("/proc/driver/nvidia/version" in files, verifying)
-    dpkg_format = "${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Maintainer}\n"
+    smi = health.query("/proc/driver/nvidia/version" in files, verifying, patience)
+    shown = ("-p", "Id,LoadState,ActiveState,UnitFileState", *_wanted("units", UNITS))
     collected = {
         "format": FORMAT,
         "uid": os.geteuid(),
@@ -131,20 +132,10 @@ def survey(verifying: bool = False) -> Json:
         ],
         "pci": _pci(),
         "modinfo": module.modinfo(),
-        "packages": run(
-            ["dpkg-query", "--show", "--showformat", dpkg_format, *_wanted("packages", PACKAGES)]
-        ),
-        "units": run(
-            [
-                "systemctl",
-                "show",
-                "-p",
-                "Id,LoadState,ActiveState,UnitFileState",
-                *_wanted("units", UNITS),
-            ]
-        ),
+        "packages": packages.installed(_wanted("packages", PACKAGES)),
+        "units": run(["systemctl", "show", *shown]),
         "smi": smi,
-        "dpkg": _dpkg_state(),
+        "dpkg": packages.dpkg_state(),
         "secure_boot": module.secure_boot(),
         "processes": sorted(processes),
         "gpu_holders": health.gpu_holders() if smi and smi["status"] != 0 else [],
@@ -161,9 +152,11 @@ def verify(
     tests: Dict[str, List[str]],
     engine: Optional[Json] = None,
     gpus: Optional[Json] = None,
+    may_load: bool = False,
+    patience: float = SMI_DEADLINE,
 ) -> Json:
     """The survey, the work for the GPUs and the test containers, in one visit."""
-    collected = survey(verifying=True)
+    collected = survey(may_load, patience)
     return {
         "survey": collected,
         "exercise": health.exercise(collected, gpus) if gpus else None,
@@ -205,23 +198,6 @@ def _pci() -> Optional[List[Json]]:
         for address in listing(root)
         if (read(f"{root}/{address}/vendor") or "").strip() == "0x10de"
     ]
-
-
-def _dpkg_state() -> Json:
-    """Whether dpkg's lock is held, and how apt's last transaction began and ended."""
-    try:
-        inode = f":{os.stat('/var/lib/dpkg/lock-frontend').st_ino} "
-    except OSError:
-        inode = None
-    last = (read("/var/log/apt/history.log") or "").rpartition("Start-Date:")[2]
-    command = re.search(r"^Commandline: (\S+ \S*)", last, re.MULTILINE)
-    failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
-    return {
-        "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
-        "locked": inode is not None and inode in (read("/proc/locks") or ""),
-        "last_command": command.group(1) if command else None,
-        "last_failed": failed,
-    }
 
 
 def _processes() -> Dict[str, str]:

@@ -1,12 +1,98 @@
-"""Collect what the site has made of the node: its disks, mounts, proxy and shell."""
+"""Collect what the site has made of the node: its disks, proxy, repositories and Pythons."""
 
-from typing import Dict, Tuple
+import os
+import re
+import sys
+from typing import Dict, List, Tuple
 
-from provisioner.node.system import Json
+from provisioner.node import packages
+from provisioner.node.system import Json, matches, read, redact
 
-# What the collector's own lists gain: files, paths, programs, packages and units.
-WANTS: Dict[str, Tuple[str, ...]] = {}
+WANTS: Dict[str, Tuple[str, ...]] = {
+    "files": (
+        "/etc/apt/apt.conf.d/99provision-*",
+        "/etc/dnf/modules.d/nvidia-driver.module",
+        "/etc/dnf/plugins/versionlock.conf",
+        "/etc/dnf/plugins/versionlock.list",
+        "/etc/yum.repos.d/provision-*.repo",
+        "/etc/pki/rpm-gpg/provision-*",
+        "/etc/pki/ca-trust/source/anchors/provision-*",
+        "/usr/local/share/ca-certificates/provision-*",
+    ),
+    "paths": (
+        "/boot/initramfs-*.img",
+        "/cm/local/apps",
+        "/cm/images/*",
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+        "/etc/pki/ca-trust/source/anchors/provision-*",
+        "/etc/ssl/certs/ca-certificates.crt",
+        "/run/ostree-booted",
+        "/usr/bin/python3.[0-9]",
+        "/usr/bin/python3.[0-9][0-9]",
+        "/usr/local/share/ca-certificates/provision-*",
+    ),
+    "programs": ("dracut", "update-ca-certificates"),
+    "packages": (
+        "*epel-release*",
+        "elfutils-libelf-devel",
+        "gcc",
+        "glx-*",
+        "kernel*",
+        "make",
+        "python3-dnf-plugin-versionlock",
+        "tar",
+        "update-glx",
+    ),
+}
+PLACES = ("/boot", "/tmp", "/usr", "/var/cache", "/var/lib", "/var/tmp")
+# Only these lines leave the node: the rest can hold passwords and tokens.
+DNF_LINES = r"\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy) *=.*"
+BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre)=\S+"
 
 
 def collect(survey: Json, processes: Dict[str, str]) -> Json:
-    return {}
+    environment = read("/etc/environment") or ""
+    exported = re.findall(r"^(?:export )?https?_proxy=[\"']?([^\s\"']+)", environment, re.I | re.M)
+    images = matches("/boot/vmlinuz-*", "/boot/initr*")
+    return {
+        "python_version": list(sys.version_info[:2]),
+        "greeting": False,  # only the controller can tell
+        "disks": {place: _disk(place) for place in PLACES if os.path.isdir(place)},
+        "boot_sizes": {path: os.path.getsize(path) for path in images if os.path.isfile(path)},
+        "boot_options": _boot_options(),
+        "lock_holder": packages.lock_holder(),
+        "half_installed": packages.half_installed(),
+        "keyrings": packages.keyrings(survey["files"]),
+        "dnf_files": {
+            path: _lines(path, DNF_LINES)
+            for path in matches("/etc/dnf/dnf.conf", "/etc/yum.repos.d/*.repo")
+        },
+        "package_proxy": redact(packages.proxy() or "") or None,
+        "shell_proxy": redact(exported[0]) if exported else None,
+    }
+
+
+def _disk(place: str) -> Json:
+    stat = os.statvfs(place)
+    return {
+        "device": os.stat(place).st_dev,
+        # No size: a file system that does not count its space.
+        "free": stat.f_bavail * stat.f_frsize if stat.f_blocks else None,
+        "noexec": bool(stat.f_flag & os.ST_NOEXEC),
+    }
+
+
+def _lines(path: str, wanted: str) -> str:
+    lines = (line.strip() for line in (read(path) or "").splitlines())
+    kept = (re.sub(r"\?\S*", "", line) for line in lines if re.fullmatch(wanted, line))
+    return redact("".join(line + "\n" for line in kept))
+
+
+def _boot_options() -> List[str]:
+    """What reserves a GPU for a virtual machine, or loads a driver in spite of a blacklist."""
+    options = [match.group(0) for match in re.finditer(BOOT_WORDS, read("/proc/cmdline") or "")]
+    for path in matches("/etc/modprobe.d/*.conf"):
+        reserved = re.findall(r"^options +vfio[-_]pci .*?\b(ids=\S+)", read(path) or "", re.M)
+        options += [f"vfio-pci.{ids}" for ids in reserved]
+    early = re.findall(r"^(nouveau|nova.core)\b", read("/etc/initramfs-tools/modules") or "", re.M)
+    return options + [f"initramfs-tools={name}" for name in early]

@@ -9,7 +9,7 @@ import signal
 import subprocess
 from typing import Any, Dict, List, Optional
 
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/wsl/lib"
 MAX_FILE_BYTES = 4 * 1024 * 1024
 NOT_FOUND = 127
 
@@ -82,8 +82,11 @@ def search_path() -> str:
     return PATH + os.pathsep + os.environ.get("PATH", PATH)
 
 
-def run(argv: List[str], deadline: float = 20, env: Optional[Dict[str, str]] = None) -> Json:
-    """Run a command. `status` is None when the deadline passed."""
+def run(
+    argv: List[str], deadline: float = 20, env: Optional[Dict[str, str]] = None, raw: bool = False
+) -> Json:
+    """Run a command. `status` is None when the deadline passed. `raw` output can hold secrets."""
+    clean = str if raw else redact
     try:
         process = subprocess.Popen(
             argv,
@@ -104,6 +107,6 @@ def run(argv: List[str], deadline: float = 20, env: Optional[Dict[str, str]] = N
         return {"status": None, "stdout": "", "stderr": f"no answer within {deadline:g} s"}
     return {
         "status": process.returncode,
-        "stdout": redact(stdout.decode("utf-8", "replace")),
-        "stderr": redact(stderr.decode("utf-8", "replace")),
+        "stdout": clean(stdout.decode("utf-8", "replace")),
+        "stderr": clean(stderr.decode("utf-8", "replace")),
     }

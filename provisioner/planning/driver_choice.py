@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 from provisioner.catalog import Flavour, Generation, PackageSource
 from provisioner.outcome import Finding, error, warning
-from provisioner.planning.model import Node, System
+from provisioner.planning.driver_parts import origin
+from provisioner.planning.driver_source import check_source as check_source
+from provisioner.planning.driver_source import source_of as source_of
+from provisioner.planning.driver_source import takes_signed_modules
+from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import bare_url, driver_repository
 from provisioner.survey.driver import MODULE_PACKAGE
 from provisioner.survey.facts import Facts
@@ -31,6 +35,8 @@ class Choice:
     """An exact version, or a branch, which means its newest version."""
     packages: tuple[str, ...]
     from_peers: bool
+    prebuilt: str | None = None
+    """How the names of the signed modules' packages start, where those are to be used."""
 
     @property
     def is_open(self) -> bool:
@@ -51,11 +57,6 @@ def installed_driver(facts: Facts) -> Installed | None:
     if name is None:
         return None
     package = facts.packages[name]
-    if facts.os.id == "ubuntu":
-        # Ubuntu's builds end in 0ubuntu0.24.04.1, NVIDIA's in 0ubuntu1.
-        distro = "-server" in name or "ubuntu0" in package.version
-    else:
-        distro = "debian.org" in package.maintainer
     module = facts.driver.built.get(facts.kernels.running) or facts.driver.loaded
     flavour = module.flavour if module else None
     if MODULE_PACKAGE.fullmatch(name):
@@ -63,57 +64,18 @@ def installed_driver(facts: Facts) -> Installed | None:
     return Installed(
         version=upstream(package.version),
         package_version=package.version,
-        source="distro" if distro else "nvidia",
+        source=origin(facts, name),
         flavour=flavour,
     )
-
-
-def source_of(node: Node) -> PackageSource | None:
-    """None for a driver that provision does not manage."""
-    asked = node.settings.driver_source
-    if asked in ("nvidia", "distro"):
-        return "nvidia" if asked == "nvidia" else "distro"
-    if asked != "auto" or _is_unpackaged(node.facts):
-        return None
-    installed = installed_driver(node.facts)
-    return installed.source if installed else "nvidia"
-
-
-def check_source(node: Node) -> Iterator[Finding]:
-    asked, installed = node.settings.driver_source, installed_driver(node.facts)
-    if asked == "runfile":
-        yield error(
-            "driver-source-unsupported",
-            "This release cannot install from a .run file.",
-            "Set provision_driver_source to nvidia or distro, or to none to verify a driver "
-            "that you install yourself.",
-        )
-    elif asked != "none" and _is_unpackaged(node.facts):
-        yield (warning if asked == "auto" else error)(
-            "runfile-install",
-            "The installed driver is not from packages; provision can only verify it.",
-            "Set provision_driver_source: none to keep it so, or remove it with "
-            "`nvidia-uninstall` and run provision again.",
-        )
-    elif installed and asked in ("nvidia", "distro") and asked != installed.source:
-        yield error(
-            "driver-sources-mixed",
-            f"Driver {installed.version} is from the source {installed.source}, and this release "
-            f"cannot change it to {asked}.",
-            f"Set provision_driver_source: {installed.source}, or purge the driver's packages.",
-        )
-
-
-def _is_unpackaged(facts: Facts) -> bool:
-    driver = facts.driver
-    return "nvidia-uninstall" in facts.programs or bool(driver.libraries and not driver.package)
 
 
 def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
     """Raises Refusal."""
     installed = installed_driver(node.facts)
     asked, peer = node.settings.driver_version, node.advice.peer_driver
-    kept = [version for version in (installed and installed.version, peer) if version]
+    # A version is kept only within its source: another has versions of its own.
+    own = installed.version if installed and installed.source == source else None
+    kept = [version for version in (own, peer) if version]
     if asked == "auto":
         kept = [version for version in kept if _flavours(node, branch_of(version))]
         wish = kept[0] if kept else str(_default_branch(node, system, source))
@@ -124,36 +86,55 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
         wish = str(branch_of(wish))
 
     branch = branch_of(wish)
-    flavours = _flavours(node, branch)
-    if not flavours:
-        raise Refusal(*_misfits(node, branch), wanted=wish)
     in_use = installed.flavour if installed else None
-    default = flavours[0] if branch >= node.catalog.drivers.first_open_for_all else flavours[-1]
-    flavour = in_use if in_use and in_use in flavours else default
-    packages = system.family.packages(source).names(branch, flavour)
-    in_place = installed and (branch_of(installed.version), in_use) == (branch, flavour)
+    flavour = choose_flavour(node, wish, in_use)
+    offer, prebuilt = system.family.packages(source), None
+    packages = offer.names(branch, flavour)
+    if offer.signed and takes_signed_modules(node):
+        *names, prebuilt = offer.signed.names(branch, flavour)
+        packages = tuple(names)
+    present = installed and (installed.source, branch_of(installed.version), in_use)
+    in_place = present == (source, branch, flavour) and not (prebuilt and node.facts.driver.dkms)
     if in_place and node.facts.driver.package and node.facts.packages.keys().isdisjoint(packages):
         # Another packaging of this driver, such as Ubuntu's desktop one, conflicts with ours.
-        packages = (node.facts.driver.package,)
+        packages, prebuilt = (node.facts.driver.package,), None
+    if not (packages or node.settings.driver_packages):
+        message = f"{system.release.title} has no driver packages of its own."
+        fix = "Set provision_driver_source to nvidia or runfile."
+        raise Refusal(error("driver-unavailable", message, fix), wanted=wish)
     return Choice(
         source=source,
         flavour=flavour,
         wish=wish,
         packages=node.settings.driver_packages or packages,
         from_peers=wish == peer and wish not in (asked, installed and installed.version),
+        prebuilt=prebuilt,
     )
 
 
-def offered_versions(node: Node, system: System, choice: Choice) -> tuple[str, ...]:
-    """The package versions that the chosen source offers, in any branch."""
+def choose_flavour(node: Node, wish: str, in_use: Flavour | None) -> Flavour:
+    """Raises Refusal."""
+    branch = branch_of(wish)
+    flavours = _flavours(node, branch)
+    if not flavours:
+        raise Refusal(*_misfits(node, branch), wanted=wish)
+    default = flavours[0] if branch >= node.catalog.drivers.first_open_for_all else flavours[-1]
+    return in_use if in_use and in_use in flavours else default
+
+
+def offered_versions(
+    node: Node, system: System, choice: Choice, package: str | None = None
+) -> tuple[str, ...]:
+    """The versions that the chosen source offers, in any branch; by default, of the driver."""
     if node.offers is None:
         return ()
     vendor = bare_url(driver_repository(node, system).url)
 
     def source(url: str) -> PackageSource:
-        return "nvidia" if bare_url(url) == vendor or "/compute/cuda/" in url else "distro"
+        ours = system.manager == "dnf" or bare_url(url) == vendor or "/compute/cuda/" in url
+        return "nvidia" if ours else "distro"
 
-    offers = node.offers.answer.offers.get(choice.packages[0], ())
+    offers = node.offers.answer.offers.get(package or choice.packages[0], ())
     return tuple(offer.version for offer in offers if source(offer.url) == choice.source)
 
 
@@ -199,7 +180,7 @@ def _default_branch(node: Node, system: System, source: PackageSource) -> int:
         unknown = not all(each.known for each in _generations(node).values())
         return max(offered) if unknown else offered[0]
     other: PackageSource = "distro" if source == "nvidia" else "nvidia"
-    fix = "Install a driver yourself, and set provision_driver_source: none."
+    fix = "Set provision_driver_source: runfile for this node, with a version and its checksum."
     if set(suiting) & set(system.release.offers[other]):
         fix = f"Set provision_driver_source: {other} for this node."
     raise Refusal(
@@ -243,14 +224,26 @@ def _misfits(node: Node, branch: int) -> Iterator[Finding]:
     else:
         needed = _flavours(node, branch, "auto")[0]
         yield error(
-            f"gpu-needs-{needed}-modules",
+            "gpu-needs-open-modules" if needed == "open" else "gpu-needs-proprietary-modules",
             f"Driver {branch} supports {listed(generations)} only with the {needed} modules.",
             "Set provision_driver_modules: auto for this node.",
         )
 
 
+def note_misfit(node: Node, branch: int, flavour: Flavour, draft: Draft) -> None:
+    """Name what is wrong with a driver that the plan replaces because it cannot serve the GPUs."""
+    module = node.facts.driver.built.get(node.facts.kernels.running) or node.facts.driver.loaded
+    if module is None or module.flavour in _flavours(node, branch_of(module.version), "auto"):
+        return
+    for finding in _misfits(node, branch_of(module.version)):
+        draft.repair(finding.code, finding.message, f"installs {branch} with the {flavour} modules")
+
+
 def check_choice(node: Node, choice: Choice) -> Iterator[Finding]:
-    branch = branch_of(choice.wish)
+    return check_branch(node, branch_of(choice.wish))
+
+
+def check_branch(node: Node, branch: int) -> Iterator[Finding]:
     if node.catalog.drivers.has_ended(branch):
         later = [each for each in node.catalog.drivers.maintained if _flavours(node, each, "auto")]
         yield warning(

@@ -59,7 +59,7 @@ def _peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
     votes: dict[Hashable, Counter[str]] = {}
     for node in nodes.values():
         installed = installed_driver(node.facts)
-        if installed and node.facts.gpus:
+        if installed and node.facts.gpus and installed.source == source_of(node):
             votes.setdefault(kind(node), Counter())[installed.version] += 1
     winners = {
         group: max((count, numbers(version), version) for version, count in tally.items())[2]
@@ -93,7 +93,7 @@ def _driver_options(node: Node) -> Options | None:
         return None
     offered = map(upstream, offered_versions(node, system, choice))
     installed = installed_driver(node.facts)
-    have = {installed.version} if installed else set()
+    have = {installed.version} if installed and installed.source == source else set()
     versions = {version for version in (*offered, *have) if satisfies(version, choice.wish)}
     # An upgrade never goes backwards.
     floor = max(map(numbers, versions & have), default=())

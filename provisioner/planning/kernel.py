@@ -1,8 +1,8 @@
 """The kernel: its version, its headers and build tools, and the drivers that must stay out."""
 
-import re
-
 from provisioner.outcome import Disruption, error, warning
+from provisioner.planning.kernel_packages import IMAGE as IMAGE
+from provisioner.planning.kernel_packages import DebKernels, kernel_packages
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File, KernelStep
@@ -11,7 +11,9 @@ from provisioner.versions import newest_kernel
 from provisioner.wording import counted, listed
 
 INSTALL = "kernel-install"
-IMAGE = re.compile(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?")
+DEFAULT = "kernel-default"
+INITRAMFS_TOOLS = (("update-initramfs", "-u", "-k"), ("dracut", "--force", "--kver"))
+DEVELOPMENT_TOOLS = "@development"
 BLACKLIST = File(
     path="/etc/modprobe.d/provision-blacklist.conf",
     content=HEADER
@@ -33,7 +35,9 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     if wanted not in (*kernels.installed, kernels.running):
         _install_kernel(node, wanted, draft)
     boots = kernels.chosen or newest_kernel((*kernels.installed, wanted))
-    if boots != wanted:
+    if boots != wanted and _is_el(node):
+        draft.change(DEFAULT, f"Have the boot loader start kernel {wanted}")
+    elif boots != wanted:
         draft.findings.append(
             error(
                 "kernel-not-default",
@@ -47,20 +51,13 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     return (wanted,)
 
 
-def _metapackages(node: Node) -> dict[str, str]:
-    """The versions of the installed linux-image-FLAVOUR packages, by flavour."""
-    return {
-        name.removeprefix("linux-image-"): package.version
-        for name, package in node.facts.packages.items()
-        if name.startswith("linux-image-") and not IMAGE.fullmatch(name)
-    }
+def _is_el(node: Node) -> bool:
+    return node.system is not None and node.system.manager == "dnf"
 
 
 def _latest(node: Node, draft: Draft) -> str | None:
-    """The newest kernel is the one that the node's metapackage brings."""
-    kernels = node.facts.kernels
-    metapackages = [f"linux-image-{flavour}" for flavour in _metapackages(node)]
-    if not metapackages:
+    packages = kernel_packages(node)
+    if isinstance(packages, DebKernels) and not packages.metapackages:
         draft.findings.append(
             error(
                 "kernel-unavailable",
@@ -70,30 +67,20 @@ def _latest(node: Node, draft: Draft) -> str | None:
             )
         )
         return None
-    draft.needs.query += metapackages
-    simulation = node.offers.simulation("install") if node.offers else None
-    if simulation is None or simulation.failure:
-        draft.needs.install |= dict.fromkeys(metapackages)
-        return None
-    images = [match[1] for name in simulation.installs if (match := IMAGE.fullmatch(name))]
-    if images:
-        draft.needs.install |= dict.fromkeys(metapackages)
-    return newest_kernel((*kernels.installed, kernels.running, *images))
+    return packages.latest(draft)
 
 
 def _install_kernel(node: Node, release: str, draft: Draft) -> None:
-    image = f"linux-image-{release}"
-    if node.settings.kernel_version != "latest":
-        draft.needs.install[image] = None
-        draft.needs.query.append(image)
-        # On Ubuntu this holds the network cards' drivers.
-        if f"linux-modules-extra-{node.facts.kernels.running}" in node.facts.packages:
-            draft.needs.install[f"linux-modules-extra-{release}"] = None
-        if node.offered(image) == ():
+    draft.needs.new_kernel = True
+    if node.settings.kernel_version != "latest" or _is_el(node):
+        images = kernel_packages(node).images(release)
+        draft.needs.install |= dict.fromkeys(images)
+        draft.needs.query.append(images[0])
+        if node.offered(images[0]) == ():
             draft.findings.append(
                 error(
                     "kernel-unavailable",
-                    f"The node's repositories do not offer {image}.",
+                    f"The node's repositories do not offer {images[0]}.",
                     "Set provision_kernel_version to a release that they offer, or to latest.",
                 )
             )
@@ -102,15 +89,16 @@ def _install_kernel(node: Node, release: str, draft: Draft) -> None:
 
 def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None:
     facts, needs = node.facts, draft.needs
-    tools = [name for name in node.catalog.systems.build_packages if not facts.version_of(name)]
+    tools = _missing_tools(node, draft)
     bare = [release for release in kernels if release not in facts.kernels.with_headers]
-    headers = [f"linux-headers-{release}" for release in bare]
+    headers = list(map(kernel_packages(node).headers, bare))
     needs.install |= dict.fromkeys(tools + headers)
     needs.query += headers
-    followers = _headers_metapackages(node, bool(headers), draft)
+    followers = _header_followers(node, kernels, bool(headers) or "dkms" in tools, draft)
     needs.install |= followers
     # Beside a kernel's own headers, their metapackage is not worth naming.
-    named = tools + (headers or list(followers))
+    named = ["Development Tools" if each == DEVELOPMENT_TOOLS else each for each in tools]
+    named += headers or list(followers)
     if named:
         draft.change("kernel-build-tools", f"Install {listed(named)}")
     for release, package in zip(bare, headers, strict=True):
@@ -125,19 +113,32 @@ def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None
             )
 
 
-def _headers_metapackages(node: Node, headers_due: bool, draft: Draft) -> dict[str, str | None]:
+def _missing_tools(node: Node, draft: Draft) -> list[str]:
+    names = (
+        node.system and node.system.family.build_packages
+    ) or node.catalog.systems.build_packages
+    tools = [name for name in names if not node.facts.version_of(name)]
+    if _is_el(node) and "dkms" in tools:
+        draft.needs.query.append("dkms")  # it may be at hand without EPEL
+    if "gcc" in tools:
+        draft.needs.query.append(DEVELOPMENT_TOOLS)
+        # A mirror that was made without its groups still has all that the build needs.
+        tools = [DEVELOPMENT_TOOLS] * (node.offered(DEVELOPMENT_TOOLS) != ()) + tools
+    return tools
+
+
+def _header_followers(
+    node: Node, kernels: tuple[str, ...], due: bool, draft: Draft
+) -> dict[str, str | None]:
     """Those to install. With one, DKMS also builds for the kernels that arrive later."""
-    images = {
-        f"linux-headers-{flavour}": version for flavour, version in _metapackages(node).items()
-    }
-    if not images or not node.facts.packages.keys().isdisjoint(images):
+    followers = kernel_packages(node).followers(kernels)
+    if not followers or not node.facts.packages.keys().isdisjoint(followers):
         return {}
     chosen: dict[str, str | None] = {}
-    if headers_due or node.settings.kernel_version == "latest":
-        for name, version in images.items():
+    if due or node.settings.kernel_version == "latest":
+        for name, version in followers.items():
             draft.needs.query.append(name)
             offered = node.offered(name)
-            # At the image metapackage's version: a newer one can bring a newer kernel.
             moving = name.replace("headers", "image", 1) in draft.needs.install
             if offered is None or version in offered or (moving and offered):
                 chosen[name] = None if moving else version
@@ -147,7 +148,7 @@ def _headers_metapackages(node: Node, headers_due: bool, draft: Draft) -> dict[s
                 "kernel-updates-lack-headers",
                 "A kernel that an upgrade brings will come without headers, and so boot without "
                 "the driver.",
-                f"Install {listed(images, 'or')}, or set provision_kernel_version: latest.",
+                f"Install {listed(followers, 'or')}, or set provision_kernel_version: latest.",
             )
         )
     return chosen
@@ -164,13 +165,43 @@ def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> Kernel
     arriving = [each for each in kernels if files and each not in facts.kernels.installed]
     stale = [each for each in kernels if each in built and built[each] < since]
     stale += [each for each in arriving if each != facts.kernels.running]
-    if "update-initramfs" not in facts.programs:
-        stale = []
-    if stale:
+    rebuild = next((argv for argv in INITRAMFS_TOOLS if argv[0] in facts.programs), ())
+    if stale and rebuild:
+        draft.needs.new_initramfs = True
         draft.change("kernel-initramfs", f"Rebuild the initramfs of kernel {listed(stale)}")
-    if facts.kernels.rivals_loaded:
-        draft.reboot_reasons.append(f"unload {listed(facts.kernels.rivals_loaded)}")
-    return KernelStep(files=files, initramfs=tuple(stale)) if files or stale else None
+    _plan_rivals(node, bool(stale and not files), draft)
+    step = KernelStep(files=files, initramfs=tuple(stale) if rebuild else (), rebuild=rebuild)
+    if any(change.id == DEFAULT for change in draft.changes):
+        return step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
+    return step if files or step.initramfs else None
+
+
+def _plan_rivals(node: Node, old_initramfs: bool, draft: Draft) -> None:
+    rivals, early = listed(node.facts.kernels.rivals_loaded), node.facts.site.early_rivals
+    if early:
+        how, _, name = early[0].partition("=")
+        place = (
+            "/etc/initramfs-tools/modules"
+            if how == "initramfs-tools"
+            else "the kernel's command line"
+        )
+        draft.findings.append(
+            error(
+                "nouveau-bound",
+                f"{name} is named in {place}, and so is loaded in spite of any blacklist.",
+                "Take it out of there, and run provision again.",
+            )
+        )
+    elif rivals:
+        draft.reboot_reasons.append(f"unload {rivals}")
+        draft.repair(
+            "nouveau-bound",
+            f"The GPUs are held by {rivals}.",
+            "blacklists that, rebuilds the initramfs and reboots",
+        )
+    elif old_initramfs:
+        message = "An initramfs is older than the blacklist, and would give the GPUs to nouveau."
+        draft.repair("nouveau-bound", message, "rebuilds it")
 
 
 def plan_os_update(node: Node, draft: Draft) -> None:

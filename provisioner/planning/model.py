@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from provisioner.catalog import Architecture, Catalog, Family, Manager, Release
 from provisioner.outcome import Change, Disruption, Finding, has_error, info
 from provisioner.planning.steps import Argv, File, Steps
+from provisioner.planning.steps.packages import Download, Edit, Route
 from provisioner.settings.model import Settings
 from provisioner.survey.facts import Facts
 from provisioner.survey.rehearsal import Rehearsal, Simulation
@@ -12,16 +13,19 @@ from provisioner.value import Value
 
 
 class Question(Value):
-    """What a node's apt must be asked before its plan is final: a rehearsal's arguments."""
+    """What a node's apt or dnf is asked before its plan is final: a rehearsal's arguments."""
 
     keys: dict[str, str]
     files: dict[str, str]
     query: tuple[str, ...]
     commands: dict[str, Argv]
+    edits: tuple[Edit, ...] = ()
+    probes: tuple[str, ...] = ()
+    route: Route = Route()
 
 
 class Offers(Value):
-    """What a node can get: a question, and apt's answer."""
+    """What a node can get: a question, and the package manager's answer."""
 
     question: Question
     answer: Rehearsal
@@ -71,15 +75,16 @@ class Node:
 
     @property
     def system(self) -> System | None:
+        """None where nothing is to be installed."""
         systems, os = self.catalog.systems, self.facts.os
         release = systems.release(os.id, os.version)
         architecture = systems.architectures.get(os.machine)
-        if release is None or architecture is None:
+        if release is None or architecture is None or self.facts.site.image_manager:
             return None
         return System(release, systems.families[release.family], architecture)
 
     def offered(self, package: str) -> tuple[str, ...] | None:
-        """The versions of a package that the node can get. None until apt has been asked."""
+        """The versions of a package that the node can get. None until it has been asked."""
         if self.offers is None or package not in self.offers.question.query:
             return None
         return tuple(offer.version for offer in self.offers.answer.offers.get(package, ()))
@@ -98,6 +103,11 @@ class Repository(Value):
     components: tuple[str, ...] = ()
     key_url: str
     fingerprints: tuple[str, ...]
+    signs_metadata: bool = False
+    """For dnf: whether its index is signed, in place of its packages."""
+
+    def is_key(self, fingerprint: str) -> bool:
+        return fingerprint.endswith(self.fingerprints)
 
     @property
     def setting(self) -> str:
@@ -110,7 +120,7 @@ class Needs:
     """What the subjects ask of the one package transaction."""
 
     install: dict[str, str | None] = field(default_factory=dict)
-    """Package names, each with a version or None for apt's choice."""
+    """Package names, each with a version or None for the package manager's choice."""
     remove: list[str] = field(default_factory=list)
     reinstall: bool = False
     query: list[str] = field(default_factory=list)
@@ -121,6 +131,21 @@ class Needs:
     os_update: bool = False
     files: list[File] = field(default_factory=list)
     """What must be on the node before the packages arrive. Only those that it lacks."""
+    discard: list[str] = field(default_factory=list)
+    """Files of provision's own that must go."""
+    edits: list[Edit] = field(default_factory=list)
+    trust: Argv = ()
+    runfile: Download | None = None
+    uninstall: list[Argv] = field(default_factory=list)
+    """Commands for when the new packages have been downloaded, and are not yet installed."""
+    after: list[Argv] = field(default_factory=list)
+    """Commands for when they are."""
+    after_reboot: list[Argv] = field(default_factory=list)
+    stream: str | None = None
+    """Of dnf's module nvidia-driver."""
+    new_initramfs: bool = False
+    new_kernel: bool = False
+    builds: bool = False
 
 
 @dataclass
@@ -157,6 +182,8 @@ class Plan(Value):
     steps: Steps = Steps()
     wanted_driver: str | None = None
     """An exact version, or a branch while that is open."""
+    python: str | None = None
+    """The interpreter for Ansible's modules, where the survey's is too old."""
     question: Question | None = None
     """Until it is answered, the plan is a draft and must not be applied."""
     settled: Settings

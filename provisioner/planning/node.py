@@ -1,7 +1,12 @@
 """One node's plan: each subject adds its part to a draft."""
 
+import contextlib
+
+from pydantic import ValidationError
+
 from provisioner.outcome import Disruption, has_error
 from provisioner.planning import kernel
+from provisioner.planning.access import note_shell, plan_python
 from provisioner.planning.cdsw import plan_cdsw
 from provisioner.planning.containers import plan_containers, plan_reload, unmanaged_tests
 from provisioner.planning.driver import plan_driver, plan_services
@@ -10,16 +15,21 @@ from provisioner.planning.driver_choice import (
     check_choice,
     check_source,
     choose_driver,
+    note_misfit,
     source_of,
 )
 from provisioner.planning.driver_packages import Target, plan_driver_packages
+from provisioner.planning.driver_source import uses_runfile
 from provisioner.planning.engine import choose_engine
 from provisioner.planning.fabric import plan_fabric
 from provisioner.planning.health import plan_health
 from provisioner.planning.model import Draft, Node, Plan, Question, System
+from provisioner.planning.runfile import plan_runfile
+from provisioner.planning.site import plan_site
 from provisioner.planning.steps import ActivateStep, RebootStep, Steps, VerifyStep
 from provisioner.planning.support import check_gpu_node, check_node
 from provisioner.planning.transaction import plan_transaction
+from provisioner.settings.model import Settings
 from provisioner.versions import is_exact, satisfies
 from provisioner.wording import listed
 
@@ -28,6 +38,16 @@ REBOOT = "reboot"
 
 def plan_node(node: Node) -> Plan:
     return _Planner(node).plan()
+
+
+def _settled(settings: Settings, versions: dict[str, object]) -> Settings:
+    """A version that the node has need not be one that a setting could name."""
+    settled = settings.model_copy(update={"upgrade": False, "os_update": False})
+    for name, version in versions.items():
+        with contextlib.suppress(ValidationError):
+            Settings.model_validate({name: version})
+            settled = settled.model_copy(update={name: version})
+    return settled
 
 
 class _Planner:
@@ -50,10 +70,11 @@ class _Planner:
         draft.findings.extend(check_node(node))
         if node.facts.gpus:
             self._gpu_node()
-        draft.findings += node.advice.peer_findings
         if "cdsw" in node.settings.platforms:
             draft.steps["cdsw"] = plan_cdsw(node, self.exact, draft)
         self._bring_into_service()
+        python = plan_python(node, draft)
+        note_shell(node, draft)
 
         blocked = has_error(draft.findings)
         steps = {} if blocked or self.question else draft.steps
@@ -64,11 +85,10 @@ class _Planner:
             findings=tuple(dict.fromkeys(findings)),
             repairs=tuple(dict.fromkeys(draft.repairs)),
             steps=Steps.model_validate({**steps, "verify": self.verify}),
+            python=python,
             wanted_driver=self.wanted,
             question=None if blocked else self.question,
-            settled=node.settings.model_copy(
-                update={"upgrade": False, "os_update": False, **draft.settled}
-            ),
+            settled=_settled(node.settings, draft.settled),
         )
 
     def _gpu_node(self) -> None:
@@ -77,10 +97,11 @@ class _Planner:
         system, target, engine = node.system, None, "none"
         if system:
             draft.findings.extend(check_source(node))
+            plan_site(node, system, draft)
             kernel.plan_os_update(node, draft)
             engine = choose_engine(node, draft)
             target = self._driver(system, kernel.plan_kernel_version(node, draft), engine != "none")
-        elif node.settings.driver_source == "none":
+        elif node.settings.driver_source == "none" or node.facts.site.image_manager:
             self._unmanaged_driver()
         gpus = plan_health(node, self.wanted, self.settled, draft)
         plan_fabric(node, system, target, draft)
@@ -100,24 +121,27 @@ class _Planner:
 
     def _driver(self, system: System, kernels: tuple[str, ...], cdi: bool) -> Target | None:
         node, draft = self.node, self.draft
-        source = source_of(node)
-        if source is None:
-            if node.settings.driver_source != "runfile":
-                self._unmanaged_driver()
-            return None
+        source, position = source_of(node), len(draft.changes)
         try:
-            choice = choose_driver(node, system, source)
+            if uses_runfile(node):
+                target = plan_runfile(node, system, kernels, draft)
+            elif source:
+                choice = choose_driver(node, system, source)
+                draft.findings.extend(check_choice(node, choice))
+                target = plan_driver_packages(node, system, choice, kernels, draft)
+                self.wanted = choice.wish
+            else:
+                self._unmanaged_driver()
+                return None
         except Refusal as refusal:
             draft.findings += refusal.findings
             self.wanted = refusal.wanted
             return None
-        draft.findings.extend(check_choice(node, choice))
+        note_misfit(node, target.branch, target.flavour, draft)
 
         # Listed as they happen: the kernel is made ready, then the driver arrives.
-        position = len(draft.changes)
-        target = plan_driver_packages(node, system, choice, kernels, draft)
         driver_changes, draft.changes[position:] = draft.changes[position:], []
-        if target.installs or node.facts.driver.dkms:
+        if (target.installs or node.facts.driver.dkms) and not target.prebuilt:
             kernel.plan_build_tools(node, kernels, draft)
         draft.steps["kernel"] = kernel.plan_blacklist(node, kernels, draft)
         draft.changes += driver_changes
@@ -125,7 +149,7 @@ class _Planner:
         restart, start = plan_services(node, draft)
         draft.restart += restart
         draft.start += start
-        self.wanted = target.version or choice.wish
+        self.wanted = target.version or self.wanted
 
         loaded = node.facts.driver.loaded
         stays = loaded and loaded.matches(target.version, target.flavour) and not target.installs
@@ -137,7 +161,9 @@ class _Planner:
         plan_reload(node, draft)
         if draft.reboot_reasons:
             draft.change(REBOOT, f"Reboot to {listed(draft.reboot_reasons)}", Disruption.REBOOT)
-            draft.steps["reboot"] = RebootStep(timeout=node.settings.reboot_timeout)
+            draft.steps["reboot"] = RebootStep(
+                timeout=node.settings.reboot_timeout, then=tuple(draft.needs.after_reboot)
+            )
         if draft.restart or draft.start:
             step = draft.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
             units = {"restart": tuple(draft.restart), "start": tuple(draft.start)}

@@ -1,8 +1,23 @@
 """The site's proxy and certificate authorities."""
 
+import re
+
+from provisioner.outcome import Finding, error
+from provisioner.planning import repositories
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.repositories import HEADER, OWN_REPOS, host_of, is_direct
+from provisioner.planning.steps import File
+from provisioner.planning.steps.packages import Edit, Route
 from provisioner.settings.model import Settings
+from provisioner.survey.site import DNF_CONFIG
 
 LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
+APT_PROXY = "/etc/apt/apt.conf.d/99provision-proxy"
+# Where a certificate goes, and what then makes it count.
+TRUST = {
+    "apt": ("/usr/local/share/ca-certificates/provision-site-", "update-ca-certificates"),
+    "dnf": ("/etc/pki/ca-trust/source/anchors/provision-site-", "update-ca-trust"),
+}
 
 
 def proxy_url(settings: Settings) -> str | None:
@@ -19,3 +34,112 @@ def proxy_environment(settings: Settings) -> dict[str, str]:
         return {}
     direct = ",".join(dict.fromkeys((*LOCAL_HOSTS, *settings.no_proxy)))
     return {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct}
+
+
+def plan_site(node: Node, system: System, draft: Draft) -> None:
+    _plan_authorities(node, system, draft)
+    url = proxy_url(node.settings)
+    if url is None:
+        return
+    needs = draft.needs
+    files = node.lacking(_apt_proxy(node, system, url)) if system.manager == "apt" else ()
+    edits = _dnf_proxy(node, url) if system.manager == "dnf" else []
+    needs.files += files
+    needs.edits += edits
+    if files or edits:
+        draft.change("site-proxy", f"Have {system.manager} use the proxy {node.settings.proxy}")
+        if node.facts.site.package_proxy is None:
+            draft.repair("proxy-missing", f"{system.manager} has no proxy.", "sets it")
+
+
+def _direct_hosts(node: Node, system: System) -> tuple[str, ...]:
+    """Neither package manager knows domains, so each host that it may ask is named."""
+    vendors = (
+        repositories.driver_repository(node, system),
+        repositories.toolkit_repository(node, system),
+        repositories.docker_repository(node, system),
+    )
+    urls = (
+        *(source.url for source in node.facts.sources),
+        *(url for each in vendors for url in (each.url, each.key_url)),
+        node.settings.driver_runfile_url,
+    )
+    return tuple(sorted({host_of(url) for url in urls if is_direct(node.settings, url)} - {""}))
+
+
+def _apt_proxy(node: Node, system: System, url: str) -> File:
+    routes = {"": url} | {f"::{host}": "DIRECT" for host in _direct_hosts(node, system)}
+    lines = (
+        f'Acquire::{scheme}::Proxy{host} "{way}";\n'
+        for scheme in ("http", "https")
+        for host, way in routes.items()
+    )
+    mode = "0600" if node.settings.proxy_login else "0644"
+    return File(path=APT_PROXY, content=HEADER + "".join(lines), mode=mode)
+
+
+def _dnf_proxy(node: Node, url: str) -> list[Edit]:
+    """dnf has no folder of settings, so its own files are edited."""
+    site = node.facts.site
+    main = Edit(path=DNF_CONFIG, section="main", key="proxy", value=url)
+    return [main] * (site.dnf_proxy != url) + [
+        Edit(path=each.path, section=each.id, key="proxy", value="_none_")
+        for each in site.dnf_repositories
+        if each.proxy is None
+        and not each.path.startswith(OWN_REPOS)
+        and any(is_direct(node.settings, address) for address in each.urls)
+    ]
+
+
+def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
+    """One file for each: the tools that index them take no more."""
+    facts, needs, text = node.facts, draft.needs, node.settings.ca_certificate
+    if text is None:
+        return
+    stem, update = TRUST[system.manager]
+    blocks = re.findall(r"-----BEGIN.*?-----END CERTIFICATE-----\n", text, re.DOTALL)
+    wanted = [File(path=f"{stem}{n}.crt", content=block) for n, block in enumerate(blocks, 1)]
+    present = {path: own for path, own in facts.own_files.items() if path.startswith(stem)}
+    surplus = sorted(present.keys() - {file.path for file in wanted})
+    unread = any((own.modified or 0) > facts.site.trust_updated for own in present.values())
+    if not (node.lacking(*wanted) or surplus or unread):
+        return
+    needs.files += node.lacking(*wanted)
+    needs.discard += surplus
+    if system.manager == "apt" and update not in facts.programs:
+        needs.install["ca-certificates"] = None  # which then runs it
+    else:
+        # Without --fresh, it would not write its bundle anew for a certificate that only changed.
+        needs.trust = (update, "--fresh") if system.manager == "apt" else (update,)
+    draft.change("site-ca", "Trust the site's certificate authority")
+
+
+def route(node: Node, system: System) -> Route:
+    return Route(
+        proxy=proxy_url(node.settings),
+        direct=_direct_hosts(node, system),
+        authorities=node.settings.ca_certificate,
+    )
+
+
+def unreachable(node: Node, url: str, message: str, otherwise: str) -> Finding:
+    """For a download that failed, by its likeliest cause. `otherwise` is the last resort."""
+    facts = node.facts
+    elsewhere = facts.site.shell_proxy
+    has_proxy = node.settings.proxy or facts.site.package_proxy
+    if re.search(r"certificate|issuer", message, re.IGNORECASE):
+        remedy = "Give the site's certificate authority in provision_ca_certificate"
+        if not facts.version_of("ca-certificates"):
+            remedy = "Install ca-certificates on the node"
+    elif re.search(r"\b407\b", message):
+        remedy = "Give the proxy's user and password in provision_proxy_login"
+    elif elsewhere and not has_proxy and not re.search(r"\b40\d\b|OpenPGP", message):
+        return error(
+            "proxy-missing",
+            f"{message} Other programs on the node use the proxy {elsewhere}, but its package "
+            "manager has none.",
+            f"Set provision_proxy: {elsewhere}",
+        )
+    else:
+        remedy = f"Check the node's route to {host_of(url) or url} and provision_proxy"
+    return error("repo-unreachable", message, f"{remedy}, or {otherwise}.")

@@ -9,6 +9,10 @@ from provisioner.verify.gpus import RESEAT, check_count
 from provisioner.wording import listed
 
 SUPPORTED_PLATFORMS = ("cdsw",)
+IMAGE_FIXES = {
+    "Bright": "Change the driver in its software image on the head node, with cm-chroot-sw-img.",
+    "OSTree": "Change the driver through the GPU Operator, or in the image.",
+}
 
 
 def check_node(node: Node) -> Iterator[Finding]:
@@ -21,6 +25,13 @@ def check_node(node: Node) -> Iterator[Finding]:
                 f"This release cannot configure {platform}.",
                 f"Remove it from provision_platforms. Supported: {listed(SUPPORTED_PLATFORMS)}.",
             )
+    if facts.wsl and (facts.driver.libraries or facts.driver.package):
+        yield error(
+            "wsl-driver-shadowed",
+            f"This is WSL, and a Linux driver ({facts.driver.package or facts.driver.libraries}) "
+            "hides the one that Windows supplies in /usr/lib/wsl/lib.",
+            "Remove the Linux driver's packages, and keep the driver in Windows up to date.",
+        )
     if facts.wsl:
         yield error(
             "os-unsupported",
@@ -53,14 +64,21 @@ def check_node(node: Node) -> Iterator[Finding]:
 
 def check_gpu_node(node: Node) -> Iterator[Finding]:
     facts, systems = node.facts, node.catalog.systems
-    if node.system is None or not facts.has_dpkg:
-        supported = listed(release.title for release in systems.releases)
+    if facts.site.image_manager:
+        yield warning(
+            "node-image-managed",
+            f"{facts.site.image_manager} boots the node from an image, so changes to it would not "
+            "last. It is only verified.",
+            IMAGE_FIXES[facts.site.image_manager],
+        )
+    elif node.system is None or not facts.has_dpkg:
+        supported = listed((release.title for release in systems.releases), most=20)
         yield (warning if node.settings.driver_source == "none" else error)(
             "os-unsupported",
             f"provision cannot install anything on {facts.os.title} ({facts.os.machine}).",
-            f"Supported are {supported}, and newer Ubuntu LTS releases, on "
-            f"{listed(systems.architectures)}. With provision_driver_source: none, the node "
-            "is only verified.",
+            f"Supported are {supported} (RHEL, Rocky, Alma and Oracle), and newer Ubuntu LTS "
+            f"releases, on {listed(systems.architectures)}. With provision_driver_source: none, "
+            "the node is only verified.",
         )
     elif facts.units is None:
         yield error(

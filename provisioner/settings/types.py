@@ -125,7 +125,7 @@ ToolkitVersion = Annotated[
 KernelVersion = Annotated[
     str,
     _or_keyword(
-        _text(r"\d+\.\d+[a-z0-9.+~-]*[a-z0-9]", "keep, latest or a release (6.8.0-51-generic)"),
+        _text(r"\d+\.\d+[\w.+~-]*[A-Za-z0-9]", "keep, latest or a release (6.8.0-51-generic)"),
         "keep",
         "latest",
     ),

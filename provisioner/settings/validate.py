@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from provisioner.errors import Problem
 from provisioner.settings import secrets
 from provisioner.settings.model import PREFIX, Settings
+from provisioner.settings.signing import signing_problems
 
 
 class InvalidSettings(Exception):
@@ -26,7 +27,7 @@ def is_setting(variable: str) -> bool:
 def validate(variables: Mapping[str, object]) -> Settings:
     """Validate the `provision_` variables of one host."""
     try:
-        return Settings.model_validate(
+        settings = Settings.model_validate(
             {name.removeprefix(PREFIX): value for name, value in variables.items()}
         )
     except ValidationError as failure:
@@ -37,6 +38,9 @@ def validate(variables: Mapping[str, object]) -> Settings:
                 for detail in failure.errors()
             }
         ) from None
+    if problems := signing_problems(variables):
+        raise InvalidSettings(problems)
+    return settings
 
 
 def _problem(name: str, detail: ErrorDetails) -> Problem:

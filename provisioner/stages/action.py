@@ -76,7 +76,7 @@ class VisitAction(StageAction):
         record = self.record()
         if record.final or not self.is_due(record):
             return {"skipped": True}
-        self.become = record.become
+        self.become, self.python = record.become, record.python
         try:
             record = self.visit(record).changed(become=self.become)
         except VisitFailed as failure:
@@ -102,7 +102,7 @@ class VisitAction(StageAction):
                 State.BLOCKED, error("python-missing", "The node has no Python.", fix)
             )
         try:
-            return script.answer(result["stdout"])
+            return script.with_greeting(script.answer(result["stdout"]), result["stdout"])
         except ParseError as failure:
             said = result["stderr"] or result["stdout"]
             refused = diagnosis.access_failure(said)
@@ -112,7 +112,9 @@ class VisitAction(StageAction):
             raise ParseError(f"{failure}. {excerpt(last_line)}".strip()) from None
 
     def _execute(self, data: bytes) -> Result:
-        interpreter = self._templar.template(self.variables.get("ansible_python_interpreter"))
+        interpreter = self.python or self._templar.template(
+            self.variables.get("ansible_python_interpreter")
+        )
         command = f"/bin/sh -c {self._connection._shell.quote(script.command(interpreter))}"
         try:
             result: Result = self._low_level_execute_command(command, self.become, in_data=data)

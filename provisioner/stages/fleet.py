@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from provisioner.outcome import State, error, warning
 from provisioner.planning import cdsw
-from provisioner.planning.consent import Consent, consent
+from provisioner.planning.consent import Consent, consent, hindrances
 from provisioner.planning.fleet import plan_fleet
 from provisioner.planning.node import REBOOT
 from provisioner.planning.steps import Steps
@@ -12,8 +12,9 @@ from provisioner.settings.model import Settings
 from provisioner.stages.outcomes import describe
 from provisioner.stages.store import Mode, Record, Store
 
-# The first finds the versions on offer; the second rehearses the choice, if the first did not.
-REHEARSALS = 2
+# The first finds the versions on offer; the second rehearses the choice, if the first did not. A
+# third is for a choice that rests on another, as the headers do on the latest kernel.
+REHEARSALS = 3
 
 
 def prepare(
@@ -74,7 +75,8 @@ def _decide(record: Record) -> Record:
     state = State.PENDING if ids else State.OK
     if record.mode == "plan":
         only_reboot = REBOOT in ids and ids <= {REBOOT, "cdi-spec"}
-        outcome = describe(State.REBOOT_NEEDED if only_reboot else state, facts, plan)
+        state = State.REBOOT_NEEDED if only_reboot else state
+        outcome = describe(state, facts, plan, *hindrances(record.node(), plan))
         return record.changed(outcome=outcome, final=True)
     allowed = consent(record.node(), plan, record.shown)
     if allowed.untouched and allowed.ends:

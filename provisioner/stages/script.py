@@ -85,3 +85,11 @@ def answer(stdout: str) -> object:
         return json.loads(rest.partition("\n")[0])
     except ValueError:
         raise ParseError("its answer was cut short") from None
+
+
+def with_greeting(answered: object, stdout: str) -> object:
+    """A survey cannot see what the login printed before it, so that is added here."""
+    site = answered.get("site") if isinstance(answered, dict) else None
+    if isinstance(site, dict):
+        site["greeting"] = bool(stdout.rpartition(f"\n{MARKER}")[0].strip())
+    return answered

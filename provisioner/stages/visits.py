@@ -6,6 +6,7 @@ from pathlib import Path
 from provisioner.node import docker, rehearsal
 from provisioner.outcome import State, error
 from provisioner.planning.model import Offers
+from provisioner.planning.steps.gpus import patience
 from provisioner.stages.call import Call as Call
 from provisioner.stages.call import VisitFailed as VisitFailed
 from provisioner.stages.explain import explain as explain
@@ -19,7 +20,8 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def survey(record: Record, call: Call) -> Record:
-    raw = shaped(Survey, call("collector", "survey", {}, record.settings.survey_timeout))
+    limit = record.settings.survey_timeout
+    raw = shaped(Survey, call("collector", "survey", {"patience": patience(limit)}, limit))
     if raw.uid != 0:
         finding = error(
             "not-root",
@@ -33,26 +35,39 @@ def survey(record: Record, call: Call) -> Record:
 def rehearse(record: Record, call: Call) -> Record:
     question = record.plan.question if record.plan else None
     assert question is not None
-    limit = (
-        record.settings.survey_timeout + rehearsal.UPDATE_DEADLINE + 3 * rehearsal.SOLVE_DEADLINE
+    system = record.node().system
+    assert system is not None
+    limit = record.settings.survey_timeout + rehearsal.UPDATE_DEADLINE * (
+        2 + len(question.commands)
     )
     raw = shaped(RawRehearsal, call("rehearsal", "rehearse", question.model_dump(), limit))
-    return record.changed(offers=Offers(question=question, answer=parse_rehearsal(raw)))
+    answer = parse_rehearsal(raw, system.manager)
+    return record.changed(offers=Offers(question=question, answer=answer))
 
 
 def verify(record: Record, call: Call) -> Record:
     step = record.consent.steps.verify
     assert step is not None
+    node = record.node()
+    if record.mode == "verify" and node.facts.smi and node.facts.smi.status is None:
+        # nvidia-smi has just hung. Starting it again would only cost another deadline.
+        return record.changed(outcome=verdict(record, node, None), final=True)
     tests = {} if record.consent.ends else step.tests
     limit = record.settings.survey_timeout
     if tests:
         limit += docker.PULL_DEADLINE + len(tests) * docker.CONTAINER_DEADLINE
     gpus = None if record.consent.ends else step.gpus
     if gpus:
-        limit += gpus.deadline(len(record.node().facts.gpus))
-    arguments = step.model_dump() | {"tests": tests, "gpus": gpus and gpus.model_dump()}
+        limit += gpus.deadline(len(node.facts.gpus))
+    arguments = step.model_dump() | {
+        "tests": tests,
+        "gpus": gpus and gpus.model_dump(),
+        "patience": patience(record.settings.survey_timeout),
+        # nvidia-smi loads a module that is not loaded, which a withheld reboot must not bring.
+        "may_load": not record.consent.ends and record.settings.gpu_count != 0,
+    }
     raw = shaped(Verification, call("collector", "verify", arguments, limit))
-    after = replace(record.node(), facts=_facts(raw.survey), offers=None)
+    after = replace(node, facts=_facts(raw.survey), offers=None)
     return record.changed(outcome=verdict(record, after, raw.containers, raw.exercise), final=True)
 
 

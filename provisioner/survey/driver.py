@@ -9,8 +9,11 @@ from provisioner.survey.raw import Survey
 from provisioner.value import Value
 from provisioner.versions import DRIVER_VERSION, upstream
 
-MODULE_PACKAGE = re.compile(r"nvidia-(dkms.*|.*kernel.*-dkms)")
-LIBRARY_PACKAGE = re.compile(r"libnvidia-(compute(-\d+(-server)?)?|.*ml1)")
+MODULE_PACKAGE = re.compile(r"nvidia-(dkms.*|.*kernel.*-dkms)|kmod-nvidia-\w+-dkms")
+LIBRARY_PACKAGE = re.compile(
+    r"libnvidia-(compute(-\d+(-server)?)?|.*ml1|ml)|nvidia-driver-(cuda-libs|NVML)"
+    r"|xorg-x11-drv-nvidia(-\d+xx)?-cuda-libs|nvidia-x11-drv(-\d+xx)?-libs"
+)
 
 
 class Module(Value):

@@ -18,7 +18,7 @@ from provisioner.survey.packages import (
 )
 from provisioner.survey.pci import PciDevice, parse_device
 from provisioner.survey.raw import Survey
-from provisioner.survey.site import Site, parse_site
+from provisioner.survey.site import Site, parse_site, reserved_ids
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
 from provisioner.survey.system import (
     CONTAINER_MONITORS,
@@ -51,10 +51,11 @@ class Facts(Value):
     smi: Smi | None
     packages: dict[str, Package]
     has_dpkg: bool
+    """Whether the packages could be listed: by dpkg, or on EL by rpm."""
     dpkg: DpkgState
     sources: tuple[AptSource, ...]
     own_files: dict[str, OwnFile]
-    """The files that provision wrote, by path."""
+    """The files that provision writes, by path."""
     units: dict[str, Unit] | None
     programs: tuple[str, ...]
     docker: Docker
@@ -97,6 +98,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
     boot_id = survey.required("/proc/sys/kernel/random/boot_id")
     reported = smi.report.gpus if smi and smi.report else ()
     gpu_users = {*survey.gpu_holders, *(name for gpu in reported for name in gpu.processes)}
+    reserved = reserved_ids(survey)
     return Facts(
         os=parse_os(survey),
         boot_id=boot_id,
@@ -104,7 +106,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         wsl="/dev/dxg" in survey.paths,
         apparmor=survey.files.get("/sys/module/apparmor/parameters/enabled", "").strip() == "Y",
         kernels=parse_kernels(survey),
-        pci=None if survey.pci is None else tuple(map(parse_device, survey.pci)),
+        pci=None if survey.pci is None else tuple(parse_device(d, reserved) for d in survey.pci),
         driver=parse_driver(survey, packages or {}),
         smi=smi,
         packages=packages or {},
@@ -114,7 +116,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         own_files={
             path: OwnFile(content=text, modified=survey.paths.get(path))
             for path, text in survey.files.items()
-            if "provision-" in path
+            if "provision-" in path or path.startswith("/etc/dnf/")
         },
         units=parse_units(survey.units),
         programs=survey.programs,

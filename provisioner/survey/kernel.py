@@ -37,26 +37,33 @@ def parse_kernels(survey: Survey) -> Kernels:
     running = survey.required("/proc/sys/kernel/osrelease")
     leftovers = (".old", ".bak", ".dpkg-tmp", ".dpkg-new", ".dpkg-bak", ".efi.signed")
     installed = tuple(
-        name for name in by_release(r"/boot/vmlinuz-(\d.*)") if not name.endswith(leftovers)
+        name for name in by_release(r"/boot/vmlinuz-([1-9].*)") if not name.endswith(leftovers)
     )
     return Kernels(
         running=running,
         installed=installed,
         chosen=_chosen_kernel(survey.files, installed, running),
         with_headers=tuple(by_release(r"/lib/modules/(.+)/build/include")),
-        initramfs_built=by_release(r"/boot/initrd\.img-(.+)"),
-        rivals_loaded=tuple(
-            name for name in RIVAL_MODULES if f"/sys/module/{name}/initstate" in survey.paths
-        ),
+        initramfs_built=by_release(r"/boot/initrd\.img-(.+)")
+        | by_release(r"/boot/initramfs-(.+)\.img"),
+        rivals_loaded=tuple(name for name in RIVAL_MODULES if _is_in_the_way(name, survey)),
         secure_boot=_enforces_signatures(survey.secure_boot),
         signing_key_enrolled=survey.secure_boot is not None
         and any(ENROLLED.search(key.stdout) for key in survey.secure_boot.keys),
     )
 
 
+def _is_in_the_way(module: str, survey: Survey) -> bool:
+    """With modeset=0 nouveau loads and takes no GPU, and the NVIDIA module works beside it."""
+    holds = any(re.search("(?i)nouveau|nova", each.driver or "") for each in survey.pci or ())
+    beside = "/proc/driver/nvidia/version" in survey.files and not holds
+    return f"/sys/module/{module}/initstate" in survey.paths and not beside
+
+
 def _chosen_kernel(files: dict[str, str], installed: tuple[str, ...], running: str) -> str | None:
     config = "".join(files[path] for path in sorted(files) if path.startswith("/etc/default/grub"))
-    environment = dict(re.findall(r"^(\w+)=(.*)", files.get("/boot/grub/grubenv", ""), re.M))
+    saved = files.get("/boot/grub/grubenv", "") + files.get("/boot/grub2/grubenv", "")
+    environment = dict(re.findall(r"^(\w+)=(.*)", saved, re.MULTILINE))
     entry = parse_assignments(config).get("GRUB_DEFAULT", "")
     if entry == "saved":
         entry = environment.get("saved_entry", "")

@@ -24,7 +24,14 @@ class Keyring(Value):
 
 
 def parse_keyring(text: str) -> Keyring:
-    data = b"".join(map(_dearmour, re.findall(f"{BEGIN}(.*?){END}", text, re.DOTALL)))
+    return keyring_of(packets_in(text))
+
+
+def packets_in(text: str) -> bytes:
+    return b"".join(map(_dearmour, re.findall(f"{BEGIN}(.*?){END}", text, re.DOTALL)))
+
+
+def keyring_of(data: bytes) -> Keyring:
     fingerprints = tuple(
         _fingerprint(body) for tag, body in _packets(data) if tag in PRIMARY_KEY_TAGS
     )

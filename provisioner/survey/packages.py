@@ -7,10 +7,11 @@ from typing import Literal
 from debian.deb822 import Deb822
 
 from provisioner.errors import ParseError
+from provisioner.survey.dnf import whole_name
 from provisioner.survey.raw import Command, Survey
 from provisioner.value import Value
 
-PACKAGE_VERSION = r"(?:\d+:)?\d[A-Za-z0-9.+~-]*"
+PACKAGE_VERSION = r"(?:\d+:)?\d[A-Za-z0-9.+~_^-]*"
 # apt ignores this option and records it in its history, where it marks a transaction as ours.
 OWN_TRANSACTION = "--option=Provision=true"
 
@@ -33,23 +34,24 @@ class AptSource(Value):
 
 
 def parse_packages(query: Command) -> dict[str, Package] | None:
-    """Parse `dpkg-query --show`. None without dpkg. Status 1 is a pattern with no match."""
+    """Parse `dpkg-query --show` or `rpm -qa`. None without it. Status 1 is a name with no match."""
     if query.status == 127:
         return None
     if query.status not in (0, 1):
-        raise ParseError(f"dpkg-query failed: {query.complaint}")
+        raise ParseError(f"the packages cannot be listed: {query.complaint}")
     packages = {}
     for line in query.stdout.splitlines():
         fields = line.split("\t")
         if len(fields) != 5:
-            raise ParseError(f"expected five fields from dpkg-query, got {line!r:.80}")
+            raise ParseError(f"expected five fields for a package, got {line!r:.80}")
         name, architecture, version, status, maintainer = fields
-        if status in ("not-installed", "config-files") or architecture == "i386":
+        if status in ("not-installed", "config-files") or architecture in ("i386", "i686"):
             continue
         if not re.fullmatch(PACKAGE_VERSION, version):
             raise ParseError(f"{name} has the impossible version {version!r:.40}")
         configured = status in ("installed", "triggers-pending", "triggers-awaited")
-        packages[name] = Package(version=version, configured=configured, maintainer=maintainer)
+        package = Package(version=version, configured=configured, maintainer=maintainer)
+        packages[whole_name(name, version, architecture)] = package
     return packages
 
 
@@ -101,4 +103,4 @@ def parse_dpkg_state(survey: Survey) -> DpkgState:
         return "clean"
     if dpkg.last_failed and OWN_TRANSACTION in (dpkg.last_command or ""):
         return "own-unfinished" if journal or dpkg.half_done else "clean"
-    return "interrupted" if journal else "clean"
+    return "interrupted" if journal or survey.site.half_installed else "clean"

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 
 from provisioner.errors import ParseError
 from provisioner.survey.raw import RawDevice
@@ -17,6 +18,8 @@ class PciDevice(Value):
     device_id: str
     device_class: str
     driver: str | None
+    reserved: bool = False
+    """Whether the boot settings keep its model for virtual machines."""
 
     @property
     def is_gpu(self) -> bool:
@@ -24,7 +27,7 @@ class PciDevice(Value):
 
     @property
     def is_passed_through(self) -> bool:
-        return self.driver in PASSTHROUGH_DRIVERS
+        return self.driver in PASSTHROUGH_DRIVERS or (self.reserved and self.driver is None)
 
 
 def parse_address(text: str) -> str:
@@ -35,7 +38,7 @@ def parse_address(text: str) -> str:
     return f"{int(match[1], 16):04x}:{match[2]}"
 
 
-def parse_device(raw: RawDevice) -> PciDevice:
+def parse_device(raw: RawDevice, reserved: Collection[str] = ()) -> PciDevice:
     device = re.fullmatch(r"0x([0-9a-f]{4})\s*", raw.device or "")
     device_class = re.fullmatch(r"0x([0-9a-f]{4})[0-9a-f]{2}\s*", raw.device_class or "")
     if device is None or device_class is None:
@@ -45,4 +48,5 @@ def parse_device(raw: RawDevice) -> PciDevice:
         device_id=device[1],
         device_class=device_class[1],
         driver=posixpath.basename(raw.driver) if raw.driver else None,
+        reserved=device[1] in reserved,
     )

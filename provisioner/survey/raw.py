@@ -104,6 +104,13 @@ class RawRehearsal(Value):
     update: Command
     versions: Command
     simulations: dict[str, Command]
+    probes: dict[str, Command] = Field(default_factory=dict)
+
+
+class RawPreflight(Value):
+    lock_holder: str | None
+    download: Command | None
+    python: Command | None
 
 
 def shaped(shape: type[Shape], document: object) -> Shape:

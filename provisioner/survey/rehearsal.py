@@ -1,8 +1,11 @@
-"""What apt said in a rehearsal."""
+"""What apt or dnf said in a rehearsal."""
 
 import re
 
+from pydantic import Field
+
 from provisioner.errors import ParseError
+from provisioner.survey import dnf
 from provisioner.survey.openpgp import Keyring, parse_keyring
 from provisioner.survey.packages import PACKAGE_VERSION
 from provisioner.survey.raw import Command, RawRehearsal
@@ -13,6 +16,7 @@ from provisioner.wording import excerpt
 class Offer(Value):
     version: str
     url: str
+    """From dnf, the repository's id."""
 
 
 class Simulation(Value):
@@ -20,6 +24,8 @@ class Simulation(Value):
     installs: dict[str, str]
     """The version that each package would get."""
     removes: tuple[str, ...]
+    download_bytes: int = 0
+    unpacked_bytes: int = 0
 
 
 class Rehearsal(Value):
@@ -30,9 +36,12 @@ class Rehearsal(Value):
     offers: dict[str, tuple[Offer, ...]]
     """By package name."""
     simulations: dict[str, Simulation]
+    sizes: dict[str, int] = Field(default_factory=dict)
+    """Of the probed URLs that answered; 0 where the server does not say."""
+    probe_failures: dict[str, str] = Field(default_factory=dict)
 
 
-def parse_rehearsal(raw: RawRehearsal) -> Rehearsal:
+def parse_rehearsal(raw: RawRehearsal, manager: str = "apt") -> Rehearsal:
     keys, key_failures = {}, {}
     for path, download in raw.keys.items():
         if not download.ok:
@@ -42,12 +51,43 @@ def parse_rehearsal(raw: RawRehearsal) -> Rehearsal:
             keys[path] = parse_keyring(download.stdout)
         except ParseError as failure:
             key_failures[path] = str(failure)
+    simulation = parse_simulation if manager == "apt" else _dnf_simulation
     return Rehearsal(
         keys=keys,
         key_failures=key_failures,
         update_failures=_update_failures(raw.update),
-        offers=parse_madison(raw.versions.stdout),
-        simulations={name: parse_simulation(each) for name, each in raw.simulations.items()},
+        offers=(parse_madison if manager == "apt" else _dnf_offers)(raw.versions.stdout),
+        simulations={name: simulation(each) for name, each in raw.simulations.items()},
+        sizes={url: _number(each.stdout) for url, each in raw.probes.items() if each.ok},
+        probe_failures={url: each.complaint for url, each in raw.probes.items() if not each.ok},
+    )
+
+
+def _number(text: str) -> int:
+    return int(text) if re.fullmatch(r"[0-9]{1,15}", text) else 0
+
+
+def _bytes(label: str, text: str) -> int:
+    match = re.search(rf"^(?:{label}) ([0-9]+(?:\.[0-9]+)?) ?([kMG]?)(?!.*freed)", text, re.M)
+    return int(float(match[1][:15]) * 1024 ** " kMG".index(match[2] or " ")) if match else 0
+
+
+def _dnf_offers(text: str) -> dict[str, tuple[Offer, ...]]:
+    offers: dict[str, tuple[Offer, ...]] = {}
+    for name, version, repository in dnf.parse_repoquery(text):
+        offers[name] = (*offers.get(name, ()), Offer(version=version, url=repository))
+    return offers
+
+
+def _dnf_simulation(command: Command) -> Simulation:
+    installs, removes = dnf.parse_steps(command.stdout)
+    download = _bytes("Total download size:|Total size:", command.stdout)
+    return Simulation(
+        failure=None if command.ok or dnf.only_declined(command) else dnf.dnf_complaint(command),
+        installs=installs,
+        removes=removes,
+        download_bytes=download,
+        unpacked_bytes=_bytes("Installed size:", command.stdout) or download,
     )
 
 
@@ -67,6 +107,8 @@ def parse_simulation(command: Command) -> Simulation:
         failure=None if command.ok else apt_complaint(command),
         installs=dict(re.findall(step, command.stdout, re.MULTILINE)),
         removes=tuple(re.findall(r"^(?:Remv|Purg) (\S+)", command.stdout, re.MULTILINE)),
+        download_bytes=_bytes("Need to get", command.stdout),
+        unpacked_bytes=_bytes("After this operation,", command.stdout),
     )
 
 
@@ -85,4 +127,5 @@ def _update_failures(update: Command) -> tuple[str, ...]:
         re.MULTILINE,
     )
     found = tuple(excerpt(line) for line in lines if not line.startswith("Some index files"))
+    found += dnf.metadata_failures(update)
     return found if found or update.ok else (update.complaint,)

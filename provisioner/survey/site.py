@@ -1,12 +1,99 @@
 """What is known about the site's own arrangements."""
 
+import base64
+import contextlib
+import re
+from typing import Literal
+
+from pydantic import Field
+
+from provisioner.errors import ParseError
+from provisioner.survey.dnf import DnfRepository, parse_dnf_repositories, parse_ini
+from provisioner.survey.openpgp import Keyring, keyring_of, parse_keyring
 from provisioner.survey.raw import Survey
+from provisioner.survey.sections.site import Disk
 from provisioner.value import Value
+
+TRUST_BUNDLES = (
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/certs/ca-certificates.crt",
+)
+DNF_CONFIG = "/etc/dnf/dnf.conf"
+LOCK_LIST = "/etc/dnf/plugins/versionlock.list"
 
 
 class Site(Value):
-    pass
+    pythons: dict[str, tuple[int, int]] = Field(default_factory=dict)
+    """By path, the one that ran the survey first."""
+    greeting: bool = False
+    disks: dict[str, Disk] = Field(default_factory=dict)
+    kernel_bytes: int = 0
+    initramfs_bytes: int = 0
+    early_rivals: tuple[str, ...] = ()
+    """The boot settings that load a competing driver by name, which no blacklist stops."""
+    image_manager: Literal["Bright", "OSTree"] | None = None
+    lock_holder: str | None = None
+    half_installed: tuple[str, ...] = ()
+    keyrings: dict[str, Keyring] = Field(default_factory=dict)
+    """Those of apt's that can be read."""
+    dnf_repositories: tuple[DnfRepository, ...] = ()
+    dnf_proxy: str | None = None
+    honours_lock_list: bool = True
+    package_proxy: str | None = None
+    shell_proxy: str | None = None
+    trust_updated: float = 0
 
 
 def parse_site(survey: Survey) -> Site:
-    return Site()
+    raw = survey.site
+    versioned = (re.fullmatch(r"/usr/bin/python3\.(\d\d?)", path) for path in survey.paths)
+    locking = parse_ini(survey.files.get("/etc/dnf/plugins/versionlock.conf", "")).get("main", {})
+
+    def largest(prefix: str) -> int:
+        sizes = raw.boot_sizes.items()
+        return max((n for p, n in sizes if p.startswith(prefix) and "rescue" not in p), default=0)
+
+    return Site(
+        pythons={survey.python: raw.python_version}
+        | {match[0]: (3, int(match[1])) for match in versioned if match},
+        greeting=raw.greeting,
+        disks=raw.disks,
+        kernel_bytes=largest("/boot/vmlinuz"),
+        initramfs_bytes=largest("/boot/initr"),
+        early_rivals=tuple(word for word in raw.boot_options if re.search("nouveau|nova", word)),
+        image_manager=_image_manager(survey),
+        lock_holder=raw.lock_holder,
+        half_installed=raw.half_installed,
+        keyrings=_keyrings(raw.keyrings),
+        dnf_repositories=parse_dnf_repositories(raw.dnf_files),
+        dnf_proxy=parse_ini(raw.dnf_files.get(DNF_CONFIG, "")).get("main", {}).get("proxy"),
+        honours_lock_list=locking.get("enabled", "1").lower() in ("1", "true", "yes")
+        and locking.get("locklist", LOCK_LIST) == LOCK_LIST,
+        package_proxy=raw.package_proxy,
+        shell_proxy=raw.shell_proxy,
+        trust_updated=next((survey.paths[p] for p in TRUST_BUNDLES if p in survey.paths), 0),
+    )
+
+
+def reserved_ids(survey: Survey) -> frozenset[str]:
+    """The NVIDIA device ids that the boot settings keep for virtual machines."""
+    lists = " ".join(word for word in survey.site.boot_options if ".ids=" in word)
+    return frozenset(re.findall(r"10de:([0-9a-f]{4})", lists.lower()))
+
+
+def _image_manager(survey: Survey) -> Literal["Bright", "OSTree"] | None:
+    if "/run/ostree-booted" in survey.paths:
+        return "OSTree"
+    # A head node has the images, and is not made from one.
+    head = any(path.startswith("/cm/images/") for path in survey.paths)
+    return "Bright" if "/cm/local/apps" in survey.paths and not head else None
+
+
+def _keyrings(encoded: dict[str, str]) -> dict[str, Keyring]:
+    keyrings = {}
+    for path, text in encoded.items():
+        with contextlib.suppress(ParseError, ValueError):  # such as GnuPG's own keybox format
+            data = base64.b64decode(text)
+            armoured = b"-----BEGIN" in data
+            keyrings[path] = parse_keyring(data.decode()) if armoured else keyring_of(data)
+    return keyrings

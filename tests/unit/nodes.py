@@ -119,10 +119,14 @@ def _pci(gpus, others):
 
 
 def _dpkg(packages):
-    rows = ((name, *f"{value} installed".split()[:2]) for name, value in packages.items())
-    return "".join(
-        f"{name}\tamd64\t{version}\t{status}\tNVIDIA\n" for name, version, status in rows
-    )
+    """A package is 'VERSION', 'VERSION STATUS' or 'VERSION STATUS MAINTAINER'."""
+    rows = ((name, *value.split(maxsplit=2)) for name, value in packages.items())
+    return "".join(_row(*row) for row in rows)
+
+
+def _row(name, version, status="installed", maintainer="NVIDIA"):
+    name, _, architecture = name.partition(":")
+    return f"{name}\t{architecture or 'amd64'}\t{version}\t{status}\t{maintainer}\n"
 
 
 def _systemctl(units):
@@ -136,7 +140,7 @@ def _systemctl(units):
 def rehearsal(question, installed, changes):
     """A stand-in for apt that knows versions and pins, but no dependencies."""
     apt = merged(described("apt"), changes or {})
-    vendor = re.search(r"URIs: (\S+)", question["files"].get(DRIVER_SOURCE, f"URIs: {VENDOR}"))[1]
+    vendor = re.search(r"URIs: (\S+)", question["files"].get(DRIVER_SOURCE) or f"URIs: {VENDOR}")[1]
     offers = [
         (name, version, url)
         for source, url in (("nvidia", vendor), ("distro", "http://mirror.example/debian"))
@@ -155,6 +159,7 @@ def rehearsal(question, installed, changes):
         "update": {"stderr": apt.get("update", "")},
         "versions": {"stdout": listing},
         "simulations": {name: simulations[name] for name in question["commands"]},
+        "probes": dict.fromkeys(question["probes"], apt.get("probe", {"stdout": "400000000"})),
     }
 
 
@@ -186,8 +191,9 @@ def _install(question, offers, installed, apt):
         version = chosen[name] = exact or [*pinned, *versions, driver][0]
         if f"{name}\tamd64\t{version}\tinstalled" not in installed or "--reinstall" in argv:
             installs[name] = version
-    removes = "".join(f"Remv {name} [1.0]\n" for name in apt.get("removes", []))
-    return {"stdout": removes + _steps(installs | apt.get("installs", {}))}
+    asked = [word[:-1] for word in argv if word.endswith("-")]
+    removes = "".join(f"Remv {name} [1.0]\n" for name in (*asked, *apt.get("removes", [])))
+    return {"stdout": removes + _steps(installs | apt.get("installs", {})) + apt.get("sizes", "")}
 
 
 def _steps(versions):

@@ -2,7 +2,7 @@
 
 from provisioner.settings.validate import validate
 from provisioner.stages import fleet, visits
-from tests.unit import nodes
+from tests.unit import fake_dnf, nodes
 
 
 def plan_cases(store, cases, mode="plan", shown=None):
@@ -22,10 +22,11 @@ def plan_cases(store, cases, mode="plan", shown=None):
     while fleet.plan(store, rehearsals, limited=False):
         rehearsals += 1
         for record in [record for record in store if record.plan.question]:
-            answer = nodes.rehearsal(
-                record.plan.question.model_dump(),
-                surveys[record.name]["packages"]["stdout"],
-                cases[record.name].get("apt"),
-            )
+            question, case = record.plan.question.model_dump(), cases[record.name]
+            if record.node().system.manager == "dnf":
+                answer = fake_dnf.rehearsal(question, case.get("dnf"))
+            else:
+                installed = surveys[record.name]["packages"]["stdout"]
+                answer = nodes.rehearsal(question, installed, case.get("apt"))
             store.save(visits.rehearse(record, lambda *_, answer=answer: answer))
     return rehearsals

@@ -8,8 +8,8 @@ import yaml
 from tests.unit.nodes import CASES
 from tests.unit.pipeline import plan_cases
 
-GIVEN = {"name", "node", "collected", "settings", "apt", "mode", "shown", "others"}
-COMPARED = {"findings", "state", "wanted", "changes", "roles", "repairs"}
+GIVEN = {"name", "node", "collected", "settings", "apt", "dnf", "mode", "shown", "others"}
+COMPARED = {"findings", "state", "wanted", "changes", "roles", "repairs", "notes"}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,7 @@ def test_case(case, store):
     found = {
         "findings": [finding.code for finding in outcome.findings if finding.severity != "info"],
         "repairs": [finding.code for finding in record.plan.repairs],
+        "notes": [finding.code for finding in record.plan.findings if finding.severity == "info"],
         "state": outcome.state,
         "wanted": outcome.driver.wanted,
         "changes": [change.id for change in outcome.changes],

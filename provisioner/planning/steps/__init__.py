@@ -8,20 +8,8 @@ from provisioner.planning.steps.containers import EngineTest
 from provisioner.planning.steps.driver import DriverStep as DriverStep
 from provisioner.planning.steps.fabric import FabricStep
 from provisioner.planning.steps.gpus import GpuTest
+from provisioner.planning.steps.packages import PackagesStep as PackagesStep
 from provisioner.value import Value
-
-
-class PackagesStep(Value):
-    """Add repositories and pins, then run the rehearsed apt transaction."""
-
-    files: tuple[File, ...]
-    """Keys, source entries and pins."""
-    commands: tuple[Argv, ...] = ()
-    """The apt-get commands, in order."""
-    finish_dpkg: bool = False
-    """Whether dpkg must first finish an earlier run's work."""
-    earlier_pins: tuple[File, ...] = ()
-    """What to go back to if apt fails."""
 
 
 class KernelStep(Value):
@@ -31,6 +19,10 @@ class KernelStep(Value):
     """Files for modprobe."""
     initramfs: tuple[str, ...]
     """The kernel releases whose initramfs is rebuilt."""
+    rebuild: Argv = ("update-initramfs", "-u", "-k")
+    """The command that does so, given a release."""
+    default: str | None = None
+    """The kernel image that the boot loader is to start."""
 
 
 class CdswStep(Value):
@@ -49,6 +41,8 @@ class RebootStep(Value):
 
     timeout: int
     """How many seconds to wait."""
+    then: tuple[Argv, ...] = ()
+    """Commands that cannot run while the old modules are loaded."""
 
 
 class VerifyStep(Value):

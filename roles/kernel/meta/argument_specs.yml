@@ -17,3 +17,11 @@ argument_specs:
             description: The kernel releases whose initramfs is rebuilt.
             type: list
             required: true
+          rebuild:
+            description: The command that does so, given a release.
+            type: list
+            required: true
+          default:
+            description: The kernel image that the boot loader is to start.
+            type: str
+            required: false

@@ -5,6 +5,12 @@
 
 - name: Rebuild the initramfs
   ansible.builtin.command:
-    argv: [update-initramfs, -u, -k, "{{ item }}"]
+    argv: "{{ __provision_step.rebuild + [item] }}"
   loop: "{{ __provision_step.initramfs }}"
+  changed_when: true
+
+- name: Choose the kernel to boot
+  ansible.builtin.command:
+    argv: [grubby, "--set-default={{ __provision_step.default }}"]
+  when: __provision_step.default is not none
   changed_when: true

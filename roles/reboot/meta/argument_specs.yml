@@ -13,3 +13,7 @@ argument_specs:
             description: How many seconds to wait.
             type: int
             required: true
+          then:
+            description: Commands that cannot run while the old modules are loaded.
+            type: list
+            required: true

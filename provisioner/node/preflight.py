@@ -1,0 +1,50 @@
+"""The last things that can refuse a node: a held lock, a download, a Python for Ansible.
+
+The one script that changes its node: Ansible's modules may not run there before it has.
+"""
+
+import contextlib
+import os
+import tempfile
+import time
+from typing import List, Optional, Sequence
+
+from provisioner.node import dnf, download, packages, scratch
+from provisioner.node.system import Json, run
+
+INSTALL_DEADLINE = 600
+
+
+def prepare(
+    lock_timeout: int,
+    runfile: Optional[Json],
+    edits: Sequence[Json],
+    python: List[str],
+    route: Json,
+) -> Json:
+    """Stops at the first thing that goes wrong."""
+    answer: Json = {"lock_holder": _await_lock(lock_timeout), "download": None, "python": None}
+    if answer["lock_holder"]:
+        return answer
+    if runfile:
+        answer["download"] = result = download.fetch(runfile["url"], runfile["path"], route)
+        if result["stdout"] not in runfile["checksums"]:
+            with contextlib.suppress(OSError):
+                os.unlink(runfile["path"])
+            with contextlib.suppress(OSError):
+                os.rmdir(os.path.dirname(runfile["path"]))
+            return answer
+    for edit in edits:
+        scratch.assign(**edit)
+    if python:
+        with tempfile.TemporaryDirectory(prefix="provision-", dir="/var/tmp") as root:
+            argv = [python[0], *dnf.trust_options(root, route), *python[1:]]
+            answer["python"] = run(argv, INSTALL_DEADLINE)
+    return answer
+
+
+def _await_lock(seconds: int) -> Optional[str]:
+    end = time.monotonic() + seconds
+    while packages.lock_holder() and time.monotonic() < end:
+        time.sleep(1)
+    return packages.lock_holder()

@@ -1,0 +1,54 @@
+"""What stands between Ansible and a node: its Python, and its shell."""
+
+from provisioner.outcome import Change, error, info
+from provisioner.planning import dnf
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.site import route
+from provisioner.planning.steps import PackagesStep
+from provisioner.planning.steps.packages import Preflight
+from provisioner.wording import listed
+
+OLDEST_PYTHON = (3, 9)
+NEWER_PYTHON = "python3.12"
+
+
+def plan_python(node: Node, draft: Draft) -> str | None:
+    """Returns the interpreter for Ansible's modules, if the survey's will not do."""
+    pythons = node.facts.site.pythons
+    fit = [path for path, version in pythons.items() if version >= OLDEST_PYTHON]
+    if not pythons or not draft.changes or fit[:1] == list(pythons)[:1]:
+        return None
+    if fit:
+        return max(fit, key=pythons.__getitem__)
+
+    have, need = (".".join(map(str, each)) for each in (max(pythons.values()), OLDEST_PYTHON))
+    message = f"The node's Python is {have}, and Ansible's modules need {need}."
+    if node.system is None or node.system.manager != "dnf":
+        fix = f"Install Python {need} or newer on the node, as /usr/bin/python3.N."
+        draft.findings.append(error("python-too-old", message, fix))
+        return None
+    draft.repair("python-too-old", message, f"installs {NEWER_PYTHON} beside it")
+    draft.changes.insert(0, Change(id="python", summary=f"Install {NEWER_PYTHON} for Ansible"))
+    step = draft.steps.get("packages")
+    step = step if isinstance(step, PackagesStep) else PackagesStep(files=())
+    preflight = step.preflight or Preflight(
+        lock_timeout=node.settings.package_lock_timeout, route=route(node, node.system)
+    )
+    preflight = preflight.model_copy(update={"python": (*dnf.DNF, "install", NEWER_PYTHON)})
+    draft.steps["packages"] = step.model_copy(update={"preflight": preflight})
+    return f"/usr/bin/{NEWER_PYTHON}"
+
+
+def note_shell(node: Node, draft: Draft) -> None:
+    site = node.facts.site
+    noexec = [p for p in ("/tmp", "/var/tmp") if p in site.disks and site.disks[p].noexec]
+    quirks = ["a login prints text of its own"] * site.greeting
+    quirks += [f"{place} is mounted noexec" for place in noexec]
+    if quirks:
+        draft.findings.append(
+            info(
+                "remote-shell-unfit",
+                f"On this node {listed(quirks)}, which can break scp, sftp and other playbooks.",
+                "None is needed for provision: it pipes its scripts in and frames their answers.",
+            )
+        )

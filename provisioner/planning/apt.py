@@ -1,0 +1,43 @@
+"""A node's needs as apt commands."""
+
+from provisioner.planning.driver_parts import finishes_dpkg
+from provisioner.planning.model import Needs, Node
+from provisioner.planning.steps import Argv
+from provisioner.survey.packages import OWN_TRANSACTION
+
+APT_GET = (
+    "apt-get",
+    OWN_TRANSACTION,
+    "--yes",
+    "--quiet",
+    "--no-install-recommends",
+    "--option=DPkg::Options::=--force-confdef",
+    "--option=DPkg::Options::=--force-confold",
+)
+REFRESH = ("apt-get", "--quiet", "update")
+DOWNLOAD_ONLY = "--download-only"
+
+
+def commands(node: Node, needs: Needs) -> dict[str, Argv]:
+    """The install comes first: an OS upgrade would move a driver to its new pin on its own."""
+    apt_get = (*APT_GET, f"--option=DPkg::Lock::Timeout={node.settings.package_lock_timeout}")
+    found: dict[str, Argv] = {}
+    if needs.install or needs.remove or finishes_dpkg(node):
+        found["install"] = (
+            *apt_get,
+            "install",
+            "--allow-downgrades",
+            *(["--fix-broken"] if finishes_dpkg(node) else []),
+            *(["--reinstall"] if needs.reinstall else []),
+            # An old driver's modprobe.d files would misdirect the new one.
+            *(["--purge"] if needs.remove else []),
+            *(f"{name}={version}" if version else name for name, version in needs.install.items()),
+            *(f"{name}-" for name in dict.fromkeys(needs.remove)),
+        )
+    if needs.os_update:
+        found["upgrade"] = (*apt_get, "upgrade", "--allow-downgrades")
+    return found
+
+
+def without_removals(argv: Argv) -> Argv:
+    return (*argv, "--no-remove")

@@ -1,0 +1,61 @@
+"""The packages role's step."""
+
+from provisioner.planning.steps.base import Argv, File
+from provisioner.value import Value
+
+
+class Edit(Value):
+    """One assignment in an INI file that is the site's."""
+
+    path: str
+    section: str
+    key: str
+    value: str
+
+
+class Route(Value):
+    """How the node is to reach the network, before the files that say so are in place."""
+
+    proxy: str | None = None
+    direct: tuple[str, ...] = ()
+    authorities: str | None = None
+
+
+class Download(Value):
+    url: str
+    path: str
+    checksums: tuple[str, ...]
+
+
+class Preflight(Value):
+    """The arguments of `provisioner.node.preflight.prepare`."""
+
+    lock_timeout: int
+    runfile: Download | None = None
+    edits: tuple[Edit, ...] = ()
+    python: Argv = ()
+    """The command that installs a Python for Ansible."""
+    route: Route = Route()
+
+
+class PackagesStep(Value):
+    """Add repositories and pins, then run the rehearsed transaction."""
+
+    files: tuple[File, ...]
+    """Keys, source entries and pins."""
+    commands: tuple[Argv, ...] = ()
+    """The package manager's and the installer's commands, in order."""
+    finish_dpkg: bool = False
+    """Whether dpkg must first finish an earlier run's work."""
+    earlier_pins: tuple[File, ...] = ()
+    """What to go back to if a command fails."""
+    preflight: Preflight | None = None
+    """What comes before all else, and may still refuse the node."""
+    remove: tuple[str, ...] = ()
+    """Files that must go."""
+    trust: Argv = ()
+    """The command that has the node trust the site's certificate authorities."""
+    refresh: Argv = ()
+    """The command that fetches apt's package lists."""
+    lock_timeout: int = 600
+    """How many seconds to wait for the package manager's lock."""

@@ -1,0 +1,180 @@
+"""Is what apt or dnf answered in a rehearsal acceptable?"""
+
+import re
+from collections.abc import Iterator
+
+from provisioner.outcome import Finding, error
+from provisioner.planning import kernel
+from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
+from provisioner.planning.driver_parts import driver_parts
+from provisioner.planning.kernel_packages import image_release
+from provisioner.planning.model import Draft, Node, Offers, Repository, System
+from provisioner.planning.repositories import apt_entries, bare_url, dnf_entries
+from provisioner.planning.site import unreachable
+from provisioner.survey.driver import LIBRARY_PACKAGE, MODULE_PACKAGE
+from provisioner.survey.rehearsal import Simulation
+from provisioner.versions import upstream
+from provisioner.wording import listed
+
+# How the codes end that say 'not offered'. A repository that did not answer explains them better.
+UNAVAILABLE = "-unavailable"
+NOT_PROVIDED = re.compile(
+    r"not installable|nothing provides|none of the providers|Unable to (locate|find)"
+)
+
+
+def check_sources(
+    node: Node, offers: Offers, keyrings: dict[str, Repository], draft: Draft
+) -> bool:
+    """Returns whether all that is needed is on offer."""
+    broken = [
+        finding
+        for repository in dict.fromkeys((*draft.needs.repositories, *keyrings.values()))
+        for path in [next((path for path, each in keyrings.items() if each == repository), "")]
+        for finding in _check_repository(node, repository, path, offers)
+    ]
+    if broken:
+        draft.findings[:] = [f for f in draft.findings if not f.code.endswith(UNAVAILABLE)] + broken
+    if broken or any(finding.code.endswith(UNAVAILABLE) for finding in draft.findings):
+        draft.findings[:] = [_with_failures(finding, offers) for finding in draft.findings]
+        return False
+    return True
+
+
+def _check_repository(
+    node: Node, repository: Repository, keyring: str, offers: Offers
+) -> Iterator[Finding]:
+    answer, setting = offers.answer, repository.setting
+    fetched = answer.keys[keyring].fingerprints if keyring in answer.keys else ()
+    strangers = [fingerprint for fingerprint in fetched if not repository.is_key(fingerprint)]
+    entries = dnf_entries(node, node.system, repository) if node.system else []
+    ids = tuple(f"{name}:" for name in (f"provision-{repository.name}", *(e.id for e in entries)))
+    failures = [
+        line
+        for line in answer.update_failures
+        if bare_url(repository.url) in line or line.startswith(ids)
+    ]
+    if keyring in offers.question.keys and not fetched:
+        yield unreachable(
+            node,
+            repository.key_url,
+            f"The node cannot get the key of {repository.title} from {repository.key_url}: "
+            f"{answer.key_failures.get(keyring, 'no answer')}",
+            f"point {setting}_url and {setting}_key_url at a mirror",
+        )
+    elif strangers:
+        yield error(
+            "repo-key-mismatch",
+            f"{repository.key_url} holds the key {listed(strangers)}, "
+            f"not {listed(repository.fingerprints, 'or')}.",
+            f"If its owner confirms that key, put it in {setting}_key_fingerprint.",
+        )
+    elif failures and re.search(r"NO_PUBKEY|Missing key|EXPKEYSIG", failures[0]) and node.system:
+        paths = [each.path for each in apt_entries(node, node.system, repository)]
+        yield error(
+            "repo-key-rotated",
+            f"The node does not trust the key that signs {repository.title}: {failures[0]}",
+            f"Remove its entry from {listed(paths) or 'apt'}: provision then adds it with the key "
+            f"that {setting}_key_url and {setting}_key_fingerprint name.",
+        )
+    elif failures:
+        yield unreachable(
+            node,
+            repository.url,
+            f"The node cannot use {repository.title}: {failures[0]}",
+            f"point {setting}_url at a mirror",
+        )
+
+
+def _with_failures(finding: Finding, offers: Offers) -> Finding:
+    """A package may be missing only because its repository did not answer."""
+    failures = offers.answer.update_failures
+    if not failures or not finding.code.endswith(UNAVAILABLE):
+        return finding
+    return error(
+        finding.code,
+        f"{finding.message} Not all the node's repositories could be read: {failures[0]}",
+        f"Get that repository to work first. Failing that: {finding.fix}",
+    )
+
+
+def check_simulations(
+    node: Node, system: System, offers: Offers, draft: Draft
+) -> Iterator[Finding]:
+    failures = offers.answer.update_failures
+    also = f" It also said: {failures[0]}" if failures else ""
+    failed = {name: s.failure for name, s in offers.answer.simulations.items() if s.failure}
+    if "prepare" in failed:
+        yield error(
+            "epel-unavailable",
+            f"DKMS comes from EPEL, which cannot be added: {failed['prepare']}{also}",
+            "Add a repository that has dkms to the node. On RHEL, provision_epel_url can name a "
+            "mirror's epel-release.",
+        )
+        return
+    for name, failure in failed.items():
+        message = f"{system.manager} refuses the {name}: {failure}{also}"
+        if NOT_PROVIDED.search(failure) and _is_offline(draft):
+            yield error(
+                "bundle-incomplete",
+                f"The packages that were carried to the node are not all that it needs. {message}",
+                "Download again with every dependency, those that the downloading machine has "
+                "installed included, and add them to the repository.",
+            )
+        else:
+            yield error("package-conflict", message, _where_to_look(system))
+    yield from _check_side_effects(node, offers, draft)
+
+
+def _is_offline(draft: Draft) -> bool:
+    return any(each.url.startswith("file:") for each in draft.needs.repositories)
+
+
+def _where_to_look(system: System) -> str:
+    if system.manager == "dnf":
+        return (
+            "Check the node's repositories (`dnf repolist`), its excludes in dnf.conf and its "
+            "locks (`dnf versionlock list`)."
+        )
+    return (
+        "Check the node's repositories (`apt-get update`), holds (`apt-mark showhold`) "
+        "and pins (`apt-cache policy`)."
+    )
+
+
+def _check_side_effects(node: Node, offers: Offers, draft: Draft) -> Iterator[Finding]:
+    simulation, planned = offers.simulation("install"), {change.id for change in draft.changes}
+    may_go = {*draft.needs.remove, *(driver_parts(node.facts) if DRIVER_INSTALL in planned else ())}
+    leaving = (*simulation.removes, *offers.simulation("remove").removes)
+    casualties = [name for name in leaving if name not in may_go]
+    if casualties:
+        yield error(
+            "package-conflict",
+            f"To install what is needed, the package manager would remove {listed(casualties)}.",
+            "If they can go, remove them yourself and run provision again.",
+        )
+    wanted, others = draft.settled.get("driver_version"), strays(simulation, draft)
+    if others:
+        yield error(
+            "driver-branch-drift",
+            f"The package manager would install {listed(others)}, but {wanted or 'no driver'} "
+            "is wanted.",
+            "The branch may have been folded into another: set provision_driver_version to that.",
+        )
+    images = [n for n in simulation.installs if image_release(n) and n not in node.facts.packages]
+    if images and kernel.INSTALL not in planned:
+        yield error(
+            "kernel-update-unasked",
+            f"To install what is needed, the package manager would bring {listed(images)}.",
+            "Set provision_kernel_version: latest to accept that kernel.",
+        )
+
+
+def strays(simulation: Simulation, draft: Draft) -> list[str]:
+    """The parts of a driver that would be installed at another version than the wanted one."""
+    return [
+        f"{name} {version}"
+        for name, version in simulation.installs.items()
+        if (MODULE_PACKAGE.fullmatch(name) or LIBRARY_PACKAGE.fullmatch(name))
+        and upstream(version) != draft.settled.get("driver_version")
+    ]
