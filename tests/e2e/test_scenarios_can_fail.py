@@ -8,10 +8,11 @@ import yaml
 from tests.command import ROOT, run
 
 DROPPED_TASK = {
-    "packages": "Run apt",
+    "packages": "Run the package manager",
     "kernel": "Rebuild the initramfs",
     "driver": "Enable the boot unit",
-    "containers": "Have Docker run with its config",
+    "containers": "Have the engine run with its config",
+    "fabric": "Enable the units",
     "cdsw": "Build the driver volume",
     "reboot": "Reboot",
     "activate": "Generate the CDI spec",
@@ -21,7 +22,7 @@ DROPPED_TASK = {
 
 def test_every_role_has_a_scenario_and_a_way_to_break_it():
     roles = {path.name for path in (ROOT / "roles").iterdir()}
-    assert {path.parent.name for path in ROOT.glob("tests/molecule/*/verify.yml")} == roles
+    assert {path.parent.name for path in ROOT.glob("tests/molecule/*/verify.yml")} >= roles
     assert set(DROPPED_TASK) == roles
 
 

@@ -1,8 +1,69 @@
 ---
 title: Reaching the node
 entries:
+  node-unreachable:
+    sees: >-
+      `Could not resolve hostname`, `No route to host`, `Connection refused`
+    cause: The name does not resolve, the node is down, or nothing listens on its SSH port.
+    action: Leaves the node `unreachable`.
+    fix: Check that ssh reaches it with the inventory's address and port.
+  node-silent:
+    cause: The login or a script on the node took longer than `provision_survey_timeout` allows.
+    action: Leaves the node `unreachable`.
+    fix: Check that a login is quick, or raise the setting.
   host-key-unknown:
-    sees: "`Host key verification failed`"
+    sees: >-
+      `Host key verification failed`
     cause: The node's SSH host key is in no `known_hosts` file that ssh reads.
     action: Leaves the node `unreachable`. It never accepts a key for you.
     fix: Log in once with ssh and check the fingerprint, or add the key to `~/.ssh/known_hosts`.
+  host-key-changed:
+    sees: >-
+      `REMOTE HOST IDENTIFICATION HAS CHANGED`
+    cause: The node was reinstalled, or something else answers at its address.
+    action: Leaves the node `unreachable`.
+    fix: After a reinstall, remove the old key with `ssh-keygen -R` and record the new one.
+  ssh-login-refused:
+    sees: >-
+      `Permission denied (publickey)`
+    cause: The user, key or password is wrong.
+    action: Leaves the node `unreachable`.
+    fix: Give the right ones with `-u`, `--private-key` or `-k`.
+  sudo-refused:
+    sees: >-
+      `a password is required`, `is not in the sudoers file`
+    cause: sudo wants a password or a terminal, or does not allow the user.
+    action: Leaves the node `unreachable`.
+    fix: Use `-K`, or log in as root.
+  not-root:
+    cause: The login user is not root, and `ansible_become` is off or sudo is missing.
+    action: Blocks the node.
+    fix: Log in as root, or allow sudo.
+  python-missing:
+    cause: The node has no Python 3, or `ansible_python_interpreter` names one that is not there.
+    action: Blocks the node.
+    fix: Install python3, or correct that variable.
+  python-too-old:
+    sees: >-
+      `future feature annotations is not defined`
+    cause: >-
+      The survey runs on Python 3.6, but Ansible's modules need 3.9. EL 8 has only 3.6 at first.
+    action: >-
+      Uses a newer `/usr/bin/python3.N` if there is one. On EL it otherwise installs python3.12
+      before the first change; elsewhere it blocks a node that needs changes.
+    fix: Install Python 3.9 or newer beside the old one.
+  remote-shell-unfit:
+    sees: >-
+      `Received message too long`, or `Permission denied` for a file in `/tmp`
+    cause: >-
+      The login shell prints text, which breaks sftp, or a temporary folder is mounted `noexec`.
+    action: >-
+      Notes it and works on: scripts are piped in, their answers are framed, and a runfile unpacks
+      where programs may run.
+    fix: None is needed. For other tools, have the shell print only on a terminal.
+  survey-unreadable:
+    cause: >-
+      The node's answer was cut short, or a file or command on it held something that cannot be
+      read.
+    action: Leaves the node `failed`; before any change, untouched. It never guesses.
+    fix: Run again with `-vvv` to see all that the node printed.

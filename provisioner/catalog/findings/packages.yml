@@ -1,0 +1,80 @@
+---
+title: Packages and repositories
+entries:
+  repo-unreachable:
+    sees: >-
+      `Could not connect`, `Certificate verification failed`, `404`, `407`
+    cause: The node cannot fetch a repository, its key or the `.run` file.
+    action: Blocks the node.
+    fix: >-
+      Check the route; set `provision_proxy`, `provision_proxy_login` or `provision_ca_certificate`;
+      or point the URL at a mirror.
+  proxy-missing:
+    sees: Downloads or pulls time out
+    cause: >-
+      apt, dnf and each container engine have a proxy setting of their own, and one of them lacks
+      it.
+    action: >-
+      Sets them all from `provision_proxy`. Without that setting, names the proxy that other
+      programs on the node use.
+    fix: Set `provision_proxy`, and `provision_no_proxy` for your own mirrors.
+  repo-key-mismatch:
+    cause: The key file holds another key than the expected one.
+    action: Blocks the node, and trusts nothing.
+    fix: If the repository's owner confirms the key, put its fingerprint in the setting.
+  repo-key-rotated:
+    sees: >-
+      `NO_PUBKEY A4B469963BF863CC`
+    cause: The node's own entry for NVIDIA's repository trusts only an old key, such as 7fa2af80.
+    action: >-
+      Fetches the current key, checks its fingerprint and adds it. Blocks the node if only apt's
+      complaint shows the fault.
+    fix: >-
+      Remove the node's own entry: provision then adds one with the right key.
+  repo-signed-by-conflict:
+    sees: >-
+      `Conflicting values set for option Signed-By`
+    cause: >-
+      A repository is listed twice, with different keys, and apt then reads no source at all.
+    action: >-
+      Uses an entry that is there, and removes its own if the site adds another. Two of the site's
+      block a node that needs packages.
+    fix: Remove one of the two entries.
+  package-manager-busy:
+    sees: >-
+      `Could not get lock /var/lib/dpkg/lock-frontend`, `dpkg was interrupted`
+    cause: >-
+      Another program, such as unattended-upgrades, is at work, or an earlier one was killed.
+    action: >-
+      Waits up to `provision_package_lock_timeout`, then names the holder. Finishes an interrupted
+      transaction if it was its own, or if only packages that it installs are half done.
+    fix: Let the holder finish, or run `dpkg --configure -a`.
+  package-conflict:
+    sees: >-
+      `unmet dependencies`, `nothing provides`
+    cause: apt or dnf refuses the transaction, or would remove other software for it.
+    action: Blocks the node, with the package manager's reason.
+    fix: Check the node's repositories, holds, pins and locks.
+  bundle-incomplete:
+    sees: >-
+      `none of the providers can be installed`
+    cause: >-
+      Packages that were carried to a `file:` repository lack a dependency, often one that the
+      downloading machine had installed.
+    action: Blocks the node, with the gaps that the package manager names.
+    fix: Download again with every dependency.
+  epel-unavailable:
+    cause: On EL, DKMS comes from EPEL, and the package that adds EPEL cannot be had.
+    action: Blocks the node.
+    fix: Add a repository that has `dkms`, or on RHEL set `provision_epel_url`.
+  version-locks-ignored:
+    cause: dnf's versionlock plugin is turned off, or reads another list.
+    action: Warns.
+    fix: Correct `/etc/dnf/plugins/versionlock.conf`.
+  disk-full:
+    sees: >-
+      `No space left on device`
+    cause: >-
+      `/boot`, `/usr` or `/var` lacks room for the downloads, the build or a new initramfs.
+    action: Blocks the node, with the shortfall. Only warns if nothing is due on that disk.
+    fix: Free that much. In `/boot`, remove old kernels.
