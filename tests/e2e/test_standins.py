@@ -199,6 +199,7 @@ def test_secure_boot_takes_a_module_only_once_its_key_is_enrolled(boot):
     firmware.confirm_enrolment(node)
     assert "already enrolled" in refusal(node, "mokutil --test-key /var/lib/dkms/mok.pub")
     node.run("nvidia-smi")
+    node.run("tail -c +49 /sys/firmware/efi/efivars/MokListRT-* | cmp - /var/lib/dkms/mok.pub")
 
 
 def test_the_module_reads_its_options_and_leaves_vfio_alone(boot):
@@ -216,3 +217,13 @@ def test_the_module_reads_its_options_and_leaves_vfio_alone(boot):
     node.run("cat >/etc/modprobe.d/site.conf && modprobe nvidia", input=options)
     params = node.run("cat /proc/driver/nvidia/params").stdout.splitlines()
     assert {"RmProfilingAdminOnly: 0", 'RegistryDwords: "A=1"', "EnableMSI: 1"} <= set(params)
+    node.run("modprobe nvidia-uvm uvm_disable_hmm=1")
+    assert node.run("cat /sys/module/nvidia_uvm/parameters/uvm_disable_hmm").stdout == "Y\n"
+
+
+def test_a_card_that_is_dead_at_boot_stays_unbound(boot):
+    node = boot()
+    node.lose_gpu(0)
+    node.reboot()
+    assert node.run("ls /sys/bus/pci/drivers/nvidia").stdout == "0000:1a:00.0\n"
+    assert "\n               NVRM: fallen off the bus" in node.run("dmesg").stdout

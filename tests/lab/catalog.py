@@ -14,6 +14,7 @@ TOOLKITS = ("1.19.1-1", "1.20.0-1")
 CUDA = {580: "13.0", 590: "13.1", 595: "13.2", 615: "13.4"}
 FIRST_OPEN_ONLY_BRANCH = 615
 TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
+LICENCES = {"open": "Dual MIT/GPL", "proprietary": "NVIDIA"}
 LIBRARIES = ("libcuda", "libnvidia-ml", "libnvidia-ptxjitcompiler")
 
 
@@ -67,6 +68,7 @@ class Release:
         package = Package(name, self.version, self.architecture, [*exact, *depends], conflicts)
         triplet = TRIPLETS[self.architecture]
         values |= {"VERSION": self.upstream, "TRIPLET": triplet, "CUDA": CUDA.get(self.branch, "")}
+        values.setdefault("DKMS", "nvidia")
         for tree in (*trees, "library") if libraries else trees:
             package.files |= templates.tree(f"packages/{tree}", **values)
         for library in libraries:
@@ -80,7 +82,7 @@ class Release:
 
     def modules(self, closed: str, opened: str, family: tuple[str, ...]) -> Iterator[Package]:
         """The DKMS package of each flavour. It conflicts with the rest of its family."""
-        for name, licence in ((opened, "Dual MIT/GPL"), (closed, "NVIDIA")):
+        for name, licence in ((opened, LICENCES["open"]), (closed, LICENCES["proprietary"])):
             if name == opened or self.branch < FIRST_OPEN_ONLY_BRANCH:
                 rivals = tuple(other for other in family if other != name)
                 yield self.package(

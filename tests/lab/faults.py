@@ -103,6 +103,7 @@ def repair(node: Node) -> None:
             file.unlink()
     for index in range(len(node.spec.gpus)):
         narrow_link(node, index, 16)
+        hardware.write_config(node.hardware / "pci/devices" / gpu_address(index), answers=True)
     for number in range(node.spec.infiniband):
         infiniband_port(node, f"mlx5_{number}", **hardware.PORT)
     log = node.hardware / "kernel/log"

@@ -1,5 +1,6 @@
 """A node's PCI bus, GPUs and adapters, as the folder that standins/.../kernel.sh describes."""
 
+import struct
 import uuid
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +64,14 @@ def put(folder: Path, **files: object) -> None:
 def _plug(folder: Path, address: str, vendor: str, device: str, kind: str) -> Path:
     slot = folder / "pci/devices" / address
     put(slot, vendor=f"0x{vendor}", device=f"0x{device}", revision="0xa1", **{"class": f"0x{kind}"})
+    write_config(slot, answers=True)
     return slot
+
+
+def write_config(slot: Path, answers: bool) -> None:
+    """The configuration space starts with the ids. A card that is off the bus reads as all ones."""
+    ids = (int((slot / name).read_text(), 16) for name in ("vendor", "device"))
+    write(slot / "config", struct.pack("<HH60x", *ids) if answers else b"\xff" * 64)
 
 
 def create(folder: Path, spec: NodeSpec) -> None:
@@ -121,7 +129,9 @@ def _add_adapter(folder: Path, number: int, address: str, product: str, **port: 
     vpd = b"\x82%c\0%s\x90%c\0%s\x78" % (len(name), name, len(field), field)
     write(_plug(folder, address, *CONNECTX_7) / "vpd", vpd, 0o600)
     adapter = folder / "infiniband" / f"mlx5_{number}"
-    put(adapter, node_type="1: CA", hca_type="MT4129", fw_ver="28.43.2026")
+    put(
+        adapter, node_type="1: CA", hca_type="MT4129", fw_ver="28.43.2026", board_id="MT_0000000838"
+    )
     put(adapter / "ports/1", **PORT | port)
     (adapter / "device").symlink_to(f"/sys/bus/pci/devices/{address}")
 
@@ -135,3 +145,4 @@ def card(folder: Path, index: int) -> Path:
 
 def lose_gpu(folder: Path, index: int, loudly: bool) -> None:
     write(folder / "lost" / card(folder, index).name, "Xid 79\n" if loudly else "")
+    write_config(folder / "pci/devices" / gpu_address(index), answers=False)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from email.utils import formatdate
 from pathlib import Path
 
-from . import catalog, datacenter
+from . import catalog, datacenter, distribution, runfile
 from .base import Base
 from .debs import Package
 from .shell import run, write
@@ -75,7 +75,8 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
             write(top.parent / f"keys/{name}.asc", key.secret, 0o600)
 
         kernels = [p for k in catalog.KERNELS for p in catalog.kernel_packages(k, architecture)]
-        _flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
+        archive = (*kernels, *distribution.ubuntu_driver(architecture))
+        _flat(top / "kernel", archive, keys["kernel"], Origin="Lab")
         write(top / "kernel/key.asc", keys["kernel"].public)
 
         for dist, key_file, driver, versions in (
@@ -88,6 +89,9 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
             _flat(folder, packages, keys["driver"], Origin="NVIDIA", Label="NVIDIA CUDA")
             write(folder / key_file, keys["driver"].public)
             write(folder / "7fa2af80.pub", keys["retired"].public)
+
+        for version in runfile.VERSIONS:
+            write(top / runfile.path(version, architecture), runfile.build(version, architecture))
 
         folder = top / "toolkit/stable/deb" / architecture
         _flat(folder, catalog.toolkit(architecture), keys["toolkit"], Origin="NVIDIA")

@@ -20,14 +20,10 @@ UVM_MAJOR=511
 
 loaded() { [ -e "$KERNEL/module/$1/initstate" ]; }
 
-# printk LEVEL LINE...
+# printk LEVEL LINE...: one record.
 printk() {
     read -r uptime _ </proc/uptime
-    level=$1
-    shift
-    for line; do
-        printf '<%d>[%12s] %s\n' "$level" "${uptime}0000" "$line"
-    done >>"$KERNEL/log"
+    { printf '<%d>[%12s] ' "$1" "${uptime}0000" && shift && printf '%s\n' "$@"; } >>"$KERNEL/log"
 }
 
 # add_module NAME [VERSION]
@@ -39,8 +35,8 @@ add_module() {
     publish
 }
 
-# bind_gpu DRIVER ADDRESS
-bind_gpu() {
+# bind_device DRIVER ADDRESS
+bind_device() {
     mkdir -p "$LAB/pci/drivers/$1"
     ln -sfn "../../drivers/$1" "$LAB/pci/devices/$2/driver"
     ln -sfn "../../devices/$2" "$LAB/pci/drivers/$1/$2"
@@ -75,7 +71,7 @@ publish() {
 
 load_nouveau() {
     while read -r _ address _; do
-        [ -e "$LAB/pci/devices/$address/driver" ] || bind_gpu nouveau "$address"
+        [ -e "$LAB/pci/devices/$address/driver" ] || bind_device nouveau "$address"
     done <"$LAB/gpus"
     add_module nouveau
     echo 1 >"$KERNEL/module/nouveau/refcnt" # The console.
@@ -87,6 +83,26 @@ load_nouveau() {
 make_device() { [ -e "/dev/$1" ] || mknod -m 666 "/dev/$1" c 1 3; }
 
 secure_boot() { [ -e "$LAB/mok/enforced" ]; }
+
+# bytes NUMBER...
+bytes() { for byte; do printf %b "\\0$(printf %o $((byte & 255)))"; done; }
+
+# publish_keys LIST VARIABLE: shows the certificates in an EFI variable, as EFI_SIGNATURE_LISTs.
+publish_keys() {
+    variable=$LAB/firmware/efi/efivars/$2-605dab50-e046-4300-abb6-3dd810dd8b23
+    rm -f "$variable"
+    for certificate in "$LAB/mok/$1"/*; do
+        [ -e "$certificate" ] || continue
+        [ -e "$variable" ] || bytes 6 0 0 0 >"$variable"
+        size=$(($(wc -c <"$certificate") + 16))
+        {
+            bytes 0xa1 0x59 0xc0 0xa5 0xe4 0x94 0xa7 0x4a 0x87 0xb5 0xab 0x15 0x5c 0x2b 0xf0 0x72 # X.509
+            bytes $((size + 28)) $(((size + 28) >> 8)) 0 0 0 0 0 0 $size $((size >> 8)) 0 0
+            head -c 16 /dev/zero # The owner
+            cat "$certificate"
+        } >>"$variable"
+    done
+}
 
 . /usr/lib/provision-lab/nvml/reset.sh
 . /usr/lib/provision-lab/nvidia.sh

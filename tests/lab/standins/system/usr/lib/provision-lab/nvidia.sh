@@ -1,71 +1,28 @@
 # shellcheck shell=sh
 # What nvidia.ko does when it is loaded and unloaded. Part of kernel.sh.
 
-# /proc/driver/nvidia/params, with the defaults.
-NVIDIA_PARAMS='ResmanDebugLevel: 4294967295
-RmLogonRC: 1
-ModifyDeviceFiles: 1
-DeviceFileUID: 0
-DeviceFileGID: 0
-DeviceFileMode: 438
-InitializeSystemMemoryAllocations: 1
-UsePageAttributeTable: 4294967295
-EnableMSI: 1
-EnablePCIeGen3: 0
-MemoryPoolSize: 0
-KMallocHeapMaxSize: 0
-VMallocHeapMaxSize: 0
-IgnoreMMIOCheck: 0
-EnableStreamMemOPs: 0
-EnableUserNUMAManagement: 1
-NvLinkDisable: 0
-RmProfilingAdminOnly: 1
-PreserveVideoMemoryAllocations: 0
-EnableS0ixPowerManagement: 0
-DynamicPowerManagement: 3
-RegisterPCIDriver: 1
-EnablePCIERelaxedOrderingMode: 0
-EnableResizableBar: 0
-EnableGpuFirmware: 18
-EnableGpuFirmwareLogs: 2
-EnableDbgBreakpoint: 0
-OpenRmEnableUnsupportedGpus: 1
-DmaRemapPeerMmio: 1
-ImexChannelCount: 2048
-CreateImexChannel0: 0
-GrdmaPciTopoCheckOverride: 0
-CoherentGPUMemoryMode: ""
-RegistryDwords: ""
-RegistryDwordsPerDevice: ""
-RmMsg: ""
-GpuBlacklist: ""
-TemporaryFilePath: ""
-ExcludedGpus: ""'
-
-# Sets $params from options such as NVreg_EnableMSI=0. Fails on a value that is no number.
+# read_options FILE OPTION...: sets $params to lines of "SHOWN: VALUE". Fails on a bad number.
 read_options() {
-    params=$NVIDIA_PARAMS
+    of=$(modinfo -F name "$1") defaults=$(modinfo -F default "$1")
+    params=$(echo "$defaults" | cut -d ' ' -f 2-)
+    shift
     for option; do
         key=${option%%=*} value=${option#*=}
         value=${value#\"} && value=${value%\"}
-        case $key in
-        NVreg_RestrictProfilingToAdminUsers) shown=RmProfilingAdminOnly ;;
-        NVreg_RmProfilingAdminOnly) shown=- ;;
-        NVreg_*) shown=${key#NVreg_} ;;
-        *) shown=- ;;
-        esac
-        case $(echo "$NVIDIA_PARAMS" | grep "^$shown: ") in
-        '') printk 4 "nvidia: unknown parameter '$key' ignored" && continue ;;
+        default=$(echo "$defaults" | sed -n "s/^$key //p")
+        case $default in
+        '') printk 4 "$of: unknown parameter '$key' ignored" && continue ;;
         *'"') value=\"$value\" ;;
+        *': N') case $value in [1yY]*) value=Y ;; *) value=N ;; esac ;;
         *)
             number=$(printf %d "${value:--}" 2>/dev/null) ||
-                { printk 3 "nvidia: \`$value' invalid for parameter \`$key'" && return 1; }
+                { printk 3 "$of: \`$value' invalid for parameter \`$key'" && return 1; }
             value=$((number & 0xffffffff))
             ;;
         esac
-        params=$(echo "$params" | while read -r name old; do
-            [ "$name" != "$shown:" ] || old=$value
-            printf '%s %s\n' "$name" "$old"
+        params=$(echo "$params" | while read -r shown old; do
+            [ "$shown" != "${default%% *}" ] || old=$value
+            printf '%s %s\n' "$shown" "$old"
         done)
     done
 }
@@ -75,7 +32,13 @@ probe() {
     id=$((0x$device)) branch=${version%%.*} legacy=
     [ $id -ge $((0x1e00)) ] || legacy=580
     [ $id -ge $((0x1340)) ] || legacy=470
-    if [ -n "$legacy" ] && [ $flavour = open ]; then
+    if [ -e "$LAB/lost/$minor" ]; then
+        printk 4 "NVRM: The NVIDIA GPU $address" \
+            "NVRM: (PCI ID: 10de:$device) installed in this system has" \
+            'NVRM: fallen off the bus and is not responding to commands.'
+        printk 3 "nvidia $address: probe with driver nvidia failed with error -1"
+        dead=$((dead + 1))
+    elif [ -n "$legacy" ] && [ $flavour = open ]; then
         printk 4 "NVRM: The NVIDIA GPU $address (PCI ID: 10de:$device)" \
             'NVRM: installed in this system is not supported by open' \
             'NVRM: nvidia.ko because it does not include the required GPU' \
@@ -97,21 +60,21 @@ starts() {
     [ $flavour = proprietary ] || return 0
     case $device in 2342 | 2348) ;; *) [ $((0x$device)) -ge $((0x2900)) ] || return 0 ;; esac
     printk 4 "NVRM: The NVIDIA GPU $address (PCI ID: 10de:$device)" \
-        'NVRM: installed in this system requires use of the NVIDIA open kernel modules.' \
-        "NVRM: GPU $address: RmInitAdapter failed! (0x22:0x56:884)"
+        'NVRM: installed in this system requires use of the NVIDIA open kernel modules.'
+    printk 4 "NVRM: GPU $address: RmInitAdapter failed! (0x22:0x56:884)"
     false
 }
 
-# Prints the lines of "gpus" that the module runs, and counts the cards that are $bound and $taken.
+# Prints the lines of "gpus" that the module runs, and counts the $bound, $taken and $dead cards.
 bind_cards() {
-    bound=0 taken=0
+    bound=0 taken=0 dead=0
     while read -r minor address device uuid architecture memory name; do
         if owner=$(readlink "$LAB/pci/devices/$address/driver"); then
             printk 4 "NVRM: GPU $address is already bound to ${owner##*/}."
             taken=$((taken + 1))
         elif probe; then
             bound=$((bound + 1))
-            bind_gpu nvidia "$address"
+            bind_device nvidia "$address"
             make_device "nvidia$minor"
             start_card "$minor"
             mkdir -p "$KERNEL/driver/nvidia/gpus/$address"
@@ -125,7 +88,7 @@ bind_cards() {
 bind_switches() {
     mkdir -p "$KERNEL/driver/nvidia-nvswitch/devices"
     for address in $(grep -s : "$LAB/switches"); do
-        bind_gpu nvidia-nvswitch "$address"
+        bind_device nvidia-nvswitch "$address"
         mkdir "$KERNEL/driver/nvidia-nvswitch/devices/$address"
     done
 }
@@ -135,16 +98,21 @@ load_nvidia() {
     version=$(modinfo -F version "$1") flavour=open
     [ "$(modinfo -F license "$1")" != NVIDIA ] || flavour=proprietary
     printk 4 'nvidia: loading out-of-tree module taints kernel.'
-    printk 6 'nvidia-nvlink: Nvlink Core is being initialized, major device number 234'
+    secure_boot || printk 5 "nvidia: module verification failed: signature and/or required key \
+missing - tainting kernel"
+    printk 6 'nvidia-nvlink: Nvlink Core is being initialized, major device number 242'
     bind_cards >"$KERNEL/gpus"
     [ $taken = 0 ] || printk 4 "NVRM: The NVIDIA probe routine was not called for $taken device(s)."
+    [ $dead = 0 ] || printk 4 "NVRM: The NVIDIA probe routine failed for $dead device(s)."
     if [ $bound = 0 ]; then
-        if [ $taken = 0 ]; then
+        if [ $dead != 0 ]; then
+            printk 4 'NVRM: None of the NVIDIA devices were initialized.'
+        elif [ $taken = 0 ]; then
             printk 4 'NVRM: No NVIDIA GPU found.'
         else
             printk 4 'NVRM: No NVIDIA devices probed.'
         fi
-        printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 234'
+        printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 242'
         return 1
     fi
 
@@ -168,5 +136,5 @@ unload_nvidia() {
     done
     rm -rf "$LAB"/pci/drivers/nvidia* "$KERNEL"/driver/nvidia* /dev/nvidiactl /dev/nvidia[0-9]* \
         "$KERNEL/version" "$KERNEL/gpus" "$KERNEL/cards" "$KERNEL/persistent" "$KERNEL/fabric"
-    printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 234'
+    printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 242'
 }
