@@ -1,4 +1,4 @@
-"""The stand-ins fail where the real things would. provision takes no part in these tests."""
+"""The stand-ins fail where the real things would."""
 
 import json
 import shlex
@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from provisioner.node import cuda as product_probe
 from tests.lab import NodeSpec, faults, firmware
 
 pytestmark = pytest.mark.slow
@@ -59,7 +60,7 @@ def installed(lab):
 def boot(lab, installed):
     def boot(**spec):
         (node,) = lab.add(NodeSpec("standin", **{"snapshot": installed, "nouveau": False} | spec))
-        node.run("nvidia-modprobe -u -c 0", check=False)
+        node.run("nvidia-smi", check=False)  # Makes /dev/nvidia-uvm.
         return node
 
     yield boot
@@ -95,6 +96,8 @@ def test_libcuda_runs_the_kernel_that_it_is_given(boot):
         ("twice", "thrice", "NOT_FOUND"),
     ):
         assert cuda(node, PTX.replace(old, new))[0] == outcome, new
+    probe = node.run("python3", input=Path(product_probe.__file__).read_text()).stdout
+    assert "error" not in json.loads(probe)
     faults.miscompute(node, 1)
     assert cuda(node) == ["right", "wrong"]
     assert cuda(node, env=f"CUDA_VISIBLE_DEVICES={smi(node, 'uuid')[1]},7,0") == ["wrong"]
@@ -227,3 +230,16 @@ def test_a_card_that_is_dead_at_boot_stays_unbound(boot):
     node.reboot()
     assert node.run("ls /sys/bus/pci/drivers/nvidia").stdout == "0000:1a:00.0\n"
     assert "\n               NVRM: fallen off the bus" in node.run("dmesg").stdout
+    node.lose_gpu(1)
+    assert node.run("nvidia-smi -L").stdout == "No devices found.\n"
+    assert node.run("nvidia-smi", check=False).returncode == 6
+
+
+def test_modprobe_follows_debians_names(boot):
+    node = boot()
+    node.run("systemctl stop nvidia-persistenced && modprobe -r nvidia-uvm nvidia")
+    node.run("cd /lib/modules/*/updates/dkms && mv nvidia.ko nvidia-current.ko && depmod")
+    assert "not found" in refusal(node, "modprobe nvidia")
+    config = "install nvidia modprobe -i nvidia-current\noptions nvidia-current NVreg_EnableMSI=0\n"
+    node.run("cat >/etc/modprobe.d/nvidia.conf && modprobe nvidia", input=config)
+    assert "EnableMSI: 0" in node.run("cat /proc/driver/nvidia/params").stdout

@@ -106,6 +106,7 @@ static int initialise(void) {
     const char *loaded = line_of(KERNEL "/version");
     REQUIRE(loaded, NO_DEVICE);
     REQUIRE(!strcmp(loaded, own), SYSTEM_DRIVER_MISMATCH);
+    REQUIRE(*line_of(KERNEL "/gpus"), UNKNOWN); /* Bound, but none started. */
     select_devices();
     REQUIRE(count, NO_DEVICE);
     REQUIRE(line_of(KERNEL "/module/nvidia_uvm/initstate"), UNKNOWN);

@@ -82,6 +82,12 @@ load_nouveau() {
 # real GPU of the host.
 make_device() { [ -e "/dev/$1" ] || mknod -m 666 "/dev/$1" c 1 3; }
 
+# make_uvm_devices MINOR
+make_uvm_devices() {
+    [ -e /dev/nvidia-uvm ] || mknod -m 666 /dev/nvidia-uvm c $UVM_MAJOR "$1"
+    [ -e /dev/nvidia-uvm-tools ] || mknod -m 666 /dev/nvidia-uvm-tools c $UVM_MAJOR $(($1 + 1))
+}
+
 secure_boot() { [ -e "$LAB/mok/enforced" ]; }
 
 # bytes NUMBER...

@@ -62,6 +62,7 @@ starts() {
     printk 4 "NVRM: The NVIDIA GPU $address (PCI ID: 10de:$device)" \
         'NVRM: installed in this system requires use of the NVIDIA open kernel modules.'
     printk 4 "NVRM: GPU $address: RmInitAdapter failed! (0x22:0x56:884)"
+    printk 4 "NVRM: GPU $address: rm_init_adapter failed, device minor number $minor"
     false
 }
 
@@ -130,11 +131,12 @@ $version  Release Build  (builder@lab.example)  $built"
     add_module nvidia "$version"
 }
 
+# The device nodes stay.
 unload_nvidia() {
     for link in "$LAB"/pci/drivers/nvidia*/*; do
         rm -f "$LAB/pci/devices/${link##*/}/driver"
     done
-    rm -rf "$LAB"/pci/drivers/nvidia* "$KERNEL"/driver/nvidia* /dev/nvidiactl /dev/nvidia[0-9]* \
+    rm -rf "$LAB"/pci/drivers/nvidia* "$KERNEL"/driver/nvidia* \
         "$KERNEL/version" "$KERNEL/gpus" "$KERNEL/cards" "$KERNEL/persistent" "$KERNEL/fabric"
     printk 6 'nvidia-nvlink: Unregistered Nvlink Core, major device number 242'
 }
