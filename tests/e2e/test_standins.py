@@ -84,7 +84,8 @@ def refusal(node, command):
 
 def test_libcuda_runs_the_kernel_that_it_is_given(boot):
     node = boot()
-    assert cuda(node) == ["right", "right"]
+    assert cuda(node, env="CUDA_CACHE_DISABLE=1") == ["right", "right"]
+    node.run("test ! -e .nv")
     for old, new, outcome in (
         ("%r5, %r5, 2", "%r5, %r5, 3", "wrong"),
         ("@%p bra DONE;", "", "ILLEGAL_ADDRESS"),
@@ -96,6 +97,7 @@ def test_libcuda_runs_the_kernel_that_it_is_given(boot):
         ("twice", "thrice", "NOT_FOUND"),
     ):
         assert cuda(node, PTX.replace(old, new))[0] == outcome, new
+    node.run("test -e .nv/ComputeCache/index")
     probe = node.run("python3", input=Path(product_probe.__file__).read_text()).stdout
     assert "error" not in json.loads(probe)
     faults.miscompute(node, 1)

@@ -1,6 +1,7 @@
 /* Contexts, memory, modules and launches. A kernel's failure shows at the next call, and stays. */
 #include "lab.h"
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 typedef struct {
     Device *device;
@@ -125,11 +126,24 @@ API cuMemcpyDtoH_v2(void *target, uint64_t address, size_t size) {
     return 0;
 }
 
+/* Like the real compiler, this leaves a file in the home folder unless it is told not to. */
+static void write_cache(void) {
+    static const char *const PARTS[] = {"/.nv", "/ComputeCache", "/index"};
+    const char *home = getenv("HOME"), *disabled = getenv("CUDA_CACHE_DISABLE");
+    char path[4096];
+    if (!home || (disabled && atoi(disabled))) return;
+    snprintf(path, sizeof path - 32, "%s", home);
+    for (int i = 0; i < 2; i++) mkdir(strcat(path, PARTS[i]), 0700);
+    FILE *index = fopen(strcat(path, PARTS[2]), "we");
+    if (index) fclose(index);
+}
+
 API cuModuleLoadData(Kernel **module, const char *image) {
     CONTEXT();
     REQUIRE(module && image, INVALID_VALUE);
     REQUIRE(strstr(image, ".version"), INVALID_IMAGE);
     REQUIRE(dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_LAZY), JIT_COMPILER_NOT_FOUND);
+    write_cache();
     return parse_ptx(image, current->device->capability, module);
 }
 
