@@ -79,7 +79,8 @@ def main() -> None:
         module.fail_json(msg=f"dockerd refuses the config, so it was left as it is: {complaint}")
     backup = module.backup_local(path)
     module.atomic_move(candidate.name, path)
-    module.exit_json(changed=True, path=path, backup_file=backup)
+    edit = {"path": path, "backup_file": backup}
+    module.exit_json(changed=True, edits=[edit], **edit)
 
 
 if __name__ == "__main__":

@@ -1,64 +1,161 @@
-"""Collect Docker's running state and its config file, and run the test containers."""
+"""Collect Docker's running state and its config file, and run its test containers."""
 
+import contextlib
+import functools
 import json
 import os
-import socket
-from typing import Dict, List, Optional
+import re
+import shutil
+import tempfile
+from itertools import chain
+from typing import Any, Dict, List, Optional
 
-from provisioner.node.system import Json, read, run
+from provisioner.node import daemons, runs
+from provisioner.node.system import Json, read, run, search_path
 
 SOCKET = "/run/docker.sock"
 CONFIG = "/etc/docker/daemon.json"
 # Only these leave the node: the rest can hold proxy passwords and log tokens.
 INFO_KEYS = ("ServerVersion", "ContainersRunning", "CDISpecDirs")
 FLAGS = ("--add-runtime", "--feature", "--config-file")
-PULL_DEADLINE = 600
-CONTAINER_DEADLINE = 120
+CONTAINER_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "DET_SLOT_TYPE")
+PULL_DEADLINE = runs.PULL_DEADLINE
+CONTAINER_DEADLINE = runs.CONTAINER_DEADLINE
+UNUSABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 def collect_docker(daemon_pid: Optional[str]) -> Json:
     """With no daemon the socket is left alone, since a connection would start one."""
-    flags = _flags(daemon_pid) if daemon_pid else []
+    pid = None if is_rootless(daemon_pid) else daemon_pid
+    flags = daemons.options(_arguments(pid), *FLAGS)
     path = next((value for flag, value in flags if flag == "--config-file"), CONFIG)
     return {
-        "running": daemon_pid is not None,
+        "running": pid is not None,
         "flags": flags,
-        "info": _info() if daemon_pid else None,
+        "info": _info() if pid else None,
         "config_path": path,
         "config": _config(path),
     }
 
 
-def _flags(pid: str) -> List[List[str]]:
-    words = (read(f"/proc/{pid}/cmdline") or "").split("\0")
-    found = []
-    for index, word in enumerate(words[:-1]):
-        flag, _, value = word.partition("=")
-        if flag in FLAGS:
-            found.append([flag, value or words[index + 1]])
-    return found
+def is_rootless(pid: Optional[str]) -> bool:
+    status = read(f"/proc/{pid}/status") if pid else None
+    return bool(re.search(r"^Uid:\s+[1-9]", status or "", re.MULTILINE))
+
+
+def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json:
+    """`docker` is what collect_docker gave."""
+    pid = daemon_pid if docker["running"] else None
+    config = _parsed(docker["config_path"]) if "error" not in docker["config"] else {}
+    proxies = config.get("proxies") if isinstance(config.get("proxies"), dict) else {}
+    names = (word.partition("=")[0] for word in _arguments(pid))
+    details: Json = {
+        "process": daemons.describe(pid) if pid else None,
+        "flags": [name for name in names if re.fullmatch(r"--[a-z][a-z0-9-]+|-[A-Za-z]", name)],
+        "keys": sorted({*config, *(proxies or ())}),
+        "proxy": daemons.safe_url(str((proxies or {}).get("https-proxy") or "")),
+    }
+    if pid and "error" not in docker["info"]:
+        with contextlib.suppress(*UNUSABLE):
+            info = _whole_info()
+            details["cgroup_driver"] = info["CgroupDriver"]
+            details["selinux"] = "name=selinux" in (info["SecurityOptions"] or ())
+            details["image"] = _image(image) if image else None
+            running = _ask("/containers/json") if info["ContainersRunning"] else []
+            details["containers"] = [_container(each["Id"]) for each in running]
+    return details
+
+
+@functools.lru_cache(maxsize=None)
+def _arguments(pid: Optional[str]) -> List[str]:
+    """Those of dockerd's next start, where its unit tells them."""
+    running = daemons.words(pid)[1:] if pid else []
+    if not shutil.which("dockerd", path=search_path()):
+        return running
+    properties = "ExecStart,Environment,EnvironmentFiles"
+    unit = run(["systemctl", "show", "-p", properties, "docker.service"])["stdout"]
+    command = re.search(r"argv\[\]=\S*dockerd (.*?);", unit)
+    if command is None:
+        return running
+    settings = "".join(re.findall(r"^Environment=(.*)", unit, re.MULTILINE))
+    variables = dict(
+        (quoted or plain).partition("=")[::2]
+        for quoted, plain in re.findall(r'"([^"]*)"|(\S+)', settings)
+    )
+    for path in re.findall(r"^EnvironmentFiles?=(\S+)", unit, re.MULTILINE):
+        text = (read(path) or "").replace("\\\n", " ")
+        variables.update(re.findall(r"^\s*(\w+)=(.*)", text, re.MULTILINE))
+    line = re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], ""), command[1])
+    return re.sub("[\"']", "", line).split()
+
+
+def _ask(path: str) -> Any:
+    return json.loads(daemons.get(SOCKET, path))
+
+
+@functools.lru_cache(maxsize=None)
+def _whole_info() -> Any:
+    return _ask("/info")
 
 
 def _info() -> Json:
-    """Ask the socket: the docker command takes ten times as long."""
     try:
-        with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(20)
-            connection.connect(SOCKET)
-            connection.sendall(b"GET /info HTTP/1.0\r\n\r\n")
-            with connection.makefile("rb") as response:
-                info = json.loads(response.read().partition(b"\r\n\r\n")[2].decode("utf-8"))
+        info = _whole_info()
         kept = {key: info.get(key) for key in INFO_KEYS}
         kept["Runtimes"] = sorted(info["Runtimes"])
-    except (OSError, ValueError, KeyError, TypeError) as failure:
+    except UNUSABLE as failure:
         return {"error": f"{SOCKET}: {failure}"}
     return kept
 
 
-def _config(path: str) -> Json:
+def _variables(config: Json) -> Dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+
+
+def _container(id: str) -> Json:
+    container = _ask(f"/containers/{id}/json")
+    host, variables = container["HostConfig"], _variables(container["Config"])
+    return {
+        "name": container["Name"].lstrip("/"),
+        "image": container["Config"]["Image"],
+        "runtime": host["Runtime"],
+        "requests": [
+            {"driver": each["Driver"], "capabilities": [*chain(*each["Capabilities"] or ())]}
+            for each in host.get("DeviceRequests") or ()
+        ],
+        "devices": [each["PathOnHost"] for each in host.get("Devices") or ()],
+        "privileged": host["Privileged"],
+        "variables": {name: variables[name] for name in CONTAINER_VARIABLES if name in variables},
+    }
+
+
+def _image(name: str) -> Optional[Json]:
+    """The local copy. For a digest that Docker does not know, one that has the name alone."""
+    named = name.partition("@")[0]
+    found = _ask(f"/images/{name}/json")
+    exact = "Id" in found
+    if not exact and named != name:
+        copies = _ask(f"/images/json?filters=%7B%22reference%22:%5B%22{named}%22%5D%7D")
+        found = _ask(f"/images/{copies[0]['Id']}/json") if copies else {}
+    if "Id" not in found:
+        return None
+    return {
+        "exact": exact,
+        "id": found["Id"],
+        "tags": found.get("RepoTags") or [],
+        "digests": found.get("RepoDigests") or [],
+        "requirement": _variables(found.get("Config") or {}).get("NVIDIA_REQUIRE_CUDA", ""),
+    }
+
+
+def _parsed(path: str) -> Any:
     text = (read(path) or "").lstrip("\ufeff")
+    return json.loads(text if text.strip() else "{}")
+
+
+def _config(path: str) -> Json:
     try:
-        config = json.loads(text if text.strip() else "{}")
+        config = _parsed(path)
     except ValueError as failure:
         return {"error": str(failure)}
     if not isinstance(config, dict):
@@ -72,18 +169,15 @@ def _config(path: str) -> Json:
     }
 
 
-def run_containers(image: str, tests: Dict[str, List[str]]) -> Json:
+def run_containers(image: str, tests: Dict[str, List[str]], login: Optional[Json] = None) -> Json:
     """Run `nvidia-smi -L` in a container, once for each named list of `docker run` options."""
     # The node's own engine, whatever context root's client has selected.
     docker = ["docker", "--host", f"unix://{SOCKET}"]
     pull = run([*docker, "image", "inspect", "--format", "{{.Id}}", image])
-    if pull["status"] != 0:
+    if pull["status"] != 0 and login:
+        with runs.auth_file(login) as path, tempfile.TemporaryDirectory(dir=runs.MEMORY) as folder:
+            os.symlink(path, f"{folder}/config.json")
+            pull = run([*docker, "--config", folder, "pull", "--quiet", image], PULL_DEADLINE)
+    elif pull["status"] != 0:
         pull = run([*docker, "pull", "--quiet", image], PULL_DEADLINE)
-    results = {}
-    for test, options in tests.items() if pull["status"] == 0 else ():
-        name = f"provision-test-{test}-{os.getpid()}"
-        common = ["--rm", "--name", name, "--network", "none", "--entrypoint", "nvidia-smi"]
-        results[test] = run([*docker, "run", *common, *options, image, "-L"], CONTAINER_DEADLINE)
-        if results[test]["status"] is None:
-            run([*docker, "rm", "--force", name])
-    return {"pull": pull, "tests": results}
+    return runs.after_pull(pull, tests, functools.partial(runs.run_like_docker, docker, image))

@@ -1,27 +1,166 @@
 """Collect the state of the container engines, and run the test containers."""
 
+import os
 import re
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node.docker import run_containers
-from provisioner.node.system import (
-    Json,
-    read,
+from provisioner.node import daemons, docker, runs
+from provisioner.node.containerd import collect_containerd
+from provisioner.node.system import Json, matches, read, run
+
+CRIO_SOCKET = "/run/crio/crio.sock"
+CRIO_KEYS = ("default_runtime", "runtime_path", "monitor_path", "selinux")
+PODMAN_CONFIGS = (
+    "/etc/containers/containers.conf",
+    "/etc/containers/containers.conf.d/*.conf",
+    "/root/.config/containers/containers.conf",
+    "/root/.config/containers/containers.conf.d/*.conf",
 )
+DEVICES = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm*", "/dev/nvidia-modeset")
+SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
+# Where each keeps a proxy for every host. What is set for one host is most often a package cache.
+PROXY_SETTINGS = {
+    "apt": (
+        ("/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*"),
+        r'^\s*Acquire::https?::Proxy\s+"(http[^"]+)"',
+    ),
+    "dnf": (("/etc/dnf/dnf.conf",), r"^proxy\s*=\s*(http\S+)"),
+    "Podman": (
+        (*PODMAN_CONFIGS, "/etc/environment", "/etc/profile.d/*proxy*"),
+        r"""^[^#\n]*\bhttps_proxy=["']?([^\s"']+)""",
+    ),
+}
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
-WANTS: Dict[str, Tuple[str, ...]] = {}
+WANTS: Dict[str, Tuple[str, ...]] = {
+    "files": (
+        "/etc/systemd/system/*.service.d/provision-*",
+        "/etc/crio/crio.conf.d/*provision-*",
+        "/etc/containers/containers.conf.d/provision-*",
+        "/root/.config/containers/containers.conf.d/provision-*",
+    ),
+    "paths": (
+        "/var/lib/snapd/snap/bin/docker",
+        "/usr/local/share/ca-certificates/provision-*",
+        "/etc/pki/ca-trust/source/anchors/provision-*",
+    ),
+    "programs": ("crictl", "crun", "getenforce", "runc"),
+    "packages": ("containerd*", "podman", "podman-docker", "runc", "nftables"),
+    "units": (
+        "containerd.service",
+        "crio.service",
+        "k3s.service",
+        "k3s-agent.service",
+        "rke2-server.service",
+        "rke2-agent.service",
+        "provision-dev-char.service",
+    ),
+}
 
 
-def collect(survey: Json, processes: Dict[str, str]) -> Json:
-    return {}
+def collect(survey: Json, processes: Dict[str, str], image: str = "", engine: str = "auto") -> Json:
+    """`image` and `engine` are the settings. An engine that cannot be the node's is not asked."""
+    programs = survey["programs"]
+    only_docker = "dockerd" in programs and survey["kubelet_endpoint"] is None
+
+    def asked(name: str) -> bool:
+        return name in programs and (engine == name or (engine == "auto" and not only_docker))
+
+    return {
+        "docker": docker.collect_details(survey["docker"], processes.get("dockerd"), image),
+        "containerd": collect_containerd(asked("containerd")),
+        "crio": _crio(processes.get("crio")) if asked("crio") else None,
+        "podman": _podman() if asked("podman") else None,
+        "rootless": "rootlesskit" in processes,
+        "proxies": _proxies(),
+        "toolkit_config": daemons.toml_excerpt(
+            read("/etc/nvidia-container-runtime/config.toml") or "", "no-cgroups", "mode"
+        ),
+        "cdi_flags": _cdi_flags(),
+        "cdi_missing": _cdi_missing(survey["files"]),
+        "device_links": _device_links(),
+        "selinux": _selinux() if "getenforce" in programs else "",
+    }
+
+
+def _crio(pid: Optional[str]) -> Json:
+    try:
+        live = daemons.toml_excerpt(daemons.get(CRIO_SOCKET, "/config"), *CRIO_KEYS) if pid else ""
+    except OSError:
+        live = ""
+    files = matches("/etc/crio/crio.conf", "/etc/crio/crio.conf.d/*")
+    return {
+        "version": run(["crio", "--version"])["stdout"].partition("\n")[0],
+        "process": daemons.describe(pid) if pid else None,
+        "live": live,
+        "files": {path: daemons.toml_excerpt(read(path) or "", *CRIO_KEYS) for path in files},
+    }
+
+
+def _podman() -> Json:
+    """No other command is given to Podman: the first one makes its storage."""
+    theirs = [path for path in matches(*PODMAN_CONFIGS) if "provision-" not in path]
+    sets_variables = r"^\s*\[engine\]\s*$(?:\n(?!\s*\[\w).*)*?\n\s*env\s*="
+    return {
+        "version": run(["podman", "--version"])["stdout"],
+        "env_files": [p for p in theirs if re.search(sets_variables, read(p) or "", re.MULTILINE)],
+    }
+
+
+def _proxies() -> Dict[str, str]:
+    return {
+        name: daemons.safe_url(url)
+        for name, (patterns, setting) in PROXY_SETTINGS.items()
+        for path in matches(*patterns)
+        for url in re.findall(setting, read(path) or "", re.MULTILINE | re.IGNORECASE)
+    }
+
+
+def _cdi_flags() -> Optional[str]:
+    text = read("/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env") or ""
+    found = re.findall(r"^\s*NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS=(.*)", text, re.MULTILINE)
+    return found[-1].strip("\"' ") if found else None
+
+
+def _cdi_missing(files: Dict[str, str]) -> Dict[str, List[str]]:
+    """By spec, what it names and the node lacks. NVIDIA's own devices come with the driver."""
+    named = r"""(?:hostPath|path)"?:\s*["']?(/(?!dev/nvidia)[^\s"',]+)"""
+    return {
+        spec: sorted(path for path in set(re.findall(named, text)) if not os.path.exists(path))
+        for spec, text in files.items()
+        if "/cdi/" in spec
+    }
+
+
+def _device_links() -> Dict[str, bool]:
+    """Whether systemd can find each device by its number."""
+    linked = {}
+    for path in filter(os.path.exists, matches(*DEVICES)):
+        number = os.stat(path).st_rdev
+        if number:
+            linked[path] = os.path.exists(f"/dev/char/{os.major(number)}:{os.minor(number)}")
+    return linked
+
+
+def _selinux() -> str:
+    mode: str = run(["getenforce"])["stdout"]
+    return mode + (run(["getsebool", *SELINUX_BOOLEANS])["stdout"] if "Enforcing" in mode else "")
 
 
 def run_tests(
     survey: Json, image: str, tests: Dict[str, List[str]], options: Json
 ) -> Optional[Json]:
-    runnable = tests and survey["docker"]["running"] and survey["smi"]
-    return run_containers(image, tests) if runnable else None
+    """None if the engine is not there to run them, or nvidia-smi fails on the host already."""
+    name = options.get("name", "docker")
+    if not (tests and survey["smi"] and survey["smi"]["status"] == 0):
+        return None
+    if name == "docker":
+        running = survey["docker"]["running"]
+        return docker.run_containers(image, tests, options.get("login")) if running else None
+    if name == "podman":
+        return runs.run_podman(image, tests, options) if name in survey["programs"] else None
+    start = runs.run_crio if name == "crio" else runs.run_containerd
+    return start(image, tests, options) if daemons.listener(options["address"]) else None
 
 
 def kubelet_endpoint(pid: Optional[str]) -> Optional[str]:

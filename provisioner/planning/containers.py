@@ -1,11 +1,25 @@
 """GPUs in containers: the toolkit, the engine, the CDI spec and the test containers."""
 
-from provisioner.outcome import Disruption
-from provisioner.planning.docker import UNIT as DOCKER
+from provisioner.outcome import Disruption, warning
+from provisioner.planning import device_access, image
+from provisioner.planning.cdi_format import cdi_environment, plan_cdi_format, refuses_groups
+from provisioner.planning.containerd import containerd_tests, plan_containerd
+from provisioner.planning.crio import crio_tests, plan_crio
 from provisioner.planning.docker import docker_tests, plan_docker, uses_cdi
+from provisioner.planning.engine import engine_in_use
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.steps import ActivateStep, VerifyStep
+from provisioner.planning.podman import plan_podman, podman_tests
+from provisioner.planning.steps import ActivateStep, Argv, ContainersStep, VerifyStep
+from provisioner.planning.steps.containers import EngineTest
 from provisioner.planning.toolkit import installed_toolkit, plan_cdi, plan_toolkit
+
+PLANNERS = {
+    "docker": plan_docker,
+    "podman": plan_podman,
+    "containerd": plan_containerd,
+    "crio": plan_crio,
+}
+TESTS = {"podman": podman_tests, "containerd": containerd_tests, "crio": crio_tests}
 
 
 def plan_containers(
@@ -15,30 +29,88 @@ def plan_containers(
     if engine == "none":
         return VerifyStep(image=node.settings.test_image, tests={})
     refresh_units = plan_toolkit(node, system, draft)
-    draft.steps["containers"] = plan_docker(node, system, refresh_units, draft)
-    specs = plan_cdi(node, driver, bool(refresh_units) or managed, draft)
-    draft.steps["activate"] = ActivateStep(restart=(), start=(), cdi_specs=specs) if specs else None
-    if draft.reboot_reasons:
-        draft.start.append(DOCKER)  # SSH comes back before Docker does
-    return VerifyStep(image=node.settings.test_image, tests=docker_tests(uses_cdi(node)))
+    step = PLANNERS[engine](node, system, refresh_units, draft) or ContainersStep()
+    links = device_access.plan_links(node, engine, draft)
+    formats, renew = plan_cdi_format(node, engine, draft)
+    files = (*step.files, *links, *formats)
+    step = step.model_copy(
+        update={
+            "files": files,
+            "enable": (*step.enable, device_access.LINKS_UNIT) if links else step.enable,
+            "reload": any(file.path.startswith("/etc/systemd/") for file in files),
+            "booleans": device_access.plan_selinux(node, engine, draft),
+        }
+    )
+    acts = step.service or step.enable or step.files or step.obsolete or step.booleans
+    draft.steps["containers"] = step if acts else None
+
+    tests, how = TESTS[engine](node) if engine in TESTS else _docker(node)
+    draft.findings += device_access.check_cgroups(node, engine, by_runtime="runtime" in tests)
+    draft.findings += image.check_cuda(node, engine, driver)
+    draft.findings += image.check_digest(node) if engine == "docker" else ()
+
+    new_layout = any(change.id == "mig-layout" for change in draft.changes)
+    if not new_layout and _has_no_device(node, draft):
+        tests = {}
+    elif specs := plan_cdi(
+        node, driver, bool(refresh_units) or managed, draft, renew or new_layout
+    ):
+        draft.steps["activate"] = ActivateStep(
+            restart=(), start=(), cdi_specs=specs, cdi_environment=cdi_environment(node, engine)
+        )
+    return _verify_step(node, tests, how)
+
+
+def _docker(node: Node) -> tuple[dict[str, Argv], EngineTest]:
+    return docker_tests(uses_cdi(node)), EngineTest()
+
+
+def _verify_step(node: Node, tests: dict[str, Argv], how: EngineTest) -> VerifyStep:
+    more = {
+        "login": image.login_for(node, how.name),
+        "reads_groups": not refuses_groups(node, how.name),
+    }
+    return VerifyStep(
+        image=image.image_for(node, how.name), tests=tests, engine=how.model_copy(update=more)
+    )
+
+
+def _has_no_device(node: Node, draft: Draft) -> bool:
+    """Then the toolkit can make no spec and start no container."""
+    gpus = node.facts.smi_gpus
+    empty = bool(gpus) and all(gpu.mig and not gpu.mig_devices for gpu in gpus)
+    if empty:
+        draft.findings.append(
+            warning(
+                "test-container-skipped",
+                "No test container runs: every GPU is in MIG mode and has no instance.",
+                "Set provision_mig to a layout, or to off.",
+            )
+        )
+    return empty
 
 
 def unmanaged_tests(node: Node) -> VerifyStep:
     """For a node on which nothing is installed."""
-    runs = node.facts.docker.daemon and node.settings.engine in ("auto", "docker")
-    tests = docker_tests(cdi=False) if runs else {}
-    return VerifyStep(image=node.settings.test_image, tests=tests)
+    facts = node.facts
+    engine = engine_in_use(node)
+    if engine == "docker" and facts.docker.daemon:
+        return _verify_step(node, docker_tests(cdi=False), EngineTest())
+    if engine in TESTS and getattr(facts.engines, engine):
+        return _verify_step(node, *TESTS[engine](node))
+    return VerifyStep(image=node.settings.test_image, tests={})
 
 
 def plan_reload(node: Node, draft: Draft) -> None:
-    """Installing a package or enabling a unit reloads systemd."""
-    facts, changes = node.facts, draft.changes
-    enables = any(change.id in ("driver-boot", "docker-enable") for change in changes)
+    """Installing a package, or writing or enabling a unit, reloads systemd."""
+    facts, changes, step = node.facts, draft.changes, draft.steps.get("containers")
+    enables = any(change.id.endswith(("-boot", "-enable")) for change in changes)
     if (
-        (enables or draft.needs.install)
+        (enables or draft.needs.install or (isinstance(step, ContainersStep) and step.reload))
         and facts.runs_containers
         and facts.driver.loaded
         and installed_toolkit(node)
+        and not device_access.survives_reload(node)
         and all(change.disruption is Disruption.NONE for change in changes)
     ):
         draft.change(

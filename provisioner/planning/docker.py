@@ -3,17 +3,25 @@
 from collections.abc import Iterator
 from typing import Any
 
-from provisioner.outcome import Disruption, Finding, error
-from provisioner.planning.engine import has_docker
+from provisioner.outcome import Finding, error, warning
+from provisioner.planning.daemon import Daemon, name_missing_runtime, plan_daemon
+from provisioner.planning.docker_containers import check_determined, check_hooked
+from provisioner.planning.engine import (
+    PACKAGES,
+    engine_version,
+    has_docker_snap,
+    install_engine,
+    is_missing,
+)
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.repositories import docker_repository
+from provisioner.planning.site import proxy_url
 from provisioner.planning.steps import Argv, ContainersStep
 from provisioner.planning.toolkit import installed_toolkit
 from provisioner.versions import numbers
 from provisioner.wording import listed
 
 UNIT = "docker.service"
-ENGINE_PACKAGES = ("docker-ce", "docker.io")
+ENGINE_PACKAGES = PACKAGES["docker"]
 RUNTIME = {"path": "nvidia-container-runtime", "args": []}
 RUNTIME_TEST = ("--runtime=nvidia", "--gpus", "all")
 CDI_TEST = ("--device", "nvidia.com/gpu=all")
@@ -24,52 +32,34 @@ def plan_docker(
 ) -> ContainersStep | None:
     """`enable` are the toolkit's units, which the same role enables."""
     facts, docker = node.facts, node.facts.docker
-    unfinished = any(n in facts.packages and not facts.version_of(n) for n in ENGINE_PACKAGES)
-    installs = unfinished or not has_docker(facts)
+    installs = is_missing(facts, "docker")
     if installs:
-        _install(node, system, draft)
+        sets = system.release.docker_packages, node.catalog.systems.docker_ce_packages
+        install_engine(node, system, "docker", *sets, draft)
 
     merge = _missing_config(node)
-    draft.findings.extend(_check(node, merge))
+    draft.findings += [*_check(node, merge), *_check_repeats(node), *_check_proxy(node)]
+    draft.findings += [*check_hooked(node), *check_determined(node)]
+    if has_docker_snap(facts):
+        return None  # its daemon has another unit and another config
     if merge:
         names = {"runtimes": "the nvidia runtime", "features": "CDI"}
         added = listed(names[key] for key in merge)
         draft.change("docker-config", f"Add {added} to {docker.config_path}")
 
-    daemon = docker.daemon
+    live = docker.daemon
     # Docker offers --gpus only if the toolkit's hook was there when it started.
-    behind = daemon is not None and (
-        not installed_toolkit(node)
-        or "nvidia" not in daemon.runtimes
-        or (uses_cdi(node) and not daemon.cdi)
+    unregistered = live and (not installed_toolkit(node) or "nvidia" not in live.runtimes)
+    if unregistered:
+        name_missing_runtime(node, "Docker", draft)
+    behind = bool(merge or unregistered or (live and uses_cdi(node) and not live.cdi))
+    daemon = Daemon(
+        "docker", "Docker", UNIT, installs, docker.running, facts.engines.docker.process
     )
-    service = None
-    if installs:
-        service = "restarted"  # the package starts it, before its config is written
-    elif not docker.running:
-        service = "started"
-        draft.change("docker-start", "Start Docker")
-    elif merge or behind:
-        service = "restarted"
-        draft.change("docker-restart", "Restart Docker to load its config", Disruption.RESTART)
-
-    unit = facts.unit(UNIT)
-    if service and not installs and (unit.masked or not unit.exists):
-        draft.findings.append(
-            error(
-                "docker-unit-unusable",
-                f"Docker must be {service}, but {UNIT} is masked or missing.",
-                "Unmask or install the unit, or set provision_engine: none.",
-            )
-        )
-    if unit.exists and not (unit.enabled or unit.masked or installs):
-        draft.change("docker-enable", "Start Docker at every boot")
-        enable = (*enable, UNIT)
-    if not (merge or service or enable):
+    step = plan_daemon(node, daemon, behind, enable, draft)
+    if not (step.service or step.enable or step.files):
         return None
-    return ContainersStep(
-        config_path=docker.config_path, merge=merge, enable=enable, service=service
-    )
+    return step.model_copy(update={"config_path": docker.config_path, "merge": merge})
 
 
 def docker_tests(cdi: bool) -> dict[str, Argv]:
@@ -79,38 +69,11 @@ def docker_tests(cdi: bool) -> dict[str, Argv]:
 def uses_cdi(node: Node) -> bool:
     """An operator who turned CDI off, or who sets features by flag, is left in charge of it."""
     docker = node.facts.docker
-    if _version(node) < numbers(node.catalog.toolkit.docker_reads_cdi):
+    if engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_reads_cdi):
         return False
     if docker.flag_features:
         return docker.daemon is not None and docker.daemon.cdi
     return docker.config.cdi is not False
-
-
-def _version(node: Node) -> tuple[int, ...]:
-    """Of the Docker that the node has or will get."""
-    facts, offers = node.facts, node.offers
-    simulations = offers.answer.simulations.values() if offers else ()
-    versions = (
-        *(each.installs.get(name) for each in simulations for name in ENGINE_PACKAGES),
-        facts.docker.daemon.version if facts.docker.daemon else None,
-        *map(facts.version_of, ENGINE_PACKAGES),
-    )
-    return numbers(next(filter(None, versions), ""))
-
-
-def _install(node: Node, system: System, draft: Draft) -> None:
-    if node.settings.docker_source == "docker":
-        names, origin = node.catalog.systems.docker_ce_packages, "Docker's repository"
-        draft.needs.repositories.append(docker_repository(node, system))
-    else:
-        names, origin = system.release.docker_packages, "the distribution"
-        draft.needs.components += system.family.docker_components
-    # Only recommended by Docker's packages, yet no pull works or container starts without them.
-    extras = ["ca-certificates", *(["apparmor"] if node.facts.apparmor else [])]
-    draft.needs.install |= {
-        name: None for name in (*names, *extras) if not node.facts.version_of(name)
-    }
-    draft.change("docker-install", f"Install Docker from {origin}")
 
 
 def _missing_config(node: Node) -> dict[str, Any]:
@@ -118,7 +81,8 @@ def _missing_config(node: Node) -> dict[str, Any]:
     merge: dict[str, Any] = {}
     if "nvidia" not in (*docker.config.runtimes, *docker.flag_runtimes):
         merge["runtimes"] = {"nvidia": RUNTIME}
-    by_default = _version(node) >= numbers(node.catalog.toolkit.docker_defaults_to_cdi)
+    version = engine_version(node, "docker")
+    by_default = version >= numbers(node.catalog.toolkit.docker_defaults_to_cdi)
     if uses_cdi(node) and docker.config.cdi is None and not (by_default or docker.flag_features):
         merge["features"] = {"cdi": True}
     return merge
@@ -126,7 +90,7 @@ def _missing_config(node: Node) -> dict[str, Any]:
 
 def _check(node: Node, merge: dict[str, Any]) -> Iterator[Finding]:
     docker = node.facts.docker
-    if node.facts.docker_snap:
+    if has_docker_snap(node.facts):
         yield error(
             "docker-snap",
             "Docker is installed as a snap, which cannot see the driver's libraries.",
@@ -149,4 +113,31 @@ def _check(node: Node, merge: dict[str, Any]) -> Iterator[Finding]:
             "docker-config-conflict",
             f"dockerd runs with --add-runtime, and would refuse runtimes in {docker.config_path}.",
             f"Move {listed(docker.flag_runtimes)} from the unit's command line into that file.",
+        )
+
+
+def _check_repeats(node: Node) -> Iterator[Finding]:
+    """dockerd refuses a setting that it gets twice, even with equal values."""
+    docker, details = node.facts.docker, node.facts.engines.docker
+    keys = node.catalog.toolkit.docker_flag_keys
+    flags = {keys.get(flag, flag.removeprefix("--")): flag for flag in details.flags}
+    repeated = [f'"{key}" ({flag})' for key, flag in flags.items() if key in details.keys]
+    if repeated:
+        effect = "would not start again" if docker.running else "cannot start"
+        yield error(
+            "docker-config-conflict",
+            f"Docker {effect}: {docker.config_path} and dockerd's flags both set "
+            f"{listed(repeated)}.",
+            "Take each out of the file, or off the command line in `systemctl cat docker`.",
+        )
+
+
+def _check_proxy(node: Node) -> Iterator[Finding]:
+    own = node.facts.engines.docker.proxy
+    if own and node.settings.proxy and own not in (node.settings.proxy, proxy_url(node.settings)):
+        yield warning(
+            "proxy-missing",
+            f"{node.facts.docker.config_path} names another proxy, which Docker prefers to "
+            "provision_proxy.",
+            'Take "proxies" out of that file.',
         )

@@ -1,15 +1,28 @@
-"""Which container engine serves a node."""
+"""Which container engine serves a node, at what version, and how it is installed."""
 
 from provisioner.outcome import error, warning
-from provisioner.planning.model import Draft, Node
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.repositories import docker_repository
 from provisioner.survey.facts import Facts
+from provisioner.versions import numbers
+from provisioner.wording import listed
+
+TITLES = {"docker": "Docker", "podman": "Podman", "containerd": "containerd", "crio": "CRI-O"}
+PACKAGES = {
+    "docker": ("docker-ce", "docker.io"),
+    "podman": ("podman",),
+    "containerd": ("containerd.io", "containerd"),
+    "crio": (),
+}
+EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
+# Kubernetes distributions whose containerd has a config and a unit of its own kind.
+FOREIGN_SOCKETS = ("microk8s", "k0s")
+NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 
 
 def choose_engine(node: Node, draft: Draft) -> str:
-    """'docker' or 'none'. Another engine blocks the node."""
-    engine: str = node.settings.engine
-    if engine == "auto":
-        engine = _engine_in_use(node.facts)
+    """One of TITLES, or 'none'."""
+    engine = engine_in_use(node)
     if engine in ("enroot", "apptainer"):
         draft.findings.append(
             warning(
@@ -19,27 +32,108 @@ def choose_engine(node: Node, draft: Draft) -> str:
                 "Set provision_engine: docker to add Docker, or none to accept this.",
             )
         )
-    elif engine not in ("docker", "none"):
+    elif engine in FOREIGN_SOCKETS:
         draft.findings.append(
             error(
                 "engine-unsupported",
-                f"This node's engine is {engine}, which this release cannot configure.",
-                "Set provision_engine: docker to add Docker, or none for the driver alone.",
+                f"The kubelet uses the containerd of {engine}, which provision cannot configure.",
+                "Set provision_engine: none for the driver alone.",
             )
         )
-    return "docker" if engine == "docker" else "none"
+    return engine if engine in TITLES else "none"
 
 
 def has_docker(facts: Facts) -> bool:
-    return "dockerd" in facts.programs or facts.docker.running or facts.docker_snap
+    """podman-docker's `docker` is not Docker, so the daemon is what counts."""
+    return "dockerd" in facts.programs or facts.docker.running or has_docker_snap(facts)
 
 
-def _engine_in_use(facts: Facts) -> str:
+def has_docker_snap(facts: Facts) -> bool:
+    return facts.docker_snap or facts.engines.snap
+
+
+def embedding_unit(facts: Facts) -> str | None:
+    """The unit of a k3s or RKE2 that runs its own containerd, or will when it starts."""
+    containerd = facts.engines.containerd
+    active = [name for name in EMBEDDING_UNITS if facts.unit(name).active]
+    enabled = [name for name in EMBEDDING_UNITS if facts.unit(name).enabled]
+    embeds = (containerd and containerd.embedded) or not (active or has_docker(facts))
+    return next(iter(active + enabled), None) if embeds else None
+
+
+def engine_in_use(node: Node) -> str:
+    facts = node.facts
+    if node.settings.engine != "auto":
+        return node.settings.engine
+    if embedding_unit(facts):
+        return "containerd"
     if facts.kubelet_endpoint is not None:
-        named = (name for name in ("docker", "crio") if name in facts.kubelet_endpoint)
-        return next(named, "containerd")
+        names = ("docker", "crio", *FOREIGN_SOCKETS)
+        return next((name for name in names if name in facts.kubelet_endpoint), "containerd")
     if has_docker(facts):
         return "docker"
+    if facts.unit("crio.service").active:
+        return "crio"
     # Debian installs containerd along with Docker, and leaves it when Docker is removed.
     others = ("podman", "crio", "containerd", "enroot", "apptainer")
     return next((name for name in others if name in facts.programs), "docker")
+
+
+def engine_version(node: Node, engine: str) -> tuple[int, ...]:
+    """Of the engine that the node has or will get. Empty while that is not known."""
+    facts, offers = node.facts, node.offers
+    seen = facts.docker.daemon if engine == "docker" else getattr(facts.engines, engine)
+    simulations = offers.answer.simulations.values() if offers else ()
+    versions = (
+        *(each.installs.get(name) for each in simulations for name in PACKAGES[engine]),
+        seen.version if seen else None,
+        *map(facts.version_of, PACKAGES[engine]),
+    )
+    return numbers(next(filter(None, versions), ""))
+
+
+def is_missing(facts: Facts, engine: str) -> bool:
+    unfinished = any(n in facts.packages and not facts.version_of(n) for n in PACKAGES[engine])
+    present = engine in facts.programs or (engine == "containerd" and embedding_unit(facts))
+    return unfinished or not (has_docker(facts) if engine == "docker" else present)
+
+
+def install_engine(
+    node: Node,
+    system: System,
+    engine: str,
+    own: tuple[str, ...],
+    dockers: tuple[str, ...],
+    draft: Draft,
+) -> None:
+    """`own` are the distribution's packages, and `dockers` those of Docker's repository."""
+    if dockers and (node.settings.docker_source == "docker" or not own):
+        names, origin = dockers, "Docker's repository"
+        draft.needs.repositories.append(docker_repository(node, system))
+        _check_conflicts(node, system, engine, draft)
+    else:
+        names, origin = own, "the distribution"
+        draft.needs.components += system.family.docker_components
+    # Only recommended by the packages, yet no pull works or container starts without them.
+    extras = ["ca-certificates", *(["apparmor"] if node.facts.apparmor else [])]
+    draft.needs.install |= {
+        name: None for name in (*names, *extras) if not node.facts.version_of(name)
+    }
+    draft.change(f"{engine}-install", f"Install {TITLES[engine]} from {origin}")
+
+
+def _check_conflicts(node: Node, system: System, engine: str, draft: Draft) -> None:
+    """containerd.io brings its own runc, which EL 8's Podman cannot do without."""
+    if system.manager != "dnf" or node.facts.version_of("containerd.io"):
+        return
+    rivals = ["podman", "runc"] if system.release.version == "8" else []
+    rivals += ["podman-docker"] if engine == "docker" else []
+    present = [name for name in rivals if name in node.facts.packages]
+    if present:
+        draft.findings.append(
+            error(
+                "engine-conflict",
+                f"{TITLES[engine]} cannot be installed beside {listed(present)}.",
+                f"Set provision_engine: podman, or run `dnf remove {' '.join(present)}` first.",
+            )
+        )

@@ -8,6 +8,7 @@ from provisioner.planning.pins import hold, pin
 from provisioner.planning.repositories import toolkit_repository
 from provisioner.planning.steps import File
 from provisioner.survey.containers import CdiSpec
+from provisioner.survey.facts import Facts
 from provisioner.versions import newest, numbers, upstream
 from provisioner.wording import listed
 
@@ -18,6 +19,25 @@ LASTING_SPEC = "/etc/cdi/nvidia.yaml"
 
 def installed_toolkit(node: Node) -> str | None:
     return node.facts.version_of(node.catalog.toolkit.packages[0])
+
+
+def toolkit_release(node: Node, draft: Draft) -> tuple[int, ...]:
+    """The one that the node will have. Empty while that is not known."""
+    return numbers(str(draft.settled.get("toolkit_version", "")))
+
+
+def uses_hook(node: Node) -> bool:
+    """Whether the nvidia runtime adds GPUs behind runc's back, and not through CDI."""
+    mode = node.facts.engines.runtime_mode
+    old = numbers(installed_toolkit(node) or "") < numbers(node.catalog.toolkit.first_without_hook)
+    return mode == "legacy" or (mode == "auto" and old)
+
+
+def toolkit_skew(facts: Facts, packages: tuple[str, ...]) -> str:
+    """The installed packages with their versions, if those differ."""
+    versions = {name: upstream(have) for name in packages if (have := facts.version_of(name))}
+    differ = len(set(versions.values())) > 1
+    return listed(f"{name} {version}" for name, version in versions.items()) if differ else ""
 
 
 def wants_newest_toolkit(node: Node) -> bool:
@@ -62,6 +82,9 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
             draft.change("toolkit-pin", f"Pin {name}")
         return ()
 
+    if skew := toolkit_skew(facts, toolkit.packages):
+        message = f"The toolkit's packages differ, so containers can get no GPU: {skew}."
+        draft.repair("toolkit-version-skew", message, "brings all four to one version")
     if node.offers and version not in offered:
         draft.findings.append(_unavailable(version or asked, offered))
     draft.needs.install |= dict.fromkeys(toolkit.packages, version)
@@ -74,13 +97,19 @@ def toolkit_pin(packages: tuple[str, ...], version: str) -> File:
     return pin("toolkit", " ".join(packages), version)
 
 
-def plan_cdi(node: Node, driver: str | None, will_refresh: bool, draft: Draft) -> tuple[str, ...]:
-    """Returns the spec files to generate."""
+def plan_cdi(
+    node: Node, driver: str | None, will_refresh: bool, draft: Draft, renew: bool = False
+) -> tuple[str, ...]:
+    """Returns the spec files to generate. With `renew`, that is all of them."""
     facts = node.facts
+    present = facts.driver.loaded.version if facts.driver.loaded else driver
+    for spec in facts.cdi_specs:
+        if reason := staleness(facts, spec, present):
+            draft.repair("cdi-spec-stale", f"{spec.path} {reason}.", "generates the spec again")
     # /var/run is emptied at boot, so a spec there lasts only if a unit makes it again.
     refreshed = will_refresh or facts.unit(REFRESH_UNITS[0]).enabled
     home = REFRESHED_SPEC if refreshed else LASTING_SPEC
-    paths = [spec.path for spec in facts.cdi_specs if not _is_current(node, spec, driver)]
+    paths = [spec.path for spec in facts.cdi_specs if renew or not _is_current(facts, spec, driver)]
     # An engine refuses two specs for one device in one folder.
     folder = home.rpartition("/")[0]
     if not any(spec.path.startswith(folder) for spec in facts.cdi_specs):
@@ -90,12 +119,26 @@ def plan_cdi(node: Node, driver: str | None, will_refresh: bool, draft: Draft) -
     return tuple(paths)
 
 
-def _is_current(node: Node, spec: CdiSpec, driver: str | None) -> bool:
-    gpus = node.facts.smi_gpus
+def _is_current(facts: Facts, spec: CdiSpec, driver: str | None) -> bool:
+    return spec.driver_versions == (driver,) and not staleness(facts, spec, driver)
+
+
+def staleness(facts: Facts, spec: CdiSpec, driver: str | None) -> str:
+    """What the spec says that is no longer so."""
+    gpus, missing = facts.smi_gpus, facts.engines.cdi_missing.get(spec.path)
+    if driver and spec.driver_versions not in ((driver,), ()):
+        return f"names driver {listed(spec.driver_versions)}, not {driver}"
+    if missing:
+        return f"names {listed(missing, most=3)}, which the node no longer has"
     # A spec may name GPUs by index alone, and a GPU in MIG mode by its instances.
-    comparable = spec.uuids and gpus and not any(gpu.mig for gpu in gpus)
-    same_gpus = not comparable or set(spec.uuids) == {gpu.uuid for gpu in gpus}
-    return spec.driver_versions == (driver,) and same_gpus
+    if not (gpus and (spec.uuids or spec.mig_devices)):
+        return ""
+    if spec.mig_devices != sum(gpu.mig_devices for gpu in gpus):
+        return "names other MIG devices than the node has"
+    whole = {gpu.uuid for gpu in gpus if not gpu.mig}
+    if spec.uuids and not whole <= set(spec.uuids) <= {gpu.uuid for gpu in gpus}:
+        return "names other GPUs than the node has"
+    return ""
 
 
 def _check_age(node: Node, version: str) -> Iterator[Finding]:

@@ -7,6 +7,8 @@ from provisioner.survey.smi import UUID
 from provisioner.value import Value
 from provisioner.versions import DRIVER_VERSION
 
+MIG_INDEX = r"""name"?:\s*["']?(?:mig)?(\d+:\d+)"""
+
 
 class DockerDaemon(Value):
     """What the running daemon says of itself."""
@@ -38,6 +40,9 @@ class CdiSpec(Value):
     path: str
     driver_versions: tuple[str, ...]
     uuids: tuple[str, ...]
+    version: str = ""
+    """Of the CDI format."""
+    mig_devices: int = 0
 
 
 def parse_docker(raw: RawDocker) -> Docker:
@@ -75,6 +80,10 @@ def parse_cdi_specs(files: dict[str, str]) -> tuple[CdiSpec, ...]:
             path=path,
             driver_versions=tuple(sorted(set(re.findall(libraries, text)))),
             uuids=tuple(sorted(set(re.findall(UUID, text)))),
+            version="".join(re.findall(r"""cdiVersion"?:\s*["']?v?(\d{1,4}\.\d{1,4})""", text)[:1]),
+            mig_devices=max(
+                len(set(re.findall(name, text))) for name in (MIG_INDEX, r"\bMIG-[0-9a-f-]{36}")
+            ),
         )
         for path, text in files.items()
         if re.fullmatch(r"/(etc|var/run)/cdi/.*\.(yaml|json)", path)

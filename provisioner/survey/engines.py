@@ -1,12 +1,216 @@
 """What is known about the container engines."""
 
-from provisioner.survey.raw import Survey
+import re
+import tomllib
+from typing import Any
+
+from pydantic import Field
+
+from provisioner.errors import ParseError
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections.engines import (
+    CriConfig,
+    DockerDetails,
+    Process,
+    RawContainerd,
+    RawCrio,
+)
 from provisioner.value import Value
+
+# Where config version 3, and then version 2, keeps the runtimes.
+CRI_PLUGINS = ("io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri")
+AUTHORITIES = r"/(usr/local/share/ca-certificates|etc/pki/ca-trust/source/anchors)/provision-.*"
+
+Table = dict[str, Any]
+
+
+class Containerd(Value):
+    version: str
+    address: str
+    process: Process | None
+    live: CriConfig | None
+    embedded: bool
+    """Whether it is the one that k3s or RKE2 runs."""
+    config_path: str
+    config_modified: float
+    config: CriConfig | None
+    """What the files add up to. None if they disable the CRI plugin or cannot be read."""
+    config_error: str | None
+    nvidia_files: tuple[str, ...]
+
+
+class Crio(Value):
+    version: str
+    process: Process | None
+    live: CriConfig | None
+    config: CriConfig
+    config_error: str | None
+    monitor: str
+    """The default runtime's conmon, where the config names one."""
+
+
+class Podman(Value):
+    version: str
+    env_files: tuple[str, ...]
+
+
+class Selinux(Value):
+    enforcing: bool = False
+    allows_devices: bool | None = None
+    """None without the policy for containers."""
 
 
 class Engines(Value):
-    pass
+    docker: DockerDetails = DockerDetails()
+    containerd: Containerd | None = None
+    crio: Crio | None = None
+    podman: Podman | None = None
+    rootless: bool = False
+    snap: bool = False
+    """Whether Docker's snap is there, on a system with no /snap."""
+    other_containers: bool = False
+    """Whether an engine other than Docker may be running some."""
+    proxies: dict[str, str] = Field(default_factory=dict)
+    """By package manager or engine."""
+    authority_modified: float = 0
+    """When provision last changed the certificate authorities."""
+    no_cgroups: bool = False
+    runtime_mode: str = "auto"
+    cdi_flags: tuple[str, ...] | None = None
+    cdi_missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    device_links: dict[str, bool] | None = None
+    selinux: Selinux = Selinux()
 
 
 def parse_engines(survey: Survey) -> Engines:
-    return Engines()
+    raw = survey.engines
+    toolkit = _toml(raw.toolkit_config) or {}
+    podman, flags = raw.podman, raw.cdi_flags
+    return Engines(
+        docker=raw.docker,
+        containerd=_containerd(raw.containerd) if raw.containerd else None,
+        crio=_crio(raw.crio) if raw.crio else None,
+        podman=Podman(version=_version(podman.version), env_files=podman.env_files)
+        if podman
+        else None,
+        rootless=raw.rootless,
+        snap="/var/lib/snapd/snap/bin/docker" in survey.paths,
+        other_containers="conmon" in survey.processes
+        or survey.kubelet_endpoint is not None
+        or bool(raw.containerd and raw.containerd.process),
+        proxies=_proxies(survey),
+        authority_modified=max(
+            (time for path, time in survey.paths.items() if re.fullmatch(AUTHORITIES, path)),
+            default=0,
+        ),
+        no_cgroups=_table(toolkit, "nvidia-container-cli").get("no-cgroups") is True,
+        runtime_mode=str(_table(toolkit, "nvidia-container-runtime").get("mode", "auto")),
+        cdi_flags=None if flags is None else tuple(filter(None, flags.split(","))),
+        cdi_missing=raw.cdi_missing,
+        device_links=raw.device_links,
+        selinux=_selinux(raw.selinux),
+    )
+
+
+def _toml(text: str) -> Table | None:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return None
+
+
+def _table(document: Table, *keys: str) -> Table:
+    for key in keys:
+        value = document.get(key)
+        document = value if isinstance(value, dict) else {}
+    return document
+
+
+def _version(text: str) -> str:
+    """Empty for a program that is broken or half installed."""
+    match = re.search(r"(?<!\S)v?(\d{1,4}\.\d{1,4}\.\d{1,4})", text)
+    return match[1] if match else ""
+
+
+def _containerd(raw: RawContainerd) -> Containerd:
+    return Containerd(
+        version=_version(raw.version),
+        address=raw.address,
+        process=raw.process,
+        live=raw.cri,
+        embedded=raw.dump is None,
+        config_path=raw.config_path,
+        config_modified=raw.config_modified,
+        config=_dumped(raw.dump.stdout) if raw.dump and raw.dump.ok else None,
+        config_error=raw.dump.complaint if raw.dump and not raw.dump.ok else None,
+        nvidia_files=raw.nvidia_files,
+    )
+
+
+def _dumped(text: str) -> CriConfig | None:
+    dump = _toml(text)
+    if not dump:
+        raise ParseError("`containerd config dump` printed no config")
+    if re.search(r"\bcri\b", str(dump.get("disabled_plugins"))):
+        return None
+    # A table under the other version's name is dumped too, and has no effect.
+    name = CRI_PLUGINS[0] if str(dump.get("version")) not in ("1", "2") else CRI_PLUGINS[1]
+    plugin = _table(dump, "plugins", name)
+    runtimes = _table(plugin, "containerd", "runtimes")
+    return shaped(
+        CriConfig,
+        {
+            "runtimes": {n: _table(runtimes, n, "options").get("BinaryName", "") for n in runtimes},
+            "cdi": plugin.get("enable_cdi", False),
+            "selinux": plugin.get("enable_selinux", False),
+        },
+    )
+
+
+def _crio(raw: RawCrio) -> Crio:
+    files = {path: _toml(text) for path, text in raw.files.items()}
+    live = _table(_toml(raw.live) or {}, "crio", "runtime")
+    merged: Table = {"runtimes": {}}
+    for document in files.values():
+        runtime = _table(document or {}, "crio", "runtime")
+        merged |= runtime | {"runtimes": merged["runtimes"] | _table(runtime, "runtimes")}
+    defaults = (merged.get("default_runtime"), live.get("default_runtime"), "crun", "runc")
+    monitors = (_table(merged, "runtimes", str(name)).get("monitor_path") for name in defaults)
+    return Crio(
+        version=_version(raw.version),
+        process=raw.process,
+        live=_crio_config(live) if live else None,
+        config=_crio_config(merged),
+        config_error=next((f"{path} is not TOML" for path in files if files[path] is None), None),
+        monitor=str(next(filter(None, monitors), "")),
+    )
+
+
+def _crio_config(runtime: Table) -> CriConfig:
+    handlers = _table(runtime, "runtimes")
+    return CriConfig(
+        runtimes={name: str(_table(handlers, name).get("runtime_path", "")) for name in handlers},
+        cdi=True,
+        selinux=runtime.get("selinux") is not False,
+    )
+
+
+def _proxies(survey: Survey) -> dict[str, str]:
+    raw = survey.engines
+    daemons = {"Docker": raw.docker, "containerd": raw.containerd, "CRI-O": raw.crio}
+    found = dict(raw.proxies)
+    if "podman" not in survey.programs:
+        found.pop("Podman", None)
+    for name, daemon in daemons.items():
+        if daemon and daemon.process:
+            found[name] = daemon.process.proxy.get("HTTPS_PROXY", "")
+    if raw.docker.proxy:
+        found["Docker"] = raw.docker.proxy
+    return {name: re.sub(r"://.*@", "://", url) for name, url in found.items() if url}
+
+
+def _selinux(text: str) -> Selinux:
+    states = re.findall(r"^container_use_\w+ --> (on|off)", text, re.MULTILINE)
+    return Selinux(
+        enforcing=text.startswith("Enforcing"), allows_devices="on" in states if states else None
+    )

@@ -116,7 +116,8 @@
 
 - name: Docker is not put beside a kubelet's containerd unasked
   collected: {kubelet_endpoint: "unix:///run/containerd/containerd.sock"}
-  findings: [engine-unsupported]
+  says: [containerd-install]
+  never: [docker-install]
 
 - name: A new toolkit needs a restart, though Docker's config names its runtime
   node: converged

@@ -2,20 +2,37 @@
 
 from typing import Any
 
+from pydantic import Field
+
+from provisioner.planning.steps.base import Argv, File
 from provisioner.value import Value
 
 
 class ContainersStep(Value):
-    """Give Docker the NVIDIA runtime."""
+    """Give the container engine the NVIDIA runtime and the site's proxy."""
 
-    config_path: str
-    """Docker's config file."""
-    merge: dict[str, Any]
-    """What to merge into it."""
-    enable: tuple[str, ...]
+    config_path: str = ""
+    """Docker's or containerd's config file."""
+    merge: dict[str, Any] = Field(default_factory=dict)
+    """What to merge into Docker's."""
+    enable: tuple[str, ...] = ()
     """The units to enable."""
-    service: str | None
-    """The state to put docker.service in: started or restarted."""
+    service: str | None = None
+    """The state to put the engine's unit in: started or restarted."""
+    unit: str = "docker.service"
+    """The engine's unit."""
+    containerd_runtime: str | None = None
+    """The program to add to containerd's config as the runtime `nvidia`."""
+    files: tuple[File, ...] = ()
+    """Units, and drop-ins for units and engines."""
+    obsolete: tuple[str, ...] = ()
+    """Earlier drop-ins to remove."""
+    new_files: tuple[str, ...] = ()
+    """Those of the files to remove again if the engine does not start with them."""
+    reload: bool = False
+    """Whether systemd must read its units again."""
+    booleans: tuple[str, ...] = ()
+    """The SELinux booleans to turn on."""
 
 
 class ActivateStep(Value):
@@ -27,7 +44,28 @@ class ActivateStep(Value):
     """The units that must be running."""
     cdi_specs: tuple[str, ...]
     """The CDI spec files to generate."""
+    cdi_environment: dict[str, str] = Field(default_factory=dict)
+    """The variables to generate them with."""
+
+
+class Login(Value):
+    registry: str
+    """As the engine's file of logins names it."""
+    secret: str
+    """The placeholder of `user:password`."""
 
 
 class EngineTest(Value):
     """How the test containers are run."""
+
+    name: str = "docker"
+    address: str = ""
+    """The socket of containerd or CRI-O."""
+    ctr: Argv = ()
+    crictl: Argv = ()
+    """Empty on a node that has none."""
+    login: Login | None = None
+    environment: dict[str, str] = Field(default_factory=dict)
+    """For Podman's pull, where its config cannot hold the proxy."""
+    reads_groups: bool = True
+    """Whether the engine can read a CDI spec of format 0.7."""

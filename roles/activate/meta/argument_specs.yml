@@ -21,3 +21,7 @@ argument_specs:
             description: The CDI spec files to generate.
             type: list
             required: true
+          cdi_environment:
+            description: The variables to generate them with.
+            type: dict
+            required: true

@@ -6,26 +6,64 @@
   register: __provision_docker_config
   when: __provision_step.merge | length > 0
 
+- name: Add the NVIDIA runtime to containerd's config
+  gpu.provision.containerd_config:
+    path: "{{ __provision_step.config_path }}"
+    runtime: "{{ __provision_step.containerd_runtime }}"
+  register: __provision_containerd_config
+  when: __provision_step.containerd_runtime is not none
+
+- name: Write the units and drop-ins
+  gpu.provision.files:
+    write: "{{ __provision_step.files }}"
+    remove: "{{ __provision_step.obsolete }}"
+  when: __provision_step.files | length > 0 or __provision_step.obsolete | length > 0
+
+- name: Have systemd read them
+  ansible.builtin.systemd_service:
+    daemon_reload: true
+  when: __provision_step.reload
+
+- name: Let containers use devices under SELinux
+  ansible.builtin.command:
+    argv: [setsebool, -P, "{{ item }}", "on"]
+  loop: "{{ __provision_step.booleans }}"
+  changed_when: true
+
 - name: Enable the container units
   ansible.builtin.systemd_service:
     name: "{{ item }}"
     enabled: true
   loop: "{{ __provision_step.enable }}"
 
-- name: Have Docker run with its config
+- name: Have the engine run with its config
   when: __provision_step.service is not none
+  vars:
+    __provision_edits: >-
+      {{ __provision_docker_config.edits | default([]) + __provision_containerd_config.edits | default([]) }}
+    __provision_changed: "{{ __provision_edits | length > 0 or __provision_step.new_files | length > 0 }}"
   block:
-    - name: Start Docker with its config
+    - name: Start the engine with its config
       ansible.builtin.systemd_service:
-        name: docker.service
+        name: "{{ __provision_step.unit }}"
         state: "{{ __provision_step.service }}"
   rescue:
+    # systemctl only says where to look.
+    - name: Read why the engine failed
+      ansible.builtin.command:
+        argv: [journalctl, --boot, --output=cat, --lines=1, "_SYSTEMD_UNIT={{ __provision_step.unit }}"]
+      register: __provision_journal
+      changed_when: false
+      failed_when: false
+
     - name: Go back to the config that worked
       ansible.builtin.include_tasks: restore.yml
-      when: __provision_docker_config.backup_file | default('') | length > 0
+      when: __provision_changed
 
-    - name: Start Docker with its config
+    - name: Start the engine with its config
       ansible.builtin.fail:
         msg: >-
-          Docker did not start; `journalctl -u docker` on the node says why.
-          {{ 'Its earlier config is back in place.' if __provision_docker_config.backup_file | default('') else '' }}
+          {{ __provision_step.unit }} did not start.
+          {{ 'Its earlier config is back in place.' if __provision_changed else '' }}
+          `journalctl -u {{ __provision_step.unit }}` on the node has more than its last words:
+          {{ __provision_journal.stdout }}

@@ -1,18 +1,25 @@
 ---
-- name: Restore Docker's config
+- name: Restore the engine's config
   ansible.builtin.copy:
-    src: "{{ __provision_docker_config.backup_file }}"
-    dest: "{{ __provision_docker_config.path }}"
+    src: "{{ item.backup_file }}"
+    dest: "{{ item.path }}"
     remote_src: true
     mode: preserve
+  loop: "{{ __provision_edits | selectattr('backup_file') }}"
   diff: false
 
-- name: Let systemd try Docker again  # noqa: command-instead-of-module
-  ansible.builtin.command: systemctl reset-failed docker.service docker.socket
+- name: Remove the files that were not there before
+  gpu.provision.files:
+    remove: "{{ __provision_step.new_files + __provision_edits | rejectattr('backup_file') | map(attribute='path') | list }}"
+
+- name: Let systemd try the engine again  # noqa: command-instead-of-module
+  ansible.builtin.command:
+    argv: [systemctl, reset-failed, "{{ __provision_step.unit | replace('.service', '.*') }}"]
   changed_when: true
   failed_when: false
 
-- name: Start Docker with its earlier config
+- name: Start the engine with its earlier config
   ansible.builtin.systemd_service:
-    name: docker.service
+    name: "{{ __provision_step.unit }}"
     state: restarted
+    daemon_reload: true

@@ -23,7 +23,7 @@ def read_lines(path):
 
 
 def gpus():
-    """Each working GPU as (index, UUID, device node). Exits if the driver does not work."""
+    """Each GPU or MIG device as (index, UUID, device node). Exits if the driver does not work."""
     try:
         smi = subprocess.run(["/usr/bin/nvidia-smi", "-L"], capture_output=True, text=True)
     except FileNotFoundError:
@@ -31,8 +31,14 @@ def gpus():
     if smi.returncode:
         sys.exit(f"failed to initialize NVML: {NVML_ERRORS.get(smi.returncode, 'Unknown Error')}")
     minors = {line.split()[3]: line.split()[0] for line in read_lines(f"{HARDWARE}/gpus")}
-    listed = re.findall(r"^GPU (\d+): .* \(UUID: (.*)\)", smi.stdout, re.MULTILINE)
-    return [(index, uuid, f"/dev/nvidia{minors[uuid]}") for index, uuid in listed]
+    found = []
+    for index, uuid, rest in re.findall(
+        r"(?m)^GPU (\d+): .* \(UUID: (.*)\)((?:\n .*)*)", smi.stdout
+    ):
+        instances = re.findall(r"Device +(\d+): \(UUID: (.*)\)", rest)
+        names = [(f"{index}:{number}", name) for number, name in instances] or [(index, uuid)]
+        found += [(*name, f"/dev/nvidia{minors[uuid]}") for name in names]
+    return found
 
 
 def control_devices():
@@ -54,7 +60,7 @@ def requested_devices(spec):
                 f"failed to inject CDI devices: unresolvable CDI devices nvidia.com/gpu={name}"
             )
         devices += found
-    return devices
+    return list(dict.fromkeys(devices))
 
 
 def libraries():

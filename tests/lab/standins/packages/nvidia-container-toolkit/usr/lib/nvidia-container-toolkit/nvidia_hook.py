@@ -22,4 +22,6 @@ if devices := edits.requested_devices(spec):
         if not os.path.exists(target):
             os.mknod(target)
         subprocess.run(["/usr/bin/mount", "-o", "bind,ro", path, target], check=True)
-    subprocess.run(hook["args"], executable=hook["path"], cwd=root, check=True)
+    subprocess.run(
+        hook["args"], executable=hook["path"], input=json.dumps(state).encode(), check=True
+    )

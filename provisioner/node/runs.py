@@ -1,0 +1,179 @@
+"""Pull the test image and run `nvidia-smi -L` in it. No argument or named file holds a login."""
+
+import base64
+import contextlib
+import functools
+import json
+import os
+import pty
+import subprocess
+import tempfile
+import time
+from typing import Callable, Dict, Iterator, List, Optional
+
+from provisioner.node import daemons
+from provisioner.node.system import NOT_FOUND, Json, redact, reveal, run, search_path
+
+PULL_DEADLINE = 600
+CONTAINER_DEADLINE = 120
+MEMORY = "/run"
+HOST_NETWORK = 2
+
+Tests = Dict[str, List[str]]
+
+
+def after_pull(pull: Json, tests: Tests, start: Callable[[str, List[str]], Json]) -> Json:
+    results = {
+        test: start(f"provision-test-{test}-{os.getpid()}", options)
+        for test, options in tests.items()
+        if pull["status"] == 0
+    }
+    return {"pull": pull, "tests": results}
+
+
+def _encoded(login: Json) -> str:
+    return base64.b64encode(reveal(login["secret"]).encode()).decode()
+
+
+@contextlib.contextmanager
+def auth_file(login: Json) -> Iterator[str]:
+    """It has no name, so not even a killed run leaves it behind."""
+    with tempfile.TemporaryFile("w", dir=MEMORY) as file:
+        json.dump({"auths": {login["registry"]: {"auth": _encoded(login)}}}, file)
+        file.flush()
+        yield f"/proc/{os.getpid()}/fd/{file.fileno()}"
+
+
+def run_like_docker(client: List[str], image: str, name: str, options: List[str]) -> Json:
+    common = ["--rm", "--name", name, "--network", "none", "--entrypoint", "nvidia-smi"]
+    result = run([*client, "run", *common, *options, image, "-L"], CONTAINER_DEADLINE)
+    if result["status"] is None:
+        run([*client, "rm", "--force", name])
+    return result
+
+
+def run_podman(image: str, tests: Tests, engine: Json) -> Json:
+    pull = run(["podman", "image", "exists", image])
+    if pull["status"] != 0:
+        variables = {name: reveal(value) for name, value in engine["environment"].items()}
+        with contextlib.ExitStack() as stack:
+            if engine["login"]:
+                variables["REGISTRY_AUTH_FILE"] = stack.enter_context(auth_file(engine["login"]))
+            pull = run(["podman", "pull", "--quiet", image], PULL_DEADLINE, variables)
+    return after_pull(pull, tests, functools.partial(run_like_docker, ["podman"], image))
+
+
+def _crictl(engine: Json) -> List[str]:
+    endpoint = f"unix://{engine['address']}"
+    both = ["--runtime-endpoint", endpoint, "--image-endpoint", endpoint]
+    return [*engine["crictl"], *both, "--timeout", f"{CONTAINER_DEADLINE}s"]
+
+
+def _pull_with_crictl(image: str, engine: Json) -> Json:
+    """The daemon pulls, with its own proxy and mirrors, as it does for a pod."""
+    present = run([*_crictl(engine), "inspecti", "--quiet", image])
+    if present["status"] == 0:
+        return dict(present, stdout="")
+    variables = {"CRICTL_AUTH": _encoded(engine["login"])} if engine["login"] else {}
+    return run([*_crictl(engine), "pull", image], PULL_DEADLINE, variables)
+
+
+def run_containerd(image: str, tests: Tests, engine: Json) -> Json:
+    ctr = [*engine["ctr"], "--address", engine["address"], "--namespace", "k8s.io"]
+
+    def start(name: str, options: List[str]) -> Json:
+        command = [*ctr, "run", "--rm", *options, image, name, "nvidia-smi", "-L"]
+        result = run(command, CONTAINER_DEADLINE)
+        if result["status"] is None:
+            run([*ctr, "tasks", "delete", "--force", name])
+            run([*ctr, "containers", "delete", name])
+        return result
+
+    if engine["crictl"]:
+        return after_pull(_pull_with_crictl(image, engine), tests, start)
+    pull = run([*ctr, "images", "check", "--quiet", f'name=="{image}"'])
+    if not pull["stdout"].strip():
+        # ctr pulls by itself, so it is given the daemon's proxy.
+        pid = daemons.listener(engine["address"])
+        command = [*ctr, "images", "pull", "--hosts-dir", "/etc/containerd/certs.d"]
+        pull = _pull_with_ctr(
+            command, image, daemons.proxy_variables(pid) if pid else {}, engine["login"]
+        )
+    return after_pull(pull, tests, start)
+
+
+def _pull_with_ctr(
+    command: List[str], image: str, variables: Dict[str, str], login: Optional[Json]
+) -> Json:
+    """ctr takes a password only as an argument or from a terminal, so it gets a terminal."""
+    keyboard, terminal = pty.openpty()
+    if login:
+        user, _, password = reveal(login["secret"]).partition(":")
+        command = [*command, "--user", user]
+        os.write(keyboard, f"{password}\n".encode())
+    try:
+        done = subprocess.run(
+            [*command, image],
+            stdin=terminal,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            env=dict(os.environ, PATH=search_path(), **variables),
+            timeout=PULL_DEADLINE,
+        )
+    except OSError as failure:
+        return {"status": NOT_FOUND, "stderr": str(failure)}
+    except subprocess.TimeoutExpired:
+        return {"status": None, "stderr": f"no answer within {PULL_DEADLINE} s"}
+    finally:
+        os.close(keyboard)
+        os.close(terminal)
+    said = redact(done.stderr.decode("utf-8", "replace"))
+    return {"status": done.returncode, "stderr": "".join(said.splitlines()[-1:])}
+
+
+def run_crio(image: str, tests: Tests, engine: Json) -> Json:
+    start = functools.partial(_run_pod, _crictl(engine), image)
+    return after_pull(_pull_with_crictl(image, engine), tests, start)
+
+
+def _run_pod(crictl: List[str], image: str, name: str, options: List[str]) -> Json:
+    """On the host's network, which needs no CNI plugin."""
+    linux = {"security_context": {"namespace_options": {"network": HOST_NETWORK}}}
+    with tempfile.TemporaryDirectory(dir=MEMORY, prefix=name) as folder:
+        pod = {
+            "metadata": {"name": name, "namespace": "provision", "uid": name},
+            "log_directory": folder,
+            "linux": linux,
+        }
+        container = {
+            "metadata": {"name": name},
+            "image": {"image": image},
+            "command": ["nvidia-smi", "-L"],
+            "envs": [{"key": "NVIDIA_VISIBLE_DEVICES", "value": "all"}],
+            "log_path": "log",
+            "linux": linux,
+        }
+        paths = {f"{folder}/container.json": container, f"{folder}/pod.json": pod}
+        for path, document in paths.items():
+            with open(path, "w") as file:
+                json.dump(document, file)
+        result = run([*crictl, "run", "--no-pull", *options, *paths], CONTAINER_DEADLINE / 2)
+        if result["status"] == 0:
+            result = _outcome(crictl, result["stdout"].strip())
+        for id in run([*crictl, "pods", "--quiet", "--name", name])["stdout"].split():
+            run([*crictl, "rmp", "--force", id])
+    return result
+
+
+def _outcome(crictl: List[str], id: str) -> Json:
+    template = "{{.status.state}} {{.status.exitCode}}"
+    end = time.monotonic() + CONTAINER_DEADLINE / 2
+    while time.monotonic() < end:
+        seen = run([*crictl, "inspect", "--output", "go-template", "--template", template, id])
+        state, _, status = seen["stdout"].strip().partition(" ")
+        if seen["status"] != 0:
+            return seen
+        if state == "CONTAINER_EXITED":
+            return dict(run([*crictl, "logs", id]), status=int(status) if status.isdigit() else 1)
+        time.sleep(0.2)
+    return {"status": None, "stderr": f"no answer within {CONTAINER_DEADLINE / 2:g} s"}

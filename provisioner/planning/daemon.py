@@ -1,0 +1,89 @@
+"""An engine's daemon: running, enabled, and with its config, proxy and authorities loaded."""
+
+from dataclasses import dataclass
+
+from provisioner.outcome import Disruption, Finding, error
+from provisioner.planning.engine_proxy import plan_daemon_proxy
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.steps import ContainersStep
+from provisioner.planning.toolkit import installed_toolkit
+from provisioner.survey.sections.engines import Process
+
+
+@dataclass(frozen=True)
+class Daemon:
+    name: str
+    """How its change ids start."""
+    title: str
+    unit: str
+    installs: bool
+    running: bool
+    process: Process | None
+    prefix: str = ""
+    """What its unit puts before the proxy variables' names."""
+
+    @property
+    def whole(self) -> str:
+        """What starts and stops with it."""
+        return self.title if self.unit == f"{self.name}.service" else self.unit
+
+
+def plan_daemon(
+    node: Node, daemon: Daemon, behind: bool, enable: tuple[str, ...], draft: Draft
+) -> ContainersStep:
+    """`behind` says that the daemon's config is, or will be, ahead of what it has loaded."""
+    name, title, process = daemon.name, daemon.title, daemon.process
+    files, lacks_proxy = plan_daemon_proxy(node, title, daemon.unit, daemon.prefix, process, draft)
+    if files:
+        draft.change(f"{name}-proxy", f"Give {title} the proxy")
+    # A daemon reads the system's certificates once.
+    lacks_authorities = any(change.id == "site-ca" for change in draft.changes) or (
+        process is not None and process.started < node.facts.engines.authority_modified
+    )
+
+    service = None
+    if daemon.installs:
+        service = "restarted"  # a deb starts it, before its config is written
+    elif not daemon.running:
+        service = "started"
+        draft.change(f"{name}-start", f"Start {daemon.whole}")
+    elif behind or lacks_proxy or lacks_authorities:
+        service = "restarted"
+        what = "its config" if behind or lacks_proxy else "the certificate authorities"
+        draft.change(
+            f"{name}-restart", f"Restart {daemon.whole} to load {what}", Disruption.RESTART
+        )
+
+    unit = node.facts.unit(daemon.unit)
+    if service and not daemon.installs and (unit.masked or not unit.exists):
+        draft.findings.append(_unusable(daemon, service))
+    disabled = unit.exists and not (unit.enabled or unit.masked or daemon.installs)
+    if disabled:
+        draft.change(f"{name}-enable", f"Start {daemon.whole} at every boot")
+    if draft.reboot_reasons:
+        draft.start.append(daemon.unit)  # SSH comes back before an engine does
+    return ContainersStep(
+        unit=daemon.unit,
+        service=service,
+        enable=(*enable, daemon.unit) if disabled or daemon.installs else enable,
+        files=files,
+        new_files=tuple(file.path for file in files if file.path not in node.facts.own_files),
+    )
+
+
+def name_missing_runtime(node: Node, title: str, draft: Draft) -> None:
+    """It is no fault yet on a node that has neither a driver nor the toolkit."""
+    if installed_toolkit(node):
+        message = f"{title} runs without the nvidia runtime, so its containers can lack GPUs."
+        draft.repair("runtime-not-registered", message, f"has {title} load the runtime")
+    elif node.facts.driver.loaded:
+        message = f"{title} runs without the container toolkit, so its containers get no GPU."
+        draft.repair("runtime-not-registered", message, "installs and registers the toolkit")
+
+
+def _unusable(daemon: Daemon, service: str) -> Finding:
+    message = f"{daemon.title} must be {service}, but {daemon.unit} is masked or missing."
+    fix = "Unmask or install the unit, or set provision_engine: none."
+    if daemon.name == "docker":
+        return error("docker-unit-unusable", message, fix)
+    return error("engine-unit-unusable", message, fix)
