@@ -1,7 +1,13 @@
 import pytest
+from hypothesis import settings
 
 from provisioner.stages.store import Store
 from tests.unit.sites import HOSTS, PROD
+
+# The same examples in every default run; `--hypothesis-profile thorough` looks for new ones.
+settings.register_profile("steady", max_examples=150, derandomize=True)
+settings.register_profile("thorough", max_examples=4000, derandomize=False)
+settings.load_profile("steady")
 
 
 @pytest.fixture

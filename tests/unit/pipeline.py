@@ -5,6 +5,13 @@ from provisioner.stages import fleet, visits
 from tests.unit import fake_dnf, nodes
 
 
+def answer_question(record, case, survey):
+    question = record.plan.question.model_dump()
+    if record.node().system.manager == "dnf":
+        return fake_dnf.rehearsal(question, case.get("dnf"))
+    return nodes.rehearsal(question, survey["packages"]["stdout"], case.get("apt"))
+
+
 def plan_cases(store, cases, mode="plan", shown=None):
     """`cases` is by node name."""
     settings = {
@@ -22,11 +29,6 @@ def plan_cases(store, cases, mode="plan", shown=None):
     while fleet.plan(store, rehearsals, limited=False):
         rehearsals += 1
         for record in [record for record in store if record.plan.question]:
-            question, case = record.plan.question.model_dump(), cases[record.name]
-            if record.node().system.manager == "dnf":
-                answer = fake_dnf.rehearsal(question, case.get("dnf"))
-            else:
-                installed = surveys[record.name]["packages"]["stdout"]
-                answer = nodes.rehearsal(question, installed, case.get("apt"))
+            answer = answer_question(record, cases[record.name], surveys[record.name])
             store.save(visits.rehearse(record, lambda *_, answer=answer: answer))
     return rehearsals

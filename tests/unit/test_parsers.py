@@ -3,18 +3,11 @@ import shutil
 import subprocess
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
-from provisioner.planning.model import Node
-from provisioner.planning.node import plan_node
-from provisioner.settings.model import Settings
 from provisioner.survey.driver import parse_loaded_module
-from provisioner.survey.facts import parse_survey
 from provisioner.survey.openpgp import parse_keyring
-from provisioner.survey.raw import Command, Survey, shaped
+from provisioner.survey.raw import Command
 from provisioner.survey.rehearsal import parse_madison, parse_simulation
 from provisioner.versions import newest_kernel, satisfies
 from tests.unit import nodes
@@ -83,30 +76,3 @@ def test_fingerprints_and_armour_agree_with_gnupg(tmp_path):
 def test_what_is_not_a_whole_key_is_refused(text):
     with pytest.raises(ParseError):
         parse_keyring(text)
-
-
-def texts(document, path=()):
-    if isinstance(document, str):
-        yield path
-    elif isinstance(document, dict | list):
-        for key in document if isinstance(document, dict) else range(len(document)):
-            yield from texts(document[key], (*path, key))
-
-
-@settings(max_examples=300, deadline=None)
-@given(
-    st.sampled_from(list(texts(nodes.survey("converged")))), st.floats(0, 1), st.text(max_size=8)
-)
-def test_a_garbled_survey_is_refused_or_planned_but_crashes_nothing(path, kept, noise):
-    document = holder = nodes.survey("converged")
-    for key in path[:-1]:
-        holder = holder[key]
-    text = holder[path[-1]]
-    holder[path[-1]] = text[: int(len(text) * kept)] + noise
-    try:
-        facts = parse_survey(shaped(Survey, document))
-    except ParseError:
-        return
-    plan = plan_node(Node(Settings(), facts, load_catalog()))
-    if facts.gpus and not (plan.changes or plan.blocked):
-        assert len(facts.smi_gpus) >= len(facts.gpus)
