@@ -113,7 +113,9 @@ UNITS = (
 )
 
 
-def survey(verifying: bool = False, patience: float = SMI_DEADLINE) -> Json:
+def survey(
+    verifying: bool = False, patience: float = SMI_DEADLINE, image: str = "", engine: str = "auto"
+) -> Json:
     processes = _processes()
     files = _files()
     paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
@@ -142,9 +144,12 @@ def survey(verifying: bool = False, patience: float = SMI_DEADLINE) -> Json:
         "kubelet_endpoint": engines.kubelet_endpoint(processes.get("kubelet")),
         "docker": collect_docker(processes.get("dockerd")),
     }
-    return dict(
-        collected, **{name: each.collect(collected, processes) for name, each in SECTIONS.items()}
-    )
+    asked = {"engines": (image, engine)}
+    sections = {
+        name: section.collect(collected, processes, *asked.get(name, ()))
+        for name, section in SECTIONS.items()
+    }
+    return dict(collected, **sections)
 
 
 def verify(
@@ -156,7 +161,7 @@ def verify(
     patience: float = SMI_DEADLINE,
 ) -> Json:
     """The survey, the work for the GPUs and the test containers, in one visit."""
-    collected = survey(may_load, patience)
+    collected = survey(may_load, patience, image, (engine or {}).get("name", "auto"))
     return {
         "survey": collected,
         "exercise": health.exercise(collected, gpus) if gpus else None,

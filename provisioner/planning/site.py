@@ -125,7 +125,7 @@ def route(node: Node, system: System) -> Route:
 def unreachable(node: Node, url: str, message: str, otherwise: str) -> Finding:
     """For a download that failed, by its likeliest cause. `otherwise` is the last resort."""
     facts = node.facts
-    elsewhere = facts.site.shell_proxy
+    elsewhere = facts.site.shell_proxy or next(iter(facts.engines.proxies.values()), None)
     has_proxy = node.settings.proxy or facts.site.package_proxy
     if re.search(r"certificate|issuer", message, re.IGNORECASE):
         remedy = "Give the site's certificate authority in provision_ca_certificate"

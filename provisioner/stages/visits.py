@@ -20,8 +20,13 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def survey(record: Record, call: Call) -> Record:
-    limit = record.settings.survey_timeout
-    raw = shaped(Survey, call("collector", "survey", {"patience": patience(limit)}, limit))
+    settings, limit = record.settings, record.settings.survey_timeout
+    arguments = {
+        "patience": patience(limit),
+        "image": settings.test_image,
+        "engine": settings.engine,
+    }
+    raw = shaped(Survey, call("collector", "survey", arguments, limit))
     if raw.uid != 0:
         finding = error(
             "not-root",
