@@ -78,7 +78,7 @@ def _slot(device: str) -> Json:
 
 def _confinement() -> Json:
     lines = (read("/proc/self/cgroup") or "").splitlines()
-    ours = [line for line in lines if ":devices:" in line] or lines[-1:]
+    ours = [line for line in lines if re.search(":devices:/.", line)] or lines[-1:]
     tests = [word for path in smi.devices() for word in ("-a", "-w", path)]
     return {
         "cgroup": "".join(line.split(":", 2)[-1] for line in ours),

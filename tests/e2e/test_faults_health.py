@@ -6,7 +6,7 @@ import pytest
 
 from tests.e2e import probes
 from tests.e2e.conftest import Site
-from tests.e2e.faults import is_left_untouched
+from tests.e2e.faults import is_left_untouched, named
 from tests.lab import faults
 from tests.lab.hardware import gpu_address
 
@@ -114,3 +114,18 @@ def test_a_gpu_that_a_container_has_but_does_not_use_is_left_alone(site, node, l
         node.run("docker rm --force idle")
     assert (state, set(said)) == ("ok", {"gpu-not-exercised"})
     assert f"the GPU at {gpu_address(1)}: allocated to a container" in said["gpu-not-exercised"]
+
+
+def test_gpus_that_the_login_is_denied_are_checked_from_outside_its_cgroup(site, node):
+    # The lab's own GPU devices are /dev/null, which systemd never denies. This one it does.
+    node.run("mknod /dev/nvidia7 c 195 7")
+    node.run("systemctl set-property --runtime ssh.service DeviceAllow=/dev/nvidiactl")
+    try:
+        assert named(site, node, "slurm-hides-gpus")["severity"] == "info"
+        state, said = verified(site, node)
+    finally:
+        node.run("systemctl set-property --runtime ssh.service DeviceAllow= && rm /dev/nvidia7")
+    assert (state, set(said)) == ("ok", {"slurm-hides-gpus"})
+    scopes = node.run("journalctl --output cat --grep 'Started run-.*scope'").stdout
+    assert "nvidia-smi -q -x" in scopes
+    assert scopes.count("marshal") == 2
