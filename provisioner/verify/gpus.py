@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from provisioner.catalog import Catalog
-from provisioner.outcome import Finding, error, has_error, warning
+from provisioner.outcome import Finding, error, has_error
 from provisioner.survey.facts import Facts
 from provisioner.survey.pci import PciDevice
 from provisioner.survey.smi import Smi
@@ -84,13 +84,6 @@ def check_fabric(facts: Facts) -> Iterator[Finding]:
             f"(state {out[0].fabric_state}, status {out[0].fabric_status or 'none'}).",
             FABRIC_FIX,
         )
-    for gpu in members:
-        if gpu not in out and gpu.fabric_health not in (None, "Healthy"):
-            yield warning(
-                "fabric-degraded",
-                f"The GPU at {gpu.address} gives its fabric's health as {gpu.fabric_health}.",
-                "Run `provision verify --deep` for its links, and read the fabric manager's log.",
-            )
 
 
 def _check_smi(facts: Facts, smi: Smi, catalog: Catalog) -> Iterator[Finding]:

@@ -29,6 +29,7 @@ def check_hardware(
         if gpu.address not in lost:
             yield from _check_state(gpu)
             yield from _check_memory(gpu)
+            yield from _check_fabric_health(gpu)
             yield from _check_link(gpu, facts.health.slot_widths.get(gpu.address))
     hung = facts.smi is not None and facts.smi.status is None
     yield from check_xids(facts.health, lost, GSP_SILENT if hung else ())
@@ -72,7 +73,7 @@ def _lost(facts: Facts) -> Iterator[str]:
     yield from {xid.address for xid in health.xids if xid.code == OFF_THE_BUS} - on_the_bus
 
     absent = [] if is_hidden(facts) else [gpu for gpu in facts.gpus if gpu.address not in seen]
-    named = [gpu for gpu in absent if smi and gpu.address[-7:] in smi.complaint.lower()]
+    named = [gpu for gpu in absent if smi and gpu.address in smi.complaint.lower()]
     if smi and smi.status == SMI_GPU_LOST and not named:
         named = absent
     # A driver that serves one card serves every card of that model.
@@ -135,6 +136,15 @@ def _check_memory(gpu: SmiGpu) -> Iterator[Finding]:
             "gpu-ecc-errors",
             f"{it} has had {errors} since the driver was loaded, and no repair is pending.",
             f"Reset it with {reset(gpu.address)}, or reboot. If they come back, replace it.",
+        )
+
+
+def _check_fabric_health(gpu: SmiGpu) -> Iterator[Finding]:
+    if gpu.fabric_status == "Success" and gpu.fabric_health not in (None, "Healthy"):
+        yield warning(
+            "fabric-degraded",
+            f"The GPU at {gpu.address} gives its fabric's health as {gpu.fabric_health}.",
+            "Run `provision verify --deep` for its links, and read the fabric manager's log.",
         )
 
 

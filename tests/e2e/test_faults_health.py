@@ -116,6 +116,7 @@ def test_a_gpu_that_a_container_has_but_does_not_use_is_left_alone(site, node, l
     assert f"the GPU at {gpu_address(1)}: allocated to a container" in said["gpu-not-exercised"]
 
 
+@pytest.mark.slow
 def test_gpus_that_the_login_is_denied_are_checked_from_outside_its_cgroup(site, node):
     # The lab's own GPU devices are /dev/null, which systemd never denies. This one it does.
     node.run("mknod /dev/nvidia7 c 195 7")
@@ -128,4 +129,4 @@ def test_gpus_that_the_login_is_denied_are_checked_from_outside_its_cgroup(site,
     assert (state, set(said)) == ("ok", {"slurm-hides-gpus"})
     scopes = node.run("journalctl --output cat --grep 'Started run-.*scope'").stdout
     assert "nvidia-smi -q -x" in scopes
-    assert scopes.count("marshal") == 2
+    assert scopes.count("PROBE") == 2

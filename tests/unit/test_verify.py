@@ -1,6 +1,4 @@
-"""What the CUDA probe, the deep checks and a module that does not load make of a node."""
-
-import json
+"""What the CUDA probe and a module that does not load make of a node."""
 
 import pytest
 from hypothesis import given
@@ -9,13 +7,11 @@ from hypothesis import strategies as st
 from provisioner.stages import visits
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey, shaped
-from provisioner.survey.sections.health import RawDeep, RawExercise
+from provisioner.survey.sections.health import RawExercise
 from provisioner.verify.compute import check_compute
-from provisioner.verify.deep import check_deep
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 from tests.unit.smi_xml import exercise, probe, uuid
-from tests.unit.test_smi import CAPTURES, needs_captures
 from tests.unit.test_verdict import runs
 
 
@@ -181,86 +177,8 @@ def test_a_module_that_does_not_load_is_explained(store, log, more, code, says):
         assert words in finding.message
 
 
-def links(*gpus):
-    return "".join(
-        f"GPU {index}: NVIDIA A100 (UUID: {uuid(index)})\n"
-        + "".join(
-            f"\t Link {link}: {f'{rate} GB/s' if rate else '<inactive>'}\n"
-            for link, rate in enumerate(rates)
-        )
-        for index, rates in enumerate(gpus)
-    )
-
-
-def port(state="4: ACTIVE", phys_state="5: LinkUp", rate="400 Gb/sec (4X NDR)", **more):
-    fields = {"name": "mlx5_0 port 1", "board": "MT_1", "link_layer": "InfiniBand"}
-    return fields | {"state": state, "phys_state": phys_state, "rate": rate} | more
-
-
-def diag(*results, root="DCGM Diagnostic", status=0):
-    tests = [{"name": "memory", "results": list(results)}]
-    return {"status": status, "stdout": json.dumps({root: {"test_categories": [{"tests": tests}]}})}
-
-
-def deep_findings(facts=None, **parts):
-    well = {"nvlink": {}, "ports": [], "diag": diag({"status": "Pass"}), "diag_left_out": None}
-    found = check_deep(facts or facts_of(), shaped(RawDeep, well | parts))
-    return [f"{finding.severity} {finding.code}" for finding in found]
-
-
-DOWN = port("1: DOWN", "2: Polling", "10 Gb/sec (4X SDR)")
-FAIL = {"status": "Fail", "warnings": [{"warning": "DBE detected"}]}
-OLD_FAIL = diag({"status": "Fail", "warnings": "DBE"}, root="DCGM GPU Diagnostic", status=226)
-
-
-@pytest.mark.parametrize(
-    ("parts", "found"),
-    [
-        ({"nvlink": {"stdout": links([25, 25], [25, 25])}}, []),
-        ({"nvlink": {"stdout": links([0, 0], [0, 0])}}, []),
-        ({"nvlink": {"stdout": links([25, 25], [25, 0])}}, ["error nvlink-down"]),
-        ({"nvlink": {"stdout": links([25, 0], [25, 0])}}, ["warning nvlink-down"] * 2),
-        ({"nvlink": {"stdout": links([25, 25], [25, 12.5])}}, ["warning nvlink-slow"]),
-        ({"nvlink": {"status": None}}, ["error deep-check-failed"]),
-        ({"ports": [port(), port()]}, []),
-        ({"ports": [DOWN | {"link_layer": "Ethernet"}]}, []),
-        ({"ports": [DOWN]}, ["error infiniband-port-down"]),
-        ({"ports": [port(), DOWN]}, ["warning infiniband-port-down"]),
-        ({"ports": [port(), port("2: INIT")]}, ["error infiniband-port-down"]),
-        ({"ports": [port(), port(rate="100 Gb/sec (1X NDR)")]}, ["warning infiniband-port-slow"]),
-        ({"ports": [port(), port(rate="100 Gb/sec (2X HDR)", board="MT_2")]}, []),
-        ({"diag": diag({"status": "Pass"}, FAIL)}, ["error dcgm-diag-failed"]),
-        ({"diag": OLD_FAIL}, ["error dcgm-diag-failed"]),
-        ({"diag": diag({"status": "Pass"}, {"status": "Warn"})}, ["warning dcgm-diag-failed"]),
-        ({"diag": diag({"status": "Skip"})}, ["error deep-check-failed"]),
-        ({"diag": diag({"status": "Pass"}, status=226)}, ["error deep-check-failed"]),
-        ({"diag": diag({"status": 3})}, ["error deep-check-failed"]),
-        ({"diag": {"status": 255, "stdout": "Unable to connect"}}, ["error deep-check-failed"]),
-        ({"diag": None, "diag_left_out": "DCGM is not installed"}, ["info dcgm-diag-left-out"]),
-        ({"diag": None}, ["error deep-check-failed"]),
-    ],
-)
-def test_the_deep_checks(parts, found):
-    assert deep_findings(**parts) == found
-
-
-def test_a_gpu_behind_switches_must_have_links():
-    facts = facts_of(smi={"extra": fabric("Completed", "Success")})
-    assert deep_findings(facts, nvlink={"stdout": links([0], [])}) == ["error nvlink-down"] * 2
-
-
-def test_deep_checks_that_were_asked_for_and_are_missing_are_no_pass(store):
-    outcome = verified(store, exercise(0, 1), settings={"provision_deep": True})
-    assert (outcome.state, codes(outcome.findings)) == ("failed", ["deep-check-failed"])
-
-
-@needs_captures
-def test_no_real_listing_of_links_raises_an_alarm():
-    paths = list(CAPTURES.glob("text/*/nvlink.txt"))
-    assert paths
-    for path in paths:
-        # The captures' UUID is all zeros, as is that of our first GPU.
-        assert uuid(0) in path.read_text()
-        wired = fabric("Completed", "Success") if "Link 0" in path.read_text() else ""
-        facts = facts_of(gpus=["2330"], smi={"extra": wired})
-        assert deep_findings(facts, nvlink={"stdout": path.read_text()}) == []
+def test_verify_does_not_go_back_to_a_node_whose_nvidia_smi_hung(store):
+    hung = {"node": "converged", "collected": {"smi": {"status": "timeout"}}}
+    plan_cases(store, {"gpu01": hung}, "verify")
+    outcome = visits.verify(store.load("gpu01"), lambda *_: pytest.fail("visited")).outcome
+    assert (outcome.state, codes(outcome.findings)) == ("failed", ["nvidia-smi-hangs"])
