@@ -164,7 +164,7 @@ list_instance() {
     [ $found -gt 1 ] || heading 'GPU instances:' \
         'GPU   Name             Profile  Instance   Placement' \
         '                         ID       ID       Start:Size'
-    printf '| %3d  MIG %-12s %4d     %4d       %4d:%d     |\n' \
+    printf '| %3d  MIG %-13s %4d     %4d       %4d:%d     |\n' \
         "$index" "$profile" "$profile_id" "$instance" "$start" "$size"
     rule + -
 }
