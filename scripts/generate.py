@@ -35,7 +35,7 @@ provision_gpu_count: 8
 provision_driver_repo_url: https://mirror.example/cuda/{dist}/{arch}
 ```
 
-Repositories are fetched by the node's apt, with its proxy, certificates and
+Repositories are fetched by the node's apt or dnf, with its proxy, certificates and, for apt,
 `/etc/apt/auth.conf.d`; a URL with a password in it is refused. The distribution's own packages
 come from the node's own mirror. A list may also be written as `a,b`.
 

@@ -71,8 +71,8 @@ class Settings(Value):
     """`keep`, `latest` or an exact release as `uname -r` prints it."""
 
     os_update: types.Switch = False
-    """Upgrade the OS packages of GPU nodes, as `apt-get upgrade` does. The driver stays pinned,
-    and a new kernel comes only from `provision_kernel_version`."""
+    """Upgrade the OS packages of GPU nodes, as `apt-get upgrade` or `dnf upgrade` does. The
+    driver stays pinned, and a new kernel comes only from `provision_kernel_version`."""
 
     upgrade: types.Switch = False
     """Move the driver to its branch's newest patch and the toolkit to its newest release, unless
@@ -84,7 +84,8 @@ class Settings(Value):
     the test container."""
 
     docker_source: Annotated[Literal["distro", "docker"], types.Keyword] = "distro"
-    """Where a missing Docker comes from: the distribution's packages or Docker's repository."""
+    """Where a missing Docker comes from: the distribution's packages or Docker's repository.
+    On EL it is always Docker's."""
 
     platforms: Annotated[tuple[Annotated[Platform, types.Keyword], ...], types.CommaSeparated] = ()
     """The cluster software to configure. Only `cdsw` is supported yet; the others block the
@@ -147,7 +148,7 @@ class Settings(Value):
     driver_repo_url: types.DriverUrl = (
         "https://developer.download.nvidia.com/compute/cuda/repos/{dist}/{arch}"
     )
-    """NVIDIA's driver repository. `{dist}` becomes `ubuntu2404`, `debian13` and so on; `{arch}`
+    """NVIDIA's driver repository. `{dist}` becomes `ubuntu2404`, `rhel9` and so on; `{arch}`
     becomes `x86_64` or `sbsa`."""
 
     driver_repo_key_url: types.DriverUrl | None = None
@@ -169,11 +170,12 @@ class Settings(Value):
     """The fingerprints that this key file may hold."""
 
     docker_repo_url: types.DockerUrl = "https://download.docker.com/linux/{os}"
-    """Docker's repository, for `provision_docker_source: docker`. `{os}` becomes `ubuntu` or
-    `debian`."""
+    """Docker's repository, for `provision_docker_source: docker`. `{os}` becomes `ubuntu`,
+    `debian`, `rhel` or `centos`."""
 
     docker_repo_key_url: types.DockerUrl | None = None
     """Its signing key. By default, the file `gpg` in the repository."""
 
     docker_repo_key_fingerprint: types.Fingerprints = ("9DC858229FC7DD38854AE2D88D81803C0EBFCD88",)
-    """The fingerprints that this key file may hold."""
+    """The fingerprints that this key file may hold. On EL the default is that of Docker's key for
+    rpm packages."""
