@@ -43,7 +43,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
         "/var/lib/dkms/nvidia*/[0-9]*",
         "/var/lib/dkms/nvidia*/[0-9]*/*/*/module",
     ),
-    "programs": ("dracut", "kmodsign", "update-secureboot-policy"),
+    "programs": ("kmodsign", "update-secureboot-policy"),
     "packages": ("gcc-[0-9]*", "gcc-toolset-*-gcc"),
 }
 # Debian's packages rename the module.

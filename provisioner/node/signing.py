@@ -15,6 +15,7 @@ SHIM_KEY = "/var/lib/shim-signed/mok/MOK.priv"
 SHIM_CERTIFICATE = "/var/lib/shim-signed/mok/MOK.der"
 DKMS_KEY = "/var/lib/dkms/mok.key"
 DKMS_CERTIFICATE = "/var/lib/dkms/mok.pub"
+DKMS_CONFIGS = ("/etc/dkms/framework.conf", "/etc/dkms/framework.conf.d/*.conf")
 # Shim splits a list that is too long for one variable into MokListRT, MokListRT1 and so on.
 EFI_VARIABLES = ("MokListRT*", "MokListXRT*", "MokNew", "MokSBStateRT", "db")
 # A sequence that starts with a long sequence. A private key starts with a number.
@@ -54,7 +55,7 @@ def _dkms_settings() -> List[List[str]]:
     """File, name and value, in the order that DKMS 3 reads them."""
     pattern = r"""^\s*(?:export\s+)?(mok_signing_key|mok_certificate)=["']?([^\s"']+)"""
     found = []
-    for path in matches("/etc/dkms/framework.conf", "/etc/dkms/framework.conf.d/*.conf"):
+    for path in matches(*DKMS_CONFIGS):
         for name, value in re.findall(pattern, read(path) or "", re.MULTILINE):
             value = re.sub(r"\$kernelver\b|\$\{kernelver\}", os.uname().release, value)
             # The address of a key in a token can hold its PIN.

@@ -5,6 +5,7 @@ from provisioner.outcome import error
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
+from provisioner.wording import listed
 
 
 def kernels_compiler(node: Node, release: str) -> str | None:
@@ -35,8 +36,10 @@ def plan_compiler(node: Node, version: str | None, kernels: list[str], draft: Dr
     files = _overrides(node, version)
     draft.needs.files += files
     packages = [_known(node).package.format(major=major) for major in majors.values()]
-    if files or any(package in draft.needs.install for package in packages):
-        draft.change("driver-compiler", "Have DKMS build with each kernel's own gcc")
+    absent = [package for package in dict.fromkeys(packages) if package in draft.needs.install]
+    if files or absent:
+        start = f"Install {listed(absent)}, and have" if absent else "Have"
+        draft.change("driver-compiler", f"{start} DKMS build with each kernel's own gcc")
 
 
 def dkms_override(path: str) -> str:

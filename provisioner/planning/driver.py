@@ -5,6 +5,7 @@ from provisioner.node.module import RUNFILE_UNIT
 from provisioner.outcome import warning
 from provisioner.planning import module_options
 from provisioner.planning.driver_packages import Target
+from provisioner.planning.kernel import INITRAMFS_TOOLS
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.module_build import plan_builds
 from provisioner.planning.refusal import load_refusal
@@ -15,7 +16,6 @@ from provisioner.wording import listed
 
 PERSISTENCED = "nvidia-persistenced.service"
 REPLACE = "replace the loaded"
-INITRAMFS_TOOLS = (("update-initramfs", "-u", "-k"), ("dracut", "--force", "--kver"))
 
 BOOT_SCRIPT = File(
     path="/usr/local/sbin/provision-nvidia-devices",
@@ -90,7 +90,7 @@ def plan_driver(
         draft.reboot_reasons.append(f"{REPLACE} {loaded.flavour} module {loaded.version}")
     _name_mismatch(node, target, replaced, draft)
     options = module_options.plan_options(node, target.source == "distro", replaced, draft)
-    initramfs = _initramfs(node, kernels, bool(options), draft)
+    initramfs = _initramfs(node, kernels, module_options.PATH in options, draft)
 
     renewed = target.installs or facts.kernels.running in builds.kernels or draft.reboot_reasons
     if not (renewed or any(change.id == module_options.CHANGE for change in draft.changes)):
@@ -178,12 +178,15 @@ def _initramfs(
     tool = next((argv for argv in INITRAMFS_TOOLS if argv[0] in facts.programs), None)
     if not (stale and tool):
         return ()
+    draft.needs.new_initramfs = True
     draft.change("driver-initramfs", f"Put the options in the initramfs of kernel {listed(stale)}")
     return tuple((*tool, release) for release in stale)
 
 
 def _check_refused(node: Node, draft: Draft) -> None:
     """A load that has failed in this boot would fail again, unless something has changed since."""
-    facts = node.facts
-    if facts.driver.loaded is None and not facts.module.untried:
-        draft.findings.extend(filter(None, [load_refusal(facts.health.kernel_log)]))
+    facts, unit = node.facts, node.facts.unit(BOOT_UNIT)
+    if not (facts.driver.loaded or facts.module.untried or unit.active):
+        refusal = load_refusal(facts.health.kernel_log, unit.enabled)
+        if refusal and refusal.code != "gpu-missing":  # which the health checks name, GPU by GPU
+            draft.findings.append(refusal)

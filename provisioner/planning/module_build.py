@@ -39,20 +39,26 @@ def plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Dra
     if not due:
         return Builds()
 
+    draft.needs.builds = True
     commands: list[Argv] = []
+    broken = _broken_trees(node)
     if target.installs:
+        # A package's own scripts stumble over them too.
+        draft.needs.uninstall[:0] = [("rm", "-rf", "--", *broken)] if broken else []
+        broken = ()
         # The package builds for the running and the newest kernel, which need not be the next.
         commands += (("dkms", "autoinstall", "-k", release) for release in due)
         if target.source == "runfile" and secure_boot.signs(node):
             # The installer hands DKMS the modules that it has built itself, which are unsigned.
             commands += _build(f"nvidia/{target.version}", due, stale=due)
-        elif source:  # the same version stays, and with it what DKMS has built
-            commands += _build(source, resigned, stale=resigned)
     elif source:
         verb = "Build" if unbuilt else "Build and sign"
         draft.change("driver-build", f"{verb} the NVIDIA module for kernel {listed(due)}")
         commands += _build(source, due, stale=list(node.facts.module.dkms_trees.get(source, ())))
-    return Builds(tuple(due), tuple(commands), _broken_trees(node, target))
+    if draft.needs.after_reboot:  # an old .run file is installed only then
+        draft.needs.after_reboot += commands
+        return Builds()
+    return Builds(tuple(due), tuple(commands), broken)
 
 
 def _build(source: str, kernels: list[str], stale: list[str]) -> list[Argv]:
@@ -63,13 +69,10 @@ def _build(source: str, kernels: list[str], stale: list[str]) -> list[Argv]:
     ]
 
 
-def _broken_trees(node: Node, target: Target) -> tuple[str, ...]:
-    """Of other versions, with their source gone: DKMS can neither use nor remove these."""
-    return tuple(
-        f"/var/lib/dkms/{tree}"
-        for tree in node.facts.module.dkms_trees
-        if tree not in node.facts.driver.dkms and not tree.endswith(f"/{target.version}")
-    )
+def _broken_trees(node: Node) -> tuple[str, ...]:
+    """With their source gone, DKMS can neither use nor remove these."""
+    trees, whole = node.facts.module.dkms_trees, node.facts.driver.dkms
+    return tuple(f"/var/lib/dkms/{tree}" for tree in trees if tree not in whole)
 
 
 def _name_missing_modules(

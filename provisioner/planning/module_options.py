@@ -55,7 +55,7 @@ def plan_options(node: Node, distro: bool, replaced: bool, draft: Draft) -> tupl
     if facts.driver.loaded and not replaced:
         before = dict(re.findall(r"^options \S+ (\w+)=(\S*)", loaded_with, re.MULTILINE))
         _plan_effect(node, before, unknown, draft)
-    return remove
+    return (*remove, LOADED_WITH) if note and not facts.driver.loaded else remove
 
 
 def _number(text: str) -> int | None:

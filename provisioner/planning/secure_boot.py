@@ -25,6 +25,17 @@ def signs(node: Node) -> bool:
     return bool(node.facts.module.signing.enforcer or node.settings.signing_key)
 
 
+def installer_options(node: Node) -> tuple[str, ...]:
+    """An old nvidia-installer loads the modules that it builds, so it must sign them itself."""
+    key = dkms_key(node)
+    if not (node.facts.module.signing.enforcer and key.exists):
+        return ()
+    return (
+        f"--module-signing-secret-key={key.path}",
+        f"--module-signing-public-key={key.certificate_path}",
+    )
+
+
 def wrongly_signed(node: Node, kernels: tuple[str, ...]) -> list[str]:
     """The kernels whose module is built, but not signed as it must be."""
     if not signs(node):

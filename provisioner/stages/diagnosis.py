@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from provisioner.node import aftermath
 from provisioner.outcome import Finding, error
+from provisioner.stages.causes import Aftermath, known_causes, lines_with
+from provisioner.stages.causes import build_failure as build_failure
 from provisioner.wording import excerpt
 
 # What ssh or sudo says, and the finding that it means.
@@ -53,8 +56,15 @@ ACCESS_FAILURES = (
         "Log in as root, or install sudo and allow the user every command without a terminal.",
     ),
 )
-TELLING_LINES = re.compile(
-    r"^(?: \S+ : Depends|E: |dpkg: error|Error!|ERROR|modprobe: |Job for |Consult ).*", re.M
+TELLING_LINES = (
+    r"^(?:E: |dpkg: error|Error!|ERROR|modprobe: |Job for |Consult |Error: \S|error: |Error in "
+    r"|dracut(?:\[[EF]\])?: (?!\*)|dracut-install: |update-initramfs: failed|Killed$|Curl error)"
+)
+# nvidia-installer's last word on every failure.
+SAYS_NOTHING = re.compile(r"^ERROR: Installation has failed.*", re.MULTILINE)
+UNIT = re.compile(
+    r"(?:Job for|Unable to \w+ service|Failed to \w+) ([\w@][\w@.-]*)"
+    r"|([\w@][\w@.-]*\.service) did not start"
 )
 
 
@@ -77,43 +87,80 @@ def connection_failure(text: str) -> Finding:
 
 
 def build_log(result: Mapping[str, Any]) -> str | None:
-    """The log that DKMS points to when a build fails."""
-    match = re.search(r"Consult (/var/lib/dkms/\S+/make\.log)", _failed_part(result)[1])
-    return match[1] if match else None
+    """The log, or a pattern for it, of the build that failed."""
+    failed, output = _failed_part(result)
+    if "nvidia-installer.log" in output:
+        return aftermath.INSTALLER_LOG
+    if match := re.search(r"[Cc]onsult (/var/lib/dkms/\S+/make\.log)", output):
+        return match[1]
+    # The driver role's check, after a build whose failure was not passed on.
+    return aftermath.BUILD_LOGS if list(failed.get("cmd", ()))[:2] == ["dkms", "status"] else None
 
 
-def build_failure(log: str, lines: list[str]) -> Finding:
-    errors = [line for line in lines if re.search(r"error|denied|not found|No such", line, re.I)]
-    cause = excerpt("\n".join(errors or lines).replace(log.removesuffix("make.log"), ""), lines=2)
-    return error(
-        "module-not-built",
-        f"DKMS could not build the module: {cause or 'its log is empty.'}",
-        f"See {log} on the node. An error in the driver's own source means that it does not suit "
-        "this kernel: try another provision_driver_version or provision_driver_modules.",
-    )
+def failed_units(result: Mapping[str, Any]) -> list[str]:
+    failed, output = _failed_part(result)
+    found = UNIT.findall(f"{output}\n{failed.get('msg', '')}")
+    names = ("".join(groups).rstrip(".") for groups in found)
+    units = (name for name in names if name.endswith((".service", ".socket", ".path")))
+    return list(dict.fromkeys(units))[:3]
 
 
 def _failed_part(result: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
     """The result of the loop item that failed, and all that its command printed."""
     failed = next((item for item in result.get("results", ()) if item.get("failed")), result)
-    return failed, f"{failed.get('stdout', '')}\n{failed.get('stderr', '')}"
+    streams = ("stdout", "module_stdout", "stderr", "module_stderr")
+    output = "\n".join(str(failed.get(name) or "") for name in streams)
+    # nvidia-installer wraps its messages, and indents what follows.
+    output = re.sub(
+        r"^ERROR: .*(?:\n {7}\S.*)+", lambda m: " ".join(m[0].split()), output, flags=re.MULTILINE
+    )
+    return failed, re.sub(r"://[^/\s]*@", "://", output)
 
 
-def step_failure(task: str, result: Mapping[str, Any]) -> Finding:
-    """From the result of a failed Ansible task."""
+def step_failure(task: str, result: Mapping[str, Any], seen: Aftermath | None = None) -> Finding:
+    """From the result of a failed Ansible task, and what the node's logs add."""
     failed, output = _failed_part(result)
-    message = str(failed.get("msg", ""))
+    message, seen = str(failed.get("msg", "")), seen or Aftermath()
     if failed.get("rebooted"):
         return error(
             "reboot-timeout",
             "The node did not come back from its reboot in time.",
             "Look at its console. If it is only slow, raise provision_reboot_timeout.",
         )
-    telling = "\n".join(dict.fromkeys(TELLING_LINES.findall(output)))
-    cause = excerpt(telling) or excerpt(str(failed.get("stderr", ""))) or excerpt(message)
+    known = next(known_causes(f"{output}\n{message}", seen), None)
+    if known:
+        return known
+    if build_log(result) == aftermath.BUILD_LOGS:
+        state = excerpt(output) or "it has no NVIDIA module"
+        return error(
+            "module-not-built",
+            f"DKMS has not installed the module for kernel {failed.get('item')}: {state}",
+            "Run provision again, which builds it and says why if that fails.",
+        )
+    cause = (
+        _from_journals(seen)
+        or lines_with(TELLING_LINES, SAYS_NOTHING.sub("", output))
+        or excerpt(str(failed.get("stderr") or ""))
+        or _last_line(str(failed.get("module_stderr") or failed.get("module_stdout") or ""))
+        or excerpt(message)
+    )
     return error(
         "step-failed",
         f'The step "{task}" failed: {cause}',
         "The log has its whole output. Remove the cause and run provision again: it carries on "
         "from where the node stands.",
     )
+
+
+def _last_line(text: str) -> str:
+    return excerpt("".join(text.strip().splitlines()[-1:]))
+
+
+def _from_journals(seen: Aftermath) -> str:
+    """systemctl only says where to look."""
+    for unit, lines in seen.journals.items():
+        text = "\n".join(lines)
+        said = lines_with(r"(?i)error|fatal|failed|cannot|unable|not found|n't match", text, most=2)
+        if said or text.strip():
+            return f"{unit} did not start: {said or _last_line(text)}"
+    return ""

@@ -6,17 +6,18 @@ from typing import Any
 
 from provisioner.errors import ParseError
 from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.diagnosis import build_failure, build_log, step_failure
+from provisioner.stages.causes import Aftermath
+from provisioner.stages.diagnosis import build_log, failed_units, step_failure
 from provisioner.stages.outcomes import end_in_step
 from provisioner.stages.store import Record
+from provisioner.survey.raw import shaped
 
 
 def explain(record: Record, task: str, result: Mapping[str, Any], call: Call) -> Record:
-    finding = step_failure(task, result)
-    log = build_log(result)
-    if log:
+    seen = None
+    where = {"log": build_log(result) or "", "units": failed_units(result)}
+    if not result.get("rebooted"):
         with contextlib.suppress(VisitFailed, ParseError):  # then the step's own words must do
-            lines = call("collector", "build_errors", {"path": log}, record.settings.survey_timeout)
-            if isinstance(lines, list):
-                finding = build_failure(log, [str(line) for line in lines])
-    return end_in_step(record, finding)
+            answer = call("aftermath", "look", where, record.settings.survey_timeout)
+            seen = shaped(Aftermath, answer)
+    return end_in_step(record, step_failure(task, result, seen))

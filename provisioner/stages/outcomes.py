@@ -41,6 +41,10 @@ def end(record: Record, state: State, finding: Finding) -> Record:
 
 def end_in_step(record: Record, finding: Finding) -> Record:
     """End the run for a node on which a role failed."""
+    if record.outcome and record.plan:
+        # 'Run provision: it repairs this' is no longer true.
+        kept = tuple(each for each in record.outcome.findings if each not in record.plan.repairs)
+        record = record.changed(outcome=record.outcome.model_copy(update={"findings": kept}))
     ended = end(record, State.FAILED, finding)
     replacing = record.plan and any(change.id == DRIVER_INSTALL for change in record.plan.changes)
     loaded = record.facts.driver.loaded if record.facts else None

@@ -96,7 +96,7 @@ def _option(place: str, word: str) -> Option:
 
 def _dkms_trees(survey: Survey) -> dict[str, tuple[str, ...]]:
     trees: dict[str, tuple[str, ...]] = {}
-    pattern = r"/var/lib/dkms/(nvidia[\w-]*/\d[\d.]*)(?:/([^/]+)/[^/]+/module)?"
+    pattern = r"/var/lib/dkms/(nvidia[\w-]*/\d{3}\.[\d.]+)(?:/([^/]+)/[^/]+/module)?"
     for match in filter(None, (re.fullmatch(pattern, path) for path in survey.paths)):
         trees[match[1]] = (*trees.get(match[1], ()), *filter(None, [match[2]]))
     return trees

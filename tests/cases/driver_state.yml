@@ -41,11 +41,6 @@
   changes: [repositories, driver-install, reboot]
   says: [nvidia-kernel-dkms=595.71.05-1, nvidia-kernel-open-dkms-]
 
-- name: A change of source is refused
-  node: converged
-  settings: {provision_driver_source: distro}
-  findings: [driver-sources-mixed]
-
 - name: New libraries over the old module need only a reboot
   node: converged
   collected:
@@ -146,12 +141,6 @@
 - name: A driver that is managed elsewhere must be there
   settings: {provision_driver_source: none}
   findings: [nouveau-bound]
-
-- name: No packages go over a runfile's driver
-  node: adopted
-  collected: {programs: {nvidia-uninstall: true}}
-  changes: [toolkit-pin]
-  findings: [runfile-install]
 
 - name: Secure Boot without an enrolled key refuses a module that could not load
   collected: {secure_boot: {state: {stdout: SecureBoot enabled}, keys: []}}

@@ -21,7 +21,7 @@
   loop: "{{ __provision_step.kernels }}"
   register: __provision_dkms
   changed_when: false
-  failed_when: "__provision_dkms.stdout is not search('(?m)^nvidia(?!-fs).*: installed')"
+  failed_when: "__provision_dkms.stdout is not search('(?m)^nvidia[a-z-]*[/, ]+[0-9]{3}[.].*: installed')"
 
 - name: Write the boot unit
   gpu.provision.files:

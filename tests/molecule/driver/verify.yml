@@ -10,6 +10,13 @@
         seen.stdout != '595.71.05'
       changed_when: false
 
+    - name: What was left behind is gone, from the initramfs too
+      ansible.builtin.shell: ls /var/lib/dkms/nvidia /etc/modprobe.d && lsinitramfs /boot/initrd.img-*
+      register: seen
+      failed_when: >-
+        seen.rc != 0 or '550.54.15' in seen.stdout or 'provision-options' in seen.stdout
+      changed_when: false
+
     - name: Keep nouveau out, which is the kernel role's job
       ansible.builtin.shell: echo blacklist nouveau >/etc/modprobe.d/test.conf && update-initramfs -u
       changed_when: true

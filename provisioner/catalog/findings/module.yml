@@ -1,0 +1,114 @@
+---
+title: The kernel module, reboots and failed steps
+entries:
+  module-not-built:
+    sees: "`NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver`"
+    cause: >-
+      The running or the next kernel has no module of the installed driver. DKMS has only added or
+      built it, has lost its source, or failed to build it.
+    action: Builds it for both kernels. If the build fails, gives the log's first error.
+    fix: Run provision. After an error in the driver's own source, choose a newer driver.
+  compiler-mismatch:
+    sees: "`unrecognized command-line option`"
+    cause: The default gcc is older than the one that built the kernel.
+    action: >-
+      Installs that gcc and has DKMS use it, for later kernels too. Blocks the node if no
+      repository offers it.
+    fix: Run provision, or add a repository that has the compiler.
+  secure-boot-unsigned:
+    sees: "`Key was rejected by service`"
+    cause: >-
+      Secure Boot, lockdown or `module.sig_enforce` is on, and the module is not signed with a key
+      that the kernel trusts.
+    action: >-
+      Builds and signs the module again if DKMS's key is enrolled. Otherwise blocks the node, or
+      only warns if just a later kernel's module would be refused.
+    fix: Follow the enrolment steps in the finding; [Secure Boot](secure-boot.md) has them too.
+  signing-key-conflict:
+    cause: >-
+      DKMS would not sign with `provision_signing_key`: a later file in `framework.conf.d` names
+      another key, or DKMS 2 would take the node's own.
+    action: Blocks the node. It never overwrites a private key that it did not write.
+    fix: Remove the other setting, or move the other key away.
+  signing-tool-missing:
+    cause: DKMS 2 on Ubuntu 22.04 signs only where `update-secureboot-policy` is installed.
+    action: Blocks the node, since that program's package changes how the node boots.
+    fix: Install `shim-signed`, or DKMS 3.
+  nouveau-bound:
+    sees: "`The NVIDIA probe routine was not called`"
+    cause: nouveau or nova_core took the GPUs at boot, often from an initramfs that has no blacklist.
+    action: Blacklists both, rebuilds the initramfs and, given `--reboot`, reboots.
+    fix: Run provision with `--reboot`.
+  module-load-refused:
+    sees: "`could not insert 'nvidia'`"
+    cause: >-
+      The kernel refused the module in this boot: the firmware gave a GPU no memory range, the
+      module was built against other headers, or it found no GPU to drive.
+    action: Blocks the node and quotes the kernel, until the modules or their options change.
+    fix: Remove the cause that the finding names, then reboot or run `modprobe nvidia`.
+  driver-library-mismatch:
+    sees: "`Failed to initialize NVML: Driver/library version mismatch`"
+    cause: The driver on disk changed under the loaded module, as in an unattended upgrade.
+    action: >-
+      Pins the packages and, given `--reboot`, reboots. If the loaded version is the wanted one, it
+      puts that version's packages back instead.
+    fix: Run provision with `--reboot`, and `--yes` if the node is serving.
+  uvm-device-missing:
+    sees: nvidia-smi works, but CUDA fails in containers after a reboot
+    cause: Nothing has loaded `nvidia_uvm` and created `/dev/nvidia-uvm`, which a container cannot do.
+    action: Creates the device, now and at every boot.
+    fix: Run provision. Where the driver is managed elsewhere, run `nvidia-modprobe -u -c 0`.
+  module-busy:
+    sees: "`Module nvidia is in use`"
+    cause: The loaded module must be replaced, and jobs or daemons have its devices open.
+    action: Names them. A node with a job stays untouched without `--yes --reboot`.
+    fix: Allow the reboot, or stop the holders and unload the modules as the finding says.
+  persistenced-masked:
+    cause: The unit `nvidia-persistenced` is masked, so an idle GPU is set up anew for every job.
+    action: Warns, and leaves it masked.
+    fix: Run `systemctl unmask nvidia-persistenced`.
+  module-option-unknown:
+    sees: "`unknown parameter 'NVreg_...' ignored`"
+    cause: This driver has no option of a name in `provision_module_options`.
+    action: Warns and suggests the nearest name. The option causes no reboot.
+    fix: Correct the name, or remove it.
+  module-option-invalid:
+    sees: "`invalid for parameter`"
+    cause: An option that takes a number is given something else, so the module does not load.
+    action: Blocks the node. Where the module is not built yet, the first load fails with this code.
+    fix: Correct the value in `provision_module_options` or `/etc/modprobe.d`.
+  module-option-conflict:
+    cause: Another `modprobe.d` file, or the kernel's command line, gives an option another value.
+    action: Blocks the node if that value would win, and warns if it would lose.
+    fix: Keep the option in one place.
+  module-option-ignored:
+    cause: The module was loaded with an option, and reports another value for it.
+    action: Warns, and does not reboot again.
+    fix: Check that this driver and GPU take that value.
+  reboot-needed:
+    cause: A reboot is due and was not allowed.
+    action: >-
+      Does all else and leaves the node `reboot-needed`. A serving node whose driver would change
+      stays untouched.
+    fix: Run again with `--reboot`, or reboot the node yourself first.
+  reboot-unsafe:
+    sees: "`would reboot the control node`"
+    cause: The node that needs a reboot is the machine that provision runs on.
+    action: Never reboots it, and says so in `plan` too.
+    fix: Reboot it yourself, then run provision again.
+  reboot-timeout:
+    cause: The node did not answer within `provision_reboot_timeout` after its reboot.
+    action: Leaves the node `failed`.
+    fix: Look at its console. If it is only slow, raise the setting.
+  approval-needed:
+    cause: The node runs containers, GPU jobs or a scheduler, and the plan would disturb them.
+    action: Leaves the node `pending` and untouched.
+    fix: Run again with `--yes` when that is acceptable.
+  plan-changed:
+    cause: The node came to need more than the plan that was shown and agreed to.
+    action: Leaves the node `pending` and untouched.
+    fix: Run provision again to see the new plan.
+  step-failed:
+    cause: A step failed for a reason that has no code of its own.
+    action: Quotes the program's error or the unit's journal. The run's log has the whole output.
+    fix: Remove the cause and run provision again. It carries on from where the node stands.

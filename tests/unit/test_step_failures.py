@@ -1,0 +1,32 @@
+"""A failed step is given its cause."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+
+from provisioner.node import aftermath
+from provisioner.stages.causes import Aftermath
+from provisioner.stages.diagnosis import build_log, failed_units, step_failure
+
+CASES = yaml.safe_load(Path(__file__).with_name("step_failures.yml").read_text())
+PRINTED = ("cmd", "stdout", "stderr", "module_stderr", "msg")
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_the_cause(case):
+    item = {"failed": True, "msg": "non-zero return code"}
+    result = {"results": [{"rc": 0}, item | {key: case[key] for key in PRINTED if key in case}]}
+    assert (build_log(result), failed_units(result)) == (case.get("log"), case.get("units", []))
+    finding = step_failure("Step", result, Aftermath(**case.get("seen", {})))
+    assert finding.code == case["code"]
+    assert case["says"] in finding.message
+    assert case.get("never", "{") not in finding.message
+
+
+def test_an_error_late_in_a_huge_log_is_found(tmp_path):
+    error = "nv.c:1:1: error: at last"
+    (tmp_path / "make.log").write_text(
+        f"cc -Werror=format {'-I. ' * 500}\n" * 4000 + error + "\nend"
+    )
+    assert Aftermath(**aftermath.look(f"{tmp_path}/*.log", [])).errors == (error,)
