@@ -68,7 +68,7 @@
 - name: A kernel like Oracle's UEK gets a gcc-toolset
   node: rocky
   collected: {module: {kernel_compilers: {5.14.0-503.1.1.el9_5.x86_64: "140201"}}}
-  apt: {distro: {gcc-toolset-14-gcc: [14.2.1-7.el9]}}
+  dnf: {repositories: {appstream: {gcc-toolset-14-gcc: [14.2.1-7.el9]}}}
   repairs: [nouveau-bound, compiler-mismatch]
   says: [Install gcc-toolset-14-gcc, /opt/rh/gcc-toolset-]
 
