@@ -1,12 +1,108 @@
-"""Collect what joins GPUs to each other: NVSwitches and RDMA."""
+"""Collect what big machines have beside their GPUs: NVSwitches, MIG and RDMA."""
 
-from typing import Dict, Tuple
+import re
+import shutil
+from typing import Dict, List, Optional, Tuple
 
-from provisioner.node.system import Json
+from provisioner.node import smi
+from provisioner.node.system import Json, link_target, listing, matches, read, run, search_path
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
-WANTS: Dict[str, Tuple[str, ...]] = {}
+WANTS: Dict[str, Tuple[str, ...]] = {
+    "files": (
+        "/etc/security/limits.d/provision-*",
+        "/etc/systemd/system/*.service.d/provision-fabric.conf",
+        "/etc/systemd/system/*.service.d/provision-memlock.conf",
+    ),
+    "paths": (
+        "/sys/module/nvidia_peermem/initstate",
+        "/usr/src/ofa_kernel/*/Module.symvers",
+        "/usr/src/ofa_kernel/*/*/Module.symvers",
+    ),
+    "packages": ("datacenter-gpu-manager*", "infiniband-diags", "nvlsm"),
+    "units": (
+        "containerd.service",
+        "crio.service",
+        "nvidia-dcgm.service",
+        "nvidia-mig-manager.service",
+        "provision-mig.service",
+        "slurmd.service",
+    ),
+}
+ADAPTERS = "/sys/class/infiniband"
+# These start the jobs, which inherit their limits.
+LAUNCHERS = ("containerd", "crio", "dockerd", "slurmd")
+CAP_SYS_RESOURCE = 24
+FIRST_BLACKWELL = "0x2900"
 
 
 def collect(survey: Json, processes: Dict[str, str]) -> Json:
-    return {}
+    devices = survey["pci"] or []
+    adapters = listing(ADAPTERS)
+    # Reading a card's product data is slow, and older GPUs come without such bridges.
+    bridges = _bridges() if any((d["device"] or "") >= FIRST_BLACKWELL for d in devices) else {}
+    switched = bridges or any((each["class"] or "").startswith("0x0680") for each in devices)
+    mig = "<current_mig>Enabled" in (survey["smi"] or {}).get("stdout", "")
+    nccl = (read("/etc/nccl.conf") or "").splitlines()
+    return {
+        "virtualization": run(["systemd-detect-virt"]) if devices else None,
+        "bridges": bridges,
+        "manager_version": _if_installed("nv-fabricmanager", "--version") if switched else None,
+        "mig_instances": smi.ask(survey, "mig", "-lgi") if mig else None,
+        "mig_profiles": smi.ask(survey, "mig", "-lgip") if mig else None,
+        "adapters": adapters,
+        "limits": _limits(processes) if adapters else {},
+        "may_raise_limits": _may_raise_limits(),
+        "ofed": _if_installed("ofed_info", "-s") if adapters else None,
+        "peermem_depends": _peermem_depends() if adapters else None,
+        "peermem_at_boot": _peermem_at_boot(),
+        "addresses": _if_installed("ip", "-o", "address", "show", "up") if devices else None,
+        "default_routes": re.findall(r"^(\S+)\t0{8}\t", read("/proc/net/route") or "", re.M),
+        "nccl": [line for line in nccl if line.startswith("NCCL_SOCKET_IFNAME=")],
+    }
+
+
+def _if_installed(*argv: str) -> Optional[Json]:
+    return run(list(argv)) if shutil.which(argv[0], path=search_path()) else None
+
+
+def _bridges() -> Dict[str, Optional[str]]:
+    """The cards through which NVSwitches are managed, by folder, each with its driver."""
+    mellanox = [
+        folder
+        for folder in matches("/sys/bus/pci/devices/*")
+        if (read(f"{folder}/vendor") or "").strip() == "0x15b3"
+    ]
+    return {
+        folder: link_target(f"{folder}/driver")
+        for folder in matches(f"{ADAPTERS}/*/device") + mellanox
+        if "SW_MNG" in (read(f"{folder}/vpd") or "")
+    }
+
+
+def _limits(processes: Dict[str, str]) -> Dict[str, str]:
+    pids = dict({name: processes[name] for name in LAUNCHERS if name in processes}, init="1")
+    lines = {name: _lines(f"/proc/{pid}/limits", "Max locked memory") for name, pid in pids.items()}
+    return {name: found[0] for name, found in lines.items() if found}
+
+
+def _may_raise_limits() -> bool:
+    """In a container, even root may be unable to raise a hard limit."""
+    held = [int(line.split()[1], 16) for line in _lines("/proc/1/status", "CapEff:")]
+    own_users = "4294967295" in (read("/proc/1/uid_map") or "4294967295")
+    return own_users and all(each >> CAP_SYS_RESOURCE & 1 for each in held)
+
+
+def _peermem_depends() -> Optional[str]:
+    release = (read("/proc/sys/kernel/osrelease") or "").strip()
+    found = _lines(f"/lib/modules/{release}/modules.dep", r"[^:]*/nvidia[\w-]*peermem\.ko")
+    return found[0] if found else None
+
+
+def _peermem_at_boot() -> bool:
+    files = matches("/etc/modules", "/etc/modules-load.d/*.conf", "/usr/lib/modules-load.d/*.conf")
+    return any(_lines(path, r"\s*nvidia[-_]peermem\b") for path in files)
+
+
+def _lines(path: str, start: str) -> List[str]:
+    return [line for line in (read(path) or "").splitlines() if re.match(start, line)]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from provisioner.outcome import Finding, error, info, warning
+from provisioner.planning.mig_layout import in_mig_mode
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.steps import CdswStep
 from provisioner.survey.cdsw import CONFIG, VOLUMES
@@ -16,6 +17,14 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
     """`driver` is the version that this node will have."""
     facts = node.facts
     draft.findings += node.advice.cdsw_findings
+    if partitioned := in_mig_mode(node):
+        draft.findings.append(
+            error(
+                "cdsw-gpu-unsupported",
+                f"CDSW does not support MIG, and GPU {listed(partitioned)} would be in MIG mode.",
+                "Set provision_mig: off, or take cdsw out of this node's provision_platforms.",
+            )
+        )
     asked = node.settings.driver_version
     version = (
         driver if facts.gpus else node.advice.cdsw_driver or (asked if is_exact(asked) else None)

@@ -1,25 +1,29 @@
 """What big machines need beside the driver."""
 
-from provisioner.outcome import warning
+from provisioner.planning.baseboard import check_baseboard
+from provisioner.planning.dcgm import plan_dcgm
 from provisioner.planning.driver_packages import Target
+from provisioner.planning.fabric_manager import plan_fabric_manager
+from provisioner.planning.fabric_work import Work, drop_guard
+from provisioner.planning.memlock import plan_memlock
+from provisioner.planning.mig import plan_mig
 from provisioner.planning.model import Draft, Node, System
-from provisioner.survey.pci import BRIDGE_CLASS
+from provisioner.planning.nccl import check_nccl
+from provisioner.planning.peermem import plan_peermem
 
 
 def plan_fabric(node: Node, system: System | None, target: Target | None, draft: Draft) -> None:
     """`target` is None for a driver that is managed elsewhere, and `system` for such a node."""
-    facts = node.facts
-    switches = [
-        each
-        for each in facts.pci or ()
-        if each.device_class == BRIDGE_CLASS and node.catalog.gpus.is_nvswitch(each.device_id)
-    ]
-    if switches and not facts.unit("nvidia-fabricmanager.service").active:
-        draft.findings.append(
-            warning(
-                "fabric-manager-unfit",
-                "This node has NVSwitches, and CUDA programs will not start on it until the fabric "
-                "manager runs. This release does not install it.",
-                "Install nvidia-fabricmanager at the driver's exact version.",
-            )
-        )
+    work = Work(node, system, target, draft)
+    draft.findings.extend(check_baseboard(node))
+    drop_guard(work)
+    # MIG first, for it may call for a reboot; but its unit runs between the two services.
+    mig = plan_mig(work)
+    plan_fabric_manager(work)
+    if mig:
+        work.run(mig, anew=True)
+    plan_dcgm(work, interrupted=bool(mig))
+    plan_memlock(work)
+    plan_peermem(work)
+    draft.findings.extend(check_nccl(node))
+    draft.steps["fabric"] = work.step()

@@ -13,3 +13,23 @@ argument_specs:
             description: Units, scripts and limits.
             type: list
             required: true
+          enable:
+            description: The units to enable.
+            type: list
+            required: true
+          peermem:
+            description: The commands that rebuild and load nvidia-peermem.
+            type: list
+            required: true
+          mig_modes:
+            description: The commands that ask for a MIG mode from the next boot on.
+            type: list
+            required: true
+          memlock_units:
+            description: The units whose daemon, if it runs, gets the limit on locked memory.
+            type: list
+            required: true
+          memlock:
+            description: That limit, in bytes.
+            type: str
+            required: true
