@@ -8,6 +8,7 @@ from typing import Literal
 import yaml
 
 from provisioner.catalog.fabric import Fabric
+from provisioner.catalog.ids import in_ranges
 from provisioner.catalog.toolkit import Toolkit as Toolkit
 from provisioner.value import Value
 from provisioner.versions import numbers
@@ -17,10 +18,6 @@ PackageSource = Literal["nvidia", "distro"]
 Manager = Literal["apt", "dnf"]
 
 FIRST_OPEN_ID = "1e00"
-
-
-def _in_ranges(device_id: str, ranges: tuple[str, ...]) -> bool:
-    return any(span[:4] <= device_id <= span[5:] for span in ranges)
 
 
 class Generation(Value):
@@ -42,7 +39,7 @@ class Gpus(Value):
 
     def generation(self, device_id: str) -> Generation:
         for generation in self.generations:
-            if _in_ranges(device_id, generation.ids):
+            if in_ranges(device_id, generation.ids):
                 return generation
         if device_id >= FIRST_OPEN_ID:
             return Generation(name="Unknown", modules=("open",))
@@ -52,7 +49,7 @@ class Gpus(Value):
         return self.names.get(device_id) or f"{self.generation(device_id).name} GPU {device_id}"
 
     def is_nvswitch(self, device_id: str) -> bool:
-        return _in_ranges(device_id, self.nvswitch_ids)
+        return in_ranges(device_id, self.nvswitch_ids)
 
 
 class Drivers(Value):

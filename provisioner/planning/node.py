@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from provisioner.outcome import Disruption, has_error
 from provisioner.planning import kernel
 from provisioner.planning.access import note_shell, plan_python
+from provisioner.planning.baseboard import check_baseboard
 from provisioner.planning.cdsw import plan_cdsw
 from provisioner.planning.containers import plan_containers, plan_reload, unmanaged_tests
 from provisioner.planning.driver import plan_driver, plan_services
@@ -70,6 +71,8 @@ class _Planner:
         draft.findings.extend(check_node(node))
         if node.facts.gpus:
             self._gpu_node()
+        else:
+            draft.findings.extend(check_baseboard(node))
         if "cdsw" in node.settings.platforms:
             draft.steps["cdsw"] = plan_cdsw(node, self.exact, draft)
         self._bring_into_service()

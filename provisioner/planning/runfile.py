@@ -16,6 +16,7 @@ from provisioner.planning.driver_parts import FABRIC, core_parts, driver_parts
 from provisioner.planning.driver_source import has_runfile
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.pins import release
+from provisioner.planning.secure_boot import installer_options
 from provisioner.planning.site import unreachable
 from provisioner.planning.steps import Argv
 from provisioner.planning.steps.packages import Download
@@ -110,6 +111,7 @@ def _installer(
     branch = branch_of(version)
     options = ["--silent", "--dkms", "--no-opengl-files", "--no-nouveau-check", "--no-x-check"]
     options += [f"--kernel-name={release}" for release in kernels[-1:]]
+    options += installer_options(node)
     if branch >= FIRST_WITH_MODULE_TYPE:
         options.append(f"--kernel-module-type={flavour}")
     elif flavour == "open":
