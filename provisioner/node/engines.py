@@ -18,18 +18,6 @@ PODMAN_CONFIGS = (
 )
 DEVICES = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm*", "/dev/nvidia-modeset")
 SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
-# Where each keeps a proxy for every host. What is set for one host is most often a package cache.
-PROXY_SETTINGS = {
-    "apt": (
-        ("/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*"),
-        r'^\s*Acquire::https?::Proxy\s+"(http[^"]+)"',
-    ),
-    "dnf": (("/etc/dnf/dnf.conf",), r"^proxy\s*=\s*(http\S+)"),
-    "Podman": (
-        (*PODMAN_CONFIGS, "/etc/environment", "/etc/profile.d/*proxy*"),
-        r"""^[^#\n]*\bhttps_proxy=["']?([^\s"']+)""",
-    ),
-}
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
 WANTS: Dict[str, Tuple[str, ...]] = {
@@ -39,11 +27,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
         "/etc/containers/containers.conf.d/provision-*",
         "/root/.config/containers/containers.conf.d/provision-*",
     ),
-    "paths": (
-        "/var/lib/snapd/snap/bin/docker",
-        "/usr/local/share/ca-certificates/provision-*",
-        "/etc/pki/ca-trust/source/anchors/provision-*",
-    ),
+    "paths": ("/var/lib/snapd/snap/bin/docker",),
     "programs": ("crictl", "crun", "getenforce", "runc"),
     "packages": ("containerd*", "podman", "podman-docker", "runc", "nftables"),
     "units": (
@@ -72,7 +56,7 @@ def collect(survey: Json, processes: Dict[str, str], image: str = "", engine: st
         "crio": _crio(processes.get("crio")) if asked("crio") else None,
         "podman": _podman() if asked("podman") else None,
         "rootless": "rootlesskit" in processes,
-        "proxies": _proxies(),
+        "podman_proxy": _podman_proxy() if "podman" in programs else "",
         "toolkit_config": daemons.toml_excerpt(
             read("/etc/nvidia-container-runtime/config.toml") or "", "no-cgroups", "mode"
         ),
@@ -107,13 +91,12 @@ def _podman() -> Json:
     }
 
 
-def _proxies() -> Dict[str, str]:
-    return {
-        name: daemons.safe_url(url)
-        for name, (patterns, setting) in PROXY_SETTINGS.items()
-        for path in matches(*patterns)
-        for url in re.findall(setting, read(path) or "", re.MULTILINE | re.IGNORECASE)
-    }
+def _podman_proxy() -> str:
+    """Podman also takes the proxy of whoever runs it."""
+    paths = matches("/etc/environment", "/etc/profile.d/*proxy*", *PODMAN_CONFIGS)
+    setting = re.compile(r"""^[^#\n]*\bhttps_proxy=["']?([^\s"']+)""", re.I | re.M)
+    urls = [url for path in paths for url in setting.findall(read(path) or "")]
+    return daemons.safe_url(urls[-1]) if urls else ""
 
 
 def _cdi_flags() -> Optional[str]:

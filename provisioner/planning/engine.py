@@ -124,9 +124,10 @@ def install_engine(
 
 def _check_conflicts(node: Node, system: System, engine: str, draft: Draft) -> None:
     """containerd.io brings its own runc, which EL 8's Podman cannot do without."""
-    if system.manager != "dnf" or node.facts.version_of("containerd.io"):
+    if system.manager != "dnf":
         return
-    rivals = ["podman", "runc"] if system.release.version == "8" else []
+    brings_runc = not node.facts.version_of("containerd.io")
+    rivals = ["podman", "runc"] if brings_runc and system.release.version == "8" else []
     rivals += ["podman-docker"] if engine == "docker" else []
     present = [name for name in rivals if name in node.facts.packages]
     if present:

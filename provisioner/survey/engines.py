@@ -71,7 +71,7 @@ class Engines(Value):
     other_containers: bool = False
     """Whether an engine other than Docker may be running some."""
     proxies: dict[str, str] = Field(default_factory=dict)
-    """By package manager or engine."""
+    """By who has it, as a sentence would start."""
     authority_modified: float = 0
     """When provision last changed the certificate authorities."""
     no_cgroups: bool = False
@@ -198,9 +198,7 @@ def _crio_config(runtime: Table) -> CriConfig:
 def _proxies(survey: Survey) -> dict[str, str]:
     raw = survey.engines
     daemons = {"Docker": raw.docker, "containerd": raw.containerd, "CRI-O": raw.crio}
-    found = dict(raw.proxies)
-    if "podman" not in survey.programs:
-        found.pop("Podman", None)
+    found = {"The package manager": survey.site.package_proxy, "Podman": raw.podman_proxy}
     for name, daemon in daemons.items():
         if daemon and daemon.process:
             found[name] = daemon.process.proxy.get("HTTPS_PROXY", "")

@@ -187,6 +187,36 @@
   settings: {provision_engine: crio}
   findings: [engine-missing]
 
+- name: EL gets Docker from Docker's repository, and its unit enabled
+  node: rocky-adopted
+  says: [Install Docker from Docker's repository, docker-ce, docker.service]
+
+- name: EL gets containerd from there too
+  node: rocky-adopted
+  settings: {provision_engine: containerd}
+  says: [containerd.io, containerd-config]
+  never: [docker-ce-cli]
+
+- name: EL's own Podman comes with the SELinux boolean
+  node: rocky-adopted
+  settings: {provision_engine: podman}
+  collected: {engines: {selinux: Enforcing}}
+  says: [Install Podman from the distribution, selinux-devices]
+  quiet: [selinux-denies-gpu]
+
+- name: Docker is not forced over podman-docker
+  node: rocky-adopted
+  settings: {provision_engine: docker}
+  collected: {programs: {podman: true}, packages: {podman: "5:5.4.2-1.el9", podman-docker: "5:5.4.2-1.el9"}}
+  findings: [engine-conflict]
+  says: ["`dnf remove podman-docker`"]
+
+- name: Nor over the Podman of EL 8
+  node: rocky-adopted
+  settings: {provision_engine: docker}
+  collected: {os: {VERSION_ID: "8.10"}, programs: {podman: true}, packages: {podman: "4:4.9.4-1.el8"}}
+  findings: [engine-conflict]
+
 # The site's proxy and authorities.
 - name: Docker gets the proxy, with its login in a file for root alone
   node: converged
@@ -197,7 +227,7 @@
 
 - name: A proxy that apt has and Docker has not
   node: converged
-  collected: {engines: {proxies: {apt: "http://proxy.example:3128"}, docker: {process: {}}}}
+  collected: {site: &packages {package_proxy: "http://proxy.example:3128"}, engines: {docker: {process: {}}}}
   changes: []
   findings: [proxy-missing]
   says: ["provision_proxy: http://proxy.example:3128"]
@@ -207,16 +237,16 @@
   collected: {engines: {docker: {proxy: "http://proxy.example:3128"}}}
   findings: [proxy-missing]
 
-- name: A proxy that dnf has and Podman has not
+- name: A proxy that apt has and Podman has not
   node: podman
-  collected: {engines: {proxies: {dnf: "http://proxy.example:3128"}}}
+  collected: {site: *packages}
   findings: [proxy-missing]
 
 - name: An engine with a proxy of its own keeps it
   node: converged
   collected:
+    site: *packages
     engines:
-      proxies: {apt: "http://proxy.example:3128"}
       docker: {process: {proxy: {HTTPS_PROXY: "http://other.example:8080"}}}
   state: ok
   quiet: [proxy-missing]

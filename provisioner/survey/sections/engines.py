@@ -103,7 +103,7 @@ class RawEngines(Section):
     podman: RawPodman | None = None
     rootless: bool = False
     """Whether a user runs a rootless Docker or containerd."""
-    proxies: dict[str, str] = Field(default_factory=dict)
+    podman_proxy: str = ""
     toolkit_config: str = ""
     cdi_flags: str | None = None
     """The feature flags in nvidia-cdi-refresh.env."""
