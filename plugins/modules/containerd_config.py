@@ -175,7 +175,8 @@ def check(before: str, after: str) -> None:
 
 def dumped_config(module: AnsibleModule, path: str) -> str:
     containerd = module.get_bin_path("containerd", required=True)
-    status, stdout, stderr = module.run_command([containerd, "--config", path, "config", "dump"])
+    verb = "dump" if os.path.exists(path) else "default"
+    status, stdout, stderr = module.run_command([containerd, "--config", path, "config", verb])
     if status != 0:
         raise Refused("".join(stderr.strip().splitlines()[-1:]))
     return str(stdout)

@@ -27,7 +27,8 @@ def collect_containerd(installed: bool) -> Optional[Json]:
     pid = daemons.listener(SOCKET)
     flags = daemons.options(daemons.words(pid), "--config", "-c") if pid else []
     path = flags[-1][1] if flags else CONFIG
-    dump = run(["containerd", "--config", path, "config", "dump"])
+    # The daemon can do without the file, but `dump` cannot.
+    dump = run(["containerd", "--config", path, "config", "dump" if matches(path) else "default"])
     own = re.search(r"""^\[grpc\]\s+address = ['"](/.+)['"]""", dump["stdout"], re.MULTILINE)
     address = own.group(1) if own else SOCKET
     folder = os.path.dirname(path)

@@ -82,7 +82,9 @@ def run_containerd(image: str, tests: Tests, engine: Json) -> Json:
     ctr = [*engine["ctr"], "--address", engine["address"], "--namespace", "k8s.io"]
 
     def start(name: str, options: List[str]) -> Json:
-        command = [*ctr, "run", "--rm", *options, image, name, "nvidia-smi", "-L"]
+        # Its default share of the CPUs would need a cgroup controller that a node may lack.
+        common = ["--rm", "--cpu-shares", "0"]
+        command = [*ctr, "run", *common, *options, image, name, "nvidia-smi", "-L"]
         result = run(command, CONTAINER_DEADLINE)
         if result["status"] is None:
             run([*ctr, "tasks", "delete", "--force", name])

@@ -15,12 +15,11 @@ def test_a_lost_runtime_a_stale_spec_and_lost_links_heal_in_one_run(site):
         "echo {} >/etc/docker/daemon.json; systemctl restart docker; rm -r /dev/char; "
         "sed -i s/595.71.05/590.48.01/ /var/run/cdi/nvidia.yaml"
     )
-    failed = site.provision("verify")
-    assert failed.codes("gpu01") == ["runtime-not-registered", "test-container-failed"], failed
     plan = site.provision("plan")
     named = {finding["code"] for finding in plan.nodes["gpu01"]["findings"]}
     assert {"runtime-not-registered", "cdi-spec-stale", "reload-strips-gpus"} <= named, plan
-    faults.heals(site, node, "cdi-spec-stale")
+    run = site.provision()
+    assert (run.states, run.nodes["gpu01"]["findings"]) == ({"gpu01": "changed"}, []), run
     node.run("test -c /dev/char/$(stat -c %Hr:%Lr /dev/nvidia0)")
 
 
