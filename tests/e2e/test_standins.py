@@ -164,6 +164,7 @@ def test_switches_need_a_fabric_manager_of_the_drivers_version(boot):
 def test_blackwell_switches_need_the_subnet_manager_too(boot):
     node = boot(gpus=("2901",), switches=2, infiniband=1)
     assert node.run("cat /sys/class/infiniband/mlx5_0/ports/1/state").stdout == "4: ACTIVE\n"
+    assert node.run("cat /sys/class/net/lo/type").stdout == "772\n"
     for complaint, cure in (
         ("ibstat", "ln -s true /usr/bin/ibstat"),
         ("ib_umad", "modprobe ib_umad"),
