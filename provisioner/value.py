@@ -6,6 +6,4 @@ from pydantic import BaseModel, ConfigDict
 class Value(BaseModel):
     """Immutable, compared by content, and the same after a round trip through JSON."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

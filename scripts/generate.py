@@ -1,5 +1,8 @@
 """Write docs/settings.md and the roles' argument specs from the models. --check only compares."""
 
+import ast
+import inspect
+import itertools
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,10 +68,21 @@ def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
+def _field_docstrings(model: type[BaseModel]) -> dict[str, str | None]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    return {
+        ast.unparse(field.target): ast.literal_eval(text.value)
+        for field, text in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
 def argument_specs(step: type[BaseModel]) -> str:
+    descriptions = _field_docstrings(step)
     options = {
         name: {
-            "description": _one_line(step.model_fields[name].description),
+            "description": _one_line(descriptions[name]),
             "type": ANSIBLE_TYPES[schema.get("anyOf", [schema])[0].get("type", "object")],
             "required": "anyOf" not in schema,
         }

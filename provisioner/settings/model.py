@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from provisioner.settings import secrets, types
 from provisioner.value import Value
@@ -15,6 +15,9 @@ Engine = Literal["auto", "docker", "podman", "containerd", "crio", "none"]
 
 class Settings(Value):
     """One node's settings. A field `x` is the inventory variable `provision_x`."""
+
+    # Not for every model: reading docstrings from the source slows each start.
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     driver_version: types.DriverVersion = "auto"
     """`auto`, a branch (`580`) or an exact version (`"580.178.04"`). With `auto` an installed
