@@ -146,3 +146,20 @@ def test_an_image_is_judged_by_its_digest_and_its_cuda(site, lab):
     faults.is_left_untouched(
         site, node, "image-needs-newer-driver", "-e", "provision_test_image=newer:1"
     )
+
+
+@pytest.mark.slow
+def test_an_older_engines_spec_and_the_links_come_back_at_boot(site):
+    (node,) = site.boot("converged")
+    node.run(
+        "cat >/usr/local/bin/containerd; chmod +x /usr/local/bin/containerd",
+        input='#!/bin/sh\n[ "$1" = --version ] && echo containerd 1.7.12 && exit\n'
+        'exec /usr/bin/containerd "$@"\n',
+    )
+    faults.heals(site, node, "cdi-spec-too-new", *CONTAINERD)
+    node.reboot()
+    node.run("systemctl is-system-running --wait", check=False)
+    node.run("test -c /dev/char/$(stat -c %Hr:%Lr /dev/nvidia0)")
+    for unit in ("provision-nvidia-devices", "nvidia-cdi-refresh"):
+        spec = node.run(f"rm /run/cdi/*; systemctl restart {unit}; cat /run/cdi/*").stdout
+        assert "cdiVersion: 0.5.0" in spec

@@ -93,6 +93,19 @@ def test_a_container_of_ctr_does_not_vouch_for_the_cri_plugin(store):
 
 
 @pytest.mark.parametrize(
+    ("instances", "codes"),
+    [("", set()), ("<mig_devices><mig_device/></mig_devices>", {"test-container-gpus-differ"})],
+)
+def test_a_container_may_lack_a_gpu_in_mig_mode_that_has_no_instance(store, instances, codes):
+    mig = {
+        "smi": {"only": {1: f"<mig_mode><current_mig>Enabled</current_mig></mig_mode>{instances}"}}
+    }
+    whole = LISTING + f"  MIG 7g.40gb     Device  0: (UUID: MIG{nodes.uuid(9)[3:]})\n"
+    assert errors(store, "podman", mig, {"stdout": whole}) == set()
+    assert errors(store, "podman", mig, {"stdout": LISTING.splitlines()[0]}) == codes
+
+
+@pytest.mark.parametrize(
     ("name", "whole"),
     [
         ("ubuntu", "docker.io/library/ubuntu:latest"),
