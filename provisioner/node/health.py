@@ -45,7 +45,7 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
 def query(loaded: bool, verifying: bool, deadline: float = SMI_DEADLINE) -> Optional[Json]:
     # As root, nvidia-smi tries to load a module that is not loaded. Only verification may let it.
     if loaded or (verifying and shutil.which("nvidia-smi", path=search_path())):
-        return smi.report(deadline)
+        return smi.report(deadline, may_load=not loaded)
     return None
 
 

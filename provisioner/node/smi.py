@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 import signal
 import time
 from typing import Dict, List, Optional
 
-from provisioner.node.system import Json, matches, pids, process_name, read, run
+from provisioner.node.system import Json, matches, pids, process_name, read, run, search_path
 
 # A scope runs the command in place, with our pipes and environment, but in a cgroup of its own.
 OUTSIDE = ["systemd-run", "--quiet", "--scope", "--slice=system.slice"]
+NO_LOADING = ["setpriv", "--bounding-set=-sys_module"]
+CAP_SETPCAP, CAP_SYS_MODULE = 8, 16
 
 
 def devices() -> List[str]:
@@ -25,7 +28,17 @@ def with_gpus(argv: List[str], deadline: float, env: Optional[Dict[str, str]] = 
     return run(OUTSIDE + argv if confined() else argv, deadline, env)
 
 
-def report(deadline: float) -> Json:
+def _program(may_load: bool = False) -> List[str]:
+    """nvidia-smi loads nvidia_uvm wherever it may, though it works without."""
+    if may_load or os.path.exists("/sys/module/nvidia_uvm"):
+        return ["nvidia-smi"]
+    status = read("/proc/self/status") or ""
+    able = all(_has_bit(status, "CapEff", bit) for bit in (CAP_SETPCAP, CAP_SYS_MODULE))
+    restrain = able and shutil.which(NO_LOADING[0], path=search_path())
+    return [*NO_LOADING, "nvidia-smi"] if restrain else ["nvidia-smi"]
+
+
+def report(deadline: float, may_load: bool = False) -> Json:
     """`nvidia-smi -q -x`."""
     if _unkillable():
         time.sleep(1)  # one that was killed a moment ago is about to go
@@ -33,10 +46,10 @@ def report(deadline: float) -> Json:
             stuck = f"no answer to an earlier run, which is still stuck as process {pid}"
             return {"status": None, "stdout": "", "stderr": stuck}
     was_confined = confined()
-    answer = with_gpus(["nvidia-smi", "-q", "-x"], deadline)
+    answer = with_gpus([*_program(may_load), "-q", "-x"], deadline)
     # The first run after a boot makes the device nodes, and only those show the confinement.
     if answer["status"] is not None and not was_confined and confined():
-        return report(deadline)
+        return report(deadline, may_load)
     return answer
 
 
@@ -44,7 +57,7 @@ def ask(survey: Json, *arguments: str, deadline: float = 20) -> Optional[Json]:
     """Another question to nvidia-smi. None unless it answered the survey's."""
     if not survey["smi"] or survey["smi"]["status"] is None:
         return None
-    return with_gpus(["nvidia-smi", *arguments], deadline)
+    return with_gpus([*_program(), *arguments], deadline)
 
 
 def _unkillable() -> List[str]:
@@ -58,7 +71,10 @@ def _unkillable() -> List[str]:
 
 def survives_kill(status: str) -> bool:
     """From the text of /proc/PID/status."""
-    pending = re.search(r"^ShdPnd:\s*([0-9a-f]+)", status, re.MULTILINE)
-    if pending is None or re.search(r"^State:\s*[ZX]", status, re.MULTILINE):
-        return False
-    return bool(int(pending.group(1), 16) >> (signal.SIGKILL - 1) & 1)
+    dead = re.search(r"^State:\s*[ZX]", status, re.MULTILINE)
+    return not dead and _has_bit(status, "ShdPnd", signal.SIGKILL - 1)
+
+
+def _has_bit(status: str, field: str, bit: int) -> bool:
+    mask = re.search(rf"^{field}:\s*([0-9a-f]+)", status, re.MULTILINE)
+    return bool(mask and int(mask.group(1), 16) >> bit & 1)

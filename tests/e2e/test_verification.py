@@ -33,14 +33,15 @@ def test_only_verify_loads_the_module_and_it_says_so(site):
 
 def test_deep_finds_what_verify_alone_does_not(site):
     (node,) = site.boot("converged", switches=6, infiniband=2)
-    site.provision("--yes", "--reboot", "-e", "provision_dcgm=true")
-    well = site.provision("verify", "--deep")
+    two = ("-e", "provision_gpu_count=2")
+    site.provision("--yes", "--reboot", "-e", "provision_dcgm=true", *two)
+    well = site.provision("verify", "--deep", *two)
     assert well.states[node.name] == "ok", well
     assert "dcgm-diag-left-out" not in messages(well, node)
 
     faults.nvlink_down(node, 1, 3)
     faults.infiniband_port(node, "mlx5_1", state="2: INIT")
-    assert site.provision("verify").states[node.name] == "ok"
+    assert site.provision("verify", *two).states[node.name] == "ok"
     faults.uncorrected_ecc(node, 0)
-    found = set(site.provision("verify", "--deep").codes(node.name))
+    found = set(site.provision("verify", "--deep", *two).codes(node.name))
     assert found >= {"nvlink-down", "infiniband-port-down", "dcgm-diag-failed"}

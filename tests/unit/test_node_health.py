@@ -28,6 +28,7 @@ def started(monkeypatch):
         return {"status": 0, "stdout": LISTING, "stderr": ""}
 
     monkeypatch.setattr(smi, "with_gpus", with_gpus)
+    monkeypatch.setattr(smi, "read", lambda _: "CapEff:\t0\n")
     monkeypatch.setattr(allocation, "claims", lambda _: {})
     return calls
 
@@ -95,6 +96,15 @@ def test_only_verification_starts_nvidia_smi_without_a_module(started, monkeypat
     assert (health.query(loaded=False, verifying=False), started) == (None, [])
     assert health.query(loaded=False, verifying=True)
     assert started == ["nvidia-smi"]
+
+
+def test_nvidia_smi_is_kept_from_loading_a_module_beside_a_loaded_driver(started, monkeypatch):
+    monkeypatch.setattr(smi, "read", lambda _: "CapEff:\t000001ffffffffff\n")
+    monkeypatch.setattr(smi.shutil, "which", lambda name, **_: name)
+    monkeypatch.setattr(smi.os.path, "exists", lambda _: False)
+    health.query(loaded=True, verifying=False)
+    health.query(loaded=False, verifying=True)
+    assert started == ["setpriv", "nvidia-smi"]
 
 
 def test_a_confined_login_steps_outside_its_cgroup(monkeypatch):
