@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests import fleet
 from tests.e2e import faults
 
 UPGRADE = ("--upgrade", "--yes", "--reboot")
@@ -47,8 +46,8 @@ def test_a_lock_that_is_not_freed_is_waited_for_and_its_holder_named(site, node)
     hold = "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, 2)"
     node.run("ln -s /usr/bin/python3 /run/unattended")
     node.run(f'systemd-run /run/unattended -c "{hold}; time.sleep(3600)"')
-    older = ("-e", f"provision_toolkit_version={fleet.TOOLKIT} provision_package_lock_timeout=2")
-    finding = faults.is_left_untouched(site, node, "package-manager-busy", *older, "--yes")
+    impatient = ("-e", "provision_package_lock_timeout=2")
+    finding = faults.is_left_untouched(site, node, "package-manager-busy", *impatient, *UPGRADE)
     assert "unattended (process" in finding["message"]
 
 
@@ -60,8 +59,7 @@ def test_a_driver_package_that_was_left_half_installed(site, node):
 
 def test_a_full_disk(site, node):
     node.run("mount -t tmpfs -o size=20m full /var/tmp")
-    older = ("-e", f"provision_driver_version={fleet.DRIVER}")
-    finding = faults.is_left_untouched(site, node, "disk-full", *older, "--yes", "--reboot")
+    finding = faults.is_left_untouched(site, node, "disk-full", *UPGRADE)
     assert finding["fix"].startswith("Free 28")
 
 

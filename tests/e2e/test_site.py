@@ -53,7 +53,7 @@ def test_a_banner_a_noexec_tmp_and_a_german_locale(site):
     node.run("for each in /tmp /var/tmp; do mount -t tmpfs -o noexec,mode=1777 tmp $each; done")
     node.run("""sed -i '1i echo "{ Willkommen auf gpu01, Zugriff geschützt"' /root/.bashrc""")
 
-    run = site.provision("-e", "provision_toolkit_version=1.19.1", "--yes")
+    run = site.provision("-e", "provision_toolkit_version=1.20.0", "--yes")
     assert run.states == {"gpu01": "changed"}, run
     (note,) = (f for f in run.nodes["gpu01"]["findings"] if f["code"] == "remote-shell-unfit")
     assert "a login prints" in note["message"]
