@@ -167,7 +167,6 @@ class Distribution:
         old, new = catalog.release(catalog.KERNELS[0]), f"{kernel}.{MACHINE}"
         packages = catalog.kernel_packages(catalog.KERNELS[0], host.architecture())
         contents = of_deb(next(p for p in packages if p.name == f"linux-{kind}-{old}"))
-        contents = contents.replace("gcc-14 (Debian 14.2.0-19) 14.2.0", f"gcc (GCC) {GCC}")
         return contents.replace(f"src/linux-headers-{old}", f"src/kernels/{new}").replace(old, new)
 
     def _kernel(self, kernel: str) -> Iterator[Rpm]:
