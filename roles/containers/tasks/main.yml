@@ -63,7 +63,7 @@
     - name: Start the engine with its config
       ansible.builtin.fail:
         msg: >-
-          {{ __provision_step.unit }} did not start.
+          The engine did not start.
           {{ 'Its earlier config is back in place.' if __provision_changed else '' }}
           `journalctl -u {{ __provision_step.unit }}` on the node has more than its last words:
           {{ __provision_journal.stdout }}
