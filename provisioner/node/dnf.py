@@ -102,6 +102,7 @@ class Sandbox:
 
     def _unpack(self, argv: List[str]) -> Json:
         """For a package that adds a repository: download it, and take its files into the copies."""
+        self._copy(os.path.realpath("/var/lib/rpm"))  # dnf imports the key that signed it
         folder = self.root + "/prepare"
         result = self.run([*argv, "--downloadonly", f"--destdir={folder}"], UPDATE_DEADLINE)
         script = 'for each in "$0"/*.rpm; do rpm2cpio "$each"; done >"$0/archive"'

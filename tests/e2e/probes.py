@@ -1,10 +1,11 @@
 """Look at a node without provision's help."""
 
-# Apart from what a login, or time passing, writes.
+# Apart from what a login, a query to rpm, or time passing, writes.
 FILES = r"""
 find /boot /etc /home /opt /root /tmp /usr /var \
     \( -path /var/log -o -path /var/lib/systemd -o -path /var/lib/docker \
-       -o -path /var/lib/containerd -o -path /var/lib/wtmpdb -o -name 'systemd-private-*' \) \
+       -o -path /var/lib/containerd -o -path /var/lib/wtmpdb -o -name 'systemd-private-*' \
+       -o -name 'rpmdb.sqlite-*' \) \
     -prune -o -type d -printf '%p %m\n' -o -printf '%p %m %s %T@\n'
 """
 

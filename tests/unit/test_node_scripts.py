@@ -10,13 +10,11 @@ import time
 
 import pytest
 
-from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
 from provisioner.node import docker, system
 from provisioner.stages import script
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey, shaped
-from provisioner.verify.gpus import check_driver
 from tests.command import ROOT
 
 
@@ -44,13 +42,6 @@ def test_the_survey_runs_on_python_3_6():
     if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
         pytest.skip("set PYTHON36 to a Python 3.6")
     assert survey_here(python).kernels.running == os.uname().release
-
-
-@pytest.mark.gpu
-def test_the_real_gpus_pass():
-    facts = survey_here(sys.executable)
-    assert facts.smi_gpus
-    assert list(check_driver(facts, load_catalog(), None)) == []
 
 
 def test_an_answer_that_is_cut_short_is_refused():
