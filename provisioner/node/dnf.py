@@ -102,9 +102,13 @@ class Sandbox:
 
     def _unpack(self, argv: List[str]) -> Json:
         """For a package that adds a repository: download it, and take its files into the copies."""
-        self._copy(os.path.realpath("/var/lib/rpm"))  # dnf imports the key that signed it
-        folder = self.root + "/prepare"
-        result = self.run([*argv, "--downloadonly", f"--destdir={folder}"], UPDATE_DEADLINE)
+        folder, package = self.root + "/prepare", argv[-1]
+        if "://" in package:  # which dnf would not put in the folder
+            result = download.fetch(package, folder + "/release.rpm", self.route)
+        else:
+            # A check of its signature would import a key into the node's own rpm database.
+            options = ["--downloadonly", "--nogpgcheck", f"--destdir={folder}"]
+            result = self.run([*argv, *options], UPDATE_DEADLINE)
         script = 'for each in "$0"/*.rpm; do rpm2cpio "$each"; done >"$0/archive"'
         if result["status"] == 0 and os.path.isdir(folder):
             run(["sh", "-c", script, folder])

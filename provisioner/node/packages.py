@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import shutil
+import urllib.parse
 from typing import Dict, List, Optional
 
 from provisioner.node.system import Json, matches, process_name, read, run, search_path
@@ -101,7 +102,8 @@ def proxy(host: str = "", scheme: str = "http") -> Optional[str]:
         main = dict(re.findall(r"^(proxy\w*) *= *(\S+)", text, re.MULTILINE))
         url: Optional[str] = main.get("proxy")
         if url and "proxy_username" in main:
-            login = f"{main['proxy_username']}:{main.get('proxy_password', '')}"
+            parts = main["proxy_username"], main.get("proxy_password", "")
+            login = ":".join(urllib.parse.quote(part, safe="") for part in parts)
             url = url.replace("://", f"://{login}@", 1)
         return None if url == "_none_" else url
     if not shutil.which("apt-config", path=search_path()):

@@ -24,7 +24,8 @@ def redact(text: str) -> str:
     """Put our own secrets' placeholders back, and drop any other user and password from URLs."""
     for placeholder, secret in SECRETS.items():
         text = text.replace(secret, placeholder)
-    return re.sub(r"://([^/\s]*)@", lambda login: login[0] if login[1] in SECRETS else "://", text)
+    login = r"""://([^/\s:@]*:[^\s"']*|[^/\s]*)@"""  # a password can hold a slash
+    return re.sub(login, lambda match: match[0] if match[1] in SECRETS else "://", text)
 
 
 def reveal(text: str) -> str:

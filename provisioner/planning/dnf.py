@@ -3,7 +3,7 @@
 import re
 
 from provisioner.planning.model import Needs, Node, System
-from provisioner.planning.repositories import dnf_entries
+from provisioner.planning.repositories import dnf_entries, is_direct
 from provisioner.planning.steps import Argv, File
 from provisioner.survey.dnf import parse_ini
 
@@ -11,6 +11,7 @@ DNF = (
     "dnf",
     "--assumeyes",
     "--setopt=install_weak_deps=False",
+    "--setopt=installonly_limit=0",  # or a new kernel costs the oldest
     "--setopt=exit_on_lock=True",  # or it waits for ever
     "--setopt=*.skip_if_unavailable=1",  # a broken repository that is not needed stops nothing
 )
@@ -52,7 +53,12 @@ def commands(node: Node, system: System, needs: Needs) -> dict[str, Argv]:
     found: dict[str, Argv] = {}
     epel = epel_package(node, system, needs)
     if epel:
-        found["prepare"] = (*DNF, "install", epel)
+        found["prepare"] = (
+            *DNF,
+            *["--setopt=proxy="] * is_direct(node.settings, epel),
+            "install",
+            epel,
+        )
     specs = {
         name: f"{name}-{version}" if version else name for name, version in needs.install.items()
     }

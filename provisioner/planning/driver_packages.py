@@ -220,7 +220,7 @@ def _replace(
         if named_after_old or (new_flavour and flavoured and name not in EL_UNFLAVOURED):
             needs.remove.append(name)
         elif is_old and "-pinning-" not in name:
-            needs.install[name] = _along(system, version)
+            _move(node, system, name, version, installed, draft)
 
     if version == installed.version and not new_flavour:
         # apt cannot reinstall a package that is not configured, and finishes it unasked.
@@ -229,6 +229,22 @@ def _replace(
     else:
         old = installed.version + (f" ({installed.flavour} modules)" if new_flavour else "")
         draft.change(INSTALL, f"Replace driver {old} with {_named(choice, version)}")
+
+
+def _move(
+    node: Node, system: System, name: str, version: str, installed: Installed, draft: Draft
+) -> None:
+    """To the new version, or out: the packages of a driver are not the same in every branch."""
+    draft.needs.query.append(name)
+    offered = node.offered(name)
+    if offered is None and system.manager == "dnf":
+        return  # it would refuse a name that the version lacks
+    of_old_driver = upstream(node.facts.packages[name].version) == installed.version != version
+    is_gone = not any(satisfies(each, version) for each in offered or ())
+    if is_gone and (system.manager == "dnf" or (offered and of_old_driver)):
+        draft.needs.remove += [name] * of_old_driver
+    else:
+        draft.needs.install[name] = _along(system, version)
 
 
 def _leave_source(node: Node, system: System, choice: Choice, version: str, draft: Draft) -> None:
@@ -267,6 +283,7 @@ def drop_driver_repository(node: Node, system: System, draft: Draft) -> None:
     entry = entry_file(node, system, repository).path
     if entry in node.facts.own_files and not node.settings.dcgm:
         draft.needs.discard += [entry, keyring_path(repository, system.manager)]
+    draft.needs.discard += [dnf.STREAM] * (dnf.STREAM in node.facts.own_files)
 
 
 def _patterns(version: str, package_version: str | None) -> list[str]:

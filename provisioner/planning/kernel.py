@@ -171,9 +171,14 @@ def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> Kernel
         draft.change("kernel-initramfs", f"Rebuild the initramfs of kernel {listed(stale)}")
     _plan_rivals(node, bool(stale and not files), draft)
     step = KernelStep(files=files, initramfs=tuple(stale) if rebuild else (), rebuild=rebuild)
-    if any(change.id == DEFAULT for change in draft.changes):
-        return step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
     return step if files or step.initramfs else None
+
+
+def plan_default(kernels: tuple[str, ...], draft: Draft) -> None:
+    """Last, since it joins the blacklist's step if there is one."""
+    if any(change.id == DEFAULT for change in draft.changes):
+        step = draft.steps.get("kernel") or KernelStep(files=(), initramfs=())
+        draft.steps["kernel"] = step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
 
 
 def _plan_rivals(node: Node, old_initramfs: bool, draft: Draft) -> None:

@@ -103,7 +103,9 @@ class _Planner:
             plan_site(node, system, draft)
             kernel.plan_os_update(node, draft)
             engine = choose_engine(node, draft)
-            target = self._driver(system, kernel.plan_kernel_version(node, draft), engine != "none")
+            kernels = kernel.plan_kernel_version(node, draft)
+            target = self._driver(system, kernels, engine != "none")
+            kernel.plan_default(kernels, draft)
         elif node.settings.driver_source == "none" or node.facts.site.image_manager:
             self._unmanaged_driver()
         gpus = plan_health(node, self.wanted, self.settled, draft)

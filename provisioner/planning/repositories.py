@@ -131,7 +131,7 @@ def host_of(url: str) -> str:
 def is_direct(settings: Settings, url: str) -> bool:
     """Whether provision_no_proxy names its host, a domain above it or a network around it."""
     host = host_of(url)
-    return settings.proxy is not None and any(_covers(each, host) for each in settings.no_proxy)
+    return bool(host and settings.proxy) and any(_covers(each, host) for each in settings.no_proxy)
 
 
 def _covers(entry: str, host: str) -> bool:

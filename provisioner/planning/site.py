@@ -63,6 +63,7 @@ def _direct_hosts(node: Node, system: System) -> tuple[str, ...]:
         *(source.url for source in node.facts.sources),
         *(url for each in vendors for url in (each.url, each.key_url)),
         node.settings.driver_runfile_url,
+        node.settings.epel_url,
     )
     return tuple(sorted({host_of(url) for url in urls if is_direct(node.settings, url)} - {""}))
 

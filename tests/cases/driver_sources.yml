@@ -205,3 +205,18 @@
   collected: {gpus: ["1db4", "20b0"]}
   says: [proprietary modules]
   quiet: [gpu-generations-conflict]
+
+- name: Going back to 580 on Ubuntu leaves none of the later branch's packages
+  node: converged
+  settings: {provision_driver_version: 580}
+  collected:
+    os: {ID: ubuntu, VERSION_ID: "24.04"}
+    packages:
+      libcuda1: null
+      libnvidia-ml1: null
+      nvidia-driver-cuda: null
+      nvidia-kernel-open-dkms: null
+      nvidia-dkms-open: 595.71.05-1ubuntu1
+      libnvidia-compute: 595.71.05-1ubuntu1
+  apt: {nvidia: {libnvidia-compute: [595.91.07-1ubuntu1]}}
+  says: [nvidia-dkms-580-open=, '"nvidia-dkms-open-"', '"libnvidia-compute-"']

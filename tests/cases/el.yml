@@ -215,3 +215,16 @@
   settings: {provision_engine: none, provision_proxy: "http://proxy.example:3128", provision_no_proxy: [mirror.example]}
   repairs: [proxy-missing, nouveau-bound]
   says: ['"section": "main", "key": "proxy", "value": "http://proxy.example:3128"', '"section": "baseos", "key": "proxy", "value": "_none_"']
+
+- name: A package that the new branch no longer has goes
+  node: rocky-adopted
+  settings: {provision_engine: none, provision_driver_version: 595}
+  collected: {packages: {nvidia-driver-NVML: 3:580.126.09-1.el9}}
+  wanted: 595.91.07
+  says: [libnvidia-ml-595.91.07, '"--noautoremove", "nvidia-driver-NVML"']
+
+- name: The default kernel is set where the driver is managed elsewhere too
+  node: rocky-adopted
+  settings: {provision_engine: none, provision_driver_source: none, provision_kernel_version: 5.14.0-503.1.1.el9_5.x86_64}
+  collected: {paths: {/boot/vmlinuz-5.14.0-570.1.1.el9_6.x86_64: 100}}
+  says: ['"default": "/boot/vmlinuz-5.14.0-503.1.1.el9_5.x86_64"']

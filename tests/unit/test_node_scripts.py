@@ -55,8 +55,9 @@ def test_a_command_that_hangs_costs_its_deadline():
     assert time.monotonic() - started < 5
 
 
-def test_passwords_in_urls_stay_on_the_node():
-    result = system.run(["echo", "deb https://me:hun@ter2@mirror.example/debian ./"])
+@pytest.mark.parametrize("login", ["me:hun@ter2", "me:hun/ter2", "token"])
+def test_passwords_in_urls_stay_on_the_node(login):
+    result = system.run(["echo", f"deb https://{login}@mirror.example/debian ./"])
     assert result["stdout"] == "deb https://mirror.example/debian ./\n"
 
 
