@@ -18,7 +18,8 @@ def plan_peermem(work: Work) -> None:
     message = f"nvidia-peermem cannot load, so GPUDirect RDMA through it fails: {cause}."
 
     source = facts.driver.dkms_source(facts.driver.libraries)
-    if not (rdma.ofed and rdma.ofed_symbols and target and (source or target.installs)):
+    buildable = target and not target.prebuilt and (source or target.installs)
+    if not (rdma.ofed and rdma.ofed_symbols and buildable):
         fix = "Install DOCA-OFED with its kernel sources, then build the driver again."
         if rdma.ofed and rdma.ofed_symbols:
             fix = f"Build the driver again against {rdma.ofed}."
@@ -27,7 +28,7 @@ def plan_peermem(work: Work) -> None:
         return
 
     draft.repair("peermem-unusable", message, f"builds the driver again against {rdma.ofed}")
-    if source and not target.installs:
+    if source and target and not target.installs:
         draft.change("peermem-rebuild", f"Rebuild nvidia-peermem against {rdma.ofed}")
         work.peermem += [
             ("dkms", verb, "--force", source, "-k", facts.kernels.running)

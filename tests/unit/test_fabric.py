@@ -4,11 +4,17 @@ import subprocess
 
 import pytest
 
+from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
 from provisioner.planning.mig_boot import script
+from provisioner.planning.model import Node
+from provisioner.planning.node import plan_node
+from provisioner.settings.validate import validate
 from provisioner.survey.fabric import parse_mig_table
-from provisioner.survey.raw import Command
+from provisioner.survey.facts import parse_survey
+from provisioner.survey.raw import Command, Survey
 from provisioner.survey.rdma import parse_limit
+from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 
 MIG = "<mig_mode><current_mig>Enabled</current_mig></mig_mode>"
@@ -34,6 +40,15 @@ def test_a_machine_with_all_of_it_converges_and_notices_a_lost_layout(store):
     # From Hopper on, a reboot also turns the mode off.
     lost = plan(**done, smi={"extra": MIG.replace("Enabled", "Disabled")})
     assert [finding.code for finding in lost.repairs] == ["mig-layout-lost"]
+
+
+@pytest.mark.parametrize(("driver", "managed"), [("vfio-pci", False), ("nvidia-nvswitch", True)])
+def test_switches_that_a_virtual_machine_has_are_left_alone(driver, managed):
+    survey = nodes.survey("hgx", {"units": {"nvidia-fabricmanager.service": "inactive disabled"}})
+    for switch in survey["pci"][8:]:
+        switch["driver"] = f"../../drivers/{driver}"
+    facts = parse_survey(Survey.model_validate(survey))
+    assert bool(plan_node(Node(validate({}), facts, load_catalog())).changes) == managed
 
 
 def test_the_mig_script_reports_each_gpu_that_failed(tmp_path):
