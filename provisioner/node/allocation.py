@@ -15,9 +15,7 @@ Claim = Tuple[str, str]
 
 
 def claims(processes: List[str]) -> Dict[str, str]:
-    found = list(_containers())
-    if "kubelet" in processes:
-        found += _pods()
+    found = [*_containers(), *_pods()]
     if "slurmd" in processes and _slurm_has_gpus_out("slurmstepd" in processes):
         # Slurm numbers GPUs in its own way, so we do not guess which are free.
         found.append((EVERY_GPU, "a Slurm job"))
@@ -28,7 +26,8 @@ def _slurm_has_gpus_out(has_steps: bool) -> bool:
     name = os.uname().nodename.partition(".")[0]
     node = run(["scontrol", "--details", "show", "node", name], 10)
     used = re.search(r"\bGresUsed=(\S*)", node["stdout"])
-    if used is None:
+    # Without GPUs among its resources, Slurm gives a job the whole node.
+    if used is None or re.search(r"\bGres=(?!\S*gpu)", node["stdout"]):
         return has_steps or bool(re.search(r"\bState=(ALLOCATED|MIXED)", node["stdout"]))
     # gpu:a100:2(IDX:0-1),shard:0
     counts = re.findall(r"(?:gpu|shard|mps):(?:[^:,]+:)?(\d+)(?=[(,]|$)", used.group(1))

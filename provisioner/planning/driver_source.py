@@ -34,9 +34,12 @@ def uses_runfile(node: Node) -> bool:
 
 def takes_signed_modules(node: Node) -> bool:
     """Whether the distribution's prebuilt modules are the ones for it, if it has such."""
-    return needs_signed_modules(node) or (
-        not node.facts.driver.dkms and any(map(PREBUILT.fullmatch, node.facts.packages))
-    )
+    facts, driver = node.facts, node.facts.driver
+    if not driver.dkms:
+        return needs_signed_modules(node) or any(map(PREBUILT.fullmatch, facts.packages))
+    # A DKMS module that has loaded was signed in some way of the site's.
+    works = driver.loaded and driver.package and origin(facts, driver.package) == "distro"
+    return needs_signed_modules(node) and not works
 
 
 def source_of(node: Node) -> PackageSource | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from provisioner.outcome import Finding, Outcome, Severity, State, error, has_error
+from provisioner.outcome import Finding, Outcome, Severity, State, error, has_error, warning
+from provisioner.planning import mig
 from provisioner.planning.consent import reboot_withheld
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.node import REBOOT, plan_node
@@ -22,6 +23,11 @@ from provisioner.wording import listed
 
 # The faults that leave the driver and the other GPUs working.
 OF_ONE_GPU = {"gpu-error-state", "gpu-ecc-errors", "gpu-memory-remap"}
+SECOND_REBOOT = warning(
+    "reboot-needed",
+    "The node was rebooted, and needs another reboot to take its MIG mode.",
+    "Run again with --reboot.",
+)
 
 
 def verdict(
@@ -42,9 +48,13 @@ def verdict(
     again = plan_node(replace(after, settings=plan.settled))
     left = {change.id for change in again.changes}
     found += [finding for finding in again.findings if finding.severity is Severity.ERROR]
-    if REBOOT in left and record.consent.steps.reboot is None:
+    withheld = record.consent.steps.reboot is None
+    # A new driver can bring up a new reason, such as a MIG mode that stays pending.
+    new_reason = not any(change.id == REBOOT and change in plan.changes for change in again.changes)
+    if REBOOT in left and (withheld or (new_reason and mig.CHANGE in left)):
         state = State.REBOOT_NEEDED
-        found += (reboot_withheld(facts), *check_hardware(facts, after.catalog))
+        note = reboot_withheld(facts) if withheld else SECOND_REBOOT
+        found += (note, *check_hardware(facts, after.catalog))
     else:
         state = State.CHANGED if plan.changes else State.OK
         found += (

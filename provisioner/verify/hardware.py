@@ -45,7 +45,8 @@ def _check_access(facts: Facts) -> Iterator[Finding]:
         xids = (facts.health.last_xid(gpu.address, *GSP_SILENT) for gpu in facts.gpus)
         said = kernel_said(*(xid.line for xid in xids if xid))
         message = f"nvidia-smi gave {facts.smi.complaint}.{said}"
-        yield error("nvidia-smi-hangs", message, "Reboot the node.")
+        slow = "" if said else " If it is only slow, raise provision_survey_timeout."
+        yield error("nvidia-smi-hangs", message, f"Reboot the node.{slow}")
     if confinement := facts.health.confinement:
         # The number of a session or a job would make every node's message differ.
         cgroup = re.sub(r"\d+", "N", confinement.cgroup)
@@ -90,7 +91,8 @@ def _lost(facts: Facts) -> Iterator[str]:
 
 def _fell_off(facts: Facts, address: str) -> str | None:
     xid = facts.health.last_xid(address, OFF_THE_BUS)
-    return xid.line if xid else facts.health.last_line(f"{re.escape(address)}.*fallen off the bus")
+    lines = [f"{re.escape(address)}.*fallen off the bus", *([re.escape(xid.line)] if xid else [])]
+    return facts.health.last_line("|".join(lines))
 
 
 def _missing(facts: Facts, catalog: Catalog, lost: list[str]) -> Finding:

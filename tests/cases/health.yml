@@ -258,3 +258,16 @@
   node: converged
   collected: {processes: [slurmd]}
   quiet: [slurm-hides-gpus]
+
+- name: A GPU that fell off the bus before the module was last loaded is not lost now
+  node: converged
+  collected:
+    loaded: 595.58.03 open
+    smi: {status: 18, stdout: "Failed to initialize NVML: Driver/library version mismatch"}
+    health:
+      kernel_log:
+        stdout: |
+          [ 10.0] NVRM: Xid (PCI:0000:17:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.
+          [ 20.0] nvidia-nvlink: Nvlink Core is being initialized, major device number 234
+      uptime: "9000000.0 1.0"
+  quiet: [gpu-missing]

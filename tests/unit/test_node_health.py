@@ -143,6 +143,7 @@ def no_containers(monkeypatch):
 @pytest.mark.parametrize(
     ("said", "steps", "taken"),
     [
+        ("Gres=(null) GresUsed= State=ALLOCATED", [], True),
         ("State=MIXED GresUsed=gpu:a100:2(IDX:0-1)", [], True),
         ("State=MIXED GresUsed=gpu:1", [], True),
         ("State=MIXED GresUsed=gpu:(null):0(IDX:N/A),shard:4(4/8)", [], True),
