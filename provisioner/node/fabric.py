@@ -81,9 +81,18 @@ def _bridges() -> Dict[str, Optional[str]]:
 
 
 def _limits(processes: Dict[str, str]) -> Dict[str, str]:
-    pids = dict({name: processes[name] for name in LAUNCHERS if name in processes}, init="1")
+    pids = {name: _main_pid(name) or processes[name] for name in LAUNCHERS if name in processes}
+    pids["init"] = "1"
     lines = {name: _lines(f"/proc/{pid}/limits", "Max locked memory") for name, pid in pids.items()}
     return {name: found[0] for name, found in lines.items() if found}
+
+
+def _main_pid(name: str) -> Optional[str]:
+    """That of the daemon's unit: k3s and rootless engines run others of the same name."""
+    unit = "docker" if name == "dockerd" else name
+    shown = run(["systemctl", "show", "--property=MainPID", f"{unit}.service"])
+    found = re.match(r"MainPID=([1-9]\d*)", shown["stdout"])
+    return found.group(1) if found else None
 
 
 def _may_raise_limits() -> bool:

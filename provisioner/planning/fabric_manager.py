@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from provisioner.outcome import Disruption, error, warning
 from provisioner.planning.baseboard import nvswitches
 from provisioner.planning.fabric_packages import installed_manager, plan_manager_packages
-from provisioner.planning.fabric_work import Work
+from provisioner.planning.fabric_work import BEFORE_JOBS, Work
 from provisioner.planning.model import Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
@@ -20,7 +20,10 @@ def drop_in(bridged: bool) -> File:
     wait = 'while nvidia-smi -q -x | grep -q "<state>In Progress"; do sleep 2; done'
     return File(
         path=f"/etc/systemd/system/{UNIT}.d/provision-fabric.conf",
-        content=f"""{HEADER}[Service]
+        content=f"""{HEADER}[Unit]
+{BEFORE_JOBS}
+
+[Service]
 {bridge if bridged else ""}# CUDA works only once the GPUs have joined the fabric.
 ExecStartPost=-/usr/bin/timeout 60 /bin/sh -c '{wait}'
 """,

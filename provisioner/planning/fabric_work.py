@@ -10,6 +10,10 @@ from provisioner.planning.steps import Argv, File
 from provisioner.planning.steps.fabric import FabricStep
 from provisioner.versions import branch_of
 
+# Lines for a unit that must be done before any job starts.
+BEFORE_JOBS = """\
+Before=containerd.service crio.service docker.service podman-restart.service slurmd.service
+Before=kubelet.service k3s.service k3s-agent.service rke2-agent.service rke2-server.service"""
 # Below the 100 of what is installed, so that apt takes from there only what nobody else has.
 GUARD = File(
     path=pin("vendor", "*").path,

@@ -9,6 +9,8 @@ from provisioner.wording import grouped, listed
 
 CHANGE = "mig-layout"
 RIVAL = "nvidia-mig-manager.service"
+# They allow a change of mode, or the boot script stops them. As /proc cuts their names.
+HARMLESS_HOLDERS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvsm")
 
 
 def plan_mig(work: Work) -> str | None:
@@ -74,7 +76,13 @@ def _is_laid_out(node: Node, index: int, profiles: tuple[str, ...]) -> bool:
 def _plan_change(work: Work, layout: Layout) -> None:
     node, draft = work.node, work.draft
     gpus = {index: gpu for index in layout if (gpu := reported(node, index))}
-    busy = [index for index, gpu in gpus.items() if gpu.processes]
+    # A monitor or a device plugin is no process to nvidia-smi, yet it keeps the mode as it is.
+    held = any(not each.name.startswith(HARMLESS_HOLDERS) for each in node.facts.module.holders)
+    busy = [
+        index
+        for index, gpu in gpus.items()
+        if gpu.processes or (held and gpu.mig != bool(layout[index]))
+    ]
     waiting = []
     for index, gpu in gpus.items():
         wanted = bool(layout[index])

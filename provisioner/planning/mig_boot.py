@@ -3,6 +3,7 @@
 import shlex
 
 from provisioner.planning.driver import BOOT_UNIT, PERSISTENCED
+from provisioner.planning.fabric_work import BEFORE_JOBS
 from provisioner.planning.mig_layout import Layout
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
@@ -16,8 +17,7 @@ SERVICE = File(
 Description=Make the MIG layout
 After={BOOT_UNIT} {PERSISTENCED} nvidia-fabricmanager.service
 Before=nvidia-cdi-refresh.service nvidia-dcgm.service
-Before=containerd.service crio.service docker.service podman-restart.service
-Before=kubelet.service k3s.service k3s-agent.service slurmd.service
+{BEFORE_JOBS}
 
 [Service]
 Type=oneshot
@@ -79,10 +79,11 @@ ENDING = """
 for unit in $stopped; do
     systemctl start --no-block "$unit"
 done
-# A CDI spec names each instance's devices.
-for spec in /var/run/cdi/nvidia.yaml /etc/cdi/nvidia.yaml; do
-    [ -z "$changed" ] || [ ! -e $spec ] || nvidia-ctk cdi generate --output=$spec
-done
+# A CDI spec names each instance's devices. A boot without instances may have made none.
+if [ -n "$changed" ] && command -v nvidia-ctk >/dev/null; then
+    nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml
+    [ ! -e /etc/cdi/nvidia.yaml ] || nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml
+fi
 [ -z "$failures" ] || { echo "No MIG layout on$failures" | tr '\\n' ' '; exit 1; }
 """
 

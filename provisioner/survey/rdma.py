@@ -38,7 +38,7 @@ class Rdma(Value):
     """The most locked memory that anything on the node can be granted."""
     ofed: str | None = None
     ofed_symbols: bool = False
-    """Whether modules can be built against that OFED."""
+    """Whether the running kernel's modules can be built against that OFED."""
     peermem: Peermem = Peermem()
 
 
@@ -68,6 +68,7 @@ def parse_rdma(survey: Survey) -> Rdma:
     limits = {name: parse_limit(line) for name, line in raw.limits.items()}
     init = limits.pop("init", Limit())
     depends = raw.peermem_depends
+    running = survey.required("/proc/sys/kernel/osrelease")
     return Rdma(
         adapters=tuple(
             name for name in raw.adapters if not any(f"/{name}/" in path for path in raw.bridges)
@@ -76,7 +77,7 @@ def parse_rdma(survey: Survey) -> Rdma:
         may_raise_limits=raw.may_raise_limits,
         ceiling=None if raw.may_raise_limits else init.hard,
         ofed=raw.ofed.stdout.strip().rstrip(":")[:60] or None if raw.ofed and raw.ofed.ok else None,
-        ofed_symbols=any(path.startswith("/usr/src/ofa_kernel/") for path in survey.paths),
+        ofed_symbols=any(path.endswith(f"/{running}/Module.symvers") for path in survey.paths),
         peermem=Peermem(
             loaded="/sys/module/nvidia_peermem/initstate" in survey.paths,
             at_boot=raw.peermem_at_boot,

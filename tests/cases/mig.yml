@@ -82,6 +82,15 @@
   changes: [mig-boot, mig-layout, cdi-spec, reboot]
   says: [free GPU 0 and 1]
 
+- name: A monitor that holds the GPU keeps its mode until a reboot
+  node: converged
+  collected:
+    gpus: ["2330"]
+    smi: {extra: *off}
+    module: {holders: [["700", nvidia-persiste], ["900", dcgm-exporter]]}
+  settings: {provision_mig: [7g.80gb]}
+  says: [free GPU 0]
+
 - name: A mode that stays pending needs a reboot
   node: converged
   collected:

@@ -57,7 +57,7 @@
 - name: A peermem that was built before OFED came is rebuilt
   node: converged
   collected:
-    paths: &sources {/usr/src/ofa_kernel/default/Module.symvers: 100}
+    paths: &sources {/usr/src/ofa_kernel/x86_64/6.12.10-amd64/Module.symvers: 100}
     fabric:
       ofed: &ofed {stdout: "MLNX_OFED_LINUX-24.10-1.1.4.0:\n"}
       peermem_depends: &stub "updates/dkms/nvidia-peermem.ko.xz:"
@@ -77,6 +77,14 @@
       peermem_depends: &real "updates/dkms/nvidia-peermem.ko: updates/dkms/nvidia.ko updates/dkms/ib_uverbs.ko"
   repairs: [peermem-unusable]
   says: ['["modprobe", "nvidia-peermem"]']
+
+- name: An OFED that was built for another kernel is no help
+  node: converged
+  collected:
+    paths: {/usr/src/ofa_kernel/x86_64/6.12.5-amd64/Module.symvers: 100}
+    fabric: {ofed: *ofed, peermem_depends: *stub}
+  findings: [peermem-unusable]
+  changes: []
 
 - name: Without OFED there is nothing to rebuild it against
   node: converged
