@@ -1,5 +1,7 @@
 """The container toolkit, and the engines that it serves."""
 
+from pydantic import Field
+
 from provisioner.value import Value
 
 
@@ -10,16 +12,16 @@ class Toolkit(Value):
     first_refreshing: str
     docker_reads_cdi: str
     docker_defaults_to_cdi: str
-    docker_drops_hook: str
-    first_without_hook: str
-    first_linking: str
-    first_naming_groups: str
-    reads_cdi: dict[str, str]
-    reads_groups: dict[str, str]
-    podman_appends: str
-    podman_reads_root: str
-    engine_packages: dict[str, dict[str, tuple[str, ...]]]
-    docker_flag_keys: dict[str, str]
-    cuda_by_branch: dict[int, str]
-    first_cuda_without_volta: int
-    first_turing_id: str
+    docker_drops_hook: str = ""
+    first_without_hook: str = ""
+    first_linking: str = ""
+    first_naming_groups: str = ""
+    reads_cdi: dict[str, str] = Field(default_factory=dict)
+    reads_groups: dict[str, str] = Field(default_factory=dict)
+    podman_appends: str = ""
+    podman_reads_root: str = ""
+    engine_packages: dict[str, dict[str, tuple[str, ...]]] = Field(default_factory=dict)
+    docker_flag_keys: dict[str, str] = Field(default_factory=dict)
+    cuda_by_branch: dict[int, str] = Field(default_factory=dict)
+    first_cuda_without_volta: int = 0
+    first_turing_id: str = ""

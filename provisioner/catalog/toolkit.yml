@@ -35,7 +35,8 @@ engine_packages:
   podman: {apt: [podman, nftables], dnf: [podman]}
   containerd: {apt: [containerd], dnf: []}
 
-# dockerd's flags whose key in daemon.json is not the flag's own name.
+# dockerd's flags whose key in daemon.json is not the flag's own name. --add-runtime is left out:
+# newer releases merge it with the file's runtimes.
 docker_flag_keys:
   -b: bridge
   -D: debug
@@ -44,7 +45,6 @@ docker_flag_keys:
   -l: log-level
   -p: pidfile
   -s: storage-driver
-  --add-runtime: runtimes
   --authorization-plugin: authorization-plugins
   --cdi-spec-dir: cdi-spec-dirs
   --default-address-pool: default-address-pools

@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, Dict, List, Optional
 
 from provisioner.node import daemons, runs
-from provisioner.node.system import Json, read, run, search_path
+from provisioner.node.system import Json, pids, process_name, read, run, search_path
 
 SOCKET = "/run/docker.sock"
 CONFIG = "/etc/docker/daemon.json"
@@ -26,7 +26,7 @@ UNUSABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 def collect_docker(daemon_pid: Optional[str]) -> Json:
     """With no daemon the socket is left alone, since a connection would start one."""
-    pid = None if is_rootless(daemon_pid) else daemon_pid
+    pid = _roots_daemon(daemon_pid)
     flags = daemons.options(_arguments(pid), *FLAGS)
     path = next((value for flag, value in flags if flag == "--config-file"), CONFIG)
     return {
@@ -38,14 +38,20 @@ def collect_docker(daemon_pid: Optional[str]) -> Json:
     }
 
 
-def is_rootless(pid: Optional[str]) -> bool:
-    status = read(f"/proc/{pid}/status") if pid else None
-    return bool(re.search(r"^Uid:\s+[1-9]", status or "", re.MULTILINE))
+def _roots_daemon(pid: Optional[str]) -> Optional[str]:
+    """The oldest dockerd can be some user's rootless one."""
+    if pid is None or not _is_rootless(pid):
+        return pid
+    return next((p for p in pids() if process_name(p) == "dockerd" and not _is_rootless(p)), None)
+
+
+def _is_rootless(pid: str) -> bool:
+    return bool(re.search(r"^Uid:\s+[1-9]", read(f"/proc/{pid}/status") or "", re.MULTILINE))
 
 
 def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json:
     """`docker` is what collect_docker gave."""
-    pid = daemon_pid if docker["running"] else None
+    pid = _roots_daemon(daemon_pid)
     config = _parsed(docker["config_path"]) if "error" not in docker["config"] else {}
     proxies = config.get("proxies") if isinstance(config.get("proxies"), dict) else {}
     names = (word.partition("=")[0] for word in _arguments(pid))

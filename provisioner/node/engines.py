@@ -149,6 +149,9 @@ def run_tests(
 def kubelet_endpoint(pid: Optional[str]) -> Optional[str]:
     if pid is None:
         return None
-    text = (read(f"/proc/{pid}/cmdline") or "") + (read("/var/lib/kubelet/config.yaml") or "")
-    match = re.search(r"container-?runtime-?endpoint[=:\0]\s*([^\s\0]+)", text, re.IGNORECASE)
-    return match.group(1) if match else ""
+    arguments = daemons.words(pid)
+    configs = [path for _, path in daemons.options(arguments, "--config")]
+    text = "\0".join([*arguments, read((configs or ["/var/lib/kubelet/config.yaml"])[-1]) or ""])
+    match = re.search(r'container-?runtime-?endpoint"?[=:\0]\s*([^\s\0]+)', text, re.IGNORECASE)
+    # Up to Kubernetes 1.23 the kubelet serves Docker itself, and needs no endpoint for that.
+    return match.group(1) if match else "".join(matches("/run/dockershim.sock"))

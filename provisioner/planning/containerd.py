@@ -15,7 +15,6 @@ from provisioner.planning.engine import (
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.steps import Argv, ContainersStep
 from provisioner.planning.steps.containers import EngineTest
-from provisioner.planning.toolkit import installed_toolkit
 from provisioner.survey.engines import Containerd
 from provisioner.survey.sections.engines import CriConfig
 from provisioner.versions import numbers
@@ -83,7 +82,7 @@ def _name_fault(node: Node, seen: Containerd, draft: Draft) -> None:
             f"containerd ignores the nvidia runtime in {listed(seen.nvidia_files)}: {cause}.",
             "adds the runtime where containerd reads it",
         )
-    elif seen.process and not (runtime_of(seen.live) and installed_toolkit(node)):
+    elif seen.process and not runtime_of(seen.live):
         name_missing_runtime(node, "containerd", draft)
 
 

@@ -1,5 +1,6 @@
 """GPUs in containers: the toolkit, the engine, the CDI spec and the test containers."""
 
+from provisioner.node.smi import OUTSIDE
 from provisioner.outcome import Disruption, warning
 from provisioner.planning import device_access, image
 from provisioner.planning.cdi_format import cdi_environment, plan_cdi_format, refuses_groups
@@ -56,7 +57,11 @@ def plan_containers(
         node, driver, bool(refresh_units) or managed, draft, renew or new_layout
     ):
         draft.steps["activate"] = ActivateStep(
-            restart=(), start=(), cdi_specs=specs, cdi_environment=cdi_environment(node, engine)
+            restart=(),
+            start=(),
+            cdi_specs=specs,
+            cdi_environment=cdi_environment(node, engine),
+            cdi_prefix=tuple(OUTSIDE) if node.facts.health.confinement else (),
         )
     return _verify_step(node, tests, how)
 
@@ -101,6 +106,13 @@ def unmanaged_tests(node: Node) -> VerifyStep:
     return VerifyStep(image=node.settings.test_image, tests={})
 
 
+def _serves_gpus(node: Node) -> bool:
+    """The GPU Operator, for one, brings a runtime that is in no package."""
+    engines = node.facts.engines
+    loaded = (node.facts.docker.daemon, *(e.live for e in (engines.containerd, engines.crio) if e))
+    return bool(installed_toolkit(node)) or any(c and "nvidia" in c.runtimes for c in loaded)
+
+
 def plan_reload(node: Node, draft: Draft) -> None:
     """Installing a package, or writing or enabling a unit, reloads systemd."""
     facts, changes, step = node.facts, draft.changes, draft.steps.get("containers")
@@ -109,7 +121,7 @@ def plan_reload(node: Node, draft: Draft) -> None:
         (enables or draft.needs.install or (isinstance(step, ContainersStep) and step.reload))
         and facts.runs_containers
         and facts.driver.loaded
-        and installed_toolkit(node)
+        and _serves_gpus(node)
         and not device_access.survives_reload(node)
         and all(change.disruption is Disruption.NONE for change in changes)
     ):

@@ -9,7 +9,6 @@ from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import Argv, ContainersStep, File
 from provisioner.planning.steps.containers import EngineTest
-from provisioner.planning.toolkit import installed_toolkit
 
 UNIT = "crio.service"
 SOCKET = "/run/crio/crio.sock"
@@ -51,7 +50,7 @@ def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft)
     if files:
         draft.change("crio-config", f"Add the nvidia runtime in {DROP_IN}")
     loaded = seen.live is not None and "nvidia" in seen.live.runtimes
-    if seen.live and not (loaded and installed_toolkit(node)):
+    if seen.live and not loaded:
         name_missing_runtime(node, "CRI-O", draft)
 
     daemon = Daemon("crio", "CRI-O", UNIT, False, seen.process is not None, seen.process)

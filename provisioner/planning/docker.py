@@ -111,7 +111,7 @@ def _check(node: Node, merge: dict[str, Any]) -> Iterator[Finding]:
     elif docker.flag_runtimes and "runtimes" in merge:
         yield error(
             "docker-config-conflict",
-            f"dockerd runs with --add-runtime, and would refuse runtimes in {docker.config_path}.",
+            f"dockerd runs with --add-runtime, and may refuse runtimes in {docker.config_path}.",
             f"Move {listed(docker.flag_runtimes)} from the unit's command line into that file.",
         )
 

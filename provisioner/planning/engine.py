@@ -32,15 +32,23 @@ def choose_engine(node: Node, draft: Draft) -> str:
                 "Set provision_engine: docker to add Docker, or none to accept this.",
             )
         )
-    elif engine in FOREIGN_SOCKETS:
+    elif engine in FOREIGN_SOCKETS or _is_unknown_containerd(node, engine):
+        whose = f"the containerd of {engine}" if engine in FOREIGN_SOCKETS else "an unknown engine"
         draft.findings.append(
             error(
                 "engine-unsupported",
-                f"The kubelet uses the containerd of {engine}, which provision cannot configure.",
-                "Set provision_engine: none for the driver alone.",
+                f"The kubelet uses {whose}, which provision cannot configure.",
+                "Set provision_engine to the engine to add, or to none for the driver alone.",
             )
         )
+        return "none"
     return engine if engine in TITLES else "none"
+
+
+def _is_unknown_containerd(node: Node, engine: str) -> bool:
+    """A second containerd is not put under a running kubelet unasked."""
+    found = node.settings.engine == "auto" and node.facts.kubelet_endpoint is not None
+    return found and engine == "containerd" and is_missing(node.facts, engine)
 
 
 def has_docker(facts: Facts) -> bool:
@@ -67,6 +75,10 @@ def engine_in_use(node: Node) -> str:
         return node.settings.engine
     if embedding_unit(facts):
         return "containerd"
+    if facts.engines.microk8s:
+        return "microk8s"
+    if facts.kubelet_endpoint == "":
+        return _guess_kubelets(facts)
     if facts.kubelet_endpoint is not None:
         names = ("docker", "crio", *FOREIGN_SOCKETS)
         return next((name for name in names if name in facts.kubelet_endpoint), "containerd")
@@ -77,6 +89,16 @@ def engine_in_use(node: Node) -> str:
     # Debian installs containerd along with Docker, and leaves it when Docker is removed.
     others = ("podman", "crio", "containerd", "enroot", "apptainer")
     return next((name for name in others if name in facts.programs), "docker")
+
+
+def _guess_kubelets(facts: Facts) -> str:
+    """For a kubelet that names no endpoint, by what could be serving it."""
+    if facts.unit("crio.service").active:
+        return "crio"
+    containerd = facts.engines.containerd
+    return (
+        "docker" if facts.docker.running and not (containerd and containerd.live) else "containerd"
+    )
 
 
 def engine_version(node: Node, engine: str) -> tuple[int, ...]:

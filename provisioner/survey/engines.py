@@ -68,6 +68,7 @@ class Engines(Value):
     rootless: bool = False
     snap: bool = False
     """Whether Docker's snap is there, on a system with no /snap."""
+    microk8s: bool = False
     other_containers: bool = False
     """Whether an engine other than Docker may be running some."""
     proxies: dict[str, str] = Field(default_factory=dict)
@@ -95,6 +96,7 @@ def parse_engines(survey: Survey) -> Engines:
         else None,
         rootless=raw.rootless,
         snap="/var/lib/snapd/snap/bin/docker" in survey.paths,
+        microk8s="kubelite" in survey.processes,
         other_containers="conmon" in survey.processes
         or survey.kubelet_endpoint is not None
         or bool(raw.containerd and raw.containerd.process),

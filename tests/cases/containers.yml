@@ -116,8 +116,7 @@
 
 - name: Docker is not put beside a kubelet's containerd unasked
   collected: {kubelet_endpoint: "unix:///run/containerd/containerd.sock"}
-  says: [containerd-install]
-  never: [docker-install]
+  findings: [engine-unsupported]
 
 - name: A new toolkit needs a restart, though Docker's config names its runtime
   node: converged

@@ -151,6 +151,37 @@
   collected: {kubelet_endpoint: /var/snap/microk8s/common/run/containerd.sock}
   findings: [engine-unsupported]
 
+- name: So is the MicroK8s that has no kubelet of that name
+  collected: {processes: [kubelite]}
+  findings: [engine-unsupported]
+
+- name: A kubelet that names no endpoint is served by the CRI-O that runs
+  node: crio
+  collected: {kubelet_endpoint: ""}
+  state: ok
+
+- name: Or by Docker, where no containerd answers over CRI
+  node: converged
+  collected: {kubelet_endpoint: ""}
+  state: ok
+
+- name: Pods on a runtime that is in no package are not put through a reload unasked
+  node: containerd
+  collected: {own_files: null, processes: [containerd-shim], packages: {nvidia-container-toolkit: null}}
+  says: [systemd-reload]
+
+- name: The spec is generated outside a login that hides the GPUs
+  node: converged
+  collected:
+    files: {/var/run/cdi/nvidia.yaml: null}
+    health: {confinement: {cgroup: /system.slice/ssh.service, outside: {}}}
+  says: ['"cdi_prefix": ["systemd-run"']
+
+- name: Runtimes may be both flags and keys
+  node: converged
+  collected: {engines: {docker: {flags: [--add-runtime], keys: [runtimes]}}}
+  quiet: [docker-config-conflict]
+
 - name: A CRI-O with the runtime is tested through crictl
   node: crio
   state: ok

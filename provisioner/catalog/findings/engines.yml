@@ -54,7 +54,7 @@ entries:
     action: Blocks the node. CRI-O must match the cluster's Kubernetes, so it is never installed.
     fix: Install CRI-O, or set another `provision_engine`.
   engine-unsupported:
-    cause: The kubelet uses the containerd that comes with MicroK8s or k0s.
+    cause: The kubelet uses the containerd that comes with MicroK8s or k0s, or an engine that is not on the `PATH`.
     action: Blocks the node.
     fix: "Set `provision_engine: none` for the driver alone."
   engine-none:

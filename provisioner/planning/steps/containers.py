@@ -46,6 +46,8 @@ class ActivateStep(Value):
     """The CDI spec files to generate."""
     cdi_environment: dict[str, str] = Field(default_factory=dict)
     """The variables to generate them with."""
+    cdi_prefix: Argv = ()
+    """What takes nvidia-ctk out of a login's cgroup that hides the GPUs."""
 
 
 class Login(Value):

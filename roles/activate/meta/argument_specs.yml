@@ -25,3 +25,7 @@ argument_specs:
             description: The variables to generate them with.
             type: dict
             required: true
+          cdi_prefix:
+            description: What takes nvidia-ctk out of a login's cgroup that hides the GPUs.
+            type: list
+            required: true

@@ -13,7 +13,7 @@
 
 - name: Generate the CDI spec
   ansible.builtin.command:
-    argv: [nvidia-ctk, cdi, generate, "--output={{ item }}"]
+    argv: "{{ __provision_step.cdi_prefix + ['nvidia-ctk', 'cdi', 'generate', '--output=' ~ item] }}"
   environment: "{{ __provision_step.cdi_environment }}"
   loop: "{{ __provision_step.cdi_specs }}"
   changed_when: true
