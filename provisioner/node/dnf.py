@@ -57,7 +57,8 @@ class Sandbox:
         mounts = (f"mount --bind {shlex.quote(self.root + each)} {each}" for each in self.folders)
         script = " && ".join([*mounts, 'exec "$@"'])
         command = [argv[0], *self.options, *argv[1:]]
-        return run(["unshare", "--mount", "sh", "-c", script, "sh", *command], deadline)
+        inside = ["unshare", "--mount", "sh", "-c", script, "sh", *command]
+        return run(inside, deadline, {"PYTHONDONTWRITEBYTECODE": "1"})
 
     def rehearse(
         self, keys: Dict[str, str], query: List[str], commands: Dict[str, List[str]]

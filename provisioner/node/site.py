@@ -56,7 +56,9 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
     images = matches("/boot/vmlinuz-*", "/boot/initr*")
     return {
         "python_version": list(sys.version_info[:2]),
-        "greeting": False,  # only the controller can tell
+        # Only the controller can tell these two.
+        "greeting": False,
+        "greeting_like_json": False,
         "disks": {place: _disk(place) for place in PLACES if os.path.isdir(place)},
         "boot_sizes": {path: os.path.getsize(path) for path in images if os.path.isfile(path)},
         "boot_options": _boot_options(),

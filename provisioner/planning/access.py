@@ -44,7 +44,16 @@ def note_shell(node: Node, draft: Draft) -> None:
     noexec = [p for p in ("/tmp", "/var/tmp") if p in site.disks and site.disks[p].noexec]
     quirks = ["a login prints text of its own"] * site.greeting
     quirks += [f"{place} is mounted noexec" for place in noexec]
-    if quirks:
+    if site.greeting_like_json and draft.changes:
+        draft.findings.append(
+            error(
+                "remote-shell-unfit",
+                "A login prints a line that starts with {, which Ansible takes for the answer of "
+                "its module.",
+                "Have the login shell's start-up files print only on a terminal.",
+            )
+        )
+    elif quirks:
         draft.findings.append(
             info(
                 "remote-shell-unfit",

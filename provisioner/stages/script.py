@@ -91,5 +91,7 @@ def with_greeting(answered: object, stdout: str) -> object:
     """A survey cannot see what the login printed before it, so that is added here."""
     site = answered.get("site") if isinstance(answered, dict) else None
     if isinstance(site, dict):
-        site["greeting"] = bool(stdout.rpartition(f"\n{MARKER}")[0].strip())
+        words = stdout.rpartition(f"\n{MARKER}")[0].strip()
+        site["greeting"] = bool(words)
+        site["greeting_like_json"] = any(line.strip()[:1] == "{" for line in words.splitlines())
     return answered

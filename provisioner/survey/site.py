@@ -26,6 +26,7 @@ class Site(Value):
     pythons: dict[str, tuple[int, int]] = Field(default_factory=dict)
     """By path, the one that ran the survey first."""
     greeting: bool = False
+    greeting_like_json: bool = False
     disks: dict[str, Disk] = Field(default_factory=dict)
     kernel_bytes: int = 0
     initramfs_bytes: int = 0
@@ -57,6 +58,7 @@ def parse_site(survey: Survey) -> Site:
         pythons={survey.python: raw.python_version}
         | {match[0]: (3, int(match[1])) for match in versioned if match},
         greeting=raw.greeting,
+        greeting_like_json=raw.greeting_like_json,
         disks=raw.disks,
         kernel_bytes=largest("/boot/vmlinuz"),
         initramfs_bytes=largest("/boot/initr"),

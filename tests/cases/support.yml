@@ -112,3 +112,8 @@
   node: converged
   collected: {site: {disks: {/boot: {device: 2, free: 1000000, noexec: true}}}}
   quiet: [remote-shell-unfit]
+
+- name: A banner that Ansible would take for a module's answer blocks a change
+  collected: {site: {greeting: true, greeting_like_json: true}}
+  state: blocked
+  findings: [remote-shell-unfit]

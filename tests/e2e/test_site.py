@@ -51,7 +51,7 @@ def test_a_banner_a_noexec_tmp_and_a_german_locale(site):
     node.run("echo LC_ALL=de_DE.UTF-8 >>/etc/environment")
     assert node.run("printf %.1f 2").stdout == "2,0"
     node.run("for each in /tmp /var/tmp; do mount -t tmpfs -o noexec,mode=1777 tmp $each; done")
-    node.run("""sed -i '1i echo "{ Willkommen auf gpu01, Zugriff geschützt"' /root/.bashrc""")
+    node.run("""sed -i '1i echo "[ Willkommen auf gpu01, Zugriff geschützt ]"' /root/.bashrc""")
 
     run = site.provision("-e", "provision_toolkit_version=1.20.0", "--yes")
     assert run.states == {"gpu01": "changed"}, run

@@ -17,6 +17,7 @@ class RawSite(Section):
     python_version: tuple[int, int] = (3, 11)
     greeting: bool = False
     """Whether the login printed something before the survey did."""
+    greeting_like_json: bool = False
     disks: dict[str, Disk] = Field(default_factory=dict)
     boot_sizes: dict[str, int] = Field(default_factory=dict)
     boot_options: tuple[str, ...] = ()
