@@ -1,4 +1,4 @@
-"""Write docs/settings.md and the roles' argument specs from the models. --check only compares."""
+"""Write the generated docs and the roles' argument specs. --check only compares."""
 
 import ast
 import inspect
@@ -11,6 +11,7 @@ from typing import Any, get_args
 import yaml
 from pydantic import BaseModel
 
+from provisioner.catalog.troubleshooting import load_subjects
 from provisioner.planning.steps import Steps
 from provisioner.settings.model import PREFIX, Settings
 
@@ -45,6 +46,12 @@ come from the node's own mirror. A list may also be written as `a,b`.
 | Setting | Default | Meaning |
 | --- | --- | --- |
 """
+TROUBLESHOOTING = """\
+# Troubleshooting
+
+One entry for each `[code]` that `provision` prints. The message beside the code has the node's own
+evidence, and the log named at the end of a run has every command's output."""
+ENTRY_LABELS = {"sees": "You may see", "cause": "Cause", "action": "provision", "fix": "Fix"}
 
 
 def settings_page() -> str:
@@ -55,6 +62,17 @@ def settings_page() -> str:
     )
     notice = NOTICE.format("provisioner/settings/model.py")
     return f"<!-- {notice} -->\n\n{INTRODUCTION}{''.join(rows)}"
+
+
+def troubleshooting_page() -> str:
+    parts = [f"<!-- {NOTICE.format('provisioner/catalog/findings')} -->", TROUBLESHOOTING]
+    for subject in load_subjects():
+        parts.append(f"## {subject.title}")
+        for code, entry in sorted(subject.entries.items()):
+            texts = {label: getattr(entry, name) for name, label in ENTRY_LABELS.items()}
+            items = (f"- **{label}:** {_one_line(text)}" for label, text in texts.items() if text)
+            parts += [f"### {code}", "\n".join(items)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _shown(default: object) -> str:
@@ -99,6 +117,7 @@ def argument_specs(step: type[BaseModel]) -> str:
 
 def generated() -> Iterator[tuple[Path, str]]:
     yield ROOT / "docs/settings.md", settings_page()
+    yield ROOT / "docs/troubleshooting.md", troubleshooting_page()
     for role, field in Steps.model_fields.items():
         step = get_args(field.annotation)[0]
         yield ROOT / "roles" / role / "meta/argument_specs.yml", argument_specs(step)

@@ -14,6 +14,7 @@ SCHEDULERS = frozenset(
         "k3s-agent",
         "k3s-server",
         "kubelet",
+        "kubelite",
         "nomad",
         "pbs_mom",
         "sbatchd",

@@ -67,3 +67,7 @@ entries:
       read.
     action: Leaves the node `failed`; before any change, untouched. It never guesses.
     fix: Run again with `-vvv` to see all that the node printed.
+  run-incomplete:
+    cause: Ansible itself ended before the node was done.
+    action: Leaves the node `failed`.
+    fix: Read the end of the log, and run again. A run carries on from where the node stands.

@@ -1,0 +1,66 @@
+"""Every code has a troubleshooting entry, and every known way of failing has its cases."""
+
+import ast
+import re
+
+import pytest
+import yaml
+
+from provisioner.catalog.troubleshooting import load_subjects
+from tests.command import ROOT
+from tests.unit.nodes import CASES
+
+KINDS = """
+gpu-missing gpu-error-state gpu-memory-remap gpu-needs-open-modules gpu-needs-legacy-branch
+gpu-generations-conflict module-not-built kernel-headers-unavailable compiler-mismatch
+secure-boot-unsigned nouveau-bound gpu-passthrough runfile-install driver-branch-drift
+driver-sources-mixed repo-key-rotated repo-signed-by-conflict package-manager-busy disk-full
+proxy-missing driver-library-mismatch nvidia-smi-hangs uvm-device-missing module-busy
+mig-layout-lost runtime-not-registered reload-strips-gpus docker-config-conflict docker-snap
+no-cgroups-conflict cdi-spec-stale cdi-spec-too-new toolkit-version-skew
+containerd-config-ignored selinux-denies-gpu image-needs-newer-driver fabric-manager-unfit
+memlock-low peermem-unusable nccl-wrong-interface slurm-hides-gpus wsl-driver-shadowed
+determined-no-gpu node-image-managed cdsw-gpu-unsupported bundle-incomplete image-digest-lost
+reboot-unsafe remote-shell-unfit python-too-old
+""".split()
+ALL_CASES = [case for path in CASES.glob("*.yml") for case in yaml.safe_load(path.read_text())]
+DOCUMENTED = [code for subject in load_subjects() for code in subject.entries]
+SOURCE = [ast.parse(path.read_text()) for path in (ROOT / "provisioner").rglob("*.py")]
+
+
+def strings(tree):
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return {value for value in constants if isinstance(value, str)}
+
+
+def raised():
+    """The literal first arguments of error(), warning(), info() and repair()."""
+    for call in (node for tree in SOURCE for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        makes = re.search(r"\b(error|warning|info|repair)\)?$", ast.unparse(call.func))
+        if makes and call.args:
+            yield from (text for text in strings(call.args[0]) if "-" in text)
+
+
+def test_each_code_has_one_entry():
+    assert len(DOCUMENTED) == len(set(DOCUMENTED))
+    assert {*raised(), *KINDS} - set(DOCUMENTED) == set()
+
+
+def test_each_entry_is_of_a_code_that_the_source_has():
+    assert set(DOCUMENTED) - set().union(*map(strings, SOURCE)) == set()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_has_a_case_where_it_fires_and_a_healthy_look_alike(kind):
+    def cases_with(*keys):
+        return [case for case in ALL_CASES if any(kind in case.get(key, []) for key in keys)]
+
+    assert cases_with("findings", "repairs", "notes")
+    assert cases_with("quiet")
+
+
+def test_the_kinds_are_those_of_the_catalogue():
+    catalogue = ROOT.parent / "shared/FAILURES.md"
+    if not catalogue.exists():
+        pytest.skip("needs ../shared")
+    assert re.findall(r"^\|`([a-z-]+)`\|", catalogue.read_text(), re.MULTILINE) == KINDS
