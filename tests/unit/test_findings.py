@@ -38,7 +38,9 @@ def raised():
     for call in (node for tree in SOURCE for node in ast.walk(tree) if isinstance(node, ast.Call)):
         makes = re.search(r"\b(error|warning|info|repair)\)?$", ast.unparse(call.func))
         if makes and call.args:
-            yield from (text for text in strings(call.args[0]) if "-" in text)
+            code = call.args[0]
+            for each in (code.body, code.orelse) if isinstance(code, ast.IfExp) else (code,):
+                yield from [each.value] if isinstance(each, ast.Constant) else []
 
 
 def test_each_code_has_one_entry():

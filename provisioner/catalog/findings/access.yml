@@ -71,3 +71,7 @@ entries:
     cause: Ansible itself ended before the node was done.
     action: Leaves the node `failed`.
     fix: Read the end of the log, and run again. A run carries on from where the node stands.
+  interrupted:
+    cause: Ctrl-C or a signal ended the run.
+    action: Leaves the nodes that were not done `failed`. A command that had begun finishes on its node.
+    fix: Run the same command again.
