@@ -17,7 +17,7 @@ apt-get install -y $(dpkg-query -W | sed -n 's/\t595.71.05-/=595.91.07-/p')
 def test_a_lost_device_and_a_lost_module_are_put_back(site):
     (node,) = site.boot("converged")
     booted = probes.boot_id(node)
-    node.run("rm /dev/nvidia-uvm")
+    node.run("systemctl disable provision-nvidia-devices; rm /dev/nvidia-uvm")
     faults.heals(site, node, "uvm-device-missing")
     node.run(f"{UNLOAD}; dkms unbuild {SOURCE}")
     assert "added it" in faults.heals(site, node, "module-not-built")["message"]
