@@ -5,12 +5,9 @@ import shutil
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node import smi, workout
+from provisioner.node.module import holders
 from provisioner.node.system import (
     Json,
-    link_target,
-    listing,
-    pids,
-    process_name,
     read,
     run,
     search_path,
@@ -88,11 +85,4 @@ def _confinement() -> Json:
 
 def gpu_holders() -> List[str]:
     """Who has a GPU open. Needed only when nvidia-smi cannot tell."""
-    return sorted(
-        {
-            process_name(pid)
-            for pid in pids()
-            for descriptor in listing(f"/proc/{pid}/fd")
-            if re.match(r"/dev/nvidia\d", link_target(f"/proc/{pid}/fd/{descriptor}") or "")
-        }
-    )
+    return sorted({name for _, name in holders(r"/dev/nvidia\d")})

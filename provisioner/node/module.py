@@ -68,7 +68,7 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
             path: text if text.startswith(OWN_HEADER) else "" for path, text in texts.items()
         },
         "options": _options(),
-        "holders": _holders() if loaded else [],
+        "holders": holders("/dev/nvidia") if loaded else [],
         "last_load": _last_load() if survey["modinfo"] and not loaded else 0,
     }
 
@@ -134,13 +134,13 @@ def _options() -> List[List[str]]:
     return found + [["/proc/cmdline", word] for word in words]
 
 
-def _holders() -> List[List[str]]:
-    """The id and name of each process that has a device of the driver open."""
+def holders(device: str) -> List[List[str]]:
+    """The id and name of each process that has open a device that matches the pattern."""
     return [
         [pid, process_name(pid)]
         for pid in pids()
         if any(
-            (link_target(f"/proc/{pid}/fd/{descriptor}") or "").startswith("/dev/nvidia")
+            re.match(device, link_target(f"/proc/{pid}/fd/{descriptor}") or "")
             for descriptor in listing(f"/proc/{pid}/fd")
         )
     ]

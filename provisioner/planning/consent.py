@@ -49,7 +49,7 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
 
     busy = _busy(node, plan)
     # A job that has only the control device open is on no list of nvidia-smi's.
-    holding = [f"the GPU process {job.name}" for job in jobs(facts)] if busy else []
+    holding = [f"the GPU process {job.name}" for job in jobs(facts)]
     work = listed(serving(facts) or dict.fromkeys(holding), most=4)
     disturbs = DRIVER_INSTALL in ids or any(c.disruption != Disruption.NONE for c in plan.changes)
     reboots = REBOOT in ids
@@ -67,13 +67,19 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
     if may_reboot or not reboots:
         return Consent(steps=plan.steps)
 
-    if work and DRIVER_INSTALL in ids and facts.driver.loaded:
+    by_hand = "Make the change by hand." if facts.is_controller else "Run again with --reboot."
+    if plan.steps.reboot and plan.steps.reboot.then and facts.driver.libraries:
+        message = "The old driver would go now, and the new one can come only after a reboot."
+        return _held(State.REBOOT_NEEDED, warning("reboot-needed", message, by_hand))
+    # Nor can the next driver's fabric manager start against the loaded module.
+    ahead = DRIVER_INSTALL in ids or ("fabric-manager-install" in ids and _replaces_module(plan))
+    if work and ahead and facts.driver.loaded:
         return _held(
             State.REBOOT_NEEDED,
             warning(
                 "reboot-needed",
-                f"The node is serving ({work}), and new driver libraries would break that until a "
-                "reboot.",
+                f"The node is serving ({work}), and the new driver's packages would break that "
+                "until a reboot.",
                 "Stop that work first."
                 if facts.is_controller
                 else "Run again with --yes --reboot.",
@@ -99,9 +105,12 @@ def hindrances(node: Node, plan: Plan) -> tuple[Finding, ...]:
 
 def _busy(node: Node, plan: Plan) -> tuple[Finding, ...]:
     """Who holds the module, if the plan replaces it."""
-    reboot = next((change.summary for change in plan.changes if change.id == REBOOT), "")
     finding = module_busy(node.facts, may_reboot=not node.facts.is_controller)
-    return (finding,) if finding and REPLACE in reboot else ()
+    return (finding,) if finding and _replaces_module(plan) else ()
+
+
+def _replaces_module(plan: Plan) -> bool:
+    return any(change.id == REBOOT and REPLACE in change.summary for change in plan.changes)
 
 
 def reboot_withheld(facts: Facts) -> Finding:

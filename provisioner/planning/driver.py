@@ -8,10 +8,10 @@ from provisioner.planning.driver_packages import Target
 from provisioner.planning.kernel import INITRAMFS_TOOLS
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.module_build import plan_builds
-from provisioner.planning.refusal import load_refusal
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import Argv, DriverStep, File, KernelStep
 from provisioner.planning.toolkit import REFRESHED_SPEC
+from provisioner.verify.refusal import OFF_THE_BUS, load_refusal
 from provisioner.wording import listed
 
 PERSISTENCED = "nvidia-persistenced.service"
@@ -188,5 +188,5 @@ def _check_refused(node: Node, draft: Draft) -> None:
     facts, unit = node.facts, node.facts.unit(BOOT_UNIT)
     if not (facts.driver.loaded or facts.module.untried or unit.active):
         refusal = load_refusal(facts.health.kernel_log, unit.enabled)
-        if refusal and refusal.code != "gpu-missing":  # which the health checks name, GPU by GPU
+        if refusal and OFF_THE_BUS not in refusal.message:  # the health checks name that GPU
             draft.findings.append(refusal)

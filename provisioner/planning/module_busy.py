@@ -2,19 +2,8 @@
 
 from provisioner.outcome import Finding, info, warning
 from provisioner.survey.facts import Facts
-from provisioner.survey.module import Holder
+from provisioner.survey.module import DAEMONS, Holder
 from provisioner.wording import counted, listed
-
-# The unit of each daemon that is nobody's work, by its name in /proc, which is cut short.
-DAEMONS = {
-    "dcgm-exporter": "nvidia-dcgm-exporter",
-    "nv-fabricmanage": "nvidia-fabricmanager",
-    "nv-hostengine": "nvidia-dcgm",
-    "nvidia-imex": "nvidia-imex",
-    "nvidia-persiste": "nvidia-persistenced",
-    "nvidia-powerd": "nvidia-powerd",
-    "Xorg": "display-manager",
-}
 
 
 def jobs(facts: Facts) -> list[Holder]:

@@ -91,6 +91,7 @@ def _not_enrolled(node: Node, builds: bool, resigned: list[str]) -> Finding:
     whose = "provision_signing_certificate" if node.settings.signing_key else key.certificate_path
     cause = {
         "pending": f"the enrolment of {whose} still waits at the console",
+        "db-only": f"{whose} is only in the firmware's db, which this kernel may not trust",
         "revoked": f"{whose} is on shim's list of forbidden keys",
     }.get(key.standing, f"{whose} is not enrolled" if key.exists else "DKMS has no signing key")
     module = "the module that is installed" if resigned else "the module"
@@ -112,8 +113,11 @@ def _enrolment(node: Node, key: Key) -> str:
         )
     if key.standing == "pending":
         return f"To finish it, {AT_THE_CONSOLE}.{signed}"
-    if key.standing == "revoked":
-        return f"Give another key in provision_signing_key and its certificate.{signed}"
+    if key.standing in ("revoked", "db-only"):
+        return (
+            "mokutil will not enrol this certificate. Give a new pair in provision_signing_key and "
+            f"provision_signing_certificate, and run provision again for the steps.{signed}"
+        )
 
     dnf = node.system is not None and node.system.manager == "dnf"
     first, public = "On the node", key.certificate_path

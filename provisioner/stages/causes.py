@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from provisioner.outcome import Finding, error
-from provisioner.planning.refusal import load_refusal
 from provisioner.value import Value
+from provisioner.verify.evidence import kernel_said
+from provisioner.verify.refusal import last_attempt, load_refusal
 from provisioner.wording import excerpt
 
 AGAIN = "then run provision again: it carries on from where the node stands."
@@ -116,16 +117,16 @@ def _last_lines(output: str) -> str:
 def _failed_load(text: str, seen: Aftermath) -> Finding:
     """modprobe's first line has the cause. The later ones are of the install command around it."""
     said = lines_with(FAILED_LOAD, text, most=1)
-    refusal = load_refusal((*seen.kernel, *text.splitlines()))
-    taken = lines_with(r"probe routine was not called|already bound to", "\n".join(seen.kernel))
+    kernel = last_attempt(seen.kernel)
+    refusal = load_refusal((*kernel, said))
+    taken = lines_with(r"probe routine was not called|already bound to", "\n".join(kernel))
     if taken and (refusal is None or refusal.code == "module-load-refused"):
         fix = "Run provision with --reboot, which keeps nouveau from taking the GPUs at boot."
         return error("nouveau-bound", f"Another driver holds the GPUs: {taken}", fix)
     if refusal:
         return refusal
-    kernel = f" The kernel said: {excerpt(seen.kernel[-1])}" if seen.kernel else ""
     return error(
         "module-load-refused",
-        f"The kernel refused the NVIDIA module: {said}{kernel}",
+        f"The kernel refused the NVIDIA module: {said}{kernel_said(*kernel[-1:])}",
         f"Remove the cause, which `dmesg` on the node shows, {AGAIN}",
     )

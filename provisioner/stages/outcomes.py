@@ -13,6 +13,12 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
     loaded = facts.driver.loaded
     named = {finding.code for finding in (*findings, *plan.findings)}
     repairs = (finding for finding in plan.repairs if finding.code not in named)
+    # Verification repeats the kernel's refusal that the plan quotes, and adds nvidia-smi's word.
+    planned = (
+        each
+        for each in plan.findings
+        if not any(f.code == each.code and f.message.startswith(each.message) for f in findings)
+    )
     return Outcome(
         state=state,
         gpus=tuple(
@@ -29,7 +35,7 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
             wanted=plan.wanted_driver,
         ),
         changes=plan.changes,
-        findings=tuple(dict.fromkeys((*findings, *plan.findings, *repairs))),
+        findings=tuple(dict.fromkeys((*findings, *planned, *repairs))),
     )
 
 

@@ -7,7 +7,7 @@ from provisioner.survey.engines import Engines, parse_engines
 from provisioner.survey.fabric import Fabric, parse_fabric
 from provisioner.survey.health import Health, parse_health
 from provisioner.survey.kernel import Kernels, parse_kernels
-from provisioner.survey.module import ModuleFacts, parse_module
+from provisioner.survey.module import DAEMONS, ModuleFacts, parse_module
 from provisioner.survey.packages import (
     AptSource,
     DpkgState,
@@ -30,8 +30,7 @@ from provisioner.survey.system import (
 )
 from provisioner.value import Value
 
-# These hold the GPUs open without being anyone's work. Cut to 15 characters, as in /proc.
-GPU_DAEMONS = ("nvidia-persiste", "nv-hostengine", "nv-fabricmanage", "nvidia-powerd")
+GPU_DAEMONS = tuple(DAEMONS)
 
 
 class OwnFile(Value):

@@ -12,6 +12,16 @@ from provisioner.value import Value
 UVM_PARAMETERS = "/sys/module/nvidia_uvm/parameters/"
 # The one option that /proc/driver/nvidia/params shows under another name.
 RENAMED = {"RmProfilingAdminOnly": "RestrictProfilingToAdminUsers"}
+# These hold the GPUs open without being anyone's work. By name as in /proc, cut to 15 characters,
+# with the unit that runs each.
+DAEMONS = {
+    "dcgm-exporter": "nvidia-dcgm-exporter",
+    "nv-fabricmanage": "nvidia-fabricmanager",
+    "nv-hostengine": "nvidia-dcgm",
+    "nvidia-imex": "nvidia-imex",
+    "nvidia-persiste": "nvidia-persistenced",
+    "nvidia-powerd": "nvidia-powerd",
+}
 
 
 class Option(Value):

@@ -15,9 +15,12 @@ from provisioner.errors import ParseError
 from provisioner.survey.kernel import ENROLLED
 from provisioner.survey.raw import Survey
 from provisioner.survey.sections.module import RawSigning
+from provisioner.survey.system import parse_os
 from provisioner.value import Value
 
 X509_LIST = uuid.UUID("a5c059a1-94e4-4aa7-87b5-ab155c2bf072").bytes_le
+# Their kernels check modules against the firmware's db too. An upstream kernel does not.
+TRUSTING_DB = ("ubuntu", "rhel", "centos", "rocky", "almalinux")
 LIST_HEADER, OWNER = 28, 16
 UNREADABLE = (
     ValueError,
@@ -29,7 +32,7 @@ UNREADABLE = (
 )
 
 Enforcer = Literal["Secure Boot", "kernel lockdown", "module.sig_enforce"]
-Standing = Literal["enrolled", "pending", "revoked", "unknown"]
+Standing = Literal["enrolled", "pending", "revoked", "db-only", "unknown"]
 
 
 class Signature(Value):
@@ -56,6 +59,8 @@ class Signing(Value):
     enrolled: tuple[Certificate, ...] = ()
     pending: tuple[Certificate, ...] = ()
     revoked: tuple[Certificate, ...] = ()
+    db_only: tuple[Certificate, ...] = ()
+    """In the firmware's db, where the kernel is not known to look for a module's key."""
     keyring: tuple[str, ...] = ()
     verdicts: dict[str, Standing] = Field(default_factory=dict)
     """What mokutil says of a certificate, by path."""
@@ -63,6 +68,8 @@ class Signing(Value):
     def standing(self, certificate: Certificate | None, path: str = "") -> Standing:
         if certificate in self.revoked:
             return "revoked"
+        if certificate in self.db_only:
+            return "db-only"
         known = [each.rpartition(": ")[2] for each in self.keyring]
         if certificate and (certificate in self.enrolled or certificate.key_id in known):
             return "enrolled"
@@ -70,7 +77,7 @@ class Signing(Value):
 
     def accepts(self, signature: Signature) -> bool:
         """Of a key that is built into the kernel only the name is known, which others can share."""
-        seen = [*self.enrolled, *self.revoked, *self.certificates.values()]
+        seen = [*self.enrolled, *self.revoked, *self.db_only, *self.certificates.values()]
         alike = [each for each in seen if each.signature.issuer == signature.issuer]
         if not alike:
             return any(f"{signature.issuer}: " in each for each in self.keyring)
@@ -128,13 +135,19 @@ def parse_signing(survey: Survey) -> Signing:
         return tuple(each for data in lists for each in parse_signature_lists(data))
 
     files = {path: parse_certificate(_decoded(text)) for path, text in raw.certificates.items()}
+    loaded = "/proc/driver/nvidia/version" in survey.files
+    running = survey.modinfo.get(survey.required("/proc/sys/kernel/osrelease"), "")
+    proven = parse_signature(running) if loaded else None
+    trusting, db = parse_os(survey).id in TRUSTING_DB, listed_in("db")
+    enrolled = (*listed_in("MokListRT"), *(c for c in db if trusting or c.signature == proven))
     return told.model_copy(
         update={
             "settings": {name: (value, path) for path, name, value in raw.dkms_settings},
             "certificates": {path: each for path, each in files.items() if each},
             "absent_keys": raw.absent_keys,
             "operators_keys": raw.operators_keys,
-            "enrolled": listed_in("MokListRT", "db"),
+            "enrolled": enrolled,
+            "db_only": tuple(each for each in db if each not in enrolled),
             "pending": listed_in("MokNew"),
             "revoked": listed_in("MokListXRT"),
             "keyring": raw.keyring,
@@ -152,13 +165,15 @@ def _decoded(text: str) -> bytes:
 def _enforcer(survey: Survey, raw: RawSigning | None) -> Enforcer | None:
     firmware = survey.secure_boot
     waived = raw is not None and _decoded(raw.efi.get("MokSBStateRT", "")) == b"\x01"
+    lockdown = survey.files.get("/sys/kernel/security/lockdown", "")
+    forced = survey.files.get("/sys/module/module/parameters/sig_enforce", "").strip()
+    # Not every kernel takes Secure Boot as a reason to check.
+    waived = waived or ("[none]" in lockdown and forced == "N")
     if firmware and not waived and "validation is disabled" not in firmware.state.stdout:
         return "Secure Boot"
-    lockdown = survey.files.get("/sys/kernel/security/lockdown", "")
     if re.search(r"\[(integrity|confidentiality)\]", lockdown):
         return "kernel lockdown"
-    forced = survey.files.get("/sys/module/module/parameters/sig_enforce", "")
-    return "module.sig_enforce" if forced.strip() == "Y" else None
+    return "module.sig_enforce" if forced == "Y" else None
 
 
 def _verdicts(survey: Survey) -> Iterator[tuple[str, Standing]]:

@@ -4,29 +4,17 @@ from collections.abc import Iterator
 
 from provisioner.outcome import Finding, error
 from provisioner.survey.facts import Facts
-from provisioner.verify.evidence import RESEAT, kernel_said, smi_said
+from provisioner.verify.evidence import kernel_said, smi_said
+from provisioner.verify.refusal import NO_GPU, load_refusal
 
 REPAIR = "Run provision with --reboot, or, where the driver is managed elsewhere, repair it there."
-NO_GPU = "NVRM: No NVIDIA GPU found"
-# Not 'module verification failed', which only taints the kernel.
-REJECTED = r"Loading of .* is rejected|unsigned module loading is restricted"
 
 
 def refusals(facts: Facts) -> Iterator[Finding]:
     """The driver's own word that it is the wrong one for a GPU."""
-    log = facts.health
-    if line := log.last_line("requires use of the NVIDIA open kernel modules"):
-        yield error(
-            "gpu-needs-open-modules",
-            f"A GPU works only with the open kernel modules.{_said(facts, line)}",
-            "Install the driver's open modules in place of the proprietary ones.",
-        )
-    if line := log.last_line(r"supported through the NVIDIA \S+ Legacy|not supported by open"):
-        yield error(
-            "gpu-needs-legacy-branch",
-            f"A GPU is too old for this driver.{_said(facts, line, log.last_line(NO_GPU))}",
-            "Install the proprietary modules, of a branch that still serves this GPU.",
-        )
+    refusal = _refusal(facts)
+    if refusal and refusal.code.startswith("gpu-needs-"):
+        yield refusal
 
 
 def no_gpu_found(facts: Facts) -> str:
@@ -50,26 +38,24 @@ def not_loaded(facts: Facts) -> Finding:
             "The NVIDIA module was not loaded until nvidia-smi asked for it.",
             "Run provision, or enable nvidia-persistenced, so that it is loaded at boot.",
         )
-    # A rejection names no module. It is ours unless ours has spoken since.
-    last = log.last_line(f"NVRM|{REJECTED}")
-    if last and "NVRM" not in last:
-        return error(
-            "secure-boot-unsigned",
-            f"The kernel does not trust the NVIDIA module's signature.{_said(facts, last)}",
-            "Run `provision plan` for the steps to enrol a key, or install signed modules.",
-        )
-    if refusal := next(refusals(facts), None):
+    if refusal := _refusal(facts):
         return refusal
-    if last and NO_GPU in last:
-        return error("gpu-missing", f"The NVIDIA module found no GPU.{_said(facts, last)}", RESEAT)
+    last = log.last_line("NVRM")
     # The cause comes before the lines that sum up.
     cause = log.last_line(r"NVRM: (The NVIDIA GPU|This |.* already bound|.*probe routine was not)")
     return error(
         "driver-not-loaded",
-        "The NVIDIA module is built, but not loaded."
-        + _said(facts, cause or log.last_line("^nvidia: (Unknown|disagrees|version magic)"), last),
+        "The NVIDIA module is built, but not loaded." + _said(facts, cause, last),
         "Run `modprobe nvidia` on the node; `journalctl -k` says why if it is refused.",
     )
+
+
+def _refusal(facts: Facts) -> Finding | None:
+    refusal = load_refusal(facts.health.kernel_log)
+    if refusal is None:
+        return None
+    summary = None if NO_GPU in refusal.message else facts.health.last_line(NO_GPU)
+    return refusal.model_copy(update={"message": refusal.message + _said(facts, summary)})
 
 
 def _said(facts: Facts, *lines: str | None) -> str:

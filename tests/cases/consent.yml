@@ -97,3 +97,46 @@
   state: pending
   roles: []
   findings: [plan-changed]
+
+- name: A driver is not removed for an installer that runs only after a withheld reboot
+  mode: apply
+  node: converged
+  settings:
+    provision_driver_source: runfile
+    provision_driver_version: "535.216.01"
+    provision_driver_runfile_sha256: abababababababababababababababababababababababababababababababab
+  state: reboot-needed
+  roles: []
+  findings: [reboot-needed, driver-end-of-life]
+
+- name: A job that nvidia-smi does not list keeps away the reboot for a module option
+  mode: apply
+  node: converged
+  settings: {provision_reboot: true, provision_module_options: {NVreg_EnableMSI: 0}}
+  collected: {module: {holders: [[4242, python3]]}}
+  roles: []
+  findings: [approval-needed]
+
+- name: A monitoring daemon is nobody's work
+  mode: apply
+  node: converged
+  settings: {provision_reboot: true}
+  collected:
+    loaded: 595.58.03 open
+    smi: {status: 18, stdout: mismatch}
+    gpu_holders: [dcgm-exporter]
+    module: {holders: [[900, dcgm-exporter]]}
+  roles: [reboot, activate, verify]
+
+- name: A serving node does not get the next driver's fabric manager unless it may reboot
+  mode: apply
+  node: hgx
+  settings: {provision_approve: true}
+  collected:
+    loaded: 595.58.03 open
+    smi: {status: 18, stdout: mismatch}
+    processes: [slurmd]
+    packages: {nvidia-fabricmanager: 595.58.03-1}
+  apt: {nvidia: {nvidia-fabricmanager: [595.71.05-1], libnvidia-nscq: [595.71.05-1]}}
+  roles: []
+  findings: [reboot-needed]

@@ -193,3 +193,13 @@
     module:
       shared_files: {/usr/local/lib/systemd/system/nvidia-persistenced.service: "# Written by provision"}
   says: ['"remove": ["/usr/local/lib/systemd/system/nvidia-persistenced.service"]']
+
+- name: A kernel that checks nothing under Secure Boot keeps its unsigned module
+  node: converged
+  collected:
+    secure_boot: {state: {stdout: SecureBoot enabled}, keys: []}
+    files:
+      /sys/kernel/security/lockdown: "[none] integrity confidentiality"
+      /sys/module/module/parameters/sig_enforce: "N"
+  state: ok
+  quiet: [secure-boot-unsigned]

@@ -78,10 +78,10 @@
   collected: *busy
   quiet: [module-busy]
 
-- name: Daemons and a display server are named, and are no warning
+- name: Daemons are named, and are no warning
   node: converged
-  collected: {<<: *drifted, module: {holders: [[700, nvidia-persiste], [900, Xorg]]}}
-  says: [module-busy, systemctl stop nvidia-persistenced display-manager]
+  collected: {<<: *drifted, module: {holders: [[700, nvidia-persiste], [900, dcgm-exporter]]}}
+  says: [module-busy, systemctl stop nvidia-persistenced nvidia-dcgm-exporter]
 
 - name: References that no process accounts for
   node: converged
@@ -161,3 +161,15 @@
           missing - tainting kernel
   changes: [driver-load]
   quiet: [secure-boot-unsigned]
+
+- name: What an earlier load met is not held against the node
+  node: converged
+  collected:
+    <<: *refused
+    health:
+      kernel_log:
+        stdout: |
+          [    9.100000] nvidia: `off' invalid for parameter `NVreg_EnableMSI'
+          [   90.100000] nvidia-nvlink: Nvlink Core is being initialized, major device number 242
+  changes: [driver-load]
+  quiet: [module-option-invalid]

@@ -93,9 +93,17 @@ BLOCKED = [("error", "secure-boot-unsigned")]
 DKMS_PAIR = {signing.DKMS_CERTIFICATE: OWN}
 
 
-@pytest.mark.parametrize("variable", ["MokListRT", "db"])
-def test_an_enrolled_key_is_found_without_mokutil(plan, variable):
-    record = plan(secure_boot(DKMS_PAIR, {variable: [SITE, OWN]}))
+def test_a_key_in_db_alone_counts_on_debian_only_if_the_loaded_module_proves_it(plan):
+    key_id = x509.SubjectKeyIdentifier.from_public_key(SITE.key.public_key()).digest.hex()
+    efi = {"MokListRT": [OWN], "db": [SITE]}
+    collected = secure_boot(DKMS_PAIR, efi, keyring=[f"Site modules: {key_id}"])
+    assert faults(plan(collected, "converged", signed_by(OWN), SITE.settings)) == BLOCKED
+    assert faults(plan(collected, "converged", signed_by(SITE), SITE.settings)) == []
+
+
+@pytest.mark.parametrize(("variable", "node"), [("MokListRT", "bare"), ("db", "rocky")])
+def test_an_enrolled_key_is_found_without_mokutil(plan, variable, node):
+    record = plan(secure_boot(DKMS_PAIR, {variable: [SITE, OWN]}), node)
     assert (faults(record), needs_signed_modules(record.node())) == ([], False)
 
 

@@ -43,7 +43,7 @@ entries:
     sees: "`could not insert 'nvidia'`"
     cause: >-
       The kernel refused the module in this boot: the firmware gave a GPU no memory range, the
-      module was built against other headers, or it found no GPU to drive.
+      module was built against other headers, or no GPU could be set up.
     action: Blocks the node and quotes the kernel, until the modules or their options change.
     fix: Remove the cause that the finding names, then reboot or run `modprobe nvidia`.
   driver-library-mismatch:

@@ -4,21 +4,47 @@ import re
 from collections.abc import Iterable
 
 from provisioner.outcome import Finding, error
+from provisioner.survey.health import LOAD_BEGINS
+from provisioner.verify.evidence import RESEAT
 from provisioner.wording import excerpt
 
 KEY_REJECTED = r"Key was rejected by service|Required key not available"
+# Not 'module verification failed', which only taints the kernel.
 UNSIGNED = r"[Ll]oading of .*module.* is rejected|unsigned module loading is restricted"
+NO_GPU = "NVRM: No NVIDIA GPU found"
+OFF_THE_BUS = "fallen off the bus and is not responding"
+
+
+def last_attempt(lines: Iterable[str]) -> list[str]:
+    """The messages since the last load began: what earlier ones met may be gone."""
+    messages: list[str] = []
+    for line in map(str.strip, lines):
+        if LOAD_BEGINS in line:
+            messages = []
+        elif messages and line.startswith("NVRM:") and re.fullmatch(r"NVRM:.*[^.!]", messages[-1]):
+            # The driver wraps one message over several lines, each with its prefix.
+            messages[-1] += " " + line.removeprefix("NVRM:").strip()
+        else:
+            messages.append(line)
+    return messages
 
 
 def load_refusal(lines: Iterable[str], tried: bool = True) -> Finding | None:
     """`tried` says that a load has failed: the kernel does not name a module that it rejects."""
-    # The driver wraps one message over several lines, each with its prefix.
-    text = re.sub(r"(?<![.!])[ \t]*\n\s*NVRM:[ \t]*", " ", "\n".join(lines))
+    text = "\n".join(last_attempt(lines))
 
     def said(pattern: str) -> str | None:
         found = re.findall(rf"^.*(?:{pattern}).*$", text, re.MULTILINE)
         return f"The kernel refused the NVIDIA module: {excerpt(found[-1])}" if found else None
 
+    # Such a rejection is ours unless ours has spoken since.
+    unsigned = tried and "NVRM" not in re.split(UNSIGNED, text)[-1] and said(UNSIGNED)
+    if message := said(KEY_REJECTED) or unsigned or None:
+        fix = (
+            "Sign it with a key that `mokutil --import` has enrolled, or install signed modules. "
+            "docs/secure-boot.md has the steps."
+        )
+        return error("secure-boot-unsigned", message, fix)
     if message := said(r"nvidia\w*: .* (?:invalid|too large) for parameter"):
         fix = "Correct that option in provision_module_options or /etc/modprobe.d."
         return error("module-option-invalid", message, fix)
@@ -34,9 +60,8 @@ def load_refusal(lines: Iterable[str], tried: bool = True) -> Finding | None:
     if message := said(r"is not supported by the NVIDIA \S+ driver release"):
         fix = "Set provision_driver_version to a newer branch or release."
         return error("gpu-needs-newer-branch", message, fix)
-    if message := said(r"fallen off the bus and is not responding"):
-        fix = "Power-cycle the node. If the GPU stays away, reseat or replace it."
-        return error("gpu-missing", message, fix)
+    if message := said(OFF_THE_BUS) or said(NO_GPU):
+        return error("gpu-missing", message, RESEAT)
     if message := said(r"PCI I/O region assigned to your NVIDIA device is invalid"):
         fix = "Turn on Above 4G Decoding in the firmware, or boot with pci=realloc."
         return error("module-load-refused", message, fix)
@@ -46,13 +71,8 @@ def load_refusal(lines: Iterable[str], tried: bool = True) -> Finding | None:
             "unbuild` for it (`dkms status` has its name), then run provision again."
         )
         return error("module-load-refused", message, fix)
-    if message := said(r"No NVIDIA GPU found|None of the NVIDIA devices were initialized"):
+    if message := said(r"None of the NVIDIA devices were initialized"):
+        message = said("probe routine was not called|already bound to") or message
         fix = "Remove the cause, which `dmesg` on the node shows, and run `modprobe nvidia`."
         return error("module-load-refused", message, fix)
-    if tried and (message := said(KEY_REJECTED) or said(UNSIGNED)):
-        fix = (
-            "Enrol the certificate that signed it with `mokutil --import`, even if the firmware's "
-            "db has it. docs/secure-boot.md has the steps."
-        )
-        return error("secure-boot-unsigned", message, fix)
     return None
