@@ -134,7 +134,7 @@
   settings: {provision_approve: true}
   collected:
     loaded: 595.58.03 open
-    smi: {status: 18, stdout: mismatch}
+    smi: {status: 18, stdout: mismatch, extra: null}
     processes: [slurmd]
     packages: {nvidia-fabricmanager: 595.58.03-1}
   apt: {nvidia: {nvidia-fabricmanager: [595.71.05-1], libnvidia-nscq: [595.71.05-1]}}
