@@ -70,11 +70,17 @@ def _fingerprint(value: object) -> str:
     return check(str(value).replace(" ", "").upper())
 
 
+def _checksum(value: object) -> str:
+    """Also as Ansible's get_url writes one."""
+    check = _text(r"(sha256:)?[0-9a-f]{64}", "a SHA-256 of 64 hexadecimal digits, in quotes")
+    return check(_keyword(value)).removeprefix("sha256:")
+
+
 def _proxy(value: object) -> str:
     if "@" in str(value):
         raise ValueError("must not hold a user name or password: put them in provision_proxy_login")
     check = _text(r"https?://[\w.:\[\]-]+/?", "a URL such as http://proxy.example:3128")
-    return check(value).rstrip("/")
+    return check(_keyword(value)).rstrip("/")
 
 
 def _module_options(value: object) -> dict[str, str]:
@@ -99,7 +105,8 @@ def _mig(value: object) -> object:
     gpu, profile = _text(r"all|\d{1,2}", expected), _text(r"\dg\.\d+gb([+.-][a-z.]+)?", expected)
     layout = value if isinstance(value, dict) else {"all": value}
     lists: dict[object, Any] = {
-        key: [] if each in (False, "off") else _items(each) for key, each in layout.items()
+        key: [] if _keyword(each) in (False, "off") else _items(each)
+        for key, each in layout.items()
     }
     if not lists or not all(isinstance(each, list | tuple) for each in lists.values()):
         raise ValueError(f"must be {expected}")
@@ -142,19 +149,7 @@ ToolkitUrl = Annotated[str, BeforeValidator(_url("{arch}", "{format}"))]
 DockerUrl = Annotated[str, BeforeValidator(_url("{os}"))]
 RunfileUrl = Annotated[str, BeforeValidator(_url("{version}", "{arch}"))]
 EpelUrl = Annotated[str, BeforeValidator(_url("{major}"))]
-Checksums = Annotated[
-    tuple[
-        Annotated[
-            str,
-            BeforeValidator(
-                _text(r"[0-9a-f]{64}", "a SHA-256 checksum of 64 hexadecimal digits, in quotes")
-            ),
-            Keyword,
-        ],
-        ...,
-    ],
-    CommaSeparated,
-]
+Checksums = Annotated[tuple[Annotated[str, BeforeValidator(_checksum)], ...], CommaSeparated]
 Proxy = Annotated[str, BeforeValidator(_proxy)]
 Hosts = Annotated[
     tuple[Annotated[str, BeforeValidator(_text(r"[\w.*:/-]+", "a list of hosts or domains"))], ...],
