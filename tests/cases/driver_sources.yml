@@ -220,3 +220,18 @@
       libnvidia-compute: 595.71.05-1ubuntu1
   apt: {nvidia: {libnvidia-compute: [595.91.07-1ubuntu1]}}
   says: [nvidia-dkms-580-open=, '"nvidia-dkms-open-"', '"libnvidia-compute-"']
+
+- name: Ubuntu's DKMS driver that has loaded under Secure Boot is not swapped for the prebuilt one
+  node: converged
+  collected:
+    os: {ID: ubuntu, VERSION_ID: "24.04"}
+    secure_boot: {state: {stdout: SecureBoot enabled}, keys: []}
+    packages:
+      libcuda1: null
+      libnvidia-ml1: null
+      nvidia-driver-cuda: null
+      nvidia-kernel-open-dkms: null
+      nvidia-dkms-595-server-open: 595.71.05-1
+  state: blocked
+  findings: [secure-boot-unsigned]
+  quiet: [driver-unavailable]

@@ -10,19 +10,7 @@ from provisioner.catalog.troubleshooting import load_subjects
 from tests.command import ROOT
 from tests.unit.nodes import CASES
 
-KINDS = """
-gpu-missing gpu-error-state gpu-memory-remap gpu-needs-open-modules gpu-needs-legacy-branch
-gpu-generations-conflict module-not-built kernel-headers-unavailable compiler-mismatch
-secure-boot-unsigned nouveau-bound gpu-passthrough runfile-install driver-branch-drift
-driver-sources-mixed repo-key-rotated repo-signed-by-conflict package-manager-busy disk-full
-proxy-missing driver-library-mismatch nvidia-smi-hangs uvm-device-missing module-busy
-mig-layout-lost runtime-not-registered reload-strips-gpus docker-config-conflict docker-snap
-no-cgroups-conflict cdi-spec-stale cdi-spec-too-new toolkit-version-skew
-containerd-config-ignored selinux-denies-gpu image-needs-newer-driver fabric-manager-unfit
-memlock-low peermem-unusable nccl-wrong-interface slurm-hides-gpus wsl-driver-shadowed
-determined-no-gpu node-image-managed cdsw-gpu-unsupported bundle-incomplete image-digest-lost
-reboot-unsafe remote-shell-unfit python-too-old
-""".split()
+KINDS = (CASES / "kinds.txt").read_text().split()
 ALL_CASES = [case for path in CASES.glob("*.yml") for case in yaml.safe_load(path.read_text())]
 DOCUMENTED = [code for subject in load_subjects() for code in subject.entries]
 SOURCE = [ast.parse(path.read_text()) for path in (ROOT / "provisioner").rglob("*.py")]
