@@ -25,7 +25,10 @@ class Handler(http.server.SimpleHTTPRequestHandler):
             self.headers["Proxy-Authorization"]
             != f"Basic {base64.b64encode(LOGIN.encode()).decode()}"
         ):
-            self.send_error(407)
+            self.send_response(407)
+            self.send_header("Proxy-Authenticate", 'Basic realm="site"')
+            self.send_header("Content-Length", "0")
+            self.end_headers()
         elif self.path != f"{MIRROR}:443":
             self.send_error(403)
         else:
