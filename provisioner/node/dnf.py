@@ -10,7 +10,7 @@ import shlex
 from typing import Dict, List, Sequence
 
 from provisioner.node import download, scratch
-from provisioner.node.system import Json, matches, run
+from provisioner.node.system import Json, matches, redact, run
 
 UPDATE_DEADLINE = 240
 SOLVE_DEADLINE = 60
@@ -43,8 +43,9 @@ class Sandbox:
             os.unlink(lock)
         for path, content in files.items():
             scratch.write(root + path, content)
-        for edit in edits:
-            scratch.assign(**dict(edit, path=root + edit["path"]))
+        self.edits = edits
+        self.added: Dict[str, str] = {}
+        self._edit()
         self.options = [*trust_options(root, route), *OPTIONS, f"--setopt=logdir={root}/log"]
 
     def _copy(self, folder: str) -> None:
@@ -52,6 +53,11 @@ class Sandbox:
             os.makedirs(os.path.dirname(self.root + folder), exist_ok=True)
             run(["cp", "-a", "--reflink=auto", folder, self.root + folder], SOLVE_DEADLINE)
             self.folders.append(folder)
+
+    def _edit(self) -> None:
+        for edit in self.edits:
+            if os.path.exists(self.root + edit["path"]):
+                scratch.assign(**dict(edit, path=self.root + edit["path"]))
 
     def run(self, argv: Sequence[str], deadline: float) -> Json:
         mounts = (f"mount --bind {shlex.quote(self.root + each)} {each}" for each in self.folders)
@@ -76,8 +82,13 @@ class Sandbox:
         for name, argv in commands.items():
             if name != "prepare":
                 simulations[name] = self._simulate(argv)
-        versions = self._versions(query)
-        return {"keys": fetched, "update": update, "versions": versions, "simulations": simulations}
+        return {
+            "keys": fetched,
+            "update": update,
+            "versions": self._versions(query),
+            "simulations": simulations,
+            "added": {path: redact(text) for path, text in self.added.items() if ".repo" in path},
+        }
 
     def _fetch_key(self, url: str, path: str) -> Json:
         scratch.write(path, "")
@@ -116,7 +127,9 @@ class Sandbox:
             with open(folder + "/archive", "rb") as file:
                 for path, content in _cpio_members(file.read()).items():
                     if os.path.dirname(path) in CONFIG and not os.path.exists(self.root + path):
-                        scratch.write(self.root + path, content.decode("utf-8", "replace"))
+                        self.added[path] = content.decode("utf-8", "replace")
+                        scratch.write(self.root + path, self.added[path])
+            self._edit()
         return result
 
 

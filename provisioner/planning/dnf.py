@@ -5,6 +5,7 @@ import re
 from provisioner.planning.model import Needs, Node, System
 from provisioner.planning.repositories import dnf_entries, is_direct
 from provisioner.planning.steps import Argv, File
+from provisioner.planning.steps.packages import Edit
 from provisioner.survey.dnf import parse_ini
 
 DNF = (
@@ -91,6 +92,11 @@ def _repository_options(node: Node, system: System, needs: Needs) -> list[str]:
         ids = [each.id for each in dnf_entries(node, system, drivers[0])] or ["provision-driver"]
         options += [f"--setopt={each}.module_hotfixes=1" for each in ids]
     return options
+
+
+def addition(edit: Edit) -> Argv:
+    """For a file that is not there before the commands run, and lacks the key."""
+    return ("sed", "-i", rf"/^\[{edit.section}\]/a {edit.key}={edit.value}", edit.path)
 
 
 def without_removals(argv: Argv) -> Argv:

@@ -1,6 +1,7 @@
 """The site's proxy and certificate authorities."""
 
 import re
+from collections.abc import Iterable
 
 from provisioner.outcome import Finding, error
 from provisioner.planning import repositories
@@ -9,6 +10,7 @@ from provisioner.planning.repositories import HEADER, OWN_REPOS, host_of, is_dir
 from provisioner.planning.steps import File
 from provisioner.planning.steps.packages import Edit, Route
 from provisioner.settings.model import Settings
+from provisioner.survey.dnf import DnfRepository
 from provisioner.survey.site import DNF_CONFIG
 
 LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
@@ -83,9 +85,13 @@ def _dnf_proxy(node: Node, url: str) -> list[Edit]:
     """dnf has no folder of settings, so its own files are edited."""
     site = node.facts.site
     main = Edit(path=DNF_CONFIG, section="main", key="proxy", value=url)
-    return [main] * (site.dnf_proxy != url) + [
+    return [main] * (site.dnf_proxy != url) + direct_edits(node, site.dnf_repositories)
+
+
+def direct_edits(node: Node, entries: Iterable[DnfRepository]) -> list[Edit]:
+    return [
         Edit(path=each.path, section=each.id, key="proxy", value="_none_")
-        for each in site.dnf_repositories
+        for each in entries
         if each.proxy is None
         and not each.path.startswith(OWN_REPOS)
         and any(is_direct(node.settings, address) for address in each.urls)

@@ -131,7 +131,8 @@ def staleness(facts: Facts, spec: CdiSpec, driver: str | None) -> str:
     if missing:
         return f"names {listed(missing, most=3)}, which the node no longer has"
     # A spec may name GPUs by index alone, and a GPU in MIG mode by its instances.
-    if not (gpus and (spec.uuids or spec.mig_devices)):
+    # And a GPU that nvidia-smi has lost is no fault of the spec's.
+    if not gpus or len(gpus) < len(facts.gpus) or not (spec.uuids or spec.mig_devices):
         return ""
     if spec.mig_devices != sum(gpu.mig_devices for gpu in gpus):
         return "names other MIG devices than the node has"

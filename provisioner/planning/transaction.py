@@ -15,7 +15,7 @@ from provisioner.planning.repositories import (
     has_own_entry,
     keyring_path,
 )
-from provisioner.planning.site import route
+from provisioner.planning.site import direct_edits, route
 from provisioner.planning.steps import Argv, File, PackagesStep
 from provisioner.planning.steps.packages import Preflight
 from provisioner.planning.transaction_checks import UNAVAILABLE as UNAVAILABLE
@@ -61,7 +61,7 @@ def plan_transaction(
         | {file.path: file.content for file in planned},
         query=tuple(dict.fromkeys(needs.query)),
         commands=commands,
-        edits=tuple(needs.edits),
+        edits=(*needs.edits, *direct_edits(node, offers.answer.added if offers else ())),
         probes=(needs.runfile.url,) if needs.runfile else (),
         route=route(node, system),
     )
@@ -83,7 +83,7 @@ def plan_transaction(
         draft.changes.insert(0, Change(id="repositories", summary=f"Add {listed(titles)}"))
     keyrings = [keys.key_file(node, path, offers.answer.keys[path]) for path in question.keys]
     imports = [("rpm", "--import", path) for path in sources.renewed if system.manager == "dnf"]
-    ordered = (*imports, *_in_order(system, commands, offers, draft))
+    ordered = (*imports, *_in_order(node, system, commands, offers, draft))
     refresh = apt.REFRESH if system.manager == "apt" else ()
     return _step(node, draft, (*keyrings, *new), ordered, refresh), None
 
@@ -128,7 +128,7 @@ def _plan_dpkg(node: Node, needed: bool, draft: Draft) -> None:
 
 
 def _in_order(
-    system: System, commands: dict[str, Argv], offers: Offers, draft: Draft
+    node: Node, system: System, commands: dict[str, Argv], offers: Offers, draft: Draft
 ) -> list[Argv]:
     manager = apt if system.manager == "apt" else dnf
     ordered = []
@@ -138,6 +138,8 @@ def _in_order(
         if name == "install" and draft.needs.uninstall:
             ordered += [(*guarded, manager.DOWNLOAD_ONLY), *draft.needs.uninstall]
         ordered.append(guarded)
+        if name == "prepare":
+            ordered += map(dnf.addition, direct_edits(node, offers.answer.added))
     return ordered + ([] if "install" in commands else draft.needs.uninstall) + draft.needs.after
 
 
@@ -194,6 +196,7 @@ def _answers(offers: Offers, question: Question, draft: Draft) -> bool:
     return (
         not (simulation.failure or strays(simulation, draft))
         and set(question.keys) <= set(offers.question.keys)
+        and question.edits == offers.question.edits
         and set(question.query) <= set(offers.question.query)
         and question.commands.keys() == offers.question.commands.keys()
         and set(needs.remove) <= set(simulation.removes)

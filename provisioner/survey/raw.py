@@ -105,6 +105,7 @@ class RawRehearsal(Value):
     versions: Command
     simulations: dict[str, Command]
     probes: dict[str, Command] = Field(default_factory=dict)
+    added: dict[str, str] = Field(default_factory=dict)
 
 
 class RawPreflight(Value):

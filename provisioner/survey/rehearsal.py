@@ -39,6 +39,8 @@ class Rehearsal(Value):
     sizes: dict[str, int] = Field(default_factory=dict)
     """Of the probed URLs that answered; 0 where the server does not say."""
     probe_failures: dict[str, str] = Field(default_factory=dict)
+    added: tuple[dnf.DnfRepository, ...] = ()
+    """The repositories that EPEL's package brings."""
 
 
 def parse_rehearsal(raw: RawRehearsal, manager: str = "apt") -> Rehearsal:
@@ -59,6 +61,7 @@ def parse_rehearsal(raw: RawRehearsal, manager: str = "apt") -> Rehearsal:
         offers=(parse_madison if manager == "apt" else _dnf_offers)(raw.versions.stdout),
         simulations={name: simulation(each) for name, each in raw.simulations.items()},
         sizes={url: _number(each.stdout) for url, each in raw.probes.items() if each.ok},
+        added=dnf.parse_dnf_repositories(raw.added),
         probe_failures={url: each.complaint for url, each in raw.probes.items() if not each.ok},
     )
 
