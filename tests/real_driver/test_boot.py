@@ -64,9 +64,10 @@ def test_the_boot_unit_sets_up_the_real_module(booted, version):
     assert units.stdout.split() == ["active", "active"]
 
 
-def test_nothing_is_left_to_change(site, booted, version):
+def test_plan_finds_fault_with_the_card_alone(site, booted, version):
     plan = site.provision("plan")
-    assert plan.changes(NAME) == [], plan
+    codes = {finding["code"] for finding in plan.nodes[NAME]["findings"]}
+    assert codes - {"driver-end-of-life"} == {"gpu-missing"}, plan
     assert plan.nodes[NAME]["driver"]["loaded"] == version
 
 

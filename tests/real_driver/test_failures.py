@@ -65,8 +65,8 @@ def test_an_idle_nouveau_asks_for_no_reboot(site, machine):
     machine.insert(HOLLOW_A100)
     machine.run("systemctl start provision-nvidia-devices nvidia-persistenced")
     assert machine.run(f"readlink {GPU}/driver").stdout.endswith("/nvidia\n")
-    plan = site.provision("plan")
-    assert plan.changes(NAME) == [], plan
+    # With a reboot due, the node would be reboot-needed, and its GPU would not be judged.
+    assert site.errors("plan").keys() == {"gpu-missing"}
 
 
 def test_plan_loads_no_module(site, machine):
@@ -76,4 +76,5 @@ def test_plan_loads_no_module(site, machine):
     assert before == "/sys/module/nvidia\n"
     plan = site.provision("plan")
     assert machine.run("ls -d /sys/module/nvidia* /dev/nvidia-uvm*", check=False).stdout == before
-    assert "driver-load" in plan.changes(NAME), plan
+    codes = {finding["code"] for finding in plan.nodes[NAME]["findings"]}
+    assert {"uvm-device-missing", "gpu-missing"} <= codes, plan
