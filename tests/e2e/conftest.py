@@ -4,6 +4,11 @@ from tests import fleet
 from tests.command import provision
 
 
+def pytest_itemcollected(item):
+    if item.path.name.startswith("test_faults_"):
+        item.add_marker("faults")
+
+
 @pytest.fixture(scope="session")
 def lab():
     """Fails, and does not skip, where the lab cannot start."""

@@ -55,6 +55,7 @@ def test_from_a_wheel_on_debian(site, wheel):
     assert bare_to_verified(site, install(wheel, site.folder / "venv")) == "595.91.07"
 
 
+@pytest.mark.slow
 def test_from_a_git_url_on_ubuntu_with_pascal_and_dockers_repository(site, repository):
     (node,) = site.boot("bare", os="ubuntu2404", gpus=("1b38",))
     program = install(f"git+file://{repository}", site.folder / "venv")

@@ -44,6 +44,7 @@ def test_a_node_behind_a_proxy_and_a_private_authority(site, lab, os, refresh):
     assert holders.stdout == "600\n"
 
 
+@pytest.mark.slow
 def test_a_banner_a_noexec_tmp_and_a_german_locale(site):
     (node,) = site.boot("converged")
     node.run("apt-get install -y --no-install-recommends locales")

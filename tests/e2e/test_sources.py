@@ -64,14 +64,16 @@ def test_a_runfile_on_a_bare_node(site, lab):
 
 @pytest.mark.slow
 def test_from_nvidias_packages_to_ubuntus_and_back(site):
-    (node,) = site.boot("converged", os="ubuntu2404")
+    (node,) = site.boot("bare", os="ubuntu2404")
+    no_engine = "provision_engine=none provision_driver_source="
+    converges(site, "-e", f"{no_engine}nvidia")
     nvidias = node.run(DEBS).stdout
-    converges(site, "-e", "provision_driver_source=distro")
+    converges(site, "-e", f"{no_engine}distro")
     assert [row for row in node.run(DEBS).stdout.splitlines() if "-server" not in row] == []
     assert node.run("dkms status").stdout.startswith("nvidia-srv/")
     node.run("test ! -e /etc/apt/sources.list.d/provision-driver.sources")
 
-    converges(site, "-e", "provision_driver_source=nvidia")
+    converges(site, "-e", f"{no_engine}nvidia")
     assert node.run(DEBS).stdout == nvidias
 
 
