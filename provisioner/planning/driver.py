@@ -4,7 +4,7 @@ from provisioner.node.module import BOOT_UNIT as BOOT_UNIT
 from provisioner.node.module import RUNFILE_UNIT
 from provisioner.outcome import warning
 from provisioner.planning import module_options
-from provisioner.planning.driver_packages import Target
+from provisioner.planning.driver_packages import INSTALL, Target
 from provisioner.planning.kernel import INITRAMFS_TOOLS
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.module_build import plan_builds
@@ -134,7 +134,8 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
     if start and not persistenced.active:
         draft.change("driver-persistenced", "Start nvidia-persistenced")
         return (), (BOOT_UNIT, *start)
-    return (), ()
+    # A package that leaves stops its service, even if the same version takes its place.
+    return (), start if any(change.id == INSTALL for change in draft.changes) else ()
 
 
 def _persistenced_unit(node: Node, target: Target) -> tuple[tuple[File, ...], tuple[str, ...]]:

@@ -67,6 +67,7 @@
   apt: {nvidia: {libnvidia-ml1: [595.71.05-1], libcuda1: [595.71.05-1]}}
   wanted: 595.71.05
   repairs: [driver-sources-mixed]
+  says: ['"start": ["nvidia-persistenced.service"']
 
 - name: The distribution's settings library beside NVIDIA's driver is no mixture
   node: converged
