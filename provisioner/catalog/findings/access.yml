@@ -58,7 +58,8 @@ entries:
     cause: >-
       The login shell prints text, which breaks sftp, or a temporary folder is mounted `noexec`.
     action: >-
-      Blocks a change only if a line of that text starts with `{`. Otherwise it notes it and works on: scripts are piped in, their answers are framed, and a runfile unpacks
+      Blocks a change only if a line of that text starts with `{`. Otherwise it notes it and works
+      on: scripts are piped in, their answers are framed, and a runfile unpacks
       where programs may run.
     fix: None is needed. For other tools, have the shell print only on a terminal.
   survey-unreadable:

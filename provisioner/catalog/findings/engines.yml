@@ -3,14 +3,18 @@ title: Containers
 entries:
   runtime-not-registered:
     sees: '`could not select device driver "" with capabilities: [[gpu]]`'
-    cause: The toolkit is missing, the engine's config lacks the `nvidia` runtime, or the engine has not been restarted since.
+    cause: >-
+      The toolkit is missing, the engine's config lacks the `nvidia` runtime, or the engine has not
+      been restarted since.
     action: Installs the toolkit, adds the runtime and restarts the engine.
     fix: Run `provision`, with `--yes` if containers are running.
   reload-strips-gpus:
     sees: "`Failed to initialize NVML: Unknown Error` in a container that worked"
     cause: "`systemctl daemon-reload` takes away the devices that have no link in `/dev/char`, and those that the toolkit's hook added."
     action: Makes the links now and at every boot, and warns of running containers that rely on the hook.
-    fix: Start such containers again with `--device nvidia.com/gpu=all`, or with `--runtime=nvidia` from toolkit 1.18 on.
+    fix: >-
+      Start such containers again with `--device nvidia.com/gpu=all`, or with `--runtime=nvidia`
+      from toolkit 1.18 on.
   docker-config-conflict:
     sees: "`specified both as a flag and in the configuration file`"
     cause: "`daemon.json` is not a JSON object, or it sets, or would have to set, something that dockerd also gets as a flag."
@@ -18,7 +22,9 @@ entries:
     fix: Correct the file, or keep each setting in one place. `systemctl cat docker` shows the flags.
   docker-snap:
     sees: "`load library failed: libnvidia-ml.so.1`"
-    cause: Docker is installed as a snap, which cannot see the driver's libraries. It gets in the way even beside docker-ce.
+    cause: >-
+      Docker is installed as a snap, which cannot see the driver's libraries. It gets in the way
+      even beside docker-ce.
     action: Blocks the node.
     fix: Save what you need from it and run `snap remove docker`.
   docker-not-responding:
@@ -68,17 +74,23 @@ entries:
     fix: Use `--device nvidia.com/gpu=all`, which works with both.
   cdi-spec-stale:
     sees: "`crun: cannot stat`"
-    cause: A spec in `/etc/cdi` or `/var/run/cdi` names another driver, other GPUs or MIG devices, or a file that is gone.
+    cause: >-
+      A spec in `/etc/cdi` or `/var/run/cdi` names another driver, other GPUs or MIG devices, or a
+      file that is gone.
     action: Generates it again where it lies.
     fix: Run `provision`.
   cdi-spec-too-new:
     sees: '`unknown field "additionalGids"`; `unresolvable CDI devices`'
     cause: From 1.19 on the toolkit writes format 0.7, which takes Podman 5.1, containerd 1.7.16 or CRI-O 1.30.
-    action: Generates the older format in both folders, now and at every boot. Blocks if your own feature flags would undo that.
+    action: >-
+      Generates the older format in both folders, now and at every boot. Blocks if your own feature
+      flags would undo that.
     fix: Run `provision`. If `nvidia-cdi-refresh.env` sets flags, add `no-additional-gids-for-device-nodes` to them.
   containerd-config-ignored:
     sees: '`no runtime for "nvidia" is configured`'
-    cause: The runtime is in a file that is not imported or that a later one replaces, is under another config version's plugin name, or the CRI plugin is disabled.
+    cause: >-
+      The runtime is in a file that is not imported or that a later one replaces, is under another
+      config version's plugin name, or the CRI plugin is disabled.
     action: Adds the runtime where containerd reads it, checks `containerd config dump`, and restarts containerd.
     fix: Run `provision`, with `--yes` if containers are running.
   selinux-denies-gpu:
