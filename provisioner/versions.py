@@ -16,7 +16,7 @@ def upstream(package_version: str) -> str:
 
 def numbers(version: str) -> tuple[int, ...]:
     """The upstream version as a tuple, for comparisons."""
-    return tuple(int(part) for part in upstream(version).split(".") if part)
+    return _numbers_in(upstream(version))
 
 
 def branch_of(version: str) -> int:
@@ -48,6 +48,9 @@ def _rank(version: str) -> Version:
 
 def newest_kernel(releases: Iterable[str]) -> str | None:
     """The release that GRUB lists first: 6.8.0-100-generic comes before 6.8.0-51-generic."""
-    return max(
-        releases, key=lambda name: ([int(n) for n in re.findall(r"\d+", name)], name), default=None
-    )
+    return max(releases, key=lambda name: (_numbers_in(name), name), default=None)
+
+
+def _numbers_in(text: str) -> tuple[int, ...]:
+    """Bounded, since Python refuses a number of thousands of digits."""
+    return tuple(map(int, re.findall(r"\d{1,18}", text)))

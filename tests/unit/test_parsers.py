@@ -34,6 +34,7 @@ def test_a_version_is_matched_whole():
 
 def test_kernels_are_ordered_by_number():
     assert newest_kernel(["6.8.0-100-generic", "6.8.0-51-generic"]) == "6.8.0-100-generic"
+    assert newest_kernel(["6.8.0", "6." + "9" * 5000]) != "6.8.0"
 
 
 def test_what_apt_offers_and_would_do():

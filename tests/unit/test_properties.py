@@ -21,7 +21,25 @@ LOST = object()
 many = settings(deadline=None, suppress_health_check=list(HealthCheck))
 
 noise = st.text(max_size=6) | st.sampled_from(
-    ["\n", "\t", " ", "-", ":", "=", "/", ".", "²", "٣", "-1", "9" * 30, "[", "<", '"', "\0", "N/A"]
+    [
+        "\n",
+        "\t",
+        " ",
+        "-",
+        ":",
+        "=",
+        "/",
+        ".",
+        "²",
+        "٣",
+        "-1",
+        "9" * 5000,
+        "[",
+        "<",
+        '"',
+        "\0",
+        "N/A",
+    ]
 )
 junk = st.sampled_from([LOST, None, "", [], {}, 0, -1, 1, 127, True, 1e300, [""], {"": ""}])
 
