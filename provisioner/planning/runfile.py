@@ -5,13 +5,13 @@ from provisioner.outcome import Finding, error
 from provisioner.planning.compiler import kernels_compiler
 from provisioner.planning.disks import executable_place
 from provisioner.planning.driver_choice import Refusal, check_branch, choose_flavour
-from provisioner.planning.driver_packages import (
+from provisioner.planning.driver_install import (
     INSTALL,
     UNINSTALL,
-    Target,
     drop_driver_repository,
     note_mixture,
 )
+from provisioner.planning.driver_packages import Target
 from provisioner.planning.driver_parts import FABRIC, core_parts, driver_parts
 from provisioner.planning.driver_source import has_runfile
 from provisioner.planning.model import Draft, Node, System
