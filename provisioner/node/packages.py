@@ -36,21 +36,22 @@ def installed(patterns: List[str]) -> Json:
     return run(["dpkg-query", "--show", "--showformat", DPKG_FORMAT, *patterns])
 
 
-def _locker(path: str) -> Optional[str]:
+def _locker(path: str, locks: str) -> Optional[str]:
     """The process id, which is -1 for a lock of an open file description."""
     try:
         stat = os.stat(path)
     except OSError:
         return None
     held = rf"^\d+: \w+ +\w+ +\w+ +(-?\d+) \w+:\w+:{stat.st_ino} "
-    match = re.search(held, read("/proc/locks") or "", re.MULTILINE)
+    match = re.search(held, locks, re.MULTILINE)
     return match.group(1) if match else None
 
 
 def lock_holder() -> Optional[str]:
     written = ((read(path) or "").strip() for path in matches(*PID_LOCKS))
     holders = [pid for pid in written if pid.isdigit() and process_name(pid)]
-    holders += filter(None, map(_locker, LOCKS))
+    locks = read("/proc/locks") or ""  # once: each reading waits for the kernel
+    holders += filter(None, (_locker(path, locks) for path in LOCKS))
     if not holders:
         return None
     name = process_name(holders[0])
@@ -64,7 +65,7 @@ def dpkg_state() -> Json:
     failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
     return {
         "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
-        "locked": _locker(DPKG_LOCK) is not None,
+        "locked": _locker(DPKG_LOCK, read("/proc/locks") or "") is not None,
         "last_command": command.group(1) if command else None,
         "last_failed": failed,
     }

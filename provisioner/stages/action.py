@@ -1,6 +1,7 @@
 """The base of the action plugins."""
 
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Iterator, Mapping
@@ -28,6 +29,7 @@ Result = dict[str, Any]
 load_catalog()
 for model in Value.__subclasses__():
     model.model_rebuild()
+gc.freeze()  # or each of those processes copies all of this by looking through it for garbage
 
 
 class StageAction(ActionBase):  # type: ignore[misc]
