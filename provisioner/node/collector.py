@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
@@ -10,6 +9,7 @@ from provisioner.node import engines, fabric, health, module, packages, site
 from provisioner.node.docker import collect_docker
 from provisioner.node.system import (
     Json,
+    has_program,
     link_target,
     listing,
     matches,
@@ -19,7 +19,6 @@ from provisioner.node.system import (
     read,
     redact,
     run,
-    search_path,
 )
 
 FORMAT = 2
@@ -129,9 +128,7 @@ def survey(
         "files": files,
         "paths": {path: time for path, time in paths.items() if time is not None},
         "libraries": [os.path.realpath(path) for path in matches(*LIBRARIES) if modified(path)],
-        "programs": [
-            name for name in _wanted("programs", PROGRAMS) if shutil.which(name, path=search_path())
-        ],
+        "programs": [name for name in _wanted("programs", PROGRAMS) if has_program(name)],
         "pci": _pci(),
         "modinfo": module.modinfo(),
         "packages": packages.installed(_wanted("packages", PACKAGES)),

@@ -5,13 +5,12 @@ import functools
 import json
 import os
 import re
-import shutil
 import tempfile
 from itertools import chain
 from typing import Any, Dict, List, Optional
 
 from provisioner.node import daemons, runs
-from provisioner.node.system import Json, pids, process_name, read, run, search_path
+from provisioner.node.system import Json, has_program, pids, process_name, read, run
 
 SOCKET = "/run/docker.sock"
 CONFIG = "/etc/docker/daemon.json"
@@ -76,7 +75,7 @@ def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json
 def _arguments(pid: Optional[str]) -> List[str]:
     """Those of dockerd's next start, where its unit tells them."""
     running = daemons.words(pid)[1:] if pid else []
-    if not shutil.which("dockerd", path=search_path()):
+    if not has_program("dockerd"):
         return running
     properties = "ExecStart,Environment,EnvironmentFiles"
     unit = run(["systemctl", "show", "-p", properties, "docker.service"])["stdout"]

@@ -1,11 +1,18 @@
 """Collect what big machines have beside their GPUs: NVSwitches, MIG and RDMA."""
 
 import re
-import shutil
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node import smi
-from provisioner.node.system import Json, link_target, listing, matches, read, run, search_path
+from provisioner.node.system import (
+    Json,
+    has_program,
+    link_target,
+    listing,
+    matches,
+    read,
+    run,
+)
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
 WANTS: Dict[str, Tuple[str, ...]] = {
@@ -63,7 +70,7 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
 
 
 def _if_installed(*argv: str) -> Optional[Json]:
-    return run(list(argv)) if shutil.which(argv[0], path=search_path()) else None
+    return run(list(argv)) if has_program(argv[0]) else None
 
 
 def _bridges() -> Dict[str, Optional[str]]:

@@ -1,16 +1,15 @@
 """Ask the GPUs and the kernel how they are."""
 
 import re
-import shutil
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node import smi, workout
 from provisioner.node.module import holders
 from provisioner.node.system import (
     Json,
+    has_program,
     read,
     run,
-    search_path,
 )
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
@@ -41,7 +40,7 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
 
 def query(loaded: bool, verifying: bool, deadline: float = SMI_DEADLINE) -> Optional[Json]:
     # As root, nvidia-smi tries to load a module that is not loaded. Only verification may let it.
-    if loaded or (verifying and shutil.which("nvidia-smi", path=search_path())):
+    if loaded or (verifying and has_program("nvidia-smi")):
         return smi.report(deadline, may_load=not loaded)
     return None
 

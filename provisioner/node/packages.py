@@ -3,11 +3,10 @@
 import base64
 import os
 import re
-import shutil
 import urllib.parse
 from typing import Dict, List, Optional
 
-from provisioner.node.system import Json, matches, process_name, read, run, search_path
+from provisioner.node.system import Json, has_program, matches, process_name, read, run
 
 DPKG_FORMAT = "${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Maintainer}\n"
 RPM_FORMAT = "%{NAME}\t%{ARCH}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\tinstalled\t%{VENDOR}\n"
@@ -107,7 +106,7 @@ def proxy(host: str = "", scheme: str = "http") -> Optional[str]:
             login = ":".join(urllib.parse.quote(part, safe="") for part in parts)
             url = url.replace("://", f"://{login}@", 1)
         return None if url == "_none_" else url
-    if not shutil.which("apt-config", path=search_path()):
+    if not has_program("apt-config"):
         return None
     config = "".join(read(path) or "" for path in matches("/etc/apt/apt.conf*", "/etc/apt/*.d/*"))
     if "proxy" not in config.lower():

@@ -33,7 +33,6 @@ WANTS: Dict[str, Tuple[str, ...]] = {
     ),
     "programs": ("dracut", "update-ca-certificates"),
     "packages": (
-        "*epel-release*",
         "elfutils-libelf-devel",
         "gcc",
         "glx-*",

@@ -2,12 +2,19 @@
 
 import os
 import re
-import shutil
 import signal
 import time
 from typing import Dict, List, Optional
 
-from provisioner.node.system import Json, matches, pids, process_name, read, run, search_path
+from provisioner.node.system import (
+    Json,
+    has_program,
+    matches,
+    pids,
+    process_name,
+    read,
+    run,
+)
 
 # A scope runs the command in place, with our pipes and environment, but in a cgroup of its own.
 OUTSIDE = ["systemd-run", "--quiet", "--scope", "--slice=system.slice"]
@@ -34,7 +41,7 @@ def _program(may_load: bool = False) -> List[str]:
         return ["nvidia-smi"]
     status = read("/proc/self/status") or ""
     able = all(_has_bit(status, "CapEff", bit) for bit in (CAP_SETPCAP, CAP_SYS_MODULE))
-    restrain = able and shutil.which(NO_LOADING[0], path=search_path())
+    restrain = able and has_program(NO_LOADING[0])
     return [*NO_LOADING, "nvidia-smi"] if restrain else ["nvidia-smi"]
 
 

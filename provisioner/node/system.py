@@ -5,6 +5,7 @@ import glob
 import itertools
 import os
 import re
+import shutil
 import signal
 import subprocess
 from typing import Any, Dict, List, Optional
@@ -81,6 +82,10 @@ def modified(path: str) -> Optional[float]:
 
 def search_path() -> str:
     return PATH + os.pathsep + os.environ.get("PATH", PATH)
+
+
+def has_program(name: str) -> bool:
+    return shutil.which(name, path=search_path()) is not None
 
 
 def run(

@@ -3,14 +3,13 @@
 import marshal
 import os
 import re
-import shutil
 import sys
 import threading
 from typing import Dict, List, Optional
 from xml.etree import ElementTree
 
 from provisioner.node import allocation, cuda, smi
-from provisioner.node.system import Json, matches, read, search_path
+from provisioner.node.system import Json, has_program, matches, read
 
 DIAG_DEADLINE = 900
 MOST_MIG_DEVICES = 7
@@ -125,7 +124,7 @@ def _ports() -> List[Json]:
 
 
 def _why_no_diag(gpus: List[ElementTree.Element], busy: bool, broken: bool) -> Optional[str]:
-    if not shutil.which("dcgmi", path=search_path()):
+    if not has_program("dcgmi"):
         return "DCGM is not installed"
     if any(map(_has_mig, gpus)):
         return "a GPU is in MIG mode"

@@ -50,7 +50,7 @@ def plan_containers(
     draft.findings += image.check_cuda(node, engine, driver)
     draft.findings += image.check_digest(node) if engine == "docker" else ()
 
-    new_layout = any(change.id == "mig-layout" for change in draft.changes)
+    new_layout = draft.plans("mig-layout")
     if not new_layout and _has_no_device(node, draft):
         tests = {}
     elif specs := plan_cdi(

@@ -37,7 +37,7 @@ def plan_daemon(
     if files:
         draft.change(f"{name}-proxy", f"Give {title} the proxy")
     # A daemon reads the system's certificates once.
-    lacks_authorities = any(change.id == "site-ca" for change in draft.changes) or (
+    lacks_authorities = draft.plans("site-ca") or (
         process is not None and process.started < node.facts.engines.authority_modified
     )
 

@@ -16,7 +16,6 @@ DNF = (
     "--setopt=exit_on_lock=True",  # or it waits for ever
     "--setopt=*.skip_if_unavailable=1",  # a broken repository that is not needed stops nothing
 )
-REFRESH = ()
 DOWNLOAD_ONLY = "--downloadonly"
 ERASE = "--allowerasing"
 STREAM = "/etc/dnf/modules.d/nvidia-driver.module"

@@ -5,7 +5,7 @@ from provisioner.node.module import RUNFILE_UNIT
 from provisioner.outcome import warning
 from provisioner.planning import module_options
 from provisioner.planning.driver_packages import INSTALL, Target
-from provisioner.planning.kernel import INITRAMFS_TOOLS
+from provisioner.planning.kernel import initramfs_tool
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.module_build import plan_builds
 from provisioner.planning.repositories import HEADER
@@ -93,7 +93,7 @@ def plan_driver(
     initramfs = _initramfs(node, kernels, module_options.PATH in options, draft)
 
     renewed = target.installs or facts.kernels.running in builds.kernels or draft.reboot_reasons
-    if not (renewed or any(change.id == module_options.CHANGE for change in draft.changes)):
+    if not (renewed or draft.plans(module_options.CHANGE)):
         _check_refused(node, draft)
     step = DriverStep(
         builds=builds.commands,
@@ -135,7 +135,7 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
         draft.change("driver-persistenced", "Start nvidia-persistenced")
         return (), (BOOT_UNIT, *start)
     # A package that leaves stops its service, even if the same version takes its place.
-    return (), start if any(change.id == INSTALL for change in draft.changes) else ()
+    return (), start if draft.plans(INSTALL) else ()
 
 
 def _persistenced_unit(node: Node, target: Target) -> tuple[tuple[File, ...], tuple[str, ...]]:
@@ -170,13 +170,13 @@ def _initramfs(
     facts, built = node.facts, node.facts.kernels.initramfs_built
     written = facts.own_files.get(module_options.PATH)
     since = (written.modified or 0) if written else 0
-    if any(change.id == module_options.CHANGE for change in draft.changes):
+    if draft.plans(module_options.CHANGE):
         since = float("inf")
     # The kernel role runs once the file is written, but before it is removed.
     step = draft.steps.get("kernel")
     done = step.initramfs if isinstance(step, KernelStep) and not dropped else ()
     stale = [each for each in kernels if built.get(each, since) < since and each not in done]
-    tool = next((argv for argv in INITRAMFS_TOOLS if argv[0] in facts.programs), None)
+    tool = initramfs_tool(node)
     if not (stale and tool):
         return ()
     draft.needs.new_initramfs = True

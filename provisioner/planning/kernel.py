@@ -5,7 +5,7 @@ from provisioner.planning.kernel_packages import IMAGE as IMAGE
 from provisioner.planning.kernel_packages import DebKernels, kernel_packages
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
-from provisioner.planning.steps import File, KernelStep
+from provisioner.planning.steps import Argv, File, KernelStep
 from provisioner.survey.kernel import RIVAL_MODULES
 from provisioner.versions import newest_kernel
 from provisioner.wording import counted, listed
@@ -35,7 +35,7 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     if wanted not in (*kernels.installed, kernels.running):
         _install_kernel(node, wanted, draft)
     boots = kernels.chosen or newest_kernel((*kernels.installed, wanted))
-    if boots != wanted and _is_el(node):
+    if boots != wanted and node.uses_dnf:
         draft.change(DEFAULT, f"Have the boot loader start kernel {wanted}")
     elif boots != wanted:
         draft.findings.append(
@@ -49,10 +49,6 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     if wanted != kernels.running:
         draft.reboot_reasons.append(f"start kernel {wanted}")
     return (wanted,)
-
-
-def _is_el(node: Node) -> bool:
-    return node.system is not None and node.system.manager == "dnf"
 
 
 def _latest(node: Node, draft: Draft) -> str | None:
@@ -72,7 +68,7 @@ def _latest(node: Node, draft: Draft) -> str | None:
 
 def _install_kernel(node: Node, release: str, draft: Draft) -> None:
     draft.needs.new_kernel = True
-    if node.settings.kernel_version != "latest" or _is_el(node):
+    if node.settings.kernel_version != "latest" or node.uses_dnf:
         images = kernel_packages(node).images(release)
         draft.needs.install |= dict.fromkeys(images)
         draft.needs.query.append(images[0])
@@ -118,7 +114,7 @@ def _missing_tools(node: Node, draft: Draft) -> list[str]:
         node.system and node.system.family.build_packages
     ) or node.catalog.systems.build_packages
     tools = [name for name in names if not node.facts.version_of(name)]
-    if _is_el(node) and "dkms" in tools:
+    if node.uses_dnf and "dkms" in tools:
         draft.needs.query.append("dkms")  # it may be at hand without EPEL
     if "gcc" in tools:
         draft.needs.query.append(DEVELOPMENT_TOOLS)
@@ -165,7 +161,7 @@ def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> Kernel
     arriving = [each for each in kernels if files and each not in facts.kernels.installed]
     stale = [each for each in kernels if each in built and built[each] < since]
     stale += [each for each in arriving if each != facts.kernels.running]
-    rebuild = next((argv for argv in INITRAMFS_TOOLS if argv[0] in facts.programs), ())
+    rebuild = initramfs_tool(node)
     if stale and rebuild:
         draft.needs.new_initramfs = True
         draft.change("kernel-initramfs", f"Rebuild the initramfs of kernel {listed(stale)}")
@@ -174,9 +170,14 @@ def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> Kernel
     return step if files or step.initramfs else None
 
 
+def initramfs_tool(node: Node) -> Argv:
+    """The command that rebuilds an initramfs, given a release. Empty if the node has none."""
+    return next((argv for argv in INITRAMFS_TOOLS if argv[0] in node.facts.programs), ())
+
+
 def plan_default(kernels: tuple[str, ...], draft: Draft) -> None:
     """Last, since it joins the blacklist's step if there is one."""
-    if any(change.id == DEFAULT for change in draft.changes):
+    if draft.plans(DEFAULT):
         step = draft.steps.get("kernel") or KernelStep(files=(), initramfs=())
         draft.steps["kernel"] = step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
 

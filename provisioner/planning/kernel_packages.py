@@ -91,4 +91,4 @@ class RpmKernels:
 
 
 def kernel_packages(node: Node) -> DebKernels | RpmKernels:
-    return RpmKernels(node) if node.system and node.system.manager == "dnf" else DebKernels(node)
+    return RpmKernels(node) if node.uses_dnf else DebKernels(node)

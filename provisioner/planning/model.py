@@ -83,6 +83,10 @@ class Node:
             return None
         return System(release, systems.families[release.family], architecture)
 
+    @property
+    def uses_dnf(self) -> bool:
+        return self.system is not None and self.system.manager == "dnf"
+
     def offered(self, package: str) -> tuple[str, ...] | None:
         """The versions of a package that the node can get. None until it has been asked."""
         if self.offers is None or package not in self.offers.question.query:
@@ -169,6 +173,9 @@ class Draft:
     def repair(self, code: str, message: str, how: str) -> None:
         """Name a known fault that this plan's changes put right. `how` follows the word 'it'."""
         self.repairs.append(info(code, message, f"Run provision: it {how}."))
+
+    def plans(self, id: str) -> bool:
+        return any(change.id == id for change in self.changes)
 
     def change(self, id: str, summary: str, disruption: Disruption = Disruption.NONE) -> None:
         self.changes.append(Change(id=id, summary=summary, disruption=disruption))

@@ -13,7 +13,7 @@ LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 
 def hold(node: Node, draft: Draft, name: str, packages: tuple[str, ...], *versions: str) -> bool:
     """Keep packages at a version, given as patterns. Returns whether that is a change."""
-    if node.system and node.system.manager == "dnf":
+    if node.uses_dnf:
         return _lock(node, draft, name, packages, versions[0])
     file = pin(name, " ".join(packages), *versions)
     draft.needs.pins.append(file)

@@ -119,7 +119,7 @@ def _enrolment(node: Node, key: Key) -> str:
             f"provision_signing_certificate, and run provision again for the steps.{signed}"
         )
 
-    dnf = node.system is not None and node.system.manager == "dnf"
+    dnf = node.uses_dnf
     first, public = "On the node", key.certificate_path
     commands = [f"{'dnf' if dnf else 'apt-get update && apt-get'} install -y mokutil openssl"]
     if node.settings.signing_key:

@@ -1,6 +1,7 @@
 """The node's side of verification, on files that stand for a node's. No GPU is opened."""
 
 import json
+import shutil
 
 import pytest
 
@@ -72,7 +73,7 @@ def test_nothing_is_started_after_a_hang_or_without_the_uvm_device(started):
 
 
 def test_dcgm_leaves_a_node_with_a_busy_gpu_alone(started, monkeypatch):
-    monkeypatch.setattr(workout.shutil, "which", lambda *_, **__: "/usr/bin/dcgmi")
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: "/usr/bin/dcgmi")
     busy = exercise("<processes><process_info/></processes>", deep=True)
     assert (busy["deep"]["diag_left_out"], "dcgmi" in started) == (
         "a GPU is busy or allocated",
@@ -92,7 +93,7 @@ def test_the_probe_starts_from_its_code_alone_and_says_what_it_lacks(monkeypatch
 
 
 def test_only_verification_starts_nvidia_smi_without_a_module(started, monkeypatch):
-    monkeypatch.setattr(health.shutil, "which", lambda *_, **__: "/usr/bin/nvidia-smi")
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: "/usr/bin/nvidia-smi")
     assert (health.query(loaded=False, verifying=False), started) == (None, [])
     assert health.query(loaded=False, verifying=True)
     assert started == ["nvidia-smi"]
@@ -100,7 +101,7 @@ def test_only_verification_starts_nvidia_smi_without_a_module(started, monkeypat
 
 def test_nvidia_smi_is_kept_from_loading_a_module_beside_a_loaded_driver(started, monkeypatch):
     monkeypatch.setattr(smi, "read", lambda _: "CapEff:\t000001ffffffffff\n")
-    monkeypatch.setattr(smi.shutil, "which", lambda name, **_: name)
+    monkeypatch.setattr(shutil, "which", lambda name, **_: name)
     monkeypatch.setattr(smi.os.path, "exists", lambda _: False)
     health.query(loaded=True, verifying=False)
     health.query(loaded=False, verifying=True)
