@@ -144,7 +144,7 @@ def _flagged(options: Options) -> str:
 
 def _as_text(path: str) -> str:
     """So that Ansible takes a file's name for no template, and for no number or boolean."""
-    kind = Resolver().resolve(ScalarNode, path, (True, False))  # type: ignore[no-untyped-call]
+    kind = Resolver().resolve(ScalarNode, path, (True, False))
     plain = path if kind == Resolver.DEFAULT_SCALAR_TAG or not path else f"./{path}"
     return f"!unsafe {json.dumps(plain, ensure_ascii=False)}"
 
