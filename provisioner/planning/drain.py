@@ -7,6 +7,7 @@ from provisioner.outcome import Change, Finding, error, warning
 from provisioner.planning import cdsw, mig
 from provisioner.planning.consent import is_disturbing, work_on
 from provisioner.planning.model import REBOOT, Draft, Node
+from provisioner.planning.platforms.kubernetes_eviction import harms_pods
 from provisioner.planning.steps.drain import DrainStep, Harm
 from provisioner.survey import journal
 from provisioner.survey.drain import SUBJECT, Drained, Hold, Scheduler
@@ -84,6 +85,8 @@ def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> 
         return None
     daemons = list(_daemons(node))
     found: list[Scheduler] = [BUILT_IN[name] for name in daemons if name in BUILT_IN]
+    if not harms_pods(facts, ids):
+        found = [each for each in found if each != "kubernetes"]
     if settings.drain_command:
         found = ["commands"]
     elif unknown := [name for name in daemons if name not in BUILT_IN]:

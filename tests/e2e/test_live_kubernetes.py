@@ -13,6 +13,7 @@ from tests.platforms.kubernetes import Cluster
 
 APPS = "/apis/apps/v1/namespaces/default"
 PODS = "/api/v1/namespaces/default/pods"
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
 
@@ -90,25 +91,50 @@ def test_a_disruption_budget_outlasts_the_timeout_even_with_force(shared):
     assert (shared.pods(), docker_pid(shared.node), shared.is_cordoned()) == (pods, pid, False)
 
 
-def test_pods_leave_once_their_budget_allows_and_the_node_is_uncordoned(shared):
-    api, before, pid = shared.cluster.api, shared.pods(), docker_pid(shared.node)
+def test_a_restart_that_harms_no_pod_drains_nothing(shared):
+    config, pods, pid = "/var/lib/kubelet/config.yaml", shared.pods(), docker_pid(shared.node)
+    endpoint = "containerRuntimeEndpoint: unix:///run/containerd/containerd.sock"
+    shared.node.run(f"install -D /dev/stdin {config}", input=endpoint)
+    result = shared.run("--yes", "--drain-timeout", "5")
+    assert result.states == {"gpu01": "changed"}, result
+    assert "resume" not in result.changes("gpu01")
+    assert (shared.pods(), docker_pid(shared.node) == pid) == (pods, False)
+    shared.node.run(f"rm {config}")
+    lose_the_runtime(shared.node)
+
+
+def test_jobs_and_local_data_are_waited_for_and_only_then_the_rest_is_evicted(shared):
+    api, pid = shared.cluster.api, docker_pid(shared.node)
+    api("PATCH", f"{BUDGETS}/web", {"spec": {"minAvailable": 0}})
     api("POST", PODS, {"metadata": {"name": "bare"}, "spec": shared.pod})
-    assert wait_until(lambda: "bare" in shared.pods(), 60)
+    scratch = {"volumes": [{"name": "scratch", "emptyDir": {}}]}
+    template = {"spec": shared.pod | scratch | {"restartPolicy": "Never"}}
+    api("POST", JOBS, {"metadata": {"name": "train"}, "spec": {"template": template}})
+    shared.add("deployments", "cache", **scratch)
+    assert wait_until(lambda: len(shared.pods()) == 5, 120)
+    before = shared.pods()
+    named = {name.split("-")[0]: name for name in before}
+
+    plan = shared.run("plan")
+    evicted, awaited = said(plan, "drain-evicts"), said(plan, "drain-waits")
+    assert [name for name in before if name in evicted] == [named["web"]]
+    assert f"{named['train']} (its Job runs it to completion)" in awaited
+    assert f"{named['cache']} (it has local data in the emptyDir volume scratch)" in awaited
+
     with ThreadPoolExecutor() as pool:
         run = pool.submit(shared.run, "--yes", "--drain-timeout", "200")
         assert wait_until(lambda: run.done() or shared.is_cordoned(), 200)
         assert wait_until(lambda: "default/bare (it has no controller)" in shared.log(), 200)
-        api("PATCH", f"{BUDGETS}/web", {"spec": {"minAvailable": 0}})
-        assert wait_until(lambda: len(shared.pods()) == 2, 100)
-        (plugin,) = shared.pods() - {"bare"}
-        assert plugin in before
-        assert (docker_pid(shared.node), shared.is_cordoned()) == (pid, True)
+        assert (shared.pods(), docker_pid(shared.node)) == (before, pid)
         api("DELETE", f"{PODS}/bare")
+        api("DELETE", f"{APPS}/deployments/cache")
+        api("PATCH", f"{PODS}/{named['train']}/status", {"status": {"phase": "Succeeded"}})
         result = run.result()
     assert result.states == {"gpu01": "changed"}, result
     assert not shared.is_cordoned()
     assert "provision/drained" not in shared.cluster.node("worker-1")["metadata"]["annotations"]
     assert wait_until(lambda: len(shared.pods()) == 2, 60)
+    assert shared.pods() & before == {named["plugin"]}
 
 
 def test_someone_elses_cordon_stays_and_a_pod_that_tolerates_it_is_no_obstacle(shared):

@@ -1,6 +1,10 @@
 ---
 title: Kubernetes and OpenShift
 entries:
+  drain-evicts:
+    cause: The node is to be drained, and has pods that their owners replace without loss.
+    action: Names each in the plan. A run evicts them once the pods that it waits for have ended.
+    fix: To have one waited for, annotate it with `cluster-autoscaler.kubernetes.io/safe-to-evict=false`.
   kubectl-missing:
     cause: The controller has no kubectl or oc, or cannot run the one that is named.
     action: Blocks the node.

@@ -51,6 +51,8 @@ class Seen:
     work: tuple[str, ...] = ()
     can_force: bool = False
     """Whether --force would end all of that."""
+    evictions: tuple[str, ...] = ()
+    """What is asked to leave, since it starts again elsewhere without loss."""
 
 
 class Drainer:

@@ -4,19 +4,21 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from provisioner.outcome import Finding
+from provisioner.planning.platforms import kubernetes_eviction as eviction
 from provisioner.planning.platforms.kubernetes_identity import find_node
+from provisioner.planning.work import Running
 from provisioner.stages.drain.base import OR_COMMANDS, Drainer, Lasting, Refusal, Seen
 from provisioner.stages.platforms.kubectl import MANAGER, Kubectl, KubectlFailed, Object
 from provisioner.stages.platforms.kubectl_causes import right_refused
 from provisioner.stages.platforms.kubernetes_look import cluster_node
 from provisioner.survey.drain import REASON, Hold
 from provisioner.survey.kubernetes import parse_identity
+from provisioner.survey.raw import shaped
 
 ANNOTATION = "provision/drained"
-MIRROR = "kubernetes.io/config.mirror"
 RIGHTS = (("patch", "nodes", ""), ("list", "pods", ""), ("create", "pods", "eviction"))
 
 
@@ -35,18 +37,6 @@ def theirs(node: Object) -> str:
     return "" if ANNOTATION in node["metadata"].get("annotations", {}) else "cordoned"
 
 
-def owner_of(pod: Object) -> str | None:
-    owners = pod["metadata"].get("ownerReferences", ())
-    return next((each["kind"] for each in owners if each.get("controller")), None)
-
-
-def must_leave(pod: Object) -> bool:
-    """A DaemonSet's pod, or a static one, would only come back."""
-    is_static = MIRROR in pod["metadata"].get("annotations", {})
-    has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-    return not (is_static or has_ended or owner_of(pod) == "DaemonSet")
-
-
 class Kubernetes(Drainer):
     pods: Sequence[Object] = ()
 
@@ -59,25 +49,48 @@ class Kubernetes(Drainer):
         """By pod, why it was not evicted."""
         return {}
 
+    @cached_property
+    def losses(self) -> dict[str, str]:
+        """By pod, what its eviction would lose."""
+        return {}
+
+    @cached_property
+    def claims(self) -> dict[tuple[str, str], bool | None]:
+        """By namespace and name, whether each is tied to the node."""
+        return {}
+
     def look(self, holds: Sequence[Hold]) -> list[Seen]:
         with self._asking():
             name = holds[0].name if holds and self._is_known else self._find()
             node = self._node(name)
             found = self.kubectl.items("pods", fields=f"spec.nodeName={name}")
             is_out = bool(node["spec"].get("unschedulable"))
-            # A later pod tolerates the cordon, and so would each that took its place.
+            pods = {pod["metadata"]["uid"]: pod for pod in found if eviction.must_leave(pod)}
             first = holds[0].pods if holds and is_out else None
-            pods = {pod["metadata"]["uid"]: pod for pod in found if must_leave(pod)}
             uids = tuple(pods) if first is None else first
-            self.pods = [pods[uid] for uid in uids if uid in pods]
+            # A later pod tolerates the cordon. Each that its owner put in its place would too.
+            self.pods = [
+                pod for uid, pod in pods.items() if uid in uids or not eviction.comes_back(pod)
+            ]
+            gpu_users = cache(self._gpu_users)
+            for pod in self.pods:
+                is_local = partial(self._is_local, node, pod["metadata"]["namespace"])
+                self.losses[pod["metadata"]["uid"]] = eviction.loss(pod, is_local, gpu_users)
             hold = Hold(
                 scheduler="kubernetes",
                 name=name,
                 theirs=theirs(node),
                 pods=uids if is_out else None,
             )
-            work = tuple(map(self._named, self.pods))
-            return [Seen(hold, is_out, work, can_force=not any(map(owner_of, self.pods)))]
+            waited_for = self._waited_for
+            seen = Seen(
+                hold,
+                is_out,
+                tuple(map(self._named, waited_for or self.pods)),
+                can_force=bool(waited_for) and not any(map(eviction.is_job, self.pods)),
+                evictions=tuple(self._named(pod) for pod in self.pods if pod not in waited_for),
+            )
+            return [seen]
 
     def check_rights(self) -> None:
         with self._asking():
@@ -91,9 +104,12 @@ class Kubernetes(Drainer):
         return hold
 
     def evict(self, force: bool) -> bool:
-        """A pod without a controller would not be made again elsewhere."""
-        staying = (pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"])
-        asked = [pod for pod in staying if force or owner_of(pod)]
+        """Last of all: a job may need a service, and a wait that times out has then moved none."""
+        staying = [pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"]]
+        if force:
+            asked = [pod for pod in staying if not eviction.is_job(pod)]
+        else:
+            asked = [] if self._waited_for else staying
         with self._asking():
             for pod in asked:
                 if not self.kubectl.evict(pod):
@@ -149,10 +165,32 @@ class Kubernetes(Drainer):
         with self._asking():
             self.kubectl.run("patch", "nodes", name, *options)
 
+    @property
+    def _waited_for(self) -> list[Object]:
+        return [pod for pod in self.pods if self.losses[pod["metadata"]["uid"]]]
+
+    def _is_local(self, node: Object, namespace: str, claim: str) -> bool | None:
+        if (namespace, claim) not in self.claims:
+            try:
+                bound = self.kubectl.get("persistentvolumeclaims", claim, namespace)
+                name = bound["spec"].get("volumeName") if bound else None
+                volume = self.kubectl.get("persistentvolumes", name) if name else None
+                self.claims[namespace, claim] = bool(volume and eviction.is_tied_to(volume, node))
+            except KubectlFailed as failure:
+                if failure.finding.code != "cluster-right-refused":
+                    raise
+                self.claims[namespace, claim] = None
+        return self.claims[namespace, claim]
+
+    def _gpu_users(self) -> set[str | None]:
+        """The ids of the containers in which a process has a GPU open."""
+        running = shaped(Running, self.reach.call("work", "look", {}, self.settings.survey_timeout))
+        return {each.container for each in running.processes}
+
     def _named(self, pod: Object) -> str:
-        metadata = pod["metadata"]
-        why = self.refused.get(metadata["uid"]) or ("" if owner_of(pod) else "it has no controller")
-        return f"the pod {metadata['namespace']}/{metadata['name']}" + f" ({why})" * bool(why)
+        uid = pod["metadata"]["uid"]
+        why = self.refused.get(uid) or self.losses[uid]
+        return f"the pod {eviction.title(pod)}" + (f" ({why})" if why else "")
 
     @contextlib.contextmanager
     def _asking(self) -> Iterator[None]:

@@ -35,7 +35,8 @@ def look(record: Record, reach: Reach) -> Record:
             turn.drainer(scheduler).check_rights()
         except Refusal as refusal:
             return _blocked(record, _impossible(scheduler, refusal))
-        names += [name for seen in found for name in seen.work]
+        names += [name for seen in found for name in seen.work if name not in seen.evictions]
+        notes += [_evicts(seen.evictions) for seen in found if seen.evictions]
         notes += [rejoin.left_out(seen.hold) for seen in found if seen.hold.theirs]
     names = names or turn.own_work(step, record.plan.steps.reboot is not None)[1].names
     if names:
@@ -47,6 +48,15 @@ def look(record: Record, reach: Reach) -> Record:
     findings = (*record.outcome.findings, *notes)
     outcome = record.outcome.model_copy(update={"findings": findings})
     return record.changed(outcome=outcome, is_idle=not names)
+
+
+def _evicts(pods: tuple[str, ...]) -> Finding:
+    return info(
+        "drain-evicts",
+        f"The drain evicts {listed(pods, most=len(pods))}. Each has an owner that replaces it.",
+        "To have one waited for instead, annotate it with "
+        "cluster-autoscaler.kubernetes.io/safe-to-evict=false.",
+    )
 
 
 def _impossible(scheduler: Scheduler, refusal: Refusal) -> Finding:
