@@ -18,11 +18,6 @@ from provisioner.stages.holder import new_holder
 from provisioner.stages.members import find_members
 
 
-class Warnings(Reporter):
-    def warn(self, text: str) -> None:
-        Display().warning(text)
-
-
 class ActionModule(StageAction):
     def perform(self) -> Result:
         variables = self.variables
@@ -34,7 +29,7 @@ class ActionModule(StageAction):
             members = find_members(variables["hostvars"], settings, variables["groups"]["all"])
             # The command has checked the bundles already.
             supply = variables.get("__provision_supply") or check_bundles(
-                settings, self.store.folder.with_name("provision-bundles"), Warnings()
+                settings, self.store.folder.with_name("provision-bundles"), Reporter()
             )
         except InputError as failure:
             return {"failed": True, "msg": str(failure)}

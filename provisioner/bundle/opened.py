@@ -1,11 +1,14 @@
 """A bundle that has passed its checks, and the reading of its files where they lie."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from provisioner.bundle.manifest import Manifest, Sha256
+from provisioner.starter.vouching import unknown_maker
 from provisioner.value import Value
 
 PIECE = 1024 * 1024
+Voucher = Literal["key", "digest", "made-here", "operator"]
 
 
 class Part(Value):
@@ -40,17 +43,17 @@ class Opened(Value):
     """Each member's offset in the tar, and its size."""
     signer: str | None = None
     """The fingerprint of the key that signed it."""
-    trusted: bool = False
-    """Whether that key is one of the operator's trusted ones."""
+    vouched_by: Voucher | None = None
+
+    @property
+    def trusted(self) -> bool:
+        """Whether its signer is one of the operator's trusted keys."""
+        return self.vouched_by == "key"
 
     @property
     def caution(self) -> str | None:
         """What an operator should know before using it."""
-        if self.signer is None:
-            return f"{self.name} is not signed, so nothing shows who made it."
-        if not self.trusted:
-            return f"{self.name} is signed by {self.signer}, and no --trust says whose key that is."
-        return None
+        return None if self.vouched_by else unknown_maker(self.name, self.signer)
 
     def read(self, sha256: str, start: int = 0) -> Iterator[bytes]:
         """A member from `start` on, in pieces. Raises OSError if the file has shrunk or gone."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -20,12 +20,13 @@ from provisioner.bundle.manifest import (
     Manifest,
     Member,
 )
-from provisioner.bundle.opened import Opened
+from provisioner.bundle.opened import Opened, Voucher
 from provisioner.bundle.parts import check_part_sizes, find_parts, split_base
 from provisioner.bundle.paths import named
 from provisioner.bundle.refusal import reading, refusal
 from provisioner.bundle.reporter import Advance, Reporter
 from provisioner.bundle.signature import LARGEST_SIGNATURE, check_signature, trusted_keys
+from provisioner.starter.vouching import other_digest, was_made_here
 from provisioner.wording import excerpt
 
 
@@ -53,10 +54,17 @@ class Framed:
 
 
 def open_bundle(
-    path: Path, trust: Path | None, reporter: Reporter, contents: bool = True
+    path: Path,
+    trust: Path | None,
+    reporter: Reporter,
+    contents: bool = True,
+    digests: Collection[str] = (),
 ) -> Opened:
-    """`path` is a whole bundle, the name that its parts share, or any of them."""
-    framed = open_frame(path, trust)
+    """`path` is a whole bundle, the name that its parts share, or any of them.
+
+    With `trust` or `digests`, one of them must vouch for it. Without, it may be that nothing does.
+    """
+    framed = open_frame(path, trust, digests)
     members = framed.opened.manifest.members
     if contents:
         with reporter.transfer(f"Checking {path.name}", sum(m.size for m in members)) as advance:
@@ -66,7 +74,7 @@ def open_bundle(
     return framed.opened
 
 
-def open_frame(path: Path, trust: Path | None) -> Framed:
+def open_frame(path: Path, trust: Path | None, digests: Collection[str] = ()) -> Framed:
     with reading(path):
         base = split_base(path)
         archive = Archive(str(path), find_parts(path, base), base)
@@ -74,7 +82,7 @@ def open_frame(path: Path, trust: Path | None) -> Framed:
         text = archive.content(first, LARGEST_MANIFEST)
         after = first.start + first.size + len(tar.padding(first.size))
         signature = _signature(archive, after)
-        signer = _signer(archive, text, signature, trust)
+        signer, voucher = _vouching(archive, text, signature, trust, digests)
         if first.comment not in (None, tar.seal(text)):
             raise archive.altered("its manifest does not match its checksum", 0, after)
         manifest = _parse(archive.name, text)
@@ -90,7 +98,7 @@ def open_frame(path: Path, trust: Path | None) -> Framed:
         parts=archive.parts,
         places=tar.places(len(head), manifest.members),
         signer=signer,
-        trusted=trust is not None,
+        vouched_by=voucher,
     )
     return Framed(opened, archive, text, signature)
 
@@ -102,28 +110,35 @@ def _signature(archive: Archive, offset: int) -> bytes | None:
     return archive.content(entry, LARGEST_SIGNATURE) if entry and entry.name == SIGNATURE else None
 
 
-def _signer(
-    archive: Archive, text: bytes, signature: bytes | None, trust: Path | None
-) -> str | None:
-    keys = trusted_keys(trust) if trust else []
-    if signature is None:
-        if trust:
-            raise refusal(
-                f"{archive.name} is not signed, and --trust asks for a signature.",
-                "Have it made again with --sign KEY.",
-            )
-        return None
-    signer, allowed = check_signature(text, signature, keys)
-    if signer is None:
+def _vouching(
+    archive: Archive,
+    text: bytes,
+    signature: bytes | None,
+    trust: Path | None,
+    digests: Collection[str],
+) -> tuple[str | None, Voucher | None]:
+    """Who signed it, and what vouches for it."""
+    keys, bundle_id = trusted_keys(trust) if trust else [], hashlib.sha256(text).hexdigest()
+    signer, allowed = (None, False) if signature is None else check_signature(text, signature, keys)
+    if signature is not None and signer is None:
         size = len(tar.head(text, signature))
         raise archive.altered("its signature does not match its manifest", 0, size)
-    if trust and not allowed:
+    if allowed or bundle_id in digests:
+        return signer, "key" if allowed else "digest"
+    if trust and signer:
         raise refusal(
             f"{archive.name} is signed by the key {signer}, which {trust} does not allow.",
             "Ask whoever made the bundle whether that key is theirs. If so, add it to that file, "
             "or check its line's namespaces and dates.",
         )
-    return signer
+    if digests:
+        raise refusal(*other_digest(archive.name, bundle_id))
+    if trust:
+        raise refusal(
+            f"{archive.name} is not signed, and --trust asks for a signature.",
+            "Have it made again with --sign KEY, or give its digest with --digest.",
+        )
+    return signer, "made-here" if was_made_here(bundle_id) else None
 
 
 def _parse(name: str, text: bytes) -> Manifest:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from provisioner.bundle.manifest import MANIFEST, SIGNATURE, Member
@@ -13,12 +13,15 @@ from provisioner.bundle.reader import open_frame
 from provisioner.bundle.refusal import refusal, writing
 from provisioner.bundle.reporter import Reporter
 from provisioner.bundle.staging import staging, uninterrupted
+from provisioner.bundle.vouching import vouched
 from provisioner.wording import listed
 
 
-def unpack_bundle(path: Path, folder: Path, trust: Path | None, reporter: Reporter) -> Opened:
-    framed = open_frame(path, trust)
-    bundle = framed.opened
+def unpack_bundle(
+    path: Path, folder: Path, trust: Path | None, digests: Collection[str], reporter: Reporter
+) -> Opened:
+    framed = open_frame(path, trust, digests)
+    bundle = vouched(framed.opened, may_ask=True)
     files = _files(bundle)
     size = sum(member.size for member in files.values())
     with writing(folder), _made(folder):

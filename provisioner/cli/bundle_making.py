@@ -33,6 +33,7 @@ from provisioner.cli.options import Request
 from provisioner.cli.reporter import terminal_reporter
 from provisioner.errors import InputError, Problem
 from provisioner.report.text import printable
+from provisioner.starter.vouching import remember_made, was_made_here
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ def make(order: Order, request: Request) -> None:
             split=split,
             reporter=reporter,
         )
+    try:
+        remember_made(bundle.id)
+    except OSError as failure:
+        reporter.warn(f"This machine too will need the bundle's --digest: {failure}.")
     print_bundle(bundle, request.as_json)
     for line in _next_steps(bundle):
         click.echo(printable(line), err=request.as_json)
@@ -130,10 +135,16 @@ def _next_steps(bundle: Opened) -> list[str]:
     name, last = (shlex.quote(Path(each).name) for each in (bundle.name, bundle.parts[-1].path))
     base = bundle.manifest.since
     earlier = f" --bundle {shlex.quote(base.name)}" if base else ""
-    trust = " --trust KEYS" * bool(bundle.signer)
+    trust = " --trust KEYS" if bundle.signer else f" --digest sha256:{bundle.id}"
+    also = ""
+    if base and not bundle.signer:  # nobody has vouched for what --since names
+        also = f" --digest {f'sha256:{base.id}' if was_made_here(base.id) else 'EARLIER_DIGEST'}"
     return [
         "",
+        f"Digest: sha256:{bundle.id}",
+        "It vouches for the bundle, so take it to the site by another way than the file.",
+        "",
         "Inside the site:",
-        f"  python3 {last}{earlier}{trust}    # installs provision, where it is not yet",
-        f"  provision -i INVENTORY --bundle {name}{earlier}{trust}",
+        f"  python3 {last}{earlier}{trust}{also}    # installs provision, where it is not yet",
+        f"  provision -i INVENTORY --bundle {name}{earlier}{trust}{also}",
     ]

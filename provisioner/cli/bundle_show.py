@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from provisioner.cli.bundle_verify import FILE, JSON, TRUST, checked
+from provisioner.cli.bundle_verify import DIGEST, FILE, JSON, TRUST, checked
 
 if TYPE_CHECKING:
     from provisioner.bundle.opened import Opened
@@ -20,15 +20,18 @@ def print_bundle(bundle: "Opened", as_json: bool) -> None:
 @click.command()
 @FILE
 @TRUST
+@DIGEST
 @JSON
 @click.option("--sbom", metavar="OUT", help="Write a CycloneDX SBOM. With -, print only that.")
-def show(file: Path, trust: Path | None, as_json: bool, sbom: str | None) -> int:
+def show(
+    file: Path, trust: Path | None, digest: tuple[str, ...], as_json: bool, sbom: str | None
+) -> int:
     """Check a bundle, and list its targets, versions and sizes."""
     from provisioner.report.bundle_sbom import sbom as sbom_of
 
     if sbom == "-" and as_json:
         raise click.UsageError("--json and --sbom - would both print. Give --sbom a file's name.")
-    bundle = checked(file, trust)
+    bundle = checked(file, trust, digest)
     if sbom == "-":
         click.echo(sbom_of(bundle))
         return 0

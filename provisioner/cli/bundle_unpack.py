@@ -4,14 +4,15 @@ from pathlib import Path
 
 import click
 
-from provisioner.cli.bundle_verify import FILE, PATH, TRUST
+from provisioner.cli.bundle_verify import DIGEST, FILE, PATH, TRUST
 
 
 @click.command()
 @FILE
 @click.argument("folder", metavar="DIR", type=PATH)
 @TRUST
-def unpack(file: Path, folder: Path, trust: Path | None) -> int:
+@DIGEST
+def unpack(file: Path, folder: Path, trust: Path | None, digest: tuple[str, ...]) -> int:
     """Check a bundle, and write its files into DIR.
 
     Its images become an OCI layout there.
@@ -22,9 +23,9 @@ def unpack(file: Path, folder: Path, trust: Path | None) -> int:
     from provisioner.report.text import printable
 
     reporter = terminal_reporter()
-    bundle = unpack_bundle(file, folder, trust, reporter)
-    for caution in filter(None, (bundle.caution, update_note(bundle.manifest))):
-        reporter.warn(caution)
+    bundle = unpack_bundle(file, folder, trust, digest, reporter)
+    if note := update_note(bundle.manifest):
+        reporter.warn(note)
     click.echo(verified_line(bundle))
     click.echo(printable(f"Unpacked into {folder}."))
     return 0

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from provisioner.cli.bundle_verify import DIGEST
 from provisioner.runner.options import Options
 from provisioner.settings.share import parse_share
 
@@ -91,6 +92,7 @@ BUNDLE = (
     click.option(
         "--trust", metavar="FILE", help="Accept only bundles signed by a key in this file."
     ),
+    DIGEST,
 )
 
 

@@ -32,6 +32,7 @@ def _summary(bundle: Opened) -> dict[str, Any]:
         "parts": [{"path": part.path, "size": part.size} for part in bundle.parts],
         "signer": bundle.signer,
         "trusted": bundle.trusted,
+        "vouched_by": bundle.vouched_by,
         "since": manifest.since.model_dump() if manifest.since else None,
     }
 

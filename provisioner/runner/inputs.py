@@ -95,9 +95,12 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
             options.become_password_file,
         ),
     }
-    if options.trust and not any(each.bundle for each in inventory.settings.values()):
-        raise InputError(Problem("--trust is given, but no bundle.", "Add --bundle FILE."))
-    supply = check_bundles(inventory.settings, space.new_path("bundles"), reporter or Reporter())
+    voucher = "--trust" if options.trust else "--digest" if options.digest else None
+    if voucher and not any(each.bundle for each in inventory.settings.values()):
+        raise InputError(Problem(f"{voucher} is given, but no bundle.", "Add --bundle FILE."))
+    supply = check_bundles(
+        inventory.settings, space.new_path("bundles"), reporter or Reporter(), may_ask=True
+    )
     if supply:
         extra.append("@" + space.pipe(f"__provision_supply: {_as_text(supply)}".encode()))
     return Inputs(
@@ -139,6 +142,8 @@ def _flagged(options: Options) -> str:
         settings["bundle"] = f"[{', '.join(map(_as_text, options.bundle))}]"
     if options.trust is not None:
         settings["bundle_trust"] = _as_text(options.trust)
+    if options.digest:
+        settings["bundle_digest"] = json.dumps(options.digest)
     return "".join(f"{PREFIX}{name}: {value}\n" for name, value in settings.items())
 
 

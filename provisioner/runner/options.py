@@ -24,6 +24,7 @@ class Options:
     verbose: int = 0
     bundle: tuple[str, ...] = ()
     trust: str | None = None
+    digest: tuple[str, ...] = ()
     switches: tuple[str, ...] = ()
     """The settings that flags turn on, without their prefix."""
     settings: tuple[tuple[str, str], ...] = ()

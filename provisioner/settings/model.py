@@ -146,6 +146,14 @@ class Settings(
     bundle_trust: types.FilePath | None = None
     """The file of keys, one of which must have signed each bundle. The same as `--trust`."""
 
+    bundle_digest: types.Checksums = ()
+    """The digests that `bundle create` printed, which vouch for those bundles. The same as
+    `--digest`."""
+
+    bundle_key_fingerprint: types.Fingerprints = ()
+    """OpenPGP keys that may sign a bundle's packages, besides those that the node trusts, its
+    distribution's, EPEL's and those of the other settings."""
+
     bundle_images: Annotated[tuple[types.ImageName, ...], types.CommaSeparated] = ()
     """Images besides the test image to put in a bundle, and from it into this node's engine."""
 

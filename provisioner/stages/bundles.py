@@ -7,6 +7,7 @@ from pathlib import Path
 
 from provisioner.bundle.opened import Opened
 from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.vouching import vouched
 from provisioner.errors import InputError, Problem
 from provisioner.planning.supply import Supply
 from provisioner.settings.model import Settings
@@ -17,26 +18,35 @@ class Checked(Value):
     bundles: tuple[Opened, ...]
 
 
-def check_bundles(settings: Mapping[str, Settings], file: Path, reporter: Reporter) -> str | None:
-    """Returns the path of `file` if there are bundles. Raises InputError."""
-    asked = {(each.bundle, each.bundle_trust) for each in settings.values() if each.bundle}
+def check_bundles(
+    settings: Mapping[str, Settings], file: Path, reporter: Reporter, may_ask: bool = False
+) -> str | None:
+    """Returns the path of `file` if there are bundles. Raises InputError.
+
+    `may_ask` lets the operator vouch for a bundle on the terminal.
+    """
+    using = [each for each in settings.values() if each.bundle]
+    asked = {(each.bundle, each.bundle_trust, each.bundle_digest) for each in using}
     if not asked:
         return None
     if len(asked) > 1:
         problem = Problem(
-            "provision_bundle or provision_bundle_trust differs between nodes.",
+            "provision_bundle, provision_bundle_trust or provision_bundle_digest differs between "
+            "nodes.",
             "Give every node that uses bundles the same list: each takes from it what it needs.",
         )
         raise InputError(problem)
     from provisioner.bundle.reader import open_bundle  # which a run without bundles is spared
 
-    ((paths, trust),) = asked
+    ((paths, trust, digests),) = asked
     keys = Path(os.path.expanduser(trust)) if trust else None
     opened = [
-        open_bundle(Path(os.path.expanduser(path)), keys, reporter) for path in dict.fromkeys(paths)
+        open_bundle(Path(os.path.expanduser(path)), keys, reporter, digests=digests)
+        for path in dict.fromkeys(paths)
     ]
-    for caution in filter(None, (each.caution for each in opened)):
-        reporter.warn(caution)
+    # --yes means that nothing is asked, and it vouches for nothing.
+    may_ask = may_ask and not any(each.approve for each in using)
+    opened = [vouched(each, may_ask) for each in opened]
     distinct = {each.id: each for each in reversed(opened)}.values()
     newest_first = sorted(distinct, key=_age, reverse=True)
     file.write_text(Checked(bundles=tuple(newest_first)).model_dump_json(), encoding="utf-8")

@@ -16,7 +16,8 @@ from typing import Any, Dict, List, Optional, Tuple
 from .archive import Archive
 from .environment import PYTHON, Wheel, claimed, install, installed
 from .refusal import Refusal, warn
-from .signature import check_signature
+from .signature import check_vouched
+from .vouching import DIGEST_FORM, parse_digest
 
 FORMAT = 1
 OLDEST = (3, 11)
@@ -82,6 +83,7 @@ def parse_arguments(argv: List[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("folder", metavar="DIR", nargs="?", default="provision", help="default: ./provision")
     add("--trust", metavar="FILE", help="public keys, one of which must have signed the bundle")
+    add("--digest", metavar="SHA256", action="append", default=[], help="as `create` printed it")
     add("--bundle", metavar="OLD", action="append", default=[], help="what an update builds on")
     parse: Any = getattr(parser, "parse_intermixed_args", parser.parse_args)  # from 3.7 on
     options: argparse.Namespace = parse(argv[1:])
@@ -91,7 +93,11 @@ def parse_arguments(argv: List[str]) -> argparse.Namespace:
 def start(argv: List[str]) -> None:
     options = parse_arguments(argv)
     archive = Archive(options.source)
-    check_signature(archive, options.trust)
+    try:
+        digests = [parse_digest(each) for each in options.digest]
+    except ValueError:
+        raise Refusal("A --digest is malformed.", f"Give {DIGEST_FORM}.") from None
+    check_vouched(archive, options.trust, digests)
     bundle = Bundle(archive)
     wheels = choose(bundle, argv)
     # The earlier ones need no signature: the update's manifest has the checksums of their wheels.
@@ -108,6 +114,7 @@ def start(argv: List[str]) -> None:
     for name in (*earlier, archive.name):
         command += ["--bundle", name]
     trust = ["--trust", options.trust] if options.trust else []
+    trust += [word for each in digests for word in ("--digest", f"sha256:{each}")]
     print(f"Done. Next, with your inventory in place of prod:\n  {_line(command + trust)}")
 
 

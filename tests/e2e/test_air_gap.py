@@ -99,10 +99,17 @@ def test_a_bundle_that_was_altered_is_refused_and_no_node_is_touched(gap, bundle
         file.seek(altered.stat().st_size // 2)
         file.write(b"not what was signed")
     before = probes.files(gap.nodes[0])
-    result = gap.inside("--reboot", "--bundle", altered)
+    result = gap.inside("--reboot", "--bundle", altered, "--trust", gap.outside.trust)
     altered.unlink()
     assert result.status == 2, result
     assert "No node was touched" in result.stderr
+    assert probes.files(gap.nodes[0]) == before
+
+
+def test_a_bundle_that_nothing_vouches_for_touches_no_node(gap, bundle):
+    before = probes.files(gap.nodes[0])
+    result = gap.inside("--reboot", "--yes", "--bundle", "site.bundle")
+    assert (result.status, "Nothing vouches for site.bundle" in result.stderr) == (2, True), result
     assert probes.files(gap.nodes[0]) == before
 
 

@@ -27,7 +27,6 @@ def test_el8_from_a_split_bundle_of_live_nodes_through_sudo(site, lab, tmp_path)
     login = ("-e", "ansible_user=ops", "--become-password-file=password")
     result = site.provision("--reboot", "--bundle=site.bundle", *login)
     assert (result.status, result.states) == (0, {"gpu01": "changed"}), result
-    assert "is not signed" in result.stderr
     node.run("rpm --query python3.12 && systemctl is-active nvidia-fabricmanager")
     assert node.run(LEFTOVERS).stdout == ""
 

@@ -62,8 +62,8 @@ def carried(lab, tmp_path, monkeypatch):
         fetched = [fetch_image(name, "x86_64", workshop) for name in (pinned, APP, BROKEN)]
     contents = Contents(images=[image for image, _ in fetched])
     blobs = {checksum: blob for _, own in fetched for checksum, blob in own.items()}
-    write_bundle(tmp_path / "site.bundle", contents, blobs, reporter=reporter)
-    return tmp_path / "site.bundle", pinned
+    made = write_bundle(tmp_path / "site.bundle", contents, blobs, reporter=reporter)
+    return ("--bundle", made.name, "--digest", made.id), pinned
 
 
 @pytest.mark.slow
@@ -86,19 +86,19 @@ def test_an_engine_is_given_its_images_once(site, carried, engine, preparation):
 
     if engine == "podman":
         node.run("apt-get install -qy --no-install-recommends podman")
-        assert "image-load" in changes(provision("plan", "--bundle", bundle))
+        assert "image-load" in changes(provision("plan", *bundle))
         assert node.run("find /var/lib/containers -name '*-images' -o -name db.sql").stdout == ""
 
-    first = provision("--bundle", bundle, images=[APP])
+    first = provision(*bundle, images=[APP])
     assert (first.states, first.codes("gpu01")) == ({"gpu01": "changed"}, []), first
     assert "image-load" in changes(first)
     assert APP in node.run(LISTINGS[engine]).stdout.split()
     assert node.run(f"test -e {STAGING}", check=False).returncode == 1
 
-    for later in (provision("--bundle", bundle, images=[APP]), provision("verify")):
+    for later in (provision(*bundle, images=[APP]), provision("verify")):
         assert (later.states, later.codes("gpu01")) == ({"gpu01": "ok"}, []), later
 
-    refused = provision("--bundle", bundle, images=[BROKEN])
+    refused = provision(*bundle, images=[BROKEN])
     assert (refused.states, refused.codes("gpu01")) == ({"gpu01": "failed"}, ["image-not-loaded"])
     assert BROKEN not in node.run(LISTINGS[engine]).stdout.split()
     assert node.run(f"test -e {STAGING}", check=False).returncode == 1
@@ -109,7 +109,7 @@ def test_verify_loads_the_test_image(site, carried):
     (node,) = site.boot("converged")
     bundle, pinned = carried
     settings = f"provision_test_image={pinned} provision_bundle_images={APP}"
-    result = site.provision("verify", "--bundle", bundle, "-e", settings)
+    result = site.provision("verify", *bundle, "-e", settings)
     assert (result.states, result.codes("gpu01")) == ({"gpu01": "ok"}, []), result
     assert APP not in node.run(LISTINGS["docker"]).stdout.split()
 

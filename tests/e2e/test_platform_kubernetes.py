@@ -154,13 +154,13 @@ def bundle(lab, tmp_path, monkeypatch):
         ]
     blobs = {checksum: blob for _, own in fetched for checksum, blob in own.items()}
     contents = Contents(images=[image for image, _ in fetched])
-    write_bundle(tmp_path / "site.bundle", contents, blobs, reporter=reporter)
-    return tmp_path / "site.bundle"
+    made = write_bundle(tmp_path / "site.bundle", contents, blobs, reporter=reporter)
+    return "--bundle", made.name, "--digest", made.id
 
 
 def test_a_bundle_brings_the_plugin_to_the_nodes_of_the_run_alone(shared, bundle):
     (old,) = shared.plugins()
-    result = shared.run("--bundle", bundle, kubernetes_plugin_image=UNREACHABLE)
+    result = shared.run(*bundle, kubernetes_plugin_image=UNREACHABLE)
     assert result.states == {"gpu01": "changed"}, result
     assert shared.offers("worker-1") == {"nvidia.com/gpu": "2"}
     (pod,) = shared.kubectl.items("pods", fields="spec.nodeName=worker-1")

@@ -87,11 +87,12 @@ def test_tensorflow_from_a_bundle_and_gpus_that_go_wrong(pc, from_outside, tmp_p
             member = tarfile.TarInfo(f"wheels/{name}")
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
-    bundle_of_files(tmp_path / "site.bundle", {"wheels.tar": archive.getvalue()})
+    made = bundle_of_files(tmp_path / "site.bundle", {"wheels.tar": archive.getvalue()})
     settings = {
         "provision_engine": "none",
         "provision_platforms": ["directml"],
         "provision_bundle": str(tmp_path / "site.bundle"),
+        "provision_bundle_digest": made.id,
         "provision_directml_user": "ops",
         "provision_directml_framework": "tensorflow",
         "provision_directml_python": wsl.PYTHON,

@@ -1,10 +1,13 @@
 """Small bundles for tests."""
 
 import hashlib
+import os
 import subprocess
+import tarfile
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from unittest import mock
 
 import yaml
 
@@ -13,6 +16,7 @@ from provisioner.bundle.manifest import Contents, Extra
 from provisioner.bundle.opened import Opened
 from provisioner.bundle.reporter import Reporter
 from provisioner.bundle.writer import write_bundle
+from provisioner.starter.vouching import remember_made
 
 
 def sha(data: bytes) -> str:
@@ -33,6 +37,18 @@ def small_bundle(output: Path, contents: Contents, files: Iterable[bytes], **opt
 def bundle_of_files(output: Path, files: dict[str, bytes], **options) -> Opened:
     extras = tuple(Extra(name=name, sha256=sha(data)) for name, data in files.items())
     return small_bundle(output, Contents(files=extras), files.values(), **options)
+
+
+def digest_of(path: Path) -> str:
+    with tarfile.open(path) as tar:
+        return sha(tar.extractfile("manifest.json").read())
+
+
+def made_here(bundle: Opened, folder: Path) -> Opened:
+    """As if `bundle create` had made it, for the commands that tests run in `folder`."""
+    with mock.patch.dict(os.environ, XDG_STATE_HOME=str(folder)):
+        remember_made(bundle.id)
+    return bundle
 
 
 def signing_key(path: Path, passphrase: str = "") -> Path:

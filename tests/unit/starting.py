@@ -14,6 +14,7 @@ from provisioner.bundle.manifest import Contents, Controller, Extra, Wheel
 from provisioner.bundle.reporter import Reporter
 from provisioner.bundle.writer import write_bundle
 from tests.command import run
+from tests.unit.bundles import made_here
 from tests.unit.wheels import make_wheel
 
 PYTHON, MACHINE = "{}.{}".format(*sys.version_info), platform.machine()
@@ -28,8 +29,8 @@ sys.exit(main())
 """
 
 
-def make_bundle(path, code="print(1)", version="1", needs=("lib",), on=None, **options):
-    """`code` is all that its provision does."""
+def make_bundle(path, code="print(1)", version="1", needs=("lib",), on=None, here=True, **options):
+    """`code` is all that its provision does. `here` says that it counts as made by this user."""
     folder = path.parent / f"{path.name}-sources"
     folder.mkdir()
     files = {"app.py": f"def main():\n    {code}\n"}
@@ -52,15 +53,17 @@ def make_bundle(path, code="print(1)", version="1", needs=("lib",), on=None, **o
         files=(Extra(name="filler", sha256=filler.sha256),),
     )
     by_checksum = {blob.sha256: blob for blob in (*blobs, filler)}
-    return write_bundle(
+    made = write_bundle(
         path, contents, by_checksum, launcher=launcher(), reporter=Reporter(), **options
     )
+    return made_here(made, path.parent / "state") if here else made
 
 
 def start(folder, *arguments, python=sys.executable, **variables):
     """With no site packages, and a pip configuration that would spoil any installation."""
     (folder / "pip.conf").write_text("[global]\nrequire-hashes = true\n")
     spoilers = {"PIP_CONFIG_FILE": str(folder / "pip.conf"), "PIP_TARGET": os.devnull}
+    variables = {"XDG_STATE_HOME": str(folder / "state")} | variables
     return run(python, "-S", *arguments, cwd=folder, env=spoilers | variables)
 
 

@@ -21,7 +21,7 @@ from provisioner.cli import reporter
 from provisioner.cli.bundle import bundle as group
 from provisioner.errors import InputError
 from tests.command import provision
-from tests.unit.bundles import SAMPLE, SAMPLE_FILES, bundle_of_files, sha, small_bundle
+from tests.unit.bundles import SAMPLE, SAMPLE_FILES, bundle_of_files, digest_of, sha, small_bundle
 
 
 def run(*arguments):
@@ -107,8 +107,8 @@ def test_the_sbom_never_replaces_a_bundle(sample):
 
 def test_unpack_gives_each_added_file_its_name(tmp_path):
     files = {"a.txt": b"same", "b.txt": b"same", "empty": b""}
-    bundle_of_files(tmp_path / "b", files)
-    run("unpack", tmp_path / "b", tmp_path / "new/out")
+    made = bundle_of_files(tmp_path / "b", files)
+    run("unpack", tmp_path / "b", tmp_path / "new/out", "--digest", made.id)
     assert {f.name: f.read_bytes() for f in (tmp_path / "new/out/files").iterdir()} == files
     assert sorted(f.name for f in (tmp_path / "new/out").iterdir()) == ["files", "manifest.json"]
 
@@ -117,14 +117,14 @@ def test_unpack_never_overwrites(sample, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/files").symlink_to("elsewhere")
     with pytest.raises(InputError, match="already holds files"):
-        run("unpack", sample, tmp_path / "out")
+        run("unpack", sample, tmp_path / "out", "--digest", digest_of(sample))
     assert [each.name for each in (tmp_path / "out").iterdir()] == ["files"]
 
 
 def test_a_refused_bundle_leaves_nothing(sample, tmp_path):
     sample.write_bytes(sample.read_bytes().replace(b"launcher", b"Launcher"))
     with pytest.raises(InputError, match=r"install\.pyz does not match"):
-        run("unpack", sample, tmp_path / "new/out")
+        run("unpack", sample, tmp_path / "new/out", "--digest", digest_of(sample))
     assert list(tmp_path.iterdir()) == [sample]
 
 
@@ -160,7 +160,7 @@ def test_skopeo_reads_the_unpacked_images(tmp_path):
     ]
     contents = Contents(images=tuple(image for image, _ in made))
     small_bundle(tmp_path / "b", contents, [blob for _, blobs in made for blob in blobs])
-    run("unpack", tmp_path / "b", tmp_path / "out")
+    run("unpack", tmp_path / "b", tmp_path / "out", "--digest", digest_of(tmp_path / "b"))
     for number, image in enumerate(contents.images):
         copy = Path(tmp_path, str(number))
         command = ["skopeo", "--insecure-policy", "--override-arch", oci.architecture(image)]

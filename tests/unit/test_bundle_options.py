@@ -3,7 +3,7 @@
 import pytest
 
 from tests.command import provision
-from tests.unit.bundles import bundle_of_files, signing_key
+from tests.unit.bundles import bundle_of_files, made_here, signing_key
 
 NAME = "site {{ 1 }}, v2.bundle"
 
@@ -11,13 +11,12 @@ NAME = "site {{ 1 }}, v2.bundle"
 @pytest.fixture
 def folder(site):
     folder = site({})
-    bundle_of_files(folder / NAME, {"notes": b"text"})
+    made_here(bundle_of_files(folder / NAME, {"notes": b"text"}), folder)
     return folder
 
 
-def test_an_unsigned_bundle_is_used_with_a_warning_whatever_its_name(folder):
+def test_a_bundle_is_used_whatever_its_name(folder):
     result = provision("plan", "-i", "prod", "--bundle", NAME, cwd=folder)
-    assert f"Warning: {NAME} is not signed" in result.stderr
     assert (result.status, (folder / "connected").exists()) == (1, True), result
 
 
@@ -28,6 +27,7 @@ def test_an_unsigned_bundle_is_used_with_a_warning_whatever_its_name(folder):
         (("--bundle", "1.10"), "no file 1.10"),
         (("--bundle", ""), "provision_bundle"),
         (("--trust", "key.pub"), "Add --bundle"),
+        (("--digest", "0" * 64), "Add --bundle"),
     ],
 )
 def test_a_bundle_that_is_refused_stops_the_run_before_any_connection(folder, arguments, said):

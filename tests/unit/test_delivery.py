@@ -52,8 +52,8 @@ def line(monkeypatch):
 
 @pytest.fixture
 def record(tmp_path, folder):
-    bundle_of_files(tmp_path / "site.bundle", FILES)
-    settings = Settings(bundle=str(tmp_path / "site.bundle"))
+    made = bundle_of_files(tmp_path / "site.bundle", FILES)
+    settings = Settings(bundle=made.name, bundle_digest=made.id)
     checked = check_bundles({"gpu01": settings}, tmp_path / "checked", Reporter())
     return Record(name="gpu01", mode="apply", settings=settings, supply=checked)
 

@@ -54,6 +54,7 @@ def bundle(path, versions=DEBIAN, system=("debian", "13", "apt"), driver=DRIVER,
 def plan(store, *bundles, node="bare", collected=None, settings=None, **case):
     """The stand-in for apt offers what the last bundle has."""
     given = {"bundle": [each.name for each in bundles], "engine": "none"} | (settings or {})
+    given["bundle_digest"] = [each.id for each in bundles]
     resolved = {"gpu01": validate({f"provision_{name}": value for name, value in given.items()})}
     survey = nodes.survey(node, collected)
     supply = check_bundles(resolved, store.folder.with_name("checked"), Reporter())

@@ -27,7 +27,8 @@ def test_for_another_python_and_machine_beside_this_one(tmp_path):
 
     this, blobs = fetch_controller(PYTHON, MACHINE, workshop_in(tmp_path))
     contents, path = Contents(controllers=(other, this)), tmp_path / "site.bundle"
-    write_bundle(path, contents, other_blobs | blobs, launcher=launcher(), reporter=Reporter())
-    done = start(tmp_path, "site.bundle", python=sys.executable)
+    blobs |= other_blobs
+    made = write_bundle(path, contents, blobs, launcher=launcher(), reporter=Reporter())
+    done = start(tmp_path, "site.bundle", "--digest", made.id, python=sys.executable)
     assert done.status == 0, done
     subprocess.run([tmp_path / "provision/bin/pip", "check"], check=True)

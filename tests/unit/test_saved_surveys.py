@@ -129,9 +129,9 @@ def test_a_bundle_answers_in_place_of_the_saved_rehearsals(tmp_path, absent, sta
     system = {"os": "debian", "version": "13", "machine": "x86_64", "manager": "apt"}
     repository = Repository(**system, index={"Packages": sha(b"index")}, packages=packages)
     file = tmp_path / "site.bundle"
-    small_bundle(file, Contents(repositories=[repository]), [b"package", b"index"])
+    made = small_bundle(file, Contents(repositories=[repository]), [b"package", b"index"])
 
-    record = records(case_of(engine="none", bundle=str(file)))["gpu01"]
+    record = records(case_of(engine="none", bundle=str(file), bundle_digest=made.id))["gpu01"]
     supply = check_bundles({"gpu01": record.settings}, tmp_path / "supply", Reporter())
     record = replay.surveyed(record.changed(supply=supply), saved.read(tmp_path, "gpu01"))
     outcome = replay.plan({"gpu01": record}, tmp_path, limited=False)["gpu01"].outcome

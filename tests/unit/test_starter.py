@@ -58,7 +58,7 @@ def test_an_installation_and_its_updates(tmp_path):
 
     first = start(tmp_path, "old.bundle", PATH=str(tmp_path))
     assert first.stdout.endswith(f"{folder}/bin/provision --inventory prod --bundle old.bundle\n")
-    assert "is not signed" in first.stderr and "no ssh" in first.stderr
+    assert "no ssh" in first.stderr
     (folder / "notes").write_text("the operator's")
 
     before = snapshot(folder)
@@ -103,12 +103,12 @@ def test_the_launcher_can_be_checked_before_it_runs(tmp_path):
         ('a namespaces="git" {key}', "which trust does not allow"),
         ("{other}# {key}", "which trust does not allow"),
         ("", "holds no public SSH key"),
-        (None, "no --trust says whose key that is"),
+        (None, "Nothing vouches for site.bundle"),
     ],
 )
 def test_who_is_trusted(tmp_path, trust, said):
     keys = {name: make_key(tmp_path / name) for name in ("key", "other")}
-    make_bundle(tmp_path / "site.bundle", sign=tmp_path / "key", on=ELSEWHERE)
+    make_bundle(tmp_path / "site.bundle", sign=tmp_path / "key", on=ELSEWHERE, here=False)
     (tmp_path / "trust").write_text((trust or "").format(**keys))
     done = start(tmp_path, "site.bundle", *([] if trust is None else ["--trust", "trust"]))
     assert said in done.stdout + done.stderr
@@ -144,9 +144,10 @@ def test_an_altered_member_is_refused(tmp_path, old, new, member):
 
 
 def test_a_split_bundle_starts_from_its_last_part(tmp_path):
-    make_bundle(tmp_path / "site.bundle", split=1_000_000)
-    done = start(tmp_path, "site.bundle.003")
-    assert done.stdout.endswith("--bundle site.bundle\n") and says(tmp_path / "provision") == "1"
+    made = make_bundle(tmp_path / "site.bundle", here=False, split=1_000_000)
+    done = start(tmp_path, "site.bundle.003", "--digest", made.id)
+    assert done.stdout.endswith(f"--bundle site.bundle --digest sha256:{made.id}\n"), done
+    assert says(tmp_path / "provision") == "1"
     for part in "site.bundle.002", "site.bundle.001":
         (tmp_path / part).unlink()
         assert f"{part} is missing" in refused(start(tmp_path, "site.bundle.003"))
