@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioner.outcome import Finding, Outcome, State
-from provisioner.planning.rollout import stopped
 from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
@@ -129,17 +128,11 @@ class Progress:
 
     def end_the_rest(self, finding: Finding) -> None:
         """A node that reported no end is never called well."""
-        # Ansible ends the playbook when it loses all the nodes of one batch.
-        lost = [
-            name
-            for name, each in self.outcomes().items()
-            if each.rollout and each.state is State.UNREACHABLE
-        ]
         for name, node in self.nodes.items():
             if node.seconds is not None:
                 continue
             if node.outcome and _batch(node.outcome) > self.batch:
-                self.end(name, State.SKIPPED, stopped(lost) if lost else finding)
+                self.end(name, State.SKIPPED, finding)
             else:
                 self.end(name, State.FAILED, finding)
 

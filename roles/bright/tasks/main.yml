@@ -1,5 +1,5 @@
 ---
 - name: Empty the image's package cache
-  ansible.builtin.command:
+  gpu.provision.command:
     argv: "{{ __provision_step.clean }}"
   changed_when: true

@@ -50,7 +50,7 @@
   rescue:
     # systemctl only says where to look.
     - name: Read why the engine failed
-      ansible.builtin.command:
+      gpu.provision.command:
         argv: [journalctl, --boot, --output=cat, --lines=1, "_SYSTEMD_UNIT={{ __provision_step.unit }}"]
       register: __provision_journal
       changed_when: false

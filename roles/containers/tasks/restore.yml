@@ -1,6 +1,6 @@
 ---
 - name: Restore the engine's config
-  ansible.builtin.copy:
+  gpu.provision.copy:
     src: "{{ item.backup_file }}"
     dest: "{{ item.path }}"
     remote_src: true
@@ -12,14 +12,14 @@
   gpu.provision.files:
     remove: "{{ __provision_step.new_files + __provision_edits | rejectattr('backup_file') | map(attribute='path') | list }}"
 
-- name: Let systemd try the engine again  # noqa: command-instead-of-module
-  ansible.builtin.command:
+- name: Let systemd try the engine again
+  gpu.provision.command:
     argv: [systemctl, reset-failed, "{{ __provision_step.unit | replace('.service', '.*') }}"]
   changed_when: true
   failed_when: false
 
 - name: Start the engine with its earlier config
-  ansible.builtin.systemd_service:
+  gpu.provision.systemd_service:
     name: "{{ __provision_step.unit }}"
     state: restarted
     daemon_reload: true

@@ -16,19 +16,21 @@
   when: __provision_step.without_systemd.action is not none
   block:
     # Its own `restart` fails, without a word, where Docker has never run.
-    - name: Stop Docker  # noqa: command-instead-of-module
-      ansible.builtin.command: service docker stop
+    - name: Stop Docker
+      gpu.provision.command:
+        cmd: service docker stop
       when: __provision_step.without_systemd.action == 'restart'
       changed_when: true
       failed_when: false
 
-    - name: Start Docker with its init script  # noqa: command-instead-of-module
-      ansible.builtin.command:
+    - name: Start Docker with its init script
+      gpu.provision.command:
         argv: [setsid, --wait, service, docker, start]
       changed_when: true
 
     - name: Wait for Docker
-      ansible.builtin.command: docker --host unix:///run/docker.sock version
+      gpu.provision.command:
+        cmd: docker --host unix:///run/docker.sock version
       register: __provision_docker
       until: __provision_docker.rc == 0
       retries: 30
@@ -40,7 +42,8 @@
         __provision_failure: "{{ '' if ansible_failed_result.attempts is defined else ansible_failed_result.stderr }}"
 
     - name: Read why Docker failed
-      ansible.builtin.command: tail -n 1 /var/log/docker.log
+      gpu.provision.command:
+        cmd: tail -n 1 /var/log/docker.log
       register: __provision_log
       changed_when: false
       failed_when: false

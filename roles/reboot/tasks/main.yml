@@ -4,7 +4,7 @@
     turn: check
 
 - name: Reboot
-  ansible.builtin.reboot:
+  gpu.provision.reboot:
     msg: Reboot by provision
     reboot_timeout: "{{ __provision_step.timeout }}"
 

@@ -1,0 +1,9 @@
+"""ansible.builtin.command, which fails its task if the node is lost."""
+
+from ansible.plugins.action import command
+
+from provisioner.stages.lost import Rescuable
+
+
+class ActionModule(Rescuable, command.ActionModule):  # type: ignore[misc]
+    pass

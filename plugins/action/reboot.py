@@ -1,0 +1,9 @@
+"""ansible.builtin.reboot, which fails its task if the node is lost."""
+
+from ansible.plugins.action import reboot
+
+from provisioner.stages.lost import Rescuable
+
+
+class ActionModule(Rescuable, reboot.ActionModule):  # type: ignore[misc]
+    pass
