@@ -94,11 +94,12 @@ class DriverReport(Value):
 
 
 class Turn(Value):
-    """When a serving node is disturbed."""
+    """When a node is changed, in a rollout."""
 
     batch: int
     """From 1."""
     canary: bool = False
+    control_plane: bool = False
 
 
 class Outcome(Value):

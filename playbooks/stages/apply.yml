@@ -1,6 +1,6 @@
 ---
 - name: Apply and verify
-  # First all the nodes that need not wait, then the serving ones, batch by batch.
+  # First all the nodes that need not wait, then the others, batch by batch.
   hosts: "{{ query('gpu.provision.batches', 'hosts') }}"
   serial: "{{ query('gpu.provision.batches', 'serial') }}"
   strategy: ansible.builtin.free

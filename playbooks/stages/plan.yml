@@ -26,7 +26,7 @@
       failed_when: false
 
 # These tasks never fail for one node: what goes wrong there becomes its outcome.
-- name: Survey and plan
+- name: Survey
   hosts: all
   strategy: ansible.builtin.linear
   gather_facts: false
@@ -35,6 +35,36 @@
     - name: Survey
       gpu.provision.survey:
 
+    - name: Stop unless --limit leaves hosts out
+      ansible.builtin.meta: end_play
+      when: ansible_play_hosts_all | length == groups['all'] | length
+
+    - name: See whether a new node needs a peer
+      gpu.provision.peers:
+      run_once: true
+      delegate_to: localhost
+      register: __provision_peers
+
+    - name: Stop if none does
+      ansible.builtin.meta: end_play
+      when: not __provision_peers.hosts
+
+    - name: Survey the peers outside --limit
+      gpu.provision.survey_outside:
+        host: "{{ item }}"
+        as_peer: true
+      delegate_to: "{{ item }}"
+      loop: >-
+        {{ __provision_peers.hosts[ansible_play_hosts.index(inventory_hostname)
+        :: ansible_play_hosts | length] }}
+      failed_when: false
+
+- name: Plan
+  hosts: all
+  strategy: ansible.builtin.linear
+  gather_facts: false
+  become: true
+  tasks:
     - name: Plan
       gpu.provision.plan:
         rehearsals: 0

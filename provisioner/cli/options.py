@@ -115,7 +115,7 @@ ROLLOUT = (
         "--batch",
         metavar="N|N%",
         callback=_share,
-        help="Serving nodes to change at once, after the canaries.  [default: 10%]",
+        help="Nodes to change at once.  [default: 10% of the serving, and all idle ones]",
     ),
     click.option(
         "--max-failures",
@@ -139,7 +139,9 @@ CONSENT = (
     *ROLLOUT,
     UPGRADE,
     click.option(
-        "--no-rollback", is_flag=True, help="Leave a node as it is if it fails after a change."
+        "--no-rollback",
+        is_flag=True,
+        help="Leave a node as it is if it fails, and allow an upgrade that cannot be undone.",
     ),
     click.option("--retry", is_flag=True, help="Try a version again that was rolled back."),
 )
@@ -150,6 +152,7 @@ SWITCHES = (
     "deep",
     "force",
     "retry",
+    "rollback_each",
     "rollback_further",
     "rollback_uninstall",
 )

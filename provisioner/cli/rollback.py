@@ -15,7 +15,13 @@ from provisioner.cli.session import open_session
     "--further",
     "rollback_further",
     is_flag=True,
-    help="On a node that has been rolled back, also undo the change before that.",
+    help="Once the newest run has been undone, also undo the one before it.",
+)
+@click.option(
+    "--each",
+    "rollback_each",
+    is_flag=True,
+    help="Undo each node's own last change, whichever run made it.",
 )
 @click.option(
     "--uninstall",
@@ -26,9 +32,9 @@ from provisioner.cli.session import open_session
 @with_options(*BUNDLE, *SHARED)
 @click.option("-C", "--check", is_flag=True, help="Say what would go back, and change nothing.")
 def rollback(check: bool, **values: Any) -> int:
-    """Return nodes to how they were before their last change.
+    """Undo the newest run that changed any of the nodes.
 
-    That is their kernel, driver, packages and config files, from what each node has kept: it needs
+    Their kernel, driver, packages and config files go back, from what each node has kept: it needs
     no repository, and takes from a bundle only the test image's name.
     Consent, batches and draining are as for `provision apply`.
     """

@@ -12,6 +12,7 @@ from provisioner.node import (
     foreign,
     health,
     journal,
+    machine,
     module,
     packages,
     site,
@@ -168,6 +169,8 @@ def survey(
         "docker": collect_docker(processes.get("dockerd")),
         "journal": noted,
         "foreign_modules": foreign.modules(),
+        "identity": machine.identity(),
+        "control_plane": machine.control_plane(),
     }
     if in_wsl:
         collected["wsl"] = wsl.collect(collected)

@@ -16,12 +16,19 @@ def take(entry: Json, dead: Optional[str]) -> Json:
     try:
         with _alone():
             held = journal.collect().get(SUBJECT)
-            if held is not None and held.get("run") not in (entry["run"], dead or entry["run"]):
+            if held is not None and not _is_free(held, entry, dead):
                 return {"held": held}
             journal.save(SUBJECT, entry)
     except OSError as failure:
         return {"failure": failure.strerror}
     return {}
+
+
+def _is_free(held: Json, entry: Json, dead: Optional[str]) -> bool:
+    """One run can come to a machine twice, by two names."""
+    if held.get("run") == entry["run"]:
+        return held.get("host") == entry.get("host")
+    return dead is not None and held.get("run") == dead
 
 
 def free(run: str) -> Json:

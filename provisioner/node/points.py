@@ -21,6 +21,7 @@ SUBJECT = "rollback"
 FORMAT = 1
 POINTS = journal.FOLDER + "/rollback"
 REPLACED = journal.FOLDER + "/replaced"
+MOST_REPLACED = 20
 BUILD_LOGS = "/var/lib/dkms/nvidia*/*/build/make.log"
 
 
@@ -95,6 +96,8 @@ def save(entry: Json, runfiles: List[str], now: Optional[Dict[str, str]] = None)
     points = [each["id"] for each in entry["points"]]
     for name in set(listing(POINTS)) - set(points):
         shutil.rmtree(f"{POINTS}/{name}")
+    for name in sorted(listing(REPLACED))[:-MOST_REPLACED]:
+        shutil.rmtree(f"{REPLACED}/{name}", ignore_errors=True)
     if listing(kept.STORE):
         versions = [*(now or kept.installed()).items(), *((kept.RUNFILE, v) for v in runfiles)]
         try:

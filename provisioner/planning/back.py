@@ -33,7 +33,7 @@ from provisioner.planning.steps import (
 )
 from provisioner.planning.steps.keep import Restore
 from provisioner.planning.toolkit import REFRESHED_SPEC, installed_toolkit
-from provisioner.survey.history import Point, WayBack
+from provisioner.survey.history import Point, WayBack, time_of
 from provisioner.versions import newest_kernel, upstream
 from provisioner.wording import counted, listed
 
@@ -84,7 +84,7 @@ class _Planner:
         node, way, point, draft = self.node, self.way, self.point, self.draft
         draft.findings += check_moves(node, way, point, self.moves)
         if not way.afterwards:
-            draft.change(ROLLBACK, f"Undo the change of {point.day}")
+            draft.change(ROLLBACK, f"Undo the run of {time_of(point.run_id)}")
         release = self._kernel()
         running = release if draft.reboot_reasons else node.facts.kernels.running
         kernels = tuple(dict.fromkeys((running, release)))

@@ -9,12 +9,12 @@ from provisioner.planning.containers import unmanaged_tests
 from provisioner.planning.docker import docker_tests
 from provisioner.planning.engine import engine_in_use
 from provisioner.planning.health import plan_health
-from provisioner.planning.history import history_of
+from provisioner.planning.history import history_of, is_undone
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.steps import VerifyStep
 from provisioner.planning.toolkit import installed_toolkit
 from provisioner.settings.model import Settings
-from provisioner.survey.history import History, Point, WayBack, day_of
+from provisioner.survey.history import History, Point, WayBack, time_of
 from provisioner.survey.journal import Unreadable
 from provisioner.versions import satisfies
 from provisioner.wording import listed
@@ -26,7 +26,7 @@ def point_for(history: History, settings: Settings, asked: bool) -> Point | None
     if last and last.state == "returning":
         return last if asked or not settings.retry else None
     # So that the same command, run again, does not undo a second change.
-    stays = last and last.id < (history.undone or "") and not settings.rollback_further
+    stays = is_undone(history) and not settings.rollback_further
     return last if asked and not stays else None
 
 
@@ -39,7 +39,7 @@ def check_point(node: Node, way: WayBack) -> Iterator[Finding]:
         return
     lost = [path for path, each in differences.files.items() if each.differs and each.lost]
     if point is None:
-        yield _nothing_to_undo(history)
+        yield _nothing_to_undo(history, node.settings)
     elif differences.failure or lost:
         cause = differences.failure or f"{POINTS} has no whole copy of {listed(lost, most=3)}"
         yield error(
@@ -58,7 +58,14 @@ def check_point(node: Node, way: WayBack) -> Iterator[Finding]:
         )
 
 
-def _nothing_to_undo(history: History) -> Finding:
+def _nothing_to_undo(history: History, settings: Settings) -> Finding:
+    if older := point_for(history, settings, asked=True):
+        return info(
+            "nothing-to-roll-back",
+            "The run that is being undone did not change this node. Its last change, by the run "
+            f"of {time_of(older.run_id)}, stays.",
+            "To undo that too, name only such nodes with --limit, or give --each.",
+        )
     if history.undone is None:
         return warning(
             "nothing-to-roll-back",
@@ -68,8 +75,8 @@ def _nothing_to_undo(history: History) -> Finding:
     earlier = history.last
     return info(
         "nothing-to-roll-back",
-        f"The last change, of {day_of(history.undone)}, has been undone already.",
-        f"--further also undoes the change of {earlier.day}."
+        f"The run of {time_of(history.undone_run or history.undone)} has been undone already.",
+        f"--further also undoes the run of {time_of(earlier.run_id)}."
         if earlier
         else "No earlier state is kept. To go further, name the versions in the settings.",
     )

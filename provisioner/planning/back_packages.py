@@ -35,6 +35,19 @@ DNF_OFFLINE = (
 )
 # Unlike dnf, rpm refuses to take along what depends on them. Some have left in the install.
 ERASE = 'rpm --query "$@" | grep -v " " | xargs --no-run-if-empty rpm --erase'
+# In the place of apt's download: copies the kept file of the package that is named after this.
+FROM_STORE = (
+    "sh",
+    "-c",
+    """row='${Package} ${Architecture} ${Version}'
+wanted=$(dpkg-query --show --showformat "$row" "$1") || exit
+for file in "$0/${1%:*}"[@,]*.deb; do
+    [ "$(dpkg-deb --show --showformat "$row" "$file")" = "$wanted" ] && exec cp "$file" .
+done
+exit 1
+""",
+    STORE,
+)
 
 
 @dataclass(frozen=True)
@@ -185,10 +198,12 @@ def packages_step(
     unfinished = facts.dpkg != "clean" or finishes_dpkg(node)
     if not (commands or finishes_dpkg(node)):
         return None
+    finish_dpkg = unfinished and not node.uses_dnf
     return PackagesStep(
         files=(),
         commands=tuple(commands),
-        finish_dpkg=unfinished and not node.uses_dnf,
+        finish_dpkg=finish_dpkg,
+        unpack_again=(*apt.UNPACK_AGAIN, *FROM_STORE) if finish_dpkg else (),
         finish_rpm=unfinished and node.uses_dnf,
         lock_timeout=node.settings.package_lock_timeout,
     )

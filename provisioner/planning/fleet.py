@@ -19,7 +19,7 @@ from provisioner.planning.peers import compare_peers
 from provisioner.planning.platforms.base import Member
 from provisioner.planning.platforms.bright_image import with_hardware
 from provisioner.planning.toolkit import offered_toolkits, wants_newest_toolkit
-from provisioner.versions import newest, numbers, satisfies, upstream
+from provisioner.versions import is_exact, newest, numbers, satisfies, upstream
 
 # A group of nodes that should agree, and the versions that one of them could take.
 Options = tuple[Hashable, set[str]]
@@ -29,17 +29,19 @@ def plan_fleet(
     fleet: Mapping[str, Node],
     members: Mapping[str, Member] | None = None,
     outside: Mapping[str, Node] | None = None,
+    peers: Mapping[str, Node] | None = None,
 ) -> dict[str, tuple[Node, Plan]]:
     """Each node with the fleet's advice to it, and its plan.
 
     `outside` are CDSW's nodes that --limit leaves out. They are looked at, and not planned.
+    So are `peers`, which have a say only in a new node's driver.
     """
     nodes, outside = with_hardware(fleet), dict(outside or {})
 
     def advise(name: str, **advice: object) -> None:
         nodes[name] = replace(nodes[name], advice=nodes[name].advice.model_copy(update=advice))
 
-    for name, version in _peer_drivers(nodes | outside).items():
+    for name, version in peer_drivers({**(peers or {}), **nodes, **outside}).items():
         if name in nodes:
             advise(name, peer_driver=version)
     for name, version in _newest_for_all(nodes, _driver_options).items():
@@ -64,7 +66,20 @@ def plan_fleet(
     return {name: (nodes[name], plans[name]) for name in nodes}
 
 
-def _peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
+def takes_peer_driver(node: Node) -> bool:
+    """Whether its settings leave the version open, and it has none of its own to keep."""
+    settings, installed, source = node.settings, installed_driver(node.facts), source_of(node)
+    if not (node.facts.gpus and source) or node.facts.windows or is_exact(settings.driver_version):
+        return False
+    if installed is None or installed.source != source:
+        return True
+    asked = settings.driver_version
+    return asked != "auto" and not satisfies(installed.version, asked) and not settings.upgrade
+
+
+def peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
+    """For each node, the version that most of its kind have."""
+
     def kind(node: Node) -> Hashable:
         if "cdsw" in node.settings.platforms:
             return "cdsw"  # a deployment has one driver, whatever its nodes run

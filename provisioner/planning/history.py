@@ -19,6 +19,18 @@ def unfinished(history: History) -> Point | None:
     return history.last if history.last and history.last.state != "done" else None
 
 
+def is_undone(history: History) -> bool:
+    """Whether the last thing that happened to the node was a rollback."""
+    return history.undone is not None and (history.last is None or history.last.id < history.undone)
+
+
+def latest_run(history: History, further: bool) -> str:
+    """The last run that changed the node, or none. `further` passes over one that was undone."""
+    if is_undone(history) and not further:
+        return history.undone_run or history.undone or ""
+    return history.last.run_id if history.last else ""
+
+
 def begun(history: History, new: Point) -> History:
     """A change that follows an unfinished one is part of it, and keeps what came before that."""
     first = unfinished(history)
@@ -27,6 +39,7 @@ def begun(history: History, new: Point) -> History:
     return _with_last(
         history,
         state="open",
+        run=new.run,
         cause=None,
         tries={} if first.first and not first.before.worked else first.tries | new.tries,
         runfile=new.runfile or first.runfile,
@@ -57,7 +70,8 @@ def returning(history: History, cause: str | None = None, rejects: bool = False)
 
 def returned(history: History) -> History:
     *earlier, last = history.points
-    return history.model_copy(update={"points": tuple(earlier), "undone": last.id})
+    undone = {"undone": last.id, "undone_run": last.run}
+    return history.model_copy(update={"points": tuple(earlier), **undone})
 
 
 def forgiven(history: History, tried: Iterable[str]) -> History:

@@ -43,14 +43,14 @@ NOT_UNDONE = re.compile(rf"{mig.CHANGE}|.*selinux.*")
 
 def plan_keep(node: Node, draft: Draft) -> Keep | None:
     """Last, since it reads the other subjects' steps."""
-    if node.settings.bright_image or not (node.facts.surveyed and node.system and draft.changes):
-        return None
-    if has_error(draft.findings):
-        return None
     try:
         history = history_of(node.facts)
     except Unreadable as failure:
         draft.findings.append(failure.finding)
+        return None
+    if node.settings.bright_image or not (node.facts.surveyed and node.system and draft.changes):
+        return None
+    if has_error(draft.findings):
         return None
     point = _point(node, draft)
     draft.findings.extend(_check_rejected(node, history, point))
@@ -196,7 +196,7 @@ def _earlier(
         sizes = {name: each.size for name, each in parcels.items()}
 
     lacking = {name: v for name, v in versions.items() if name not in here and name not in sizes}
-    draft.findings.extend(_unavailable(node, lacking) if warns else ())
+    draft.findings.extend(_unavailable(node, point, lacking) if warns else ())
     draft.needs.room["/var/lib"] += sum(sizes.values())
     full = [each for each in check_room(node, draft.needs, True) if has_error([each])]
     if full and node.settings.rollback:
@@ -234,13 +234,19 @@ def essential_of(versions: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _unavailable(node: Node, lacking: dict[str, str]) -> Iterator[Finding]:
+def _unavailable(node: Node, point: Point, lacking: dict[str, str]) -> Iterator[Finding]:
     essential = essential_of(lacking)
     where = f"neither on the node nor in {node.repositories.lower()}"
     fix = f"To have a way back, first put those files in {STORE} on the node."
     if essential:
         message = f"This change could not be rolled back. It replaces what is {where}"
-        yield warning("rollback-unavailable", f"{message}: {named(essential)}.", fix)
+        message = f"{message}: {named(essential)}."
+        # A repair of a driver that does not work has nothing to lose.
+        if node.settings.rollback and point.before.worked:
+            fix += " To go on without one, give --no-rollback."
+            yield error("rollback-unavailable", message, fix)
+        else:
+            yield warning("rollback-unavailable", message, fix)
     elif lacking:
         message = f"A rollback would not bring back the OS's own packages, as some are {where}"
         yield warning("rollback-partial", f"{message}: {named(lacking)}.", fix)

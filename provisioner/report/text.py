@@ -55,10 +55,11 @@ def _rollout_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterat
     turns = grouped((name, each.rollout) for name, each in outcomes.items() if each.rollout)
     if not turns:
         return
-    serving = counted(sum(map(len, turns.values())), "serving node")
-    yield Text.assemble(("Rollout", "bold"), f": {serving}; each batch is verified before the next")
+    nodes = counted(sum(map(len, turns.values())), "node")
+    yield Text.assemble(("Rollout", "bold"), f": {nodes}; each batch is verified before the next")
     for turn in sorted(turns, key=lambda each: each.batch):
         names = host_ranges(turns[turn]) + " (canary)" * turn.canary
+        names += " (control plane)" * turn.control_plane
         yield from map(Text, wrapped(names, f"  {turn.batch}. ", width))
     yield Text()
 

@@ -12,9 +12,10 @@ Share = Annotated[str, BeforeValidator(parse_share)]
 
 
 class ChangeSettings(Value):
-    batch: Share = "10%"
-    """How many serving nodes may be out of service at once: a count, or a percentage of those that
-    the run disturbs. Where nodes differ in it, the smallest holds. The same as `--batch`."""
+    batch: Share | None = None
+    """How many nodes may change at once, idle or serving: a count, or a percentage of those that
+    change. By default, 10% of the serving nodes, and all the idle ones after their canaries. Where
+    nodes differ in it, the smallest holds. The same as `--batch`."""
 
     max_failures: Share = "1"
     """The rollout stops once so many of its nodes have failed: a count or a percentage. Where nodes
@@ -37,7 +38,7 @@ class ChangeSettings(Value):
 
     rollback: types.Switch = True
     """Roll a node back if it worked before a change and fails verification after it.
-    `--no-rollback` turns that off."""
+    `--no-rollback` turns that off, and allows an upgrade that could not be rolled back."""
 
     retry: types.Switch = False
     """Try a version again that was rolled back on this node. The same as `--retry`."""
@@ -45,6 +46,10 @@ class ChangeSettings(Value):
     rollback_further: types.Switch = False
     """Have `provision rollback` undo the change before one that it has undone already. The same as
     `--further`."""
+
+    rollback_each: types.Switch = False
+    """Have `provision rollback` undo each node's own last change, whichever run made it. The same
+    as `--each`."""
 
     rollback_uninstall: types.Switch = False
     """Have `provision rollback` undo a first install too. The same as `--uninstall`."""

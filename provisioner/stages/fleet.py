@@ -9,11 +9,12 @@ from provisioner.planning.cluster import attending
 from provisioner.planning.consent import Consent, consent, hindrances
 from provisioner.planning.drain import DRAIN, RESUME
 from provisioner.planning.fleet import plan_fleet
+from provisioner.planning.model import Node
 from provisioner.planning.node import REBOOT
 from provisioner.planning.platforms.base import Member
 from provisioner.planning.steps import Steps
 from provisioner.settings.model import Settings
-from provisioner.stages import deployment, rollout
+from provisioner.stages import deployment, newest_run, peers, rollout, same_machine
 from provisioner.stages.cluster import look
 from provisioner.stages.holder import Holder
 from provisioner.stages.outcomes import describe
@@ -47,8 +48,9 @@ def prepare(
 def plan(store: Store, rehearsals: int, limited: bool) -> bool:
     """Plan every surveyed node. Returns whether some plan still waits for a rehearsal."""
     before, members = {record.name: record for record in store}, store.members
-    looked = before if rehearsals else look(before, members)
-    records, asking = plan_records(looked, rehearsals, limited, members, deployment.outside(store))
+    looked = before if rehearsals else look(_compared(store, before), members)
+    outside, their_peers = deployment.outside(store), peers.found(store)
+    records, asking = plan_records(looked, rehearsals, limited, members, outside, their_peers)
     for name, record in records.items():
         if record is not before[name]:
             store.save(record)
@@ -59,18 +61,26 @@ def plan(store: Store, rehearsals: int, limited: bool) -> bool:
     return asking
 
 
+def _compared(store: Store, surveyed: Mapping[str, Record]) -> dict[str, Record]:
+    """With what follows from the surveys when they are laid side by side."""
+    records = {**surveyed, **same_machine.refused(surveyed)}
+    records |= newest_run.narrowed(records)
+    return records | peers.doubted(store, records)
+
+
 def plan_records(
     records: Mapping[str, Record],
     rehearsals: int,
     limited: bool,
     members: Mapping[str, Member] | None = None,
     outside: Mapping[str, Record] | None = None,
+    their_peers: Mapping[str, Node] | None = None,
 ) -> tuple[dict[str, Record], bool]:
     """`outside` are CDSW's nodes that --limit leaves out. None if they were not looked for."""
     records = dict(records)
     surveyed = {name: r.node() for name, r in records.items() if r.facts and not r.final}
     others = {name: r.node() for name, r in (outside or {}).items() if r.facts}
-    for name, (node, node_plan) in plan_fleet(surveyed, members, others).items():
+    for name, (node, node_plan) in plan_fleet(surveyed, members, others, their_peers).items():
         records[name] = records[name].changed(advice=node.advice, plan=node_plan)
 
     asking = rehearsals < REHEARSALS and any(

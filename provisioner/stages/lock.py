@@ -7,6 +7,7 @@ from typing import Any, Literal
 from provisioner.node.journal import path_of
 from provisioner.node.lock import SUBJECT
 from provisioner.outcome import Finding, Severity, State, error
+from provisioner.stages import same_machine
 from provisioner.stages.call import Call, VisitFailed
 from provisioner.stages.holder import Holder, is_alive
 from provisioner.stages.store import Record
@@ -63,7 +64,7 @@ def take(record: Record, call: Call) -> Record:
     assert record.holder is not None
     lease = max(record.settings.reboot_timeout, SHORTEST_LEASE)
     own = {"format": 1, **record.holder.model_dump(mode="json"), "lease": lease}
-    dead = None
+    own["host"], dead = record.name, None
     for _ in range(2):
         arguments = {"entry": own, "dead": dead}
         answer = shaped(_Answer, call("lock", "take", arguments, record.settings.survey_timeout))
@@ -73,6 +74,9 @@ def take(record: Record, call: Call) -> Record:
             raise VisitFailed(State.BLOCKED, error("journal-unwritable", message, fix))
         if answer.held is None:
             return record.changed(locked=True)
+        if answer.held.get("run") == record.holder.run:
+            names = (record.name, str(answer.held.get("host")))
+            raise VisitFailed(State.BLOCKED, same_machine.refusal(names))
         if refusal := _refusal({SUBJECT: answer.held}):
             raise VisitFailed(State.BLOCKED, refusal)
         dead = answer.held["run"]

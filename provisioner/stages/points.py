@@ -23,6 +23,7 @@ from provisioner.value import Value
 
 # For listing the packages, and copying the driver's to another disk.
 DEADLINE = 600
+STAMP = "%Y%m%dT%H%M%S"
 
 
 class _Answer(Value):
@@ -77,6 +78,13 @@ def look(record: Record, call: Call, point: Point | None, afterwards: bool = Fal
     return record.changed(facts=node.facts.model_copy(update={"way_back": way}))
 
 
+def spared(record: Record) -> Record:
+    """As a node with nothing to undo, which is only verified."""
+    facts = record.node().facts
+    way = WayBack(should_work=facts.driver.loaded is not None)
+    return record.changed(facts=facts.model_copy(update={"way_back": way}))
+
+
 def keep_earlier(record: Record, call: Carry) -> Record:
     """Get the packages that the change will replace, while the node is still in service."""
     keep, step = record.plan.keep if record.plan else None, record.consent.steps.packages
@@ -105,7 +113,9 @@ def mark(record: Record, call: Call) -> Record:
     known, keep = history_in(record), record.plan.keep
     if keep is None:
         return begin_return(record, call, history.returning(known), State.BLOCKED)
-    new = keep.point.model_copy(update={"id": _new_id(known)})
+    holder = record.holder
+    run = f"{holder.since:{STAMP}}-{holder.run[:8]}" if holder else None
+    new = keep.point.model_copy(update={"id": _new_id(known), "run": run})
     entry = history.begun(known, new)
     arguments = {
         "point": entry.points[-1].id,
@@ -120,7 +130,7 @@ def mark(record: Record, call: Call) -> Record:
 
 def _new_id(known: History) -> str:
     """Later than every other, though another controller's clock be ahead."""
-    now = datetime.now(UTC).strftime("%Y%m%dT%H%M%S")
+    now = datetime.now(UTC).strftime(STAMP)
     latest = max((known.undone or "", *(each.id for each in known.points)))
     return now if now > latest else f"{latest}1"
 

@@ -2,7 +2,7 @@
 
 import fcntl
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -11,7 +11,16 @@ from provisioner.outcome import Finding, State
 from provisioner.planning.consent import is_disturbing, work_on
 from provisioner.planning.history import unfinished
 from provisioner.planning.node import REBOOT
-from provisioner.planning.rollout import Ending, Place, gate, is_left_drained, kind_of, plan_rollout
+from provisioner.planning.rollout import (
+    Due,
+    Ending,
+    Place,
+    gate,
+    hardware_of,
+    is_left_drained,
+    plan_rollout,
+    risks_of,
+)
 from provisioner.settings.share import share_of
 from provisioner.stages import points
 from provisioner.stages.deployment import in_window
@@ -23,11 +32,11 @@ REFUSALS = TypeAdapter(Refusals, config={"defer_build": True})
 
 def with_turns(records: Mapping[str, Record]) -> dict[str, Record]:
     """The records of the nodes that have to wait for a turn, with that turn."""
-    names = sorted((name for name, each in records.items() if _rolls(each)), key=_in_order)
-    nodes = {name: records[name].node() for name in names}
-    window = [name for name in nodes if in_window(records[name])]
+    found = ((name, _due(records[name])) for name in sorted(records, key=_in_order))
+    due = {name: each for name, each in found if each}
     return {
-        name: records[name].changed(turn=turn) for name, turn in plan_rollout(nodes, window).items()
+        name: records[name].changed(turn=turn, kind=due[name].kind)
+        for name, turn in plan_rollout(due).items()
     }
 
 
@@ -36,16 +45,23 @@ def _in_order(name: str) -> str:
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
 
-def _rolls(record: Record) -> bool:
-    plan, outcome = record.plan, record.outcome
-    if not (plan and outcome and record.facts) or (record.final and record.mode != "plan"):
-        return False
+def _due(record: Record) -> Due | None:
+    plan, outcome, facts = record.plan, record.outcome, record.facts
+    if not (plan and outcome and facts) or (record.final and record.mode != "plan"):
+        return None
     # The cluster's part comes after the rollout, and a reboot that is withheld disturbs nothing.
     apart = {*plan.cluster_changes, *([REBOOT] if record.consent.ends else ())}
-    if not any(is_disturbing(each) for each in outcome.changes if each.id not in apart):
-        return False
-    serves = bool(work_on(record.facts) or plan.steps.drain) or is_left_drained(record.node())
-    return serves and not record.settings.bright_image
+    changes = [each for each in outcome.changes if each.id not in apart]
+    if not changes or record.settings.bright_image:
+        return None
+    node = record.node()
+    return Due(
+        node=node,
+        risks=risks_of(facts, plan, reboots=any(each.id == REBOOT for each in changes)),
+        disturbs=any(map(is_disturbing, changes)),
+        serves=bool(work_on(facts) or plan.steps.drain) or is_left_drained(node),
+        in_window=in_window(record),
+    )
 
 
 def refusal(store: Store, record: Record) -> tuple[State, Finding] | None:
@@ -67,29 +83,49 @@ def _once(path: Path, store: Store, batch: int) -> Refusals:
 
 
 def refusals(records: Iterable[Record], batch: int) -> Refusals:
+    everyone = sorted(records, key=lambda each: _in_order(each.name))
+    working = {_driver_on(each) for each in everyone if not each.turn and _has_passed(each)}
     earlier, due, limits = {}, {}, []
-    for record in sorted(records, key=lambda each: _in_order(each.name)):
+    for record in everyone:
         number = record.turn.batch if record.turn else 0
         limits += [record.settings.max_failures] * bool(number)
+        central = bool(record.facts and record.facts.control_plane)
         if number == batch and not record.final:
             alone = in_window(record) or is_left_drained(record.node())
-            due[record.name] = Place(None if alone else kind_of(record.node()))
+            due[record.name] = Place(None if alone else record.kind, None, central)
         elif 0 < number < batch:
-            earlier[record.name] = Place(kind_of(record.node()), _ending(record))
+            earlier[record.name] = Place(record.kind, _ending(record, working), central)
         elif number == 0 and _is_a_warning(record):
-            earlier[record.name] = Place(None, Ending.FAILED)
+            earlier[record.name] = Place(None, Ending.FAILED, central)
+    unseen = [r.name for r in everyone if _state(r) is State.UNREACHABLE and not r.facts]
     most = min(share_of(limit, len(limits)) for limit in set(limits))
-    return gate(earlier, due, most)
+    return gate(earlier, due, most, unseen)
 
 
-def _ending(record: Record) -> Ending:
+def _state(record: Record) -> State | None:
+    return record.outcome.state if record.outcome else None
+
+
+def _has_passed(record: Record) -> bool:
+    return (record.final or record.verified) and _state(record) in (State.OK, State.CHANGED)
+
+
+def _driver_on(record: Record) -> tuple[str, str | None]:
     assert record.outcome is not None
-    state = record.outcome.state
+    return hardware_of(record.node().facts), record.outcome.driver.wanted
+
+
+def _ending(record: Record, working: Set[tuple[str, str | None]]) -> Ending:
+    """`working` is the hardware and the driver of each node that has passed outside the batches."""
+    state = _state(record)
     lost = not (record.final or record.verified)
     if lost or record.drained or state in (State.FAILED, State.UNREACHABLE):
         return Ending.FAILED
     if state is State.REBOOT_NEEDED and not record.consent.ends:
         return Ending.FAILED
+    if state is State.REBOOT_NEEDED:
+        # Where the operator does the rebooting, the proof is the canary of an earlier run.
+        return Ending.PROVEN if _driver_on(record) in working else Ending.UNPROVEN
     return Ending.PROVEN if state is State.CHANGED else Ending.UNPROVEN
 
 

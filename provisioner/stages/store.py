@@ -64,6 +64,8 @@ class Record(Value):
     lists: str | None = None
     """The folder in which the node keeps package lists for this run."""
     turn: Turn | None = None
+    kind: str | None = None
+    """Its hardware and its change, as the rollout was planned: what a canary stands for."""
     cut_short: bool = False
     """Whether its step failed because it was killed, or the node went down."""
     going_back: bool = False

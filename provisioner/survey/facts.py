@@ -87,6 +87,10 @@ class Facts(Value):
     """By engine. None if the survey did not ask for images."""
     journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """By subject. `survey.journal.entry` reads one."""
+    identity: str | None = None
+    """The same for every name of one machine."""
+    control_plane: tuple[str, ...] = ()
+    """The central services of a cluster that it runs, such as etcd or slurmctld."""
     way_back: WayBack | None = None
     """Only for a node that is to be rolled back. The stages add it."""
 
@@ -153,6 +157,8 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         health=parse_health(survey),
         module=parse_module(survey),
         site=parse_site(survey),
+        identity=survey.identity,
+        control_plane=survey.control_plane or (),
         stores=survey.stores,
         journal=survey.journal,
     )

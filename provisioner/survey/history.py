@@ -37,6 +37,8 @@ class Before(Stored):
 class Point(Stored):
     id: Word
     """When the change began, in UTC, as 20260131T235900."""
+    run: Word | None = None
+    """The run that last worked on the change: when it began, as in `id`, and a part of its id."""
     state: Literal["open", "done", "returning"] = "open"
     """It is open until the node has been verified after the change."""
     before: Before
@@ -57,6 +59,11 @@ class Point(Stored):
     def day(self) -> str:
         return day_of(self.id)
 
+    @property
+    def run_id(self) -> str:
+        """A point that names no run is taken for a run of its own."""
+        return self.run or self.id
+
 
 class Rejection(Stored):
     point: Word
@@ -69,6 +76,8 @@ class History(Entry):
     """The oldest first."""
     undone: Word | None = None
     """The point that the node last went back to."""
+    undone_run: Word | None = None
+    """The run that this point was of."""
     rejected: dict[str, Rejection] = Field(default_factory=dict)
     """By what was tried."""
 
@@ -79,6 +88,10 @@ class History(Entry):
 
 def day_of(point: str) -> str:
     return f"{point[:4]}-{point[4:6]}-{point[6:8]}"
+
+
+def time_of(run: str) -> str:
+    return f"{day_of(run)} {run[9:11]}:{run[11:13]}:{run[13:15]} UTC"
 
 
 class PackageDifference(Value):

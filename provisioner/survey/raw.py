@@ -89,6 +89,8 @@ class Survey(Value):
     """What each platform of the node's has collected."""
     stores: dict[str, ImageStore] | None = None
     """By engine, those that answered. Only a run with a bundle asks."""
+    identity: str | None = None
+    control_plane: tuple[str, ...] | None = None
     journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
     foreign_modules: dict[str, ForeignModule] = Field(default_factory=dict)
     holder_units: dict[str, str] = Field(default_factory=dict)

@@ -131,18 +131,19 @@ def test_without_rollback_a_failed_node_stays_and_the_playbook_takes_it_back(sit
     assert (back.status, state(node) ^ before) == (0, set()), back
 
 
-def test_the_plan_says_when_the_old_packages_cannot_be_had(site):
+def test_an_upgrade_is_blocked_when_the_old_packages_cannot_be_had(site):
     (node,) = site.boot("converged")
     status = (
         r"sed -i '/^Package: nvidia-modprobe$/,/^$/s/^Version: .*/&local1/' /var/lib/dpkg/status"
     )
     node.run(rf"{status}; sed -i 's/nvidia-modprobe (= [^)]*/&local1/' /var/lib/dpkg/status")
-    plan = site.provision("plan", "-e", f"provision_driver_version={NEWER}")
-    assert (plan.states, "rollback-unavailable" in plan.codes("gpu01")) == (
-        {"gpu01": "pending"},
-        True,
-    ), plan
-    assert f"nvidia-modprobe {DRIVER}-1local1" in plan.stdout
+    upgrade = ("-e", f"provision_driver_version={NEWER}")
+    refused = site.provision(*upgrade)
+    assert (refused.states, loaded(node)) == ({"gpu01": "blocked"}, DRIVER), refused
+    assert f"nvidia-modprobe {DRIVER}-1local1" in refused.stdout
+    plan = site.provision("plan", "--no-rollback", *upgrade)
+    assert plan.states == {"gpu01": "pending"}, plan
+    assert "rollback-unavailable" in plan.codes("gpu01")
 
 
 def test_a_first_install_is_undone_only_on_request_and_a_terminal_is_asked(site):
@@ -197,18 +198,18 @@ def test_a_node_keeps_what_one_bundle_brought_to_go_back_from_the_next(site, lab
     cut_off(node)
     outside = Outside(lab, tmp_path / "outside")
 
-    def upgrade(version):
+    def upgrade(version, *more):
         setting = ("-e", f"provision_driver_version={version}")
         request = outside.folder / f"{version}.request"
         asked = site.provision("bundle", "request", "-o", request, *setting)
         assert asked.status == 0, asked
         request.chmod(0o644)
         bundle = outside.create_for(f"{version}.bundle", request, asked)
-        result = site.provision(f"--bundle={bundle}", f"--trust={outside.trust}", *setting)
+        result = site.provision(f"--bundle={bundle}", f"--trust={outside.trust}", *setting, *more)
         assert result.states == {"gpu01": "changed"}, result
         return result.codes("gpu01")
 
-    assert "rollback-unavailable" in upgrade(NEWER)
+    assert "rollback-unavailable" in upgrade(NEWER, "--no-rollback")
     assert site.provision("rollback").codes("gpu01") == ["rollback-unavailable"]
     before = state(node)
     assert "rollback-unavailable" not in upgrade("615.71.09")

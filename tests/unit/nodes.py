@@ -71,6 +71,8 @@ def survey(name="bare", changes=None):
         "uid": node.get("uid", 0),
         "platforms": node.get("platforms", {}),
         "journal": node.get("journal", {}),
+        "identity": node.get("identity"),
+        "control_plane": node.get("control_plane"),
         "python": "/usr/bin/python3",
         "machine": node["machine"],
         "files": files,

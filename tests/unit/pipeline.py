@@ -28,7 +28,7 @@ def plan_cases(store, cases, mode="plan", shown=None):
     rehearsals = 0
     while fleet.plan(store, rehearsals, limited=False):
         rehearsals += 1
-        for record in [record for record in store if record.plan.question]:
+        for record in [record for record in store if record.plan and record.plan.question]:
             answer = answer_question(record, cases[record.name], surveys[record.name])
             store.save(visits.rehearse(record, lambda *_, answer=answer: answer))
     return rehearsals

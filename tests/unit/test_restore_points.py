@@ -120,3 +120,10 @@ def test_a_manifest_of_format_1_opens_and_a_newer_one_does_not(installed):
     assert seen["files"]["/nowhere.example/daemon.json"]["lost"]
     manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
     assert "newer release" in points.look("1", None)["failure"]
+
+
+def test_only_the_newest_copies_of_replaced_files_stay(installed):
+    for day in range(10, 35):
+        os.makedirs(f"{points.REPLACED}/202601{day}/etc")
+    change("save", entry=EMPTY, runfiles=[])
+    assert sorted(os.listdir(points.REPLACED)) == [f"202601{day}" for day in range(15, 35)]

@@ -101,7 +101,7 @@ def test_the_plan_shows_the_batches_though_nothing_is_allowed_yet(store):
     plan_cases(store, fleet(6, batch=3, approve=False))
     lines = [line.plain for line in plan_lines({r.name: r.outcome for r in store}, 80)]
     assert lines[-5:-1] == [
-        "Rollout: 6 serving nodes; each batch is verified before the next",
+        "Rollout: 6 nodes; each batch is verified before the next",
         "  1. n01 (canary)",
         "  2. n[02-04]",
         "  3. n[05-06]",

@@ -20,9 +20,15 @@ entries:
       The earlier driver or toolkit is not on the node, and no repository or bundle has it; or what
       the node kept has been damaged.
     action: >-
-      Warns in the plan of the change, and blocks a rollback. Blocks the change if files that were
-      on offer cannot be fetched.
+      Blocks a rollback. Blocks the upgrade of a node whose driver works, unless `--no-rollback` is
+      given; otherwise warns.
     fix: Put the earlier package files in `/var/lib/provision/packages` on the node.
+  rollback-run-unknown:
+    cause: >-
+      A node could not be surveyed, or its restore points are damaged. The newest run may have
+      changed only that node, and the others would then go back past an older change.
+    action: Blocks the nodes that would go back, and names the newest run that it found.
+    fix: If that is the run to undo, leave the unseen node out with `--limit`.
   rollback-partial:
     cause: >-
       Something cannot go back: updated OS packages that are no longer offered, a kernel that the
@@ -42,9 +48,12 @@ entries:
     action: Blocks the rollback.
     fix: Leave the node out with `--limit`, or give `--uninstall`.
   nothing-to-roll-back:
-    cause: The node keeps no record of a change, or its last one has been undone already.
+    cause: >-
+      The node keeps no record of a change, its last one has been undone already, or the newest run
+      did not change it.
     action: Only verifies it.
-    fix: To undo the change before that, give `--further`.
+    fix: >-
+      To undo the run before, give `--further`. To undo each node's own last change, give `--each`.
   settings-ahead:
     cause: A rollback changes nodes, and not the inventory.
     action: Names the settings that would bring the change back.

@@ -9,9 +9,27 @@ entries:
     action: Leaves the nodes of the later batches `skipped` and untouched.
     fix: See to the failed nodes, or leave them out with `--limit`, and run provision again.
   rollout-no-canary:
-    cause: The canary of this OS and GPU model did not pass; usually its work outlasted the drain.
+    cause: >-
+      The canary of this OS, GPU model and change did not pass. Usually its work outlasted the
+      drain, or it waits for a reboot that was not allowed.
     action: Tries one such node in each batch until one passes, and leaves the others `pending`.
-    fix: Run provision again, perhaps with a longer `--drain-timeout`.
+    fix: Run provision again, with a longer `--drain-timeout` or with `--reboot`.
+  control-plane-waits:
+    cause: >-
+      The host runs etcd, a Kubernetes API server or slurmctld, and another such host has failed in
+      this run, or a host of the run could not be reached and may be one.
+    action: Leaves it `skipped` and untouched, whatever `--max-failures` is.
+    fix: Bring the other host back, or leave it out with `--limit` if the cluster does not need it.
+  same-machine:
+    cause: Two names in the inventory lead to one running system, whatever their addresses are.
+    action: Blocks all of those names.
+    fix: Correct the address, or keep one name.
+  peers-unseen:
+    cause: >-
+      `--limit` names a new node and none of its peers. None was found among the hosts outside the
+      limit that could be surveyed, of which up to 20 are tried.
+    action: Warns, and chooses the driver as for a node with no peers.
+    fix: Add one of its peers to `--limit`, or set `provision_driver_version`.
   node-locked:
     cause: Another run is changing the node. The finding names its operator.
     action: Blocks the node. `plan` and `verify` go on, with a warning.

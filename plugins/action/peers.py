@@ -1,0 +1,10 @@
+"""Choose the hosts outside --limit that may be a new node's peers. `hosts` in the result."""
+
+from provisioner.stages import peers
+from provisioner.stages.action import Result, StageAction
+
+
+class ActionModule(StageAction):
+    def perform(self) -> Result:
+        hostvars, groups = self.variables["hostvars"], self.variables["groups"]
+        return {"hosts": peers.prepare(self.store, hostvars, groups)}

@@ -1,0 +1,115 @@
+"""Look outside --limit for the driver that a new node is to share with its peers."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, zip_longest
+from typing import Any
+
+from provisioner.errors import InputError
+from provisioner.outcome import Finding, warning
+from provisioner.planning.fleet import peer_drivers, takes_peer_driver
+from provisioner.planning.model import Node
+from provisioner.settings.resolve import resolve
+from provisioner.stages.store import Record, Store
+from provisioner.wording import counted, grouped, host_ranges
+
+MOST_SURVEYS = 20
+ENOUGH_PEERS = 3
+
+
+def peer_store(store: Store) -> Store:
+    return Store(store.beside("peers"))
+
+
+def prepare(
+    store: Store, hostvars: Mapping[str, Mapping[str, Any]], groups: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """Returns the hosts to survey: none, unless a new node has no peer in the run."""
+    records = {record.name: record for record in store}
+    new = _without_peers(records)
+    others = peer_store(store)
+    others.reset()
+    left_out = _likeliest_first(new, records, groups) if new else []
+    names = []
+    for name in left_out[:MOST_SURVEYS]:
+        with contextlib.suppress(InputError):  # which is for a run that includes it to tell
+            settings = resolve(hostvars, [name])[name]
+            others.save(Record(name=name, mode="verify", settings=settings))
+            names.append(name)
+    store.beside("left-out").write_text(str(len(left_out)))
+    return names
+
+
+def _without_peers(records: Mapping[str, Record]) -> dict[str, Node]:
+    nodes = {
+        name: each.node()
+        for name, each in records.items()
+        if each.facts and not (each.final or each.going_back or each.mode == "verify")
+    }
+    advised = peer_drivers(nodes)
+    return {
+        name: node
+        for name, node in nodes.items()
+        # All of a CDSW deployment is surveyed in any case.
+        if takes_peer_driver(node) and name not in advised and "cdsw" not in node.settings.platforms
+    }
+
+
+def _likeliest_first(
+    new: Mapping[str, Node], in_run: Mapping[str, Record], groups: Mapping[str, Sequence[str]]
+) -> list[str]:
+    """One host of each set of groups in turn, from the set most like a new node's."""
+    of_host: dict[str, set[str]] = {name: set() for name in groups["all"]}
+    for group, names in groups.items():
+        for name in names:
+            of_host[name].add(group)
+    wanted = set().union(*(of_host[name] for name in new))
+    sets = grouped((name, frozenset(own)) for name, own in of_host.items() if name not in in_run)
+    ranked = sorted(sets, key=lambda own: (-len(own & wanted), len(own - wanted)))
+    return list(filter(None, chain.from_iterable(zip_longest(*(sets[own] for own in ranked)))))
+
+
+def found(store: Store) -> dict[str, Node]:
+    return {each.name: each.node() for each in _looked_for(store) if each.facts}
+
+
+def _looked_for(store: Store) -> Iterator[Record]:
+    others = peer_store(store)
+    return iter(others) if others.folder.exists() else iter(())
+
+
+def has_enough(store: Store) -> bool:
+    """Whether each new node has so many peers that one odd node does not decide for it."""
+    peers = found(store)
+    new = _without_peers({record.name: record for record in store})
+    return all(
+        sum(name in peer_drivers({name: node, other: peer}) for other, peer in peers.items())
+        >= ENOUGH_PEERS
+        for name, node in new.items()
+    )
+
+
+def doubted(store: Store, records: Mapping[str, Record]) -> dict[str, Record]:
+    """The new nodes for which no peer was found, though not every host was seen, with a warning."""
+    looked = list(_looked_for(store))
+    if not looked:
+        return {}
+    peers, new = found(store), _without_peers(records)
+    failed = [each.name for each in looked if each.final and not each.facts]
+    unseen = int(store.beside("left-out").read_text()) - len(peers)
+    advised = peer_drivers(new | peers)
+    return {
+        name: records[name].changed(notes=(*records[name].notes, _unseen(unseen, failed)))
+        for name in new
+        if unseen and name not in advised
+    }
+
+
+def _unseen(count: int, failed: Sequence[str]) -> Finding:
+    why = f" {host_ranges(failed)} could not be surveyed." if failed else ""
+    return warning(
+        "peers-unseen",
+        f"No peer with this OS and GPU model was found, but {counted(count, 'host')} outside "
+        f"--limit went unseen, so this node may get another driver than its peers.{why}",
+        "Add one of its peers to --limit, or set provision_driver_version.",
+    )
