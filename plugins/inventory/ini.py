@@ -35,13 +35,16 @@ class InventoryModule(Decoding, ini.InventoryModule):  # type: ignore[misc]
 
     def _parse_variable_definition(self, text: str) -> Any:
         name, equals, value = text.partition("=")
+        if equals and re.search(r"[:\s]", name.strip()):
+            cause = "The line does not start with a variable's name and =."
+            raise refusal(self.path, self._origin.line_num, cause, "Write name=value.")
         value = without_comment(name.strip(), value.strip())
         return super()._parse_variable_definition(name + equals + value)
 
     def _parse_host_definition(self, text: str) -> Any:
         name = BRACKETS.sub("", text.split(maxsplit=1)[0].partition("#")[0])
         # Ansible would take a row of CSV, or JSON that its YAML plugin refused, for one host.
-        if re.search(r"^\{|[,;]", name) or not name.isprintable():
+        if re.search(r"^\{|[,;=]", name) or not name.isprintable():
             cause = "The line does not start with the name of one host."
             raise refusal(self.path, self._origin.line_num, cause, "Put one host on a line.")
         text = re.sub(r"^(\S+)\xa0", r"\1 ", text)

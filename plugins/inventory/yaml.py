@@ -32,6 +32,9 @@ class InventoryModule(Decoding, yaml.InventoryModule):  # type: ignore[misc]
     def _parse_group(self, group: Any, group_data: Any) -> Any:
         if isinstance(group_data, dict):
             group_data = {_section(key, group_data): value for key, value in group_data.items()}
+            if isinstance(variables := group_data.get("vars"), str):
+                cause = "`vars` does not hold names with their values."
+                raise refusal(self.path, _line(variables), cause, "Write `name: value` under it.")
             hosts = group_data.get("hosts")
             if isinstance(hosts, str):
                 group_data["hosts"] = dict.fromkeys(split_names(hosts))
@@ -41,12 +44,19 @@ class InventoryModule(Decoding, yaml.InventoryModule):  # type: ignore[misc]
         return super()._parse_group(group, group_data)
 
     def _parse_host(self, host_pattern: Any) -> tuple[list[str], int | None]:
-        origin = Origin.get_tag(host_pattern)
-        line = origin.line_num if origin else None
+        line = _line(host_pattern)
         if not isinstance(host_pattern, str):
             cause = f"A host's name was read as {host_pattern!r:.40}, which is not text."
             raise refusal(self.path, line, cause, "Put the name in quotes.")
+        if "=" in host_pattern:
+            fix = "Write a host's variables under it, as `name: value`."
+            raise refusal(self.path, line, "A host's name has = in it.", fix)
         return self.hosts_of(host_pattern.strip(), line)
+
+
+def _line(value: object) -> int | None:
+    origin = Origin.get_tag(value)
+    return origin.line_num if origin else None
 
 
 def _section(key: object, group: dict[object, object]) -> object:

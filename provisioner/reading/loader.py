@@ -12,12 +12,15 @@ from ansible._internal._datatag._tags import Origin
 from ansible.module_utils._internal._datatag import AnsibleTagHelper
 from ansible.parsing.dataloader import DataLoader
 
+from provisioner.reading.quoting import quote_no_lines
 from provisioner.reading.text import decode, encode, read_bytes, refusal
 from provisioner.reading.yaml_text import tidy_settings, tidy_yaml
 
 VAULT_HEADER = "$ANSIBLE_VAULT"
 # In JSON: the variables that an error or a warning can be about.
 CHECKED_KEY = re.compile(r'"((?:provision_|nvidia_|ansible_(?:port|conn))\w*)"\s*:', re.IGNORECASE)
+
+quote_no_lines()
 
 
 class InventoryLoader(DataLoader):  # type: ignore[misc]

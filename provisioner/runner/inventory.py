@@ -25,6 +25,7 @@ from provisioner.reading import ranges
 from provisioner.reading.limit import patterns_of
 from provisioner.reading.loader import SettingsLoader
 from provisioner.reading.places import FOLDER, SUFFIXES
+from provisioner.reading.quoting import without_quotations
 from provisioner.reading.sources import is_host_file
 from provisioner.runner.plugins import enable_plugins
 from provisioner.settings.leftovers import InventoryWarning, Leftovers
@@ -211,9 +212,13 @@ def explain(failure: AnsibleError, source: str = "") -> Problem:
         step = step.__cause__ or step.__context__
     if line and ", line " not in place:
         place += f", line {line}"
-    reason = re.sub(r"(definition) '.*'|, got:.*|entry is invalid: .*", r"\1", excerpt(str(cause)))
+    reason = without_quotations(excerpt(str(cause)))
     if is_vault_error(failure):
         return Problem(f"{place or 'A vault'} cannot be decrypted: {reason}", VAULT_FIX)
+    if "constructor for the tag" in reason:
+        return Problem(
+            f"{place}: A value starts with !, which YAML takes for a tag.", "Put it in quotes."
+        )
     return Problem(
         f"{place}: {reason}" if place else reason,
         "Correct it; `ansible-inventory --list` shows how Ansible reads an inventory.",

@@ -8,8 +8,9 @@ from ansible.errors import AnsibleError
 from ansible.plugins.loader import connection_loader
 
 from provisioner.errors import InputError, Problem
+from provisioner.settings import secrets
 from provisioner.settings.model import Settings
-from provisioner.settings.validate import InvalidSettings, is_setting, validate
+from provisioner.settings.validate import InvalidSettings, cannot_be, is_setting, validate
 from provisioner.wording import excerpt, host_ranges
 
 # Evaluated early too: a missing vault password is bad input, not a failure of each node.
@@ -80,7 +81,7 @@ def is_vault_error(failure: AnsibleError) -> bool:
 
 def connection_problem(name: str, value: object) -> Problem | None:
     if name == "ansible_port" and value is not None and not str(value).strip().isdigit():
-        return Problem(f"ansible_port cannot be {value!r:.40}.", "It must be a port number.")
+        return Problem(f"ansible_port {cannot_be(value)}.", "It must be a port number.")
     if name == "ansible_connection" and not connection_loader.has_plugin(str(value)):
         return Problem(f"Ansible has no connection {value!r:.40}.", "Use ssh or local.")
     return None
@@ -97,16 +98,25 @@ def _evaluate(variables: Mapping[str, Any]) -> tuple[dict[str, object], dict[str
         try:
             value = plain(variables[name])
         except AnsibleError as failure:
-            problems[name] = Problem(
-                f"{name} cannot be evaluated: {excerpt(str(failure))}",
-                VAULT_FIX if is_vault_error(failure) else "Correct its Jinja expression.",
-            )
+            problems[name] = _not_evaluated(name, failure)
         else:
             if is_setting(name):
                 values[name] = value
             elif problem := connection_problem(name, value):
                 problems[name] = problem
     return values, problems
+
+
+def _not_evaluated(name: str, failure: AnsibleError) -> Problem:
+    cause = f"{name} cannot be evaluated: {excerpt(str(failure))}"
+    if is_vault_error(failure):
+        return Problem(cause, VAULT_FIX)
+    if name not in secrets.VARIABLES and "_pass" not in name:
+        return Problem(cause, "Correct its Jinja expression.")
+    # Jinja's own words would quote the secret.
+    what = "uses an undefined variable" if "undefined" in cause else "is not valid Jinja"
+    fix = "Correct the expression. If the braces are part of the secret, put !unsafe before it."
+    return Problem(f"{name} {what}.", fix)
 
 
 def plain(value: object) -> object:

@@ -1,6 +1,7 @@
 """Turn a host's variables into Settings, or say what is wrong with each."""
 
 import difflib
+import re
 from collections.abc import Mapping
 
 from pydantic import ValidationError
@@ -64,11 +65,19 @@ def _problem(name: str, detail: ErrorDetails) -> Problem:
         )
     # A URL can hold a password, and a certificate's file a key.
     hidden = name.endswith(("_url", "_proxy", "_certificate")) or name in secrets.VARIABLES
-    shown = "is not usable" if hidden else f"cannot be {value!r:.80}"
+    shown = "is not usable" if hidden else cannot_be(value)
     return Problem(f"{name} {shown}.", f"It {_requirement(detail)}.")
 
 
+def cannot_be(value: object) -> str:
+    """The value is left out if a login or another variable may have run into it."""
+    may_be_secret = re.search(r"(?i)=|:\S*@|pass|login|token", str(value))
+    return "is not usable" if may_be_secret else f"cannot be {value!r:.80}"
+
+
 def _unknown(name: str) -> Problem:
+    if joined := re.match(r"(\w+)\s*[:=]", name):  # the rest is its value
+        return Problem(f"{joined[1]} runs into its value.", "Write `name: value`, with the space.")
     typed = name.lower().removeprefix(PREFIX)
     nearest = difflib.get_close_matches(typed, Settings.model_fields, n=1, cutoff=0.5)
     fix = f"Did you mean {PREFIX}{nearest[0]}?" if nearest else "Remove or rename it."
