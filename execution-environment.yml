@@ -28,6 +28,8 @@ additional_build_files:
 
 additional_build_steps:
   append_final:
+    # ansible-runner turns the checks off unless the environment says otherwise.
+    - ENV ANSIBLE_HOST_KEY_CHECKING=True
     - COPY _build/provision /tmp/provision
     - RUN $PYCMD -m pip install --no-cache-dir /tmp/provision && rm -r /tmp/provision
     - RUN ansible-playbook --syntax-check --inventory localhost, gpu.provision.site

@@ -17,6 +17,8 @@ def test_the_context_holds_all_that_the_collection_is_built_from(tmp_path):
     (recipe,) = tmp_path.glob("*file")
     assert "COPY _build/provision /tmp/provision" in recipe.read_text()
 
+    assert "\nENV ANSIBLE_HOST_KEY_CHECKING=True\n" in recipe.read_text().rpartition("\nFROM ")[2]
+
     sources = tmp_path / "_build/provision"
     built = run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=sources)
     assert built.status == 0, built
