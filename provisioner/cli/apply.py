@@ -8,6 +8,7 @@ import click
 
 from provisioner.cli.options import BUNDLE, CONSENT, SHARED, Request, with_options
 from provisioner.cli.plan import show_plan
+from provisioner.cli.question import agrees, can_ask, terminal
 from provisioner.cli.session import Session, open_session
 from provisioner.outcome import Disruption, Outcome, State
 from provisioner.runner.events import Observer, Progress
@@ -20,8 +21,8 @@ from provisioner.wording import counted
 def apply(check: bool, **values: Any) -> int:
     """Survey, plan, apply and verify. The default verb.
 
-    On a terminal it shows the plan and asks once; the answer permits all that was shown, reboots
-    included. Without a terminal, or with --yes, it asks nothing.
+    If standard input is a terminal, it shows the plan there and asks once; the answer permits all
+    that was shown, reboots included. Otherwise, or with --yes, it asks nothing.
     """
     request = Request.of(values)
     if check:
@@ -31,8 +32,7 @@ def apply(check: bool, **values: Any) -> int:
 
 
 def carry_out(session: Session) -> int:
-    has_terminal = sys.stdin.isatty() and sys.stderr.isatty()
-    if "approve" in session.request.options.switches or not has_terminal:
+    if "approve" in session.request.options.switches or not can_ask():
         return session.finish(session.run("site", announce=True))
     return _apply_with_question(session)
 
@@ -45,14 +45,16 @@ def _apply_with_question(session: Session) -> int:
     if session.interrupted:
         return session.finish(planned)
     if changing:
-        session.show_plans(planned, session.errors)
-        session.show_findings(planned, session.errors)
+        with terminal() as screen:
+            session.show_plans(planned, screen)
+            session.show_findings(planned, screen)
         if not _agrees(list(changing.values())):
             click.echo("Nothing was changed.\n", err=True)
             _remove_lists(session, planned)
             return session.finish(planned)
     session.approve(changing)
-    return session.finish(session.run("site"))
+    # Output that is sent elsewhere has not had the plan yet.
+    return session.finish(session.run("site", announce=not sys.stderr.isatty()))
 
 
 def _remove_lists(session: Session, planned: Progress) -> None:
@@ -69,10 +71,4 @@ def _agrees(changing: list[Outcome]) -> bool:
     question = f"Change {counted(len(changing), 'node')}" + (
         f" and reboot {reboots}" if reboots else ""
     )
-    try:
-        return click.confirm(f"{question}?", default=False, err=True)
-    except click.Abort:
-        click.echo(err=True)
-        return False
-    finally:
-        click.echo(err=True)
+    return agrees(f"{question}?")

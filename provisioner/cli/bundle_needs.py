@@ -51,13 +51,13 @@ def given_settings(options: Options) -> dict[str, object]:
     """Those of -e, where there is no inventory."""
     if not options.extra_vars:
         return {}
-    start_ansible()
-    from provisioner.runner.inputs import read_inputs
-
     alone = replace(
         options, inventory=("--extra-vars,",), extra_vars=(*options.extra_vars, NO_BUNDLE)
     )
     with workspace() as space:
+        start_ansible(space)
+        from provisioner.runner.inputs import read_inputs
+
         (settings,) = read_inputs(alone, space).settings.values()
     if settings.os_update:
         cause = "provision_os_update needs the names of the nodes' packages, which only they know."

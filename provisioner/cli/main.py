@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from provisioner.cli import streams
 from provisioner.cli.help import Formatter
 from provisioner.cli.verbs import AnyOrder, OnDemand
 from provisioner.errors import Failure, InputError, Problem
@@ -74,7 +75,12 @@ def provision() -> None:
 def main() -> None:
     # Imports and a fleet's facts are many objects and no garbage, which Python keeps looking for.
     gc.set_threshold(100_000)
+    streams.guard()
     status = _run()
+    if reason := streams.lost_output():
+        fix = "Send it somewhere with room. `provision report --last` has a run's results."
+        _tell(Problem(f"Standard output cannot be written: {reason}.", fix))
+        status = status or 1
     gc.freeze()
     sys.exit(status)
 

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -23,41 +24,48 @@ def _status(node: NodeProgress) -> tuple[str, bool]:
     return node.activity, False
 
 
+class Hooks(NamedTuple):
+    plans_made: Callable[[], None]
+    node_done: Callable[[], None]
+    ended: Callable[[], None]
+
+
 class _Watcher(Observer):
-    def __init__(self, console: Console, live: bool, on_plans: Callable[[], None]) -> None:
-        self.console, self.on_plans = console, on_plans
+    def __init__(self, console: Console, live: bool, hooks: Hooks) -> None:
+        self.console, self.hooks = console, hooks
         self.lines = None if live else console
 
     def batch_begins(self, number: int, names: list[str]) -> None:
         self._say(f"Batch {number}: {host_ranges(names)}")
 
     def stopping(self) -> None:
-        with contextlib.suppress(OSError):  # the terminal may be what has gone
-            self.console.print("Stopping once the current steps are done. Ctrl-C again stops now.")
+        self.console.print("Stopping once the current steps are done. Ctrl-C again stops now.")
 
-    def step_done(self, name: str, step: str) -> None:
-        self._say(f"{name}: {step}: done")
+    def step_done(self, name: str, step: str, verdict: str) -> None:
+        self._say(f"{name}: {step}: {verdict}")
 
     def waits(self, name: str, words: str) -> None:
         self._say(f"{name}: {words}")
 
     def node_done(self, name: str, outcome: Outcome) -> None:
         self._say(f"{name}: {outcome.state}")
+        self.hooks.node_done()
 
     def _say(self, line: str) -> None:
         if self.lines:
             self.lines.print(Text(printable(line)))
 
     def plans_made(self) -> None:
-        self.on_plans()
+        self.hooks.plans_made()
+
+    def ended(self) -> None:
+        self.hooks.ended()
 
 
 @contextlib.contextmanager
-def watch(
-    progress: Progress, console: Console, live: bool, on_plans: Callable[[], None]
-) -> Iterator[Observer]:
+def watch(progress: Progress, console: Console, live: bool, hooks: Hooks) -> Iterator[Observer]:
     if not live:
-        yield _Watcher(console, False, on_plans)
+        yield _Watcher(console, False, hooks)
         return
     spinner = Spinner("dots" if console.encoding.startswith("utf") else "line")
 
@@ -79,4 +87,4 @@ def watch(
         refresh_per_second=5,
         redirect_stdout=False,
     ):
-        yield _Watcher(console, True, on_plans)
+        yield _Watcher(console, True, hooks)

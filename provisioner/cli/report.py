@@ -29,7 +29,7 @@ STANDARD_OUTPUT = "-"
     metavar="FORMAT",
     help="html, csv, junit or prometheus, whatever the file's name.",
 )
-@click.option("--verify", is_flag=True, help="Test the nodes, as `provision verify` does.")
+@click.option("--verify", is_flag=True, help="Also test the nodes, as `provision verify` does.")
 @click.option("--last", is_flag=True, help="Report your last run, with no connection.")
 @click.option("--from-run", metavar="FILE", help="Report the run of this record.")
 @click.option(
@@ -48,7 +48,7 @@ def report(outputs: tuple[str, ...], kind: str | None, **values: Any) -> int:
     \b
       provision report --last              the run that has just ended
       provision report -i prod             a fresh plan
-      provision report -i prod --verify    a fresh verification
+      provision report -i prod --verify    a fresh verification and plan
     """
     from provisioner.cli import reporting
 

@@ -12,19 +12,19 @@ from rich.text import Text
 from provisioner.cli import surveys
 from provisioner.cli.options import Request
 from provisioner.cli.report import STANDARD_OUTPUT
-from provisioner.cli.session import open_session
+from provisioner.cli.session import Session, open_session
 from provisioner.errors import Failure, InputError, Problem
 from provisioner.outcome import ExitStatus, exit_status
 from provisioner.report import text
 from provisioner.report.document import json_document
 from provisioner.report.files import check_writable, write_whole
-from provisioner.report.fleet import Fleet
+from provisioner.report.fleet import Fleet, with_plan
 from provisioner.report.junit import junit_text
 from provisioner.report.metrics import metrics_text
-from provisioner.report.recorded import last_record, recorded_fleet
+from provisioner.report.recorded import continued, last_record, recorded_fleet
 from provisioner.report.spreadsheet import csv_text
 from provisioner.report.web import page_text
-from provisioner.runner.log import default_path
+from provisioner.runner.events import Progress
 from provisioner.runner.record import read_record
 
 FORMATS = {"html": page_text, "csv": csv_text, "junit": junit_text, "prometheus": metrics_text}
@@ -40,6 +40,8 @@ def of_nodes(
         if STANDARD_OUTPUT in files:
             session.output = session.errors
         progress = surveys.replayed(session, folder)[0] if folder else session.run(verb)
+        if verify and not session.interrupted:
+            _add_plan(session, progress)
         status = session.finish(progress)
         if session.interrupted:
             cause = "The run was interrupted, so no report was written."
@@ -49,14 +51,25 @@ def of_nodes(
         return status
 
 
+def _add_plan(session: Session, verified: Progress) -> None:
+    """A verification plans no changes. The plan comes second, since it heeds the last one."""
+    planned = session.run("plan")
+    for name, outcome in planned.outcomes().items():
+        node = verified.nodes[name]
+        node.outcome = with_plan(node.outcome or outcome, outcome)
+    session.recorder.begun("verify")
+    session.recorder.planned(planned)
+
+
 def of_record(name: str | None, as_json: bool, files: Mapping[str, str]) -> ExitStatus:
     """With no name, of the last run."""
     if name == "":
         raise click.BadParameter("it is empty. Name a record.", param_hint="--from-run")
     _check(files)
-    path = _path(name) if name else last_record(default_path("report").parent)
+    path = _path(name) if name else last_record()
     if path.suffix == ".log":  # A run ends by naming its log, and its record lies beside that.
         path = path.with_suffix(".json")
+    path = continued(path)
     fleet = recorded_fleet(read_record(path))
     if any(_path(each).exists() and path.samefile(_path(each)) for each in files):
         raise InputError(
@@ -65,10 +78,13 @@ def of_record(name: str | None, as_json: bool, files: Mapping[str, str]) -> Exit
     console = Console(stderr=as_json or STANDARD_OUTPUT in files, soft_wrap=True)
     when = f"{fleet.taken.astimezone():%Y-%m-%d %H:%M}"
     console.print(Text(text.printable(f"From {path.name}: {fleet.name}, as of {when}")))
+    if fleet.limit:
+        only = f"That run had --limit {fleet.limit}, so only the nodes that match are here."
+        console.print(Text(text.printable(only), "yellow"))
     console.print(text.tally(fleet.nodes))
     _write(fleet, files, console)
     if as_json:
-        print(json_document(fleet.nodes))
+        print(json_document(fleet.nodes, limit=fleet.limit))
     return exit_status(outcome.state for outcome in fleet.nodes.values())
 
 
@@ -87,18 +103,8 @@ def _write(fleet: Fleet, files: Mapping[str, str], console: Console) -> None:
     for name, kind in files.items():
         content = FORMATS[kind](fleet).encode(errors="replace")
         if name == STANDARD_OUTPUT:
-            _print(content)
+            sys.stdout.buffer.write(content)
         else:
-            write_whole(_path(name), content)
+            # node_exporter reads the metrics as a user of its own, and serves them to all.
+            write_whole(_path(name), content, 0o666 if kind == "prometheus" else 0o600)
             console.print(Text(text.printable(f"Report: {name}")))
-
-
-def _print(content: bytes) -> None:
-    try:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise  # as under `head`: Click ends quietly
-    except OSError as failure:
-        cause = f"Standard output cannot be written: {failure.strerror}."
-        raise Failure(Problem(cause, "Name a file with --output.")) from None

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -9,15 +10,17 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from provisioner.cli import streams
 from provisioner.cli.options import Request
-from provisioner.cli.progress import watch
+from provisioner.cli.progress import Hooks, watch
 from provisioner.cli.recorder import Recorder
 from provisioner.cli.reporter import terminal_reporter
 from provisioner.outcome import ExitStatus, Outcome, exit_status
 from provisioner.report import text
 from provisioner.report.document import json_document
 from provisioner.runner.events import Progress
-from provisioner.runner.log import default_path, open_log
+from provisioner.runner.history import prune
+from provisioner.runner.log import open_log
 from provisioner.runner.startup import start_ansible
 from provisioner.runner.workspace import workspace
 
@@ -49,7 +52,15 @@ class Session:
             if announce:
                 self.show_plans(progress, console)
 
-        with watch(progress, self.errors, live, on_plans) as observer:
+        def on_node() -> None:
+            if progress.changing:
+                self.recorder.progressed(progress)
+
+        if playbook == "site":
+            streams.fall_back_to_terminal()
+        # The record comes before the summary, which may wait for its reader.
+        hooks = Hooks(on_plans, on_node, lambda: self.recorder.ended(progress))
+        with streams.without_waiting(), watch(progress, self.errors, live, hooks) as observer:
             self.interrupted = not run_playbook(playbook, self.job, progress, observer)
         return progress
 
@@ -73,14 +84,14 @@ class Session:
     def finish(self, progress: Progress) -> ExitStatus:
         outcomes = progress.outcomes()
         status = exit_status(outcome.state for outcome in outcomes.values())
-        self.recorder.ended(progress, status)
+        self.recorder.ended(progress)
         seconds = {name: node.seconds or 0 for name, node in progress.nodes.items()}
         self._show(text.table_lines(outcomes, seconds, _width(self.output)), self.output)
         self.show_findings(progress, self.output)
-        log = Text(f"Log: {self.job.log.path}")
+        log = Text(f"Log: {self.job.log.whereabouts}")
         self._show([text.tally(outcomes), *text.explain_hint(outcomes), log], self.output)
         if self.request.as_json:
-            print(json_document(outcomes, self.job.inputs.warnings))
+            print(json_document(outcomes, self.job.inputs.warnings, self.job.options.limit))
         return status
 
     def _show(self, lines: Iterable[Text], console: Console) -> None:
@@ -95,17 +106,19 @@ def _width(console: Console) -> int | None:
 
 @contextlib.contextmanager
 def open_session(verb: str, request: Request) -> Iterator[Session]:
-    start_ansible()
-    from provisioner.runner.inputs import read_inputs
-    from provisioner.runner.run import Job, configured
-
     options = request.options
     with workspace() as space:
+        start_ansible(space)
+        from provisioner.runner.inputs import read_inputs
+        from provisioner.runner.run import Job, configured
+
         inputs = read_inputs(options, space, terminal_reporter())
         if configured("host_key_checking") is False:
             print("Warning: your Ansible configuration turns host key checks off.", file=sys.stderr)
-        path = request.log_file or default_path(verb)
-        with open_log(path, inputs.secrets, echo=options.verbose > 0) as log:
+        # From here on the run outlives its terminal, as under nohup.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        with open_log(request.log_file, verb, inputs.secrets, echo=options.verbose > 0) as log:
             session = Session(request, Job(options, inputs, space, log), verb)
+            prune()
             session.show_warnings()
             yield session

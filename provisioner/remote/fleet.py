@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from ansible import constants
-
 from provisioner.outcome import State, error
 from provisioner.remote import openssh
 from provisioner.remote.entrance import Entrance
@@ -55,7 +53,7 @@ class Fleet:
     @contextlib.contextmanager
     def _stopping(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            for number in (signal.SIGINT, signal.SIGTERM):
                 if (earlier := signal.getsignal(number)) is not signal.SIG_IGN:
                     signal.signal(number, lambda *_: self.stop.set())
                     stack.callback(signal.signal, number, earlier)
@@ -68,7 +66,7 @@ class Fleet:
             self._pipes[password] = self.space.pipe(password.encode(errors="surrogateescape"))
         with contextlib.ExitStack() as stack:
             asking = openssh.environment(
-                self._pipes.get(password or ""), constants.DEFAULT_LOCAL_TMP
+                self._pipes.get(password or ""), self.space.folder_for_programs()
             )
             yield Entrance(stack, stack.enter_context(asking), record_keys)
 

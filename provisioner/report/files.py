@@ -22,12 +22,13 @@ def check_writable(path: Path) -> None:
         raise InputError(Problem(f"{path} cannot be written: {failure.strerror}.", FIX)) from None
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """`mode` is for a new file, less the umask."""
     try:
         if _is_stream(path):
             path.write_bytes(content)
         else:
-            _replace(Path(os.path.realpath(path)), content)
+            _replace(Path(os.path.realpath(path)), content, mode)
     except OSError as failure:
         raise Failure(Problem(f"{path} cannot be written: {failure.strerror}.", FIX)) from None
 
@@ -37,11 +38,11 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def _replace(path: Path, content: bytes) -> None:
+def _replace(path: Path, content: bytes, mode: int) -> None:
     # node_exporter reads every name that ends in .prom, as a user of its own.
     new = path.with_name(f".provision-{os.urandom(6).hex()}.new")
     try:
-        with open(new, "xb") as file:
+        with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             with contextlib.suppress(OSError):
                 old = path.stat()
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))

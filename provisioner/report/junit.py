@@ -18,7 +18,10 @@ def junit_text(fleet: Fleet) -> str:
     root = Element("testsuites", name="provision")
     taken = f"{fleet.taken.astimezone(UTC):%Y-%m-%dT%H:%M:%S}"
     suite = SubElement(root, "testsuite", name=name, timestamp=taken)
-    SubElement(SubElement(suite, "properties"), "property", name="basis", value=fleet.basis.meaning)
+    properties = SubElement(suite, "properties")
+    SubElement(properties, "property", name="basis", value=fleet.meaning)
+    if fleet.limit:
+        SubElement(properties, "property", name="limit", value=_text(fleet.limit))
     for node, outcome in fleet.nodes.items():
         seconds = f"{fleet.seconds.get(node, 0):.3f}"
         case = SubElement(suite, "testcase", classname=name, name=_text(node), time=seconds)

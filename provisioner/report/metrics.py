@@ -23,7 +23,7 @@ HELP = {
 
 def metrics_text(fleet: Fleet) -> str:
     # So that the files of two fleets, or of a plan and a verification, can lie side by side.
-    shared = {"inventory": fleet.name, "basis": str(fleet.basis)}
+    shared = {"inventory": fleet.name, "basis": str(fleet.basis), "limit": fleet.limit}
     # By their labels: one series that is given twice would spoil the whole file.
     series: dict[str, dict[str, int]] = {name: {} for name in HELP}
     for name, labels, value in _samples(fleet):
@@ -44,7 +44,8 @@ def _samples(fleet: Fleet) -> Iterator[Sample]:
         yield "nodes", {"state": state}, states[state]
     for node, outcome in fleet.nodes.items():
         for name, labels, value in _of_node(outcome):
-            yield name, {"node": node, **labels}, value
+            if name != "node_changes_due" or fleet.knows_changes:
+                yield name, {"node": node, **labels}, value
 
 
 def _of_node(outcome: Outcome) -> Iterator[Sample]:

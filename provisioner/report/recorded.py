@@ -1,11 +1,13 @@
 """A fleet report's content, from a run's record."""
 
+import contextlib
 from collections.abc import Iterable
 from pathlib import Path
 
 from provisioner.errors import InputError, Problem
 from provisioner.outcome import Outcome, State, error
 from provisioner.report.fleet import Basis, Fleet
+from provisioner.runner.history import RUN_FILE, spare_folders, state_folder
 from provisioner.runner.record import RunRecord, read_record
 from provisioner.wording import host_ranges
 
@@ -29,19 +31,30 @@ def fleet_name(sources: Iterable[str]) -> str:
     return ", ".join(dict.fromkeys(filter(None, names))) or "inventory"
 
 
-def last_record(folder: Path) -> Path:
-    """One that cannot be read is not passed over: the report would be of an older run."""
+def _records() -> list[Path]:
+    """The newest first."""
     written = {}
-    for path in folder.glob("[0-9]*.json"):
-        try:
-            written[path] = path.stat().st_mtime_ns
-        except OSError:
-            continue
-    for path in sorted(written, key=lambda path: (written[path], path), reverse=True):
+    for folder in (state_folder(), *spare_folders()):
+        for path in folder.glob("[0-9]*.json"):
+            with contextlib.suppress(OSError):
+                written[path] = path.stat().st_mtime_ns
+    return sorted(written, key=lambda path: (written[path], path), reverse=True)
+
+
+def continued(path: Path) -> Path:
+    """Where a record went on, if its disk filled."""
+    spares = (folder / path.name for folder in spare_folders())
+    found = [each for each in spares if RUN_FILE.fullmatch(path.name) and each.exists()]
+    return max(found, key=lambda each: each.stat().st_mtime_ns, default=path)
+
+
+def last_record() -> Path:
+    """One that cannot be read is not passed over: the report would be of an older run."""
+    for path in _records():
         if _basis(read_record(path)):
             return path
     fix = "Report from the nodes with --inventory, or name a record with --from-run."
-    raise InputError(Problem(f"{folder} has no record of a run.", fix))
+    raise InputError(Problem(f"{state_folder()} has no record of a run.", fix))
 
 
 def _basis(record: RunRecord) -> Basis | None:
@@ -73,4 +86,5 @@ def recorded_fleet(record: RunRecord) -> Fleet:
         seconds={} if record.surveys else record.seconds,
         limit=record.limit,
         operator=record.operator,
+        planned=basis is Basis.VERIFY and bool(record.plans),
     )

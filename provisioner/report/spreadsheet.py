@@ -11,7 +11,7 @@ from provisioner.report.text import printable
 COLUMNS = (
     *("node", "state", "gpu", "pci_address", "pci_id", "uuid", "serial", "memory_mib", "vbios"),
     *("mig", "driver_loaded", "driver_installed", "driver_wanted", "os", "kernel", "machine"),
-    *("changes_due", "errors", "warnings", "basis", "taken"),
+    *("changes_due", "errors", "warnings", "basis", "taken", "limit"),
 )
 # A spreadsheet in a language that splits at semicolons starts a cell after each.
 FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
@@ -22,8 +22,9 @@ def csv_text(fleet: Fleet) -> str:
     writer = csv.DictWriter(buffer, COLUMNS)
     writer.writeheader()
     run = {"basis": fleet.basis, "taken": fleet.taken.isoformat(timespec="seconds")}
+    run["limit"] = fleet.limit or ""
     for name, outcome in fleet.nodes.items():
-        node = run | _node(name, outcome)
+        node = run | _node(name, outcome) | ({} if fleet.knows_changes else {"changes_due": None})
         # A node that shows no GPU may have some, unless it is well.
         for gpu in map(_gpu, outcome.gpus) if outcome.gpus or outcome.state in WELL else [{}]:
             writer.writerow({column: _cell(value) for column, value in (node | gpu).items()})

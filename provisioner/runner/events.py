@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from provisioner.outcome import Finding, Outcome, State
+from provisioner.outcome import Finding, Outcome, State, has_error
+from provisioner.planning.drain import STILL_DRAINED
 from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
@@ -15,6 +16,8 @@ WAITING = "Waiting"
 NODE_ACTIONS = tuple(
     f"gpu.provision.{name}" for name in ("survey", "rehearse", "fetch", "drain", "confirm")
 )
+RESUMING_TASKS = ("Put the node back into service", "Put back the nodes")
+STAYS_OUT = {STILL_DRAINED, "drained-by-another"}
 
 
 @dataclass
@@ -28,8 +31,8 @@ class NodeProgress:
 class Observer:
     """Told of a run as it goes."""
 
-    def step_done(self, name: str, step: str) -> None:
-        """A node has got through a step."""
+    def step_done(self, name: str, step: str, verdict: str) -> None:
+        """A node has come to the end of a step, for better or worse."""
 
     def waits(self, name: str, words: str) -> None:
         """A node says what it is now waiting for."""
@@ -45,6 +48,9 @@ class Observer:
 
     def stopping(self) -> None:
         """The run will end once the steps that have begun are done."""
+
+    def ended(self) -> None:
+        """Every node has its outcome, and no signal can end the process yet."""
 
 
 @dataclass
@@ -65,6 +71,10 @@ class Progress:
     def outcomes(self) -> dict[str, Outcome]:
         return {name: node.outcome for name, node in self.nodes.items() if node.outcome}
 
+    def results(self) -> dict[str, Outcome]:
+        """Of the nodes that are done."""
+        return {n: each for n, each in self.outcomes().items() if self.nodes[n].seconds is not None}
+
     def handle(self, event: Mapping[str, Any], observer: Observer) -> None:
         kind, data = event.get("event", ""), event.get("event_data", {})
         name = data.get("host", "")
@@ -81,6 +91,7 @@ class Progress:
                 each = {"event": "runner_on_ok", "event_data": {"host": host, "res": result}}
                 self.handle(each, observer)
         elif node and node.seconds is None:
+            before = node.outcome
             self._update(name, kind, data)
             if kind == "runner_on_ok" and data.get("task_action") == ADMIT:
                 self._admitted(name, observer)
@@ -90,7 +101,7 @@ class Progress:
             if node.outcome and node.seconds is not None:
                 observer.node_done(name, node.outcome)
             elif kind == "runner_on_ok" and _is_step(data):
-                observer.step_done(name, data["task"])
+                observer.step_done(name, data["task"], _verdict(data["task"], before, node.outcome))
 
     def _going(self) -> dict[str, Outcome]:
         return {n: each for n, each in self.outcomes().items() if self.nodes[n].seconds is None}
@@ -135,6 +146,15 @@ class Progress:
                 self.end(name, State.SKIPPED, finding)
             else:
                 self.end(name, State.FAILED, finding)
+
+
+def _verdict(task: str, before: Outcome | None, after: Outcome | None) -> str:
+    """What goes wrong in a step often becomes a finding, while its task ends well."""
+    findings = after.findings if after else ()
+    if has_error(set(findings) - set(before.findings if before else ())):
+        return "failed"
+    stays_out = task.startswith(RESUMING_TASKS) and any(f.code in STAYS_OUT for f in findings)
+    return "not done, it stays drained" if stays_out else "done"
 
 
 def _batch(outcome: Outcome) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interruption:
@@ -29,13 +29,11 @@ class Interruption:
         self._workers: set[int] = set()
 
     def __enter__(self) -> Self:
-        heeded = (each for each in SIGNALS if each != signal.SIGHUP or not _is_ignored(each))
-        self._handlers = {number: signal.signal(number, self._note) for number in heeded}
+        self._handlers = {number: signal.signal(number, self._note) for number in SIGNALS}
         return self
 
     def _note(self, number: int, _: object) -> None:
-        again = self.happened and number != signal.SIGHUP
-        self._at_once |= again or not self._changing()
+        self._at_once |= self.happened or not self._changing()
         self.happened = True
         if self._flag:
             self._flag.touch()
@@ -59,10 +57,6 @@ class Interruption:
                     kill(worker, signal.SIGKILL)
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
-
-
-def _is_ignored(number: int) -> bool:
-    return signal.getsignal(number) == signal.SIG_IGN
 
 
 def _children(parent: int) -> list[int]:

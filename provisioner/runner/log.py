@@ -1,7 +1,9 @@
 """The full log of a run."""
 
 import contextlib
+import errno
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,17 +11,38 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from provisioner.errors import InputError, Problem
+from provisioner.runner.history import spare_folders, state_folder
 
 MASK = "[a password]"
 # Masking a shorter one would garble the log, and the gaps would give it away.
 SHORTEST_MASKED = 6
+FULL = (errno.ENOSPC, errno.EDQUOT)
+# A spare folder may share its room with the run's own files, which matter more.
+LEAST_SPARE_ROOM = 32 << 20
 
 
 class Log:
-    def __init__(self, path: Path, file: TextIO, secrets: Iterable[str], echo: bool) -> None:
-        self.path = path
-        self._files = [file, sys.stderr] if echo else [file]
+    """If its file takes no more, it goes on in a spare folder, under `spare_name`."""
+
+    def __init__(self, path: Path, spare_name: str, secrets: Iterable[str], echo: bool) -> None:
+        self.path, self._echo = path, echo
+        self.parts = [path]
+        self._spares = (folder / spare_name for folder in spare_folders(create=True))
+        self._file: TextIO | None = None
         self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_MASKED]
+        try:
+            self._file = _open(path)
+        except OSError as failure:
+            if failure.errno not in FULL:
+                cause = f"The log {path} cannot be written: {failure.strerror}."
+                raise InputError(Problem(cause, "Name another file with --log-file.")) from None
+            self.parts.clear()
+            self._move()
+
+    @property
+    def whereabouts(self) -> str:
+        places = ", and then ".join(map(str, self.parts)) or "none"
+        return places if self._file else f"{places} (cut short: no disk had room)"
 
     def masked(self, text: str) -> str:
         """Ansible prints no password. This is for a node, or a plugin, that does."""
@@ -28,10 +51,30 @@ class Log:
         return text
 
     def write(self, text: str, echo: bool = True) -> None:
-        text = self.masked(text)
-        for file in self._files if echo else self._files[:1]:
-            with contextlib.suppress(OSError):  # a full disk must not cut a run short
-                print(text.replace("\r\n", "\n"), file=file, flush=True)
+        text = self.masked(text).replace("\r\n", "\n")
+        if echo and self._echo:
+            print(text, file=sys.stderr)
+        while self._file:
+            with contextlib.suppress(OSError):
+                if self.parts[-1] == self.path or _has_room(self.parts[-1].parent):
+                    print(text, file=self._file, flush=True)
+                    return
+            self._move()
+
+    def _move(self) -> None:
+        self.close()
+        for path in self._spares:
+            with contextlib.suppress(OSError):
+                if _has_room(path.parent):
+                    self._file = _open(path)
+                    self.parts.append(path)
+                    return
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()
 
     def event(self, event: Mapping[str, Any]) -> None:
         """Ansible's own output, and that of commands, which it shows only when they fail."""
@@ -45,21 +88,25 @@ class Log:
 
 
 def default_path(verb: str) -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    return Path(state, "provision", f"{time.strftime('%Y%m%d-%H%M%S')}-{verb}-{os.getpid()}.log")
+    return state_folder() / f"{time.strftime('%Y%m%d-%H%M%S')}-{verb}-{os.getpid()}.log"
+
+
+def _has_room(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free >= LEAST_SPARE_ROOM
+
+
+def _open(path: Path) -> TextIO:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY, 0o600)
+    return os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
 
 
 @contextlib.contextmanager
-def open_log(path: Path, secrets: Iterable[str], echo: bool) -> Iterator[Log]:
+def open_log(path: Path | None, verb: str, secrets: Iterable[str], echo: bool) -> Iterator[Log]:
+    """With no `path`, in the state folder."""
+    usual = default_path(verb)
+    log = Log(path or usual, usual.name, secrets, echo)
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    except OSError as failure:
-        cause = f"The log {path} cannot be written: {failure.strerror}."
-        raise InputError(Problem(cause, "Name another file with --log-file.")) from None
-    file = os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
-    try:
-        yield Log(path, file, secrets, echo)
+        yield log
     finally:
-        with contextlib.suppress(OSError):
-            file.close()
+        log.close()

@@ -2,9 +2,10 @@
 
 import contextlib
 import json
+import os
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 from pydantic import Field, ValidationError
 
@@ -40,17 +41,30 @@ class RunRecord(Value):
     seconds: dict[str, float] = Field(default_factory=dict)
 
 
-def write_record(path: Path, record: RunRecord) -> None:
-    """Whole or not at all. Raises OSError."""
+def write_record(path: Path, record: RunRecord, reserve: int = 0) -> None:
+    """Whole or not at all. Raises OSError.
+
+    `reserve` more bytes are then set aside for the next write, in case the disk fills meanwhile.
+    """
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     new = path.with_name(f".{path.name}.new")
+    content = record.model_dump_json().encode()
     try:
-        new.touch(mode=0o600)
-        new.write_text(record.model_dump_json(), encoding="utf-8")
+        with _draft(new) as file:
+            file.write(content)
+            file.truncate()
         new.replace(path)
     finally:
         with contextlib.suppress(OSError):
             new.unlink()
+    if reserve:
+        with contextlib.suppress(OSError), _draft(new) as file:
+            file.write(bytes(len(content) + reserve))
+
+
+def _draft(path: Path) -> BinaryIO:
+    """Not emptied, which would give up the room that it holds."""
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb")
 
 
 def read_record(path: Path) -> RunRecord:

@@ -11,7 +11,7 @@ from ansible import constants
 from ansible.plugins.loader import connection_loader
 from ansible_runner import Runner, RunnerConfig
 
-from provisioner.outcome import error
+from provisioner.outcome import Finding, error
 from provisioner.runner.call import build_argv, build_environment
 from provisioner.runner.events import Observer, Progress
 from provisioner.runner.inputs import Inputs
@@ -61,22 +61,28 @@ def run_playbook(playbook: str, job: Job, progress: Progress, observer: Observer
     job = job.with_variables({"__provision_stop": str(flag)})
     with Interruption(flag, lambda: progress.changing, observer.stopping) as interruption:
         config = _config(playbook, job)
-        Runner(config, event_handler=handle, cancel_callback=interruption.poll).run()
-    if interruption.happened:
-        finding = error(
+        try:
+            Runner(config, event_handler=handle, cancel_callback=interruption.poll).run()
+        except OSError as failure:  # as when its own files find no room
+            progress.last_error = str(failure)
+        progress.end_the_rest(_cut_short(progress, interruption.happened))
+        observer.ended()
+    return not interruption.happened
+
+
+def _cut_short(progress: Progress, interrupted: bool) -> Finding:
+    if interrupted:
+        return error(
             "interrupted",
             "The run was interrupted. A step that had begun may still be finishing on the node.",
             "Run the same command again: it carries on from where the node stands.",
         )
-    else:
-        cause = excerpt(progress.last_error) or "it gave no reason"
-        finding = error(
-            "run-incomplete",
-            f"Ansible ended before this node was done: {cause}",
-            "The end of the log has more.",
-        )
-    progress.end_the_rest(finding)
-    return not interruption.happened
+    cause = excerpt(progress.last_error) or "it gave no reason"
+    return error(
+        "run-incomplete",
+        f"Ansible ended before this node was done: {cause}",
+        "The end of the log has more.",
+    )
 
 
 def _config(playbook: str, job: Job) -> RunnerConfig:
@@ -101,6 +107,7 @@ def _config(playbook: str, job: Job) -> RunnerConfig:
     config.command = through_standby(build_argv(playbook, job.options, job.inputs, configured))
     config.pexpect_timeout = 0.5
     config.suppress_output_file = True
+    config.env["ANSIBLE_LOCAL_TEMP"] = str(job.space.new_folder(len(job.inputs.hosts)))
     config.env[COMMAND_PID] = str(os.getpid())
     # ansible-runner turns host key checks off, over the head of ansible.cfg...
     if HOST_KEY_CHECKING not in os.environ:

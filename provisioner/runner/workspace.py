@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 import socket
 import struct
 import tempfile
@@ -11,17 +12,44 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from provisioner.errors import InputError, Problem
+
 MEMORY = "/dev/shm"
+# What a run needs for its events, Ansible's packed modules and the like; and for each node's facts.
+LEAST_ROOM, ROOM_A_NODE = 16 << 20, 512 << 10
 # What `ssh -O stop` sends, without a process for each node: hello in version 4 of OpenSSH's
 # multiplexing protocol, then "stop listening". Each has its length, its type and one number.
 STOP_MASTER = struct.pack(">6I", 8, 0x00000001, 4, 8, 0x10000009, 0)
 
 
 class Workspace:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.sockets = folder / "ssh"
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        self.folder = self.new_folder()
+        self.sockets = self.folder / "ssh"
         self._numbers = itertools.count()
+
+    def new_folder(self, nodes: int = 0) -> Path:
+        """In memory if that has the room: a disk can fill, or be full, for other reasons."""
+        needed = LEAST_ROOM + ROOM_A_NODE * nodes
+        parents = dict.fromkeys((MEMORY, os.environ.get("TMPDIR") or "/tmp", "/var/tmp"))
+        for parent in parents:
+            with contextlib.suppress(OSError):
+                if shutil.disk_usage(parent).free >= needed:
+                    folder = tempfile.TemporaryDirectory(
+                        prefix="provision-", dir=parent, ignore_cleanup_errors=True
+                    )
+                    return Path(self._stack.enter_context(folder))
+        cause = f"The run's own files need {needed >> 20} MiB in one of {', '.join(parents)}."
+        raise InputError(Problem(cause, "Make room there, or set TMPDIR to a folder that has it."))
+
+    def folder_for_programs(self) -> str:
+        """/dev/shm and /tmp are often mounted noexec."""
+        for folder in (str(self.folder), "/var/tmp", "/tmp"):
+            with contextlib.suppress(OSError):
+                if not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0):
+                    return folder
+        return str(Path.home())
 
     def new_path(self, kind: str) -> Path:
         return self.folder / f"{kind}-{next(self._numbers)}"
@@ -56,11 +84,8 @@ def _serve(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def workspace() -> Iterator[Workspace]:
-    parent = MEMORY if os.access(MEMORY, os.W_OK) else None
-    with tempfile.TemporaryDirectory(
-        prefix="provision-", dir=parent, ignore_cleanup_errors=True
-    ) as folder:
-        space = Workspace(Path(folder))
+    with contextlib.ExitStack() as stack:
+        space = Workspace(stack)
         try:
             yield space
         finally:

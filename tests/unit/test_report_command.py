@@ -175,3 +175,28 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=write_whole, args=(pipe, b"new"), daemon=True).start()
     assert (pipe.read_text(), pipe.is_fifo()) == ("new", True)
+
+
+def test_a_new_report_is_private_unless_node_exporter_is_to_read_it(report, tmp_path):
+    names, before = ("a.html", "a.csv", "a.xml", "a.prom"), os.umask(0o022)
+    try:
+        report("--last", *(f"--output={name}" for name in names))
+    finally:
+        os.umask(before)
+    assert [(tmp_path / name).stat().st_mode & 0o777 for name in names] == [0o600] * 3 + [0o644]
+
+
+def test_every_format_says_that_the_run_had_a_limit(report, tmp_path):
+    write_record(tmp_path / "provision/2-apply.json", record(limit="rack7"))
+    names = ("a.html", "a.csv", "a.xml", "a.prom")
+    said = report("--last", *(f"--output={name}" for name in names)).stdout
+    assert "--limit rack7" in said
+    assert [name for name in names if "rack7" not in (tmp_path / name).read_text()] == []
+    assert "of 4 selected nodes" in (tmp_path / "a.html").read_text()
+    assert '"limit": "rack7"' in report("--last", "--json").stdout
+
+
+def test_a_verification_alone_does_not_count_the_changes_due(report, tmp_path):
+    write_record(tmp_path / "provision/2-verify.json", record("verify"))
+    metrics = report("--last", "-o", "-", "--format", "prometheus").stdout
+    assert ("provision_node_gpus" in metrics, "changes_due" in metrics) == (True, False)
