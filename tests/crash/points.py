@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 CUTS = ("controller", "ssh", "power")
+# These cut only the output. The run must go on, and leave its record.
+OUTPUT_CUTS = ("terminal", "pipe", "ctrl-c")
 # Whatever is not listed counts as a change, so that a new step is cut without an edit here.
 LOOKING_VISITS = re.compile(
     r"collector\.|rehearsal\.|\w+\.(look|wait)\b|journal\.load|foreign\.modules"
@@ -108,4 +110,11 @@ def choose(steps, random):
     inside = random.choice(
         [each for step in steps if step.startswith("dpkg ") for each in steps[step]]
     )
-    return [*points, Point(("dpkg goes on alone",), inside, random.choice(CUTS[:2]))]
+    scripts = steps["dpkg runs a script"]
+    others = [*steps.get("scheduler drains", ()), random.choice(steps["dpkg unpacks"])]
+    unheard = (
+        Point(("the run goes on unheard",), event, cut)
+        for cut in OUTPUT_CUTS
+        for event in (random.choice(scripts), random.choice(others))
+    )
+    return [*points, Point(("dpkg goes on alone",), inside, random.choice(CUTS[:2])), *unheard]

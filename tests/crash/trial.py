@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pty
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,8 @@ for name in {PROGRAMS}; do ln -s /run/lab/crash/program /usr/local/sbin/$name; d
 mkdir -p /etc/docker
 """
 LONGEST_RUN = 1800
+READER = ("env", "--default-signal=INT", "tee")
+PIPE_CUTS = ("pipe", "ctrl-c")
 
 
 class Trial:
@@ -53,13 +56,18 @@ class Trial:
     def events(self):
         return (self.shared / "events").read_text().splitlines()
 
+    @property
+    def record(self):
+        """Of the last run."""
+        return json.loads(max((self.folder / "provision").glob("*.json")).read_text())
+
     def run(self):
         return self._finish(self._start())
 
-    def run_to(self, event):
-        """Returns the command, held at that event."""
+    def run_to(self, event, cut=None):
+        """Returns the command, held at that event, with the output that `cut` takes away."""
         (self.shared / "armed").write_text(str(event))
-        process, end = self._start(), time.monotonic() + LONGEST_RUN
+        process, end = self._start(cut), time.monotonic() + LONGEST_RUN
         while not (self.shared / "hit").exists():
             assert process.poll() is None, f"the point was not hit: {self._finish(process)}"
             assert time.monotonic() < end, "the point was not hit in time"
@@ -67,6 +75,14 @@ class Trial:
         return process
 
     def cut(self, how):
+        if how == "terminal":  # its last reader is gone, so the kernel hangs it up
+            self.reader.kill()
+            return self.reader.wait()
+        if how in PIPE_CUTS:
+            if how == "ctrl-c":  # which reaches the whole pipeline
+                self.process.send_signal(signal.SIGINT)
+            self.reader.send_signal(signal.SIGINT if how == "ctrl-c" else signal.SIGTERM)
+            return self.reader.wait()
         if how == "controller":
             return self.kill()
         (self.shared / "no-route").touch()
@@ -101,20 +117,28 @@ class Trial:
                 if is_shared or (is_marked and (only is None or title.startswith(b"ssh\0"))):
                     yield int(folder.name)
 
-    def _start(self):
+    def _start(self, cut=None):
         variables = dict([self.marker.split("=", 1)])
         variables["ANSIBLE_SSH_EXECUTABLE"] = str(self.shared / "ssh")
         variables["ANSIBLE_SSH_CONTROL_PATH"] = str(self.shared / "socket")
-        with open(self.folder / "out", "w") as out, open(self.folder / "errors", "w") as errors:
-            return subprocess.Popen(
-                self.argv,
-                cwd=self.folder,
-                env=environment(self.folder, **variables),
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=errors,
-                start_new_session=True,
+        env, argv = environment(self.folder, TERM="xterm", **variables), self.argv
+        with contextlib.ExitStack() as stack:
+            out, errors = (
+                stack.enter_context(open(self.folder / n, "w")) for n in ("out", "errors")
             )
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": errors}
+            if cut == "terminal" or cut in PIPE_CUTS:
+                far, near = pty.openpty() if cut == "terminal" else os.pipe()
+                for end in (far, near):
+                    stack.callback(os.close, end)
+                self.reader = subprocess.Popen(READER, stdin=far, stdout=errors, env=env)
+                streams |= {"stdout": near, "stderr": near}
+                if cut == "terminal":
+                    streams["stdin"], argv = near, ["setsid", "--ctty", *argv]
+            self.process = subprocess.Popen(
+                argv, cwd=self.folder, env=env, start_new_session=cut != "terminal", **streams
+            )
+        return self.process
 
     def _finish(self, process):
         status = process.wait(LONGEST_RUN)
