@@ -7,6 +7,7 @@ import sys
 from typing import Any, Dict, List, Optional, Tuple
 
 from provisioner.node import (
+    activity,
     engines,
     fabric,
     foreign,
@@ -168,6 +169,7 @@ def survey(
         "kubelet_endpoint": engines.kubelet_endpoint(processes.get("kubelet")),
         "docker": collect_docker(processes.get("dockerd")),
         "journal": noted,
+        "activity": activity.collect(),
         "foreign_modules": foreign.modules(),
         "identity": machine.identity(),
         "control_plane": machine.control_plane(),

@@ -8,7 +8,7 @@ import tempfile
 import time
 from typing import Callable, Dict, Iterator, List, Optional
 
-from provisioner.node import journal
+from provisioner.node import journal, slurm_restart
 from provisioner.node.slurm import Host, unquoted
 from provisioner.node.slurm_files import Refused, Tree, encoded, text_of
 from provisioner.node.system import Json, listing, run
@@ -148,6 +148,9 @@ def _write(path: str, text: str, like: str) -> None:
 
 
 def systemctl(verb: str, daemon: str) -> None:
+    danger = slurm_restart.danger(daemon) if verb == "restart" else None
+    if danger:
+        raise Refused(danger)
     since = f"--since=@{int(time.time())}"
     run(["systemctl", "reset-failed", daemon])
     answer = run(["systemctl", verb, daemon], START_DEADLINE)

@@ -29,7 +29,15 @@ def serving(facts: Facts) -> list[str]:
         *(["a running container"] if facts.runs_containers else []),
         *(f"the GPU process {name}" for name in facts.gpu_processes),
         *facts.schedulers,
+        *map(str, facts.activity.of("slurm")),
     ]
+
+
+def other_work(facts: Facts) -> list[str]:
+    """What only a reboot is sure to end. The operator's own machine, and WSL, never get one."""
+    if facts.is_controller or facts.wsl:
+        return []
+    return [str(each) for each in facts.activity.work if each.kind != "slurm"]
 
 
 def disturbs(plan: Plan) -> bool:
@@ -44,6 +52,11 @@ def is_disturbing(change: Change) -> bool:
 
 def work_on(facts: Facts) -> list[str]:
     """Empty for a node that is not serving."""
+    return [*_gpu_work(facts), *other_work(facts)]
+
+
+def _gpu_work(facts: Facts) -> list[str]:
+    """What may need the driver."""
     # A job that has only the control device open is on no list of nvidia-smi's.
     holding = (f"the GPU process {job.name}" for job in jobs(facts))
     return serving(facts) or list(dict.fromkeys(holding))
@@ -90,7 +103,7 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
         return _held(State.REBOOT_NEEDED, warning("reboot-needed", message, by_hand))
     # Nor can the next driver's fabric manager start against the loaded module.
     ahead = DRIVER_INSTALL in ids or ("fabric-manager-install" in ids and _replaces_module(plan))
-    if work and ahead and facts.driver.loaded:
+    if _gpu_work(facts) and ahead and facts.driver.loaded:
         return _held(
             State.REBOOT_NEEDED,
             warning(

@@ -2,15 +2,20 @@
 
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
-from provisioner.outcome import Change, Finding, error, warning
+from provisioner.node import slurm_power
+from provisioner.outcome import Change, Finding, error, info, warning
 from provisioner.planning import cdsw, mig
-from provisioner.planning.consent import is_disturbing, work_on
+from provisioner.planning.consent import is_disturbing, other_work, work_on
 from provisioner.planning.model import REBOOT, Draft, Node
 from provisioner.planning.platforms.kubernetes_eviction import harms_pods
 from provisioner.planning.steps.drain import DrainStep, Harm
+from provisioner.planning.steps.module import ReloadStep
 from provisioner.survey import journal
+from provisioner.survey.activity import LASTING
 from provisioner.survey.drain import SUBJECT, Drained, Hold, Scheduler
+from provisioner.survey.slurm_power import Excluded
 from provisioner.wording import listed
 
 DRAIN, RESUME = "drain", "resume"
@@ -40,15 +45,32 @@ HARMS: dict[str, tuple[Harm, ...]] = {
     "os-update": ("docker",),
     "systemd-reload": ("gpu-containers",),
 }
+AT_ACTIVATION = (mig.CHANGE, "fabric-manager-restart", "fabric-manager-start", "memlock-restart")
 # Where the plan has a reboot, these do not happen without it.
-WITH_THE_REBOOT = (
-    REBOOT,
-    mig.CHANGE,
-    "fabric-manager-restart",
-    "fabric-manager-start",
-    "memlock-restart",
-)
-OF_A_REBOOT: tuple[Harm, ...] = ("gpus", "containers")
+WITH_THE_REBOOT = (REBOOT, *AT_ACTIVATION)
+OF_A_REBOOT: tuple[Harm, ...] = ("gpus", "containers", "processes")
+Moment = Literal["start", "reboot", "engine", "activate"]
+"""Before a node's first change, its reboot, its engine's restart, and its GPU services' restart."""
+
+
+def harms_at(moment: Moment, changes: Sequence[Change], reboots: bool) -> tuple[Harm, ...]:
+    """What has to be out of the way then. `changes` are the node's own."""
+    ids = [change.id for change in changes if is_disturbing(change)]
+    if moment == "reboot" or (moment == "start" and reboots):
+        return OF_A_REBOOT
+    if moment == "engine":
+        return _harms(id for id in ids if id in ("docker-restart", "systemd-reload"))
+    if moment == "activate":
+        return _harms(id for id in ids if id in AT_ACTIVATION)
+    return _harms(_at_once(ids))
+
+
+def _at_once(ids: Sequence[str]) -> list[str]:
+    return [id for id in ids if REBOOT not in ids or id not in WITH_THE_REBOOT]
+
+
+def _harms(ids: Iterable[str]) -> tuple[Harm, ...]:
+    return tuple(dict.fromkeys(harm for id in ids for harm in HARMS.get(id, ("gpus",))))
 
 
 def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
@@ -57,15 +79,21 @@ def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
         return
     try:
         earlier = journal.entry(node.facts.journal, SUBJECT, Drained)
+        excluded = journal.entry(node.facts.journal, slurm_power.SUBJECT, Excluded)
     except journal.Unreadable as failure:
         draft.findings.append(failure.finding)
         return
     own = [change for change in draft.changes if change not in of_cluster]
     ids = [change.id for change in own if is_disturbing(change)]
     step = _step(node, ids, earlier, draft) if ids else None
+    draft.findings += _serving(node, draft) if ids else ()
     if earlier:
         draft.findings += still_drained("An earlier run drained the node", earlier.holds)
         step = step or DrainStep(drains=False, schedulers=earlier.schedulers)
+    if "slurmd" in _daemons(node) and (ids or (own and draft.steps.get("packages"))):
+        step = (step or DrainStep(drains=False)).model_copy(update={"stays_on": True})
+    if step is None and excluded:
+        step = DrainStep(drains=False)
     if step is None:
         return
     before = [Change(id=DRAIN, summary=_summary(node, step))] * step.drains
@@ -73,7 +101,9 @@ def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
     back = f"Put the node back into service in {titles(step.schedulers)}, {when}"
     if earlier and not step.drains and all(hold.theirs for hold in earlier.holds):
         back = "End an earlier run's drain, and leave the node as someone else has drained it"
-    after = [Change(id=RESUME, summary=back)] * bool(step.schedulers)
+    if not step.schedulers:
+        back = "Take the node out of Slurm's SuspendExcNodes, where an earlier run has left it"
+    after = [Change(id=RESUME, summary=back)] * bool(step.schedulers or excluded)
     draft.changes[:] = [*before, *own, *after, *of_cluster]
     draft.steps["drain"] = step
 
@@ -98,8 +128,8 @@ def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> 
             )
         )
     schedulers = tuple(dict.fromkeys((*found, *(earlier.schedulers if earlier else ()))))
-    at_once = [id for id in ids if REBOOT not in ids or id not in WITH_THE_REBOOT]
-    harms = tuple(dict.fromkeys(harm for id in at_once for harm in HARMS.get(id, ("gpus",))))
+    at_once = _at_once(ids)
+    harms = _harms(at_once)
     if not (schedulers or harms or REBOOT in ids):
         return None
     told = {"slurm", "determined"}.intersection(schedulers, settings.platforms)
@@ -112,6 +142,18 @@ def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> 
     )
 
 
+def _serving(node: Node, draft: Draft) -> Iterator[Finding]:
+    """Name what is not waited for."""
+    reload, others = draft.steps.get("reload"), other_work(node.facts)
+    message = f"The node also runs {listed(others, most=20)}. Only a reboot would end that."
+    if draft.plans(REBOOT) or (isinstance(reload, ReloadStep) and reload.otherwise):
+        others = [name for name in map(str, node.facts.activity.of(*LASTING)) if name in others]
+        message = f"A reboot interrupts {listed(others, most=20)}, and does not wait for that."
+    if others:
+        fix = "What is nobody's work belongs in provision_background_services."
+        yield info("node-serving", message, f"It takes --yes. {fix}")
+
+
 def runs_cdsw(node: Node) -> bool:
     return "cdsw" in node.settings.platforms and cdsw.install_of(node) is not None
 
@@ -121,6 +163,8 @@ def _daemons(node: Node) -> Iterator[str]:
     for name in node.facts.schedulers:
         if name != "kubelet" or not runs_cdsw(node):
             yield name
+    if node.facts.activity.of("slurm"):  # its slurmd may have died
+        yield "slurmd"
     if any("determined-agent" in each.image for each in node.facts.engines.docker.containers or ()):
         yield "determined-agen"
 

@@ -33,6 +33,7 @@ from provisioner.planning.model import Draft, Needs, Node, Plan, Question, Syste
 from provisioner.planning.reload import plan_new_module
 from provisioner.planning.runfile import plan_runfile
 from provisioner.planning.site import plan_site
+from provisioner.planning.stale_containers import check_stale
 from provisioner.planning.steps import ActivateStep, Steps, VerifyStep
 from provisioner.planning.support import check_gpu_node, check_node
 from provisioner.planning.transaction import plan_transaction
@@ -145,6 +146,7 @@ class _Planner:
         elif node.settings.driver_source == "none" or node.facts.site.image_manager:
             self._unmanaged_driver()
         gpus = plan_health(node, self.wanted, self.settled, draft)
+        draft.findings.extend(check_stale(node.facts) if self.settled else ())
         plan_fabric(node, system, target, draft)
         if system:
             tests = plan_containers(node, system, engine, self.exact, bool(target), draft)

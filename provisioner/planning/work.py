@@ -1,10 +1,12 @@
 """Which of a node's processes and containers a change would end."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from provisioner.planning.steps.drain import Harm
+from provisioner.survey.activity import Activity, Kind, parse_activity
 from provisioner.survey.module import DAEMONS
+from provisioner.survey.sections.activity import Container, RawActivity
 from provisioner.value import Value
 
 # Determined's own, as provision or `det deploy` names them.
@@ -21,37 +23,27 @@ class Process(Value):
         return f"the GPU process {self.name} (pid {self.pid})"
 
 
-class Container(Value):
-    id: str
-    name: str
-    image: str = ""
-    space: str = ""
-    """Its namespace in containerd."""
-    pids: tuple[str, ...] = ()
-    has_gpus: bool = False
-
-    @property
-    def is_dockers(self) -> bool:
-        return self.space == "moby"
-
-    @property
-    def is_in_pod(self) -> bool:
-        return self.space == "k8s.io" or self.name.startswith("k8s_")
-
-    def __str__(self) -> str:
-        return f"the container {self.name}"
-
-
 class Running(Value):
     """What node.work sees."""
 
     processes: tuple[Process, ...] = ()
     containers: tuple[Container, ...] = ()
     live_restore: bool = False
+    activity: RawActivity = RawActivity()
+    others: Activity = Activity()
+    """What `judged` makes of `activity`."""
+
+    def judged(self, background: Sequence[str]) -> "Running":
+        others = parse_activity(self.activity).without(background)
+        return self.model_copy(update={"others": others})
 
     @property
     def names(self) -> list[str]:
-        return [str(each) for each in (*self.containers, *self.processes)]
+        return [str(each) for each in (*self.containers, *self.processes, *self.others.work)]
+
+
+def is_infrastructure(container: Container) -> bool:
+    return bool(SERVICES.search(f"{container.name} {container.image}"))
 
 
 def at_stake(running: Running, harms: Collection[Harm], pods_drained: bool, cdsw: bool) -> Running:
@@ -68,7 +60,7 @@ def at_stake(running: Running, harms: Collection[Harm], pods_drained: bool, cdsw
         )
 
     def is_job(container: Container) -> bool:
-        if SERVICES.search(f"{container.name} {container.image}"):
+        if is_infrastructure(container):
             return False
         # CDSW's sessions and its services are pods alike, and a parcel has a Docker of its own.
         if cdsw and (container.is_in_pod or (container.is_dockers and not container.image)):
@@ -76,14 +68,26 @@ def at_stake(running: Running, harms: Collection[Harm], pods_drained: bool, cdsw
         return not (pods_drained and container.is_in_pod)
 
     known = {each.id for each in running.containers}
+    processes = tuple(each for each in users if "gpus" in harms and each.container not in known)
+    # A Slurm job may take up a GPU or a container at any moment.
+    kinds: tuple[Kind, ...] = ("slurm", "inhibitor", "job") if "processes" in harms else ("slurm",)
+    named = {each.pid for each in processes}
     return Running(
         containers=tuple(each for each in running.containers if is_job(each) and is_harmed(each)),
-        processes=tuple(each for each in users if "gpus" in harms and each.container not in known),
+        processes=processes,
+        others=Activity(work=tuple(w for w in running.others.of(*kinds) if w.pid not in named)),
     )
 
 
-def on_gpus(running: Running, stake: Running) -> Running:
-    """The part of `stake` that would be in the change's way. The change itself ends the rest."""
+def beyond_force(stake: Running) -> Running:
+    """While there is any of this, --force ends nothing."""
+    return Running(others=Activity(work=stake.others.of("slurm", "inhibitor")))
+
+
+def to_stop(running: Running, stake: Running, harms: Collection[Harm]) -> Running:
+    """What --force has to end of `stake`. The change itself ends the rest."""
     in_use = {each.container for each in running.processes}
-    containers = tuple(each for each in stake.containers if each.id in in_use)
-    return Running(processes=stake.processes, containers=containers)
+    # Without a reboot, a container that uses no GPU just now would stay up, and never get one.
+    outlives = "containers" not in harms and ("gpus" in harms or "gpu-containers" in harms)
+    containers = (c for c in stake.containers if c.id in in_use or (c.has_gpus and outlives))
+    return Running(processes=stake.processes, containers=tuple(containers))

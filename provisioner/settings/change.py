@@ -33,8 +33,12 @@ class ChangeSettings(Value):
     """Secret: the command that puts it back. Each of the two needs the other."""
 
     force: types.Switch = False
-    """End the GPU processes, containers and pods that no scheduler or controller owns, if they are
-    still there after `provision_drain_timeout`. The same as `--force`."""
+    """End the processes, virtual machines, containers and pods that no scheduler or controller
+    owns, if they are still there after `provision_drain_timeout`. The same as `--force`."""
+
+    background_services: Annotated[tuple[str, ...], types.CommaSeparated] = ()
+    """The site's own services and programs that are [nobody's work](draining.md#what-is-work), such
+    as a monitoring agent: names of units or processes, or shell patterns."""
 
     rollback: types.Switch = True
     """Roll a node back if it worked before a change and fails verification after it.

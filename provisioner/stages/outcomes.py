@@ -86,13 +86,18 @@ def end_in_step(record: Record, finding: Finding) -> Record:
     ended = end(record, State.FAILED, finding)
     if record.settings.bright_image and record.plan and record.plan.changes:
         return end(ended, State.FAILED, half_changed(record.settings.bright_image))
+    return with_mismatch(ended)
+
+
+def with_mismatch(record: Record) -> Record:
+    """For a node whose run ends between the driver's packages and its new module."""
     loaded = record.facts.driver.loaded if record.facts else None
-    if not (record.replaces_driver and loaded):
-        return ended
+    if not (record.replaces_driver and loaded and record.outcome):
+        return record
     note = warning(
         "driver-library-mismatch",
         f"The node may now have new driver libraries over the loaded module {loaded.version}, "
         "and then no new GPU job can start on it.",
         "Keep work away from it until a run has finished.",
     )
-    return end(ended, State.FAILED, note)
+    return end(record, record.outcome.state, note)

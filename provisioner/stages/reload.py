@@ -13,7 +13,7 @@ from provisioner.planning.module_busy import RELOAD
 from provisioner.planning.steps.module import ReloadStep
 from provisioner.stages import visits
 from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.drain.turn import ended_by_reboot
+from provisioner.stages.drain.turn import ended_by_reboot, fit_to_serve
 from provisioner.stages.outcomes import end, end_in_step
 from provisioner.stages.store import Record
 from provisioner.survey.module import DAEMONS, Holder
@@ -66,15 +66,7 @@ def unload(record: Record, call: Call) -> Record:
         return _by_reboot(record, warning(NOT_UNLOADED, f"{cause} The node reboots instead.", fix))
     state = State.PENDING if is_busy else State.REBOOT_NEEDED
     finding = warning(NOT_UNLOADED, cause + " Nothing was changed." * (not record.failure), fix)
-    return end(_fit_to_serve(record), state, finding)
-
-
-def _fit_to_serve(record: Record) -> Record:
-    """So that the drain is undone. Not on the way back from a change that has failed."""
-    if record.drain is None or record.drain.was_changing or record.failure:
-        return record
-    entry = record.drain.entry.model_copy(update={"changing": False})
-    return record.changed(drain=record.drain.model_copy(update={"entry": entry}))
+    return end(fit_to_serve(record), state, finding)
 
 
 def _by_reboot(record: Record, why: Finding) -> Record:

@@ -22,6 +22,7 @@ from provisioner.wording import listed
 
 # These say nothing about the change.
 BLAMELESS = {
+    "container-driver-stale",
     "image-digest-lost",
     "interrupted",
     "proxy-missing",

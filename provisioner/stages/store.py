@@ -98,7 +98,9 @@ class Record(Value):
     @property
     def will_drain(self) -> bool:
         step = self.plan.steps.drain if self.plan else None
-        return bool(step and step.drains and self.outcome and self.outcome.changes)
+        return bool(
+            step and (step.drains or step.stays_on) and self.outcome and self.outcome.changes
+        )
 
     @property
     def replaces_driver(self) -> bool:

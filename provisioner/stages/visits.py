@@ -112,6 +112,8 @@ def _platform_arguments(settings: Settings) -> dict[str, object]:
 
 def facts_of(raw: Survey, settings: Settings) -> Facts:
     facts = parse_survey(raw, BOOT_ID.read_text().strip() if BOOT_ID.exists() else None)
+    activity = facts.activity.without(settings.background_services)
+    facts = facts.model_copy(update={"activity": activity})
     own = {
         each.name: each.parse(raw.platforms[each.name]).model_dump(mode="json")
         for each in platforms_of(settings)

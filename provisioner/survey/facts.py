@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from provisioner.survey.activity import Activity, activity_of
 from provisioner.survey.cdsw import Cdsw, parse_cdsw
 from provisioner.survey.containers import CdiSpec, Docker, parse_cdi_specs, parse_docker
 from provisioner.survey.driver import Driver, Module, parse_driver
@@ -72,6 +73,7 @@ class Facts(Value):
     runs_containers: bool
     gpu_processes: tuple[str, ...]
     cdsw: Cdsw
+    activity: Activity = Activity()
     engines: Engines = Engines()
     fabric: Fabric = Fabric()
     health: Health = Health()
@@ -152,6 +154,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         or not CONTAINER_MONITORS.isdisjoint(survey.processes),
         gpu_processes=tuple(sorted(name for name in gpu_users if not name.startswith(GPU_DAEMONS))),
         cdsw=parse_cdsw(survey),
+        activity=activity_of(survey),
         engines=parse_engines(survey),
         fabric=parse_fabric(survey),
         health=parse_health(survey),

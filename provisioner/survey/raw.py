@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError, model_validator
 from provisioner.errors import ParseError
 from provisioner.survey.sections import Command as Command
 from provisioner.survey.sections import Section
+from provisioner.survey.sections.activity import RawActivity
 from provisioner.survey.sections.engines import RawEngines
 from provisioner.survey.sections.fabric import RawFabric
 from provisioner.survey.sections.health import RawExercise, RawHealth
@@ -85,6 +86,7 @@ class Survey(Value):
     module: RawModule = RawModule()
     site: RawSite = RawSite()
     wsl: RawWsl | None = None
+    activity: RawActivity | None = None
     platforms: dict[str, Any] = Field(default_factory=dict)
     """What each platform of the node's has collected."""
     stores: dict[str, ImageStore] | None = None

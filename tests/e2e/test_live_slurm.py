@@ -35,7 +35,7 @@ def with_slurm(lab):
 
 
 class Cluster(Site):
-    def start(self, count):
+    def start(self, count, more=""):
         names = [f"n{number}" for number in range(1, count + 1)]
         snapshot = with_slurm(self.lab)
         self.names = [*names, "head"]
@@ -49,7 +49,7 @@ class Cluster(Site):
             "JobRequeue=0\nJobCompType=jobcomp/filetxt\nJobCompLoc=/var/lib/slurm/slurmctld/jobs\n"
         )
         files = {
-            "slurm.conf": conf,
+            "slurm.conf": conf + more,
             "nodes.conf": "".join(f"NodeName={n.name} NodeAddr={n.address}\n" for n in self.nodes),
             "cgroup.conf": "CgroupPlugin=disabled\n",
         }

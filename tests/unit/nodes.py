@@ -68,6 +68,7 @@ def survey(name="bare", changes=None):
         "format": 2,
         **{name: _section(name, node.get(name, {})) for name in SECTIONS},
         **({"wsl": RawWsl().model_dump() | node["wsl"]} if "wsl" in node else {}),
+        **({"activity": node["activity"]} if "activity" in node else {}),
         "uid": node.get("uid", 0),
         "platforms": node.get("platforms", {}),
         "journal": node.get("journal", {}),

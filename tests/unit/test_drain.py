@@ -43,7 +43,7 @@ class Node:
         self.visits_left -= 1
         if function in ("save", "clear"):
             self.journal = arguments.get("entry")
-        elif module in ("journal", "work"):
+        elif module in ("journal", "work", "slurm_power"):
             return {}
         elif function == "look":
             node = {

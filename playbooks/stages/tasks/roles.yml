@@ -1,10 +1,30 @@
 ---
+- name: Look for new work
+  gpu.provision.drain:
+    turn: guard
+    before: start
+  register: __provision_guard
+  until: not __provision_guard.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+  when: __provision_node.changes and not __provision_stopping
+
 # One task a role, not a loop: under the free strategy, looped includes can run out of order.
 - name: Change the packages, the kernel and the driver
   ansible.builtin.include_tasks: driver.yml
   when: __provision_node.changes and not __provision_stopping
   vars:
     __provision_carry_on: "{{ __provision_node.replaces_driver or not __provision_stopping }}"
+
+- name: Look for new containers
+  gpu.provision.drain:
+    turn: guard
+    before: engine
+  register: __provision_guard
+  until: not __provision_guard.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+  when: "'containers' in __provision_node.steps and not __provision_stopping"
 
 - name: Set up containers
   ansible.builtin.include_role:
@@ -19,6 +39,16 @@
   when: "'cdsw' in __provision_node.steps and not __provision_stopping"
   vars:
     __provision_step: "{{ __provision_node.steps.cdsw }}"
+
+- name: Look for new work on the GPUs
+  gpu.provision.drain:
+    turn: guard
+    before: activate
+  register: __provision_guard
+  until: not __provision_guard.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+  when: "'activate' in __provision_node.steps and not __provision_stopping"
 
 - name: Bring the GPUs into service
   ansible.builtin.include_role:

@@ -4,13 +4,12 @@ import time
 
 from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error, info, warning
-from provisioner.planning import work
 from provisioner.planning.consent import Consent
-from provisioner.planning.drain import TITLES, still_drained
-from provisioner.planning.steps.drain import DrainStep
+from provisioner.planning.drain import OF_A_REBOOT, TITLES, still_drained
+from provisioner.planning.steps.drain import DrainStep, Harm
 from provisioner.stages.call import VisitFailed
 from provisioner.stages.deployment import in_window
-from provisioner.stages.drain import rejoin
+from provisioner.stages.drain import rejoin, slurm_power
 from provisioner.stages.drain.base import CutShort, Lasting, Reach, Refusal, Seen
 from provisioner.stages.drain.state import Draining
 from provisioner.stages.drain.turn import Turn
@@ -19,9 +18,6 @@ from provisioner.stages.store import Record
 from provisioner.survey.drain import Scheduler
 from provisioner.wording import host_ranges, listed
 
-LONGEST_PAUSE = 15
-AFTER_FORCE = 60
-
 
 def look(record: Record, reach: Reach) -> Record:
     """For the plan: name the work, and block a node that cannot be drained."""
@@ -29,7 +25,7 @@ def look(record: Record, reach: Reach) -> Record:
     step, turn, names = record.plan.steps.drain, Turn(record, reach), []
     assert step is not None
     notes = []
-    for scheduler in step.schedulers:
+    for scheduler in step.schedulers if step.drains else ():
         try:
             found = turn.drainer(scheduler).look(turn.holds(scheduler))
             turn.drainer(scheduler).check_rights()
@@ -38,7 +34,15 @@ def look(record: Record, reach: Reach) -> Record:
         names += [name for seen in found for name in seen.work if name not in seen.evictions]
         notes += [_evicts(seen.evictions) for seen in found if seen.evictions]
         notes += [rejoin.left_out(seen.hold) for seen in found if seen.hold.theirs]
-    names = names or turn.own_work(step, record.plan.steps.reboot is not None)[1].names
+    try:
+        notes += slurm_power.check(record, reach.call) if step.stays_on else ()
+    except VisitFailed as failure:
+        return _ended(record, failure)
+    reboots = record.plan.steps.reboot is not None
+    if not names:
+        names = turn.own_work(step, _harms(step, reboots))[1].names
+    elif reboots:  # the GPU processes and containers may well be the scheduler's
+        names += map(str, record.node().facts.activity.of("inhibitor", "job"))
     if names:
         message = f"The change has to wait for {listed(names)}."
         notes.append(
@@ -47,7 +51,7 @@ def look(record: Record, reach: Reach) -> Record:
     assert record.outcome is not None
     findings = (*record.outcome.findings, *notes)
     outcome = record.outcome.model_copy(update={"findings": findings})
-    return record.changed(outcome=outcome, is_idle=not names)
+    return record.changed(outcome=outcome, is_idle=not names if step.drains else None)
 
 
 def _evicts(pods: tuple[str, ...]) -> Finding:
@@ -57,6 +61,10 @@ def _evicts(pods: tuple[str, ...]) -> Finding:
         "To have one waited for instead, annotate it with "
         "cluster-autoscaler.kubernetes.io/safe-to-evict=false.",
     )
+
+
+def _harms(step: DrainStep, reboots: bool) -> tuple[Harm, ...]:
+    return OF_A_REBOOT if reboots else step.harms
 
 
 def _impossible(scheduler: Scheduler, refusal: Refusal) -> Finding:
@@ -72,6 +80,12 @@ def _blocked(record: Record, finding: Finding) -> Record:
     return end(record.changed(outcome=outcome, consent=Consent()), State.BLOCKED, finding)
 
 
+def _ended(record: Record, failure: VisitFailed) -> Record:
+    if failure.state is State.BLOCKED:
+        return _blocked(record, failure.finding)
+    return end(record, failure.state, failure.finding)
+
+
 def leave(record: Record, reach: Reach) -> Record:
     """Returns once the node is clear, its run has ended, or it waits for something else."""
     step, turn = record.consent.steps.drain, _Leaving(record, reach)
@@ -79,17 +93,20 @@ def leave(record: Record, reach: Reach) -> Record:
     if record.drain is None:
         deadline = time.monotonic() + record.settings.drain_timeout
         state = Draining(entry=turn.entry, was_changing=turn.entry.changing, deadline=deadline)
+        state = state.model_copy(update={"excluded": slurm_power.excluded_earlier(record)})
         is_held = any(not hold.theirs for hold in turn.entry.holds)
         turn.record = record.changed(drain=state, drained=is_held)
-    if step.drains and (turn.reboots or not step.only_for_reboot):
-        try:
+    try:
+        if record.drain is None:
+            turn.stay_on(step)
+        if step.drains and (turn.reboots or not step.only_for_reboot):
             turn.wait(step)
-        except VisitFailed as failure:
-            return end(turn.record, failure.state, failure.finding)
-        except ParseError as failure:
-            return end(turn.record, State.FAILED, unreadable(str(failure)))
-    else:
-        turn.note(is_clear=True)
+        else:
+            turn.note(is_clear=True)
+    except VisitFailed as failure:
+        return _ended(turn.record, failure)
+    except ParseError as failure:
+        return end(turn.record, State.FAILED, unreadable(str(failure)))
     return turn.record
 
 
@@ -97,17 +114,13 @@ class _Leaving(Turn):
     asking: Scheduler = "commands"
 
     @property
-    def state(self) -> Draining:
-        assert self.record.drain is not None
-        return self.record.drain
-
-    @property
     def reboots(self) -> bool:
         return self.record.consent.steps.reboot is not None
 
     def wait(self, step: DrainStep) -> None:
-        pause = 1.0
-        while not self.reach.stopping():
+        for _ in self.polls():
+            if self.reach.stopping():
+                break
             self.reach.renew_lock(self.record)
             is_late = time.monotonic() > self.state.deadline
             try:
@@ -127,10 +140,6 @@ class _Leaving(Turn):
             if listed(names) != self.state.waits_for:
                 self._say_drained()
                 return self.note(waits_for=listed(names))
-            until = min(time.monotonic() + pause, self.state.deadline)
-            while time.monotonic() < until and not self.reach.stopping():
-                time.sleep(0.2)
-            pause = min(1.5 * pause, LONGEST_PAUSE)
         return self._give_up(self.state.waits_for)
 
     def _in_the_way(self, step: DrainStep, force: bool) -> list[str]:
@@ -138,16 +147,14 @@ class _Leaving(Turn):
         self.note(asked=True)
         if busy := [seen for seen in found if seen.work or not seen.is_out]:
             names = [name for seen in busy for name in seen.work or [TITLES[seen.hold.scheduler]]]
-            if force and all(seen.can_force for seen in busy) and self._first_force(names):
+            if force and all(seen.can_force for seen in busy) and self.first_force(names):
                 for seen in busy:
                     self.drainer(seen.hold.scheduler).evict(force=True)
             return names
-        running, stake = self.own_work(step, self.reboots)
+        harms = _harms(step, self.reboots)
+        running, stake = self.own_work(step, harms)
         if force or self.state.forced:
-            in_the_way = work.on_gpus(running, stake)
-            if self._first_force(stake.names) and in_the_way.names:
-                self.end_work(in_the_way)
-            stake = in_the_way
+            stake = self.force(running, stake, harms)
         self.record = self.record.changed(is_idle=not stake.names)
         return stake.names or self._busy_peers()
 
@@ -161,14 +168,6 @@ class _Leaving(Turn):
         evicted = drainer.evict(force=False)
         is_dated = evicted or not all(seen.is_out for seen in found)
         return drainer.look(self.holds(scheduler)) if is_dated else found
-
-    def _first_force(self, names: list[str]) -> bool:
-        """What comes back after it was ended, as a service does, must not make the wait endless."""
-        new = [name for name in names if name not in self.state.forced]
-        if new and not self.state.forced:
-            self.note(deadline=time.monotonic() + AFTER_FORCE)
-        self.note(forced=(*self.state.forced, *new))
-        return bool(new)
 
     def _busy_peers(self) -> list[str]:
         """CDSW takes a driver on all of its nodes or on none."""
@@ -194,7 +193,7 @@ class _Leaving(Turn):
             message = "The run was stopped before the node's change. Nothing was changed."
             finding = warning("drain-stopped", message, "Run provision again.")
         else:
-            can_force = not (self.settings.force or self.entry.holds)
+            can_force = not (self.settings.force or self.entry.holds or "inhibitor" in names)
             finding = warning(
                 "drain-timeout",
                 f"After {self.settings.drain_timeout} s the change still had to wait for {names}. "

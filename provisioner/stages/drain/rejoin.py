@@ -3,17 +3,18 @@
 import contextlib
 import time
 
-from provisioner.outcome import Finding, State, error, info, warning
+from provisioner.errors import ParseError
+from provisioner.outcome import Finding, State, error, info
 from provisioner.planning.drain import DRAIN, RESUME, TITLES, by_hand, still_drained
 from provisioner.stages import cluster, lock
 from provisioner.stages.call import VisitFailed
+from provisioner.stages.drain import slurm_power
 from provisioner.stages.drain.base import CutShort, Lasting, Reach, Refusal
 from provisioner.stages.drain.slurm import Miscounted
 from provisioner.stages.drain.turn import Turn
 from provisioner.stages.outcomes import end
 from provisioner.stages.store import Record
-from provisioner.survey.drain import Hold
-from provisioner.wording import listed
+from provisioner.survey.drain import SUBJECT, Hold
 
 PATIENCE = 180
 PAUSE = 2
@@ -35,10 +36,14 @@ def left_out(hold: Hold) -> Finding:
 def rejoin(record: Record, reach: Reach, cluster_done: bool = False) -> Record:
     """At the end of the node's turn, and again after the cluster's part if it had to wait."""
     turn = _Rejoining(record, reach)
-    assert record.drain is not None
-    if record.drain.forced:
-        message = f"--force overrode the wait for {listed(record.drain.forced)}."
-        turn.say(warning("work-ended", message, "Start again what has not come back by itself."))
+    turn.say_forced()
+    turn.record = _rejoin(turn, cluster_done)
+    turn.let_sleep()
+    return turn.record
+
+
+def _rejoin(turn: "_Rejoining", cluster_done: bool) -> Record:
+    record = turn.record
     if not turn.entry.holds:
         if not cluster_done:
             turn.count(resumed=False)
@@ -113,6 +118,21 @@ class _Rejoining(Turn):
                     raise
             time.sleep(PAUSE)
             self.reach.renew_lock(self.record)
+
+    def let_sleep(self) -> None:
+        """Not while a step may still be running on the node: the next run does it then."""
+        record, names = self.record, self.state.excluded
+        assert record.outcome is not None
+        is_lost = record.outcome.state is State.UNREACHABLE
+        if not names or is_lost or lock.TAKEN_OVER in record.outcome.findings:
+            return
+        with contextlib.suppress(VisitFailed, ParseError):
+            if failure := slurm_power.include(record, self.reach.call, names):
+                self.say(failure, instead_of=(failure.code,))
+                return
+            self.note(excluded=())
+            if not self.state.asked and SUBJECT not in record.node().facts.journal:
+                self.count(resumed=True)
 
     def wait_for_cluster(self) -> None:
         self.stay("The node stays drained until its cluster has been told of its GPUs")

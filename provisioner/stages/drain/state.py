@@ -16,4 +16,8 @@ class Draining(Value):
     waits_for: str = ""
     forced: tuple[str, ...] = ()
     """What --force was used on."""
+    is_forcing: bool = False
+    """Whether --force has been used in the present wait."""
+    excluded: tuple[str, ...] = ()
+    """The names that provision has in Slurm's SuspendExcNodes."""
     is_clear: bool = False

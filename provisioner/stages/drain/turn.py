@@ -1,20 +1,27 @@
 """A node's schedulers, its own work, and its journal, for one turn of a drain."""
 
 import importlib
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterator
 
-from provisioner.outcome import Finding
+from provisioner.outcome import Finding, warning
 from provisioner.planning import work
 from provisioner.planning.drain import OF_A_REBOOT, STILL_DRAINED, runs_cdsw
 from provisioner.planning.steps.drain import DrainStep, Harm
 from provisioner.stages.call import Call
+from provisioner.stages.drain import slurm_power
 from provisioner.stages.drain.base import Drainer, Reach
+from provisioner.stages.drain.state import Draining
 from provisioner.stages.store import Record
 from provisioner.survey import journal
+from provisioner.survey.activity import LASTING
 from provisioner.survey.drain import SUBJECT, Drained, Hold, Scheduler
 from provisioner.survey.raw import shaped
+from provisioner.wording import listed
 
 END_LIMIT = 120
+LONGEST_PAUSE = 15
+AFTER_FORCE = 60
 PASSING = (STILL_DRAINED, "drain-waits", "drained-by-another")
 
 
@@ -24,14 +31,31 @@ def _work(
     if not harms:
         return work.Running(), work.Running()
     running = shaped(work.Running, call("work", "look", {}, record.settings.survey_timeout))
+    running = running.judged(record.settings.background_services)
     pods_drained = bool({"kubernetes", "commands"} & set(step.schedulers))
     return running, work.at_stake(running, harms, pods_drained, runs_cdsw(record.node()))
 
 
 def ended_by_reboot(record: Record, call: Call) -> list[str]:
     """For a reboot that takes the place of a reload, which was all that the drain waited for."""
-    step = record.consent.steps.drain
-    return _work(record, step, OF_A_REBOOT, call)[1].names if step else []
+    step = record.consent.steps.drain or DrainStep(drains=False)
+    running, stake = _work(record, step, OF_A_REBOOT, call)
+    lasting = () if may_interrupt(record) else running.others.of(*LASTING)
+    return [*stake.names, *map(str, lasting)]
+
+
+def may_interrupt(record: Record) -> bool:
+    """Services and logins. A yes on the terminal counts for a node that was shown as serving."""
+    was_shown = record.shown is not None and record.consent.steps.drain is not None
+    return record.settings.approve or was_shown
+
+
+def fit_to_serve(record: Record) -> Record:
+    """So that the drain is undone. Not on the way back from a change that has failed."""
+    if record.drain is None or record.drain.was_changing or record.failure:
+        return record
+    entry = record.drain.entry.model_copy(update={"changing": False})
+    return record.changed(drain=record.drain.model_copy(update={"entry": entry}))
 
 
 class Turn:
@@ -44,6 +68,21 @@ class Turn:
             if record.drain
             else journal.entry(record.facts.journal, SUBJECT, Drained) or Drained(format=1)
         )
+
+    @property
+    def state(self) -> Draining:
+        assert self.record.drain is not None
+        return self.record.drain
+
+    def polls(self) -> Iterator[None]:
+        """Ever less often, but at once when the deadline comes or the run is stopping."""
+        pause = 1.0
+        while True:
+            yield
+            until = min(time.monotonic() + pause, self.state.deadline)
+            while time.monotonic() < until and not self.reach.stopping():
+                time.sleep(0.2)
+            pause = min(1.5 * pause, LONGEST_PAUSE)
 
     def drainer(self, scheduler: Scheduler) -> Drainer:
         if scheduler not in self._drainers:
@@ -73,12 +112,44 @@ class Turn:
         assert self.record.drain is not None
         self.record = self.record.changed(drain=self.record.drain.model_copy(update=fields))
 
-    def own_work(self, step: DrainStep, reboots: bool) -> tuple[work.Running, work.Running]:
+    def stay_on(self, step: DrainStep) -> None:
+        """Again after the wait, since a reconfigured slurmctld forgets it."""
+        for names in slurm_power.exclude(self.record, self.reach.call) if step.stays_on else ():
+            self.note(excluded=tuple(dict.fromkeys((*self.state.excluded, *names))))
+
+    def own_work(
+        self, step: DrainStep, harms: Collection[Harm]
+    ) -> tuple[work.Running, work.Running]:
         """What runs on the node, and the part of it that the change would end."""
-        harms = {*step.harms, *(OF_A_REBOOT if reboots else ())}
         return _work(self.record, step, harms, self.reach.call)
 
-    def end_work(self, doomed: work.Running) -> None:
+    def force(
+        self, running: work.Running, stake: work.Running, harms: Collection[Harm]
+    ) -> work.Running:
+        """End what the change would not end by itself. Returns what is still to be waited for."""
+        if (spared := work.beyond_force(stake)).names:
+            return spared
+        doomed = work.to_stop(running, stake, harms)
+        if self.first_force(stake.names) and doomed.names:
+            self._end(doomed)
+        return doomed
+
+    def first_force(self, names: list[str]) -> bool:
+        """What comes back after it was ended, as a service does, must not make the wait endless."""
+        state = self.state
+        new = [name for name in names if not (state.is_forcing and name in state.forced)]
+        if new and not state.is_forcing:
+            self.note(deadline=time.monotonic() + AFTER_FORCE, is_forcing=True)
+        self.note(forced=tuple(dict.fromkeys((*state.forced, *new))))
+        return bool(new)
+
+    def say_forced(self) -> None:
+        if self.state.forced:
+            message = f"--force overrode the wait for {listed(self.state.forced)}."
+            fix = "Start again what has not come back by itself."
+            self.say(warning("work-ended", message, fix), instead_of=("work-ended",))
+
+    def _end(self, doomed: work.Running) -> None:
         others = (pid for each in doomed.containers if not each.is_dockers for pid in each.pids)
         arguments = {
             "processes": [*(each.pid for each in doomed.processes), *others],
@@ -86,14 +157,14 @@ class Turn:
         }
         self.reach.call("work", "end", arguments, END_LIMIT)
 
-    def say(self, *findings: Finding) -> None:
+    def say(self, *findings: Finding, instead_of: Collection[str] = PASSING) -> None:
         """In place of what was said of the drain so far."""
         outcome, plan = self.record.outcome, self.record.plan
         assert outcome is not None
         assert plan is not None
 
         def revised(said: tuple[Finding, ...]) -> dict[str, object]:
-            kept = (each for each in said if each.code not in PASSING)
+            kept = (each for each in said if each.code not in instead_of)
             return {"findings": tuple(dict.fromkeys((*kept, *findings)))}
 
         self.record = self.record.changed(

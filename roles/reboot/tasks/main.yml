@@ -3,6 +3,15 @@
   gpu.provision.reload:
     turn: check
 
+- name: Look for work that the reboot would end
+  gpu.provision.drain:
+    turn: guard
+    before: reboot
+  register: __provision_guard
+  until: not __provision_guard.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+
 - name: Reboot
   gpu.provision.reboot:
     msg: Reboot by provision
