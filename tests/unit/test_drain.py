@@ -195,7 +195,7 @@ def test_a_module_that_will_not_unload_frees_only_an_unchanged_node(store, is_go
 def test_a_reboot_that_is_withheld_drains_nothing(store):
     node = Node(store, jobs="7 of ann\n")
     node.visits_left, node.behind = (
-        0,
+        1,  # for Slurm's power saving
         {"loaded": "595.58.03 open", "files": {"/sys/module/nvidia_drm/refcnt": "1"}},
     )
     record = node.run(ends=State.REBOOT_NEEDED, provision_reboot=False)
