@@ -43,7 +43,7 @@ class Node:
         self.visits_left -= 1
         if function in ("save", "clear"):
             self.journal = arguments.get("entry")
-        elif module in ("journal", "work"):
+        elif module in ("journal", "work", "slurm_power"):
             return {}
         elif function == "look":
             node = {
@@ -195,7 +195,7 @@ def test_a_module_that_will_not_unload_frees_only_an_unchanged_node(store, is_go
 def test_a_reboot_that_is_withheld_drains_nothing(store):
     node = Node(store, jobs="7 of ann\n")
     node.visits_left, node.behind = (
-        0,
+        1,  # for Slurm's power saving
         {"loaded": "595.58.03 open", "files": {"/sys/module/nvidia_drm/refcnt": "1"}},
     )
     record = node.run(ends=State.REBOOT_NEEDED, provision_reboot=False)
