@@ -32,13 +32,21 @@
               node in place of its image. Set it in the inventory, if at all.
           when: __provision_chroot != '' and __provision_node.steps | length > 0 and ansible_shell_type != __provision_node.shell
 
+        # A download returns every few seconds, so that it shows progress and heeds Ctrl-C.
         - name: Fetch the packages
           gpu.provision.fetch:
           register: __provision_node  # so it has no `when`, by which the orders would be lost
+          until: not __provision_node.provision_waiting | default('')
+          retries: 1000000  # the node gives up on a stall
+          delay: 0
 
         - name: Keep the packages that the change replaces
           gpu.provision.point:
             turn: keep
+          register: __provision_kept
+          until: not __provision_kept.provision_waiting | default('')
+          retries: 1000000
+          delay: 0
           when: __provision_node.keeps and not __provision_stopping
 
         # It returns whenever the work that it waits for has changed, so that progress can name that.

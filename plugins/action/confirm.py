@@ -1,6 +1,6 @@
 """Survey a node again after the cluster's part, or put it through its platforms' checks."""
 
-from provisioner.stages import cluster
+from provisioner.stages import cluster, verification
 from provisioner.stages.action import VisitAction
 from provisioner.stages.store import Record
 
@@ -12,5 +12,7 @@ class ActionModule(VisitAction):
         return record.verified
 
     def visit(self, record: Record) -> Record:
-        visit = cluster.survey_again if self._task.args.get("only_survey") else cluster.confirm
-        return visit(record, self.call)
+        if self._task.args.get("only_survey"):
+            return cluster.survey_again(record, self.call)
+        record = cluster.confirm(record, self.call)
+        return verification.remember(record, record.node().facts, self.call)

@@ -1,6 +1,6 @@
 """Bring the node all that its install needs. Fails if it cannot be had."""
 
-from provisioner.stages import fetch
+from provisioner.stages import downloads, fetch
 from provisioner.stages.action import Result, VisitAction
 from provisioner.stages.store import Record
 
@@ -9,11 +9,14 @@ class ActionModule(VisitAction):
     def perform(self) -> Result:
         skipped = super().perform().get("skipped")
         record = self.record()
-        return self.orders(record) | ({"skipped": True} if skipped else {"failed": record.final})
+        ending = {"skipped": True} if skipped else {"failed": record.final}
+        return self.orders(record) | downloads.waiting(record) | ending
 
     def is_due(self, record: Record) -> bool:
-        return fetch.is_due(record) and not self.stopping()
+        return fetch.is_due(record) and (record.received is not None or not self.stopping())
 
     def visit(self, record: Record) -> Record:
+        if self.stopping():
+            return downloads.stop(record, self.call)
         kept = fetch.lists_of(record, self.variables)
         return fetch.fetch(self.keep(record.changed(lists=kept)), self.call)

@@ -8,9 +8,9 @@ import os
 import shutil
 from typing import Dict, List, Sequence
 
-from provisioner.node import lists, scratch
+from provisioner.node import lists, scratch, transfer
 from provisioner.node.scratch import DOWNLOAD_DEADLINE, SOLVE_DEADLINE, UPDATE_DEADLINE
-from provisioner.node.system import Json, listing, matches, read, run
+from provisioner.node.system import Json, listing, matches, read
 
 APT_CONF = """
 Dir::Etc::SourceList "{root}/etc/apt/sources.list";
@@ -36,7 +36,7 @@ Acquire::https::Timeout "20";
 """
 # A simulation does not say how much it would download and unpack; this does, and stops there.
 MEASURE = ("--print-uris", "--option=Debug::NoLocking=true")
-PATIENT = ("Acquire::Retries=3", "Acquire::http::Timeout=60", "Acquire::https::Timeout=60")
+PATIENT = ("Acquire::Retries=3", "Acquire::http::Timeout=30", "Acquire::https::Timeout=30")
 
 
 class Sandbox:
@@ -82,8 +82,9 @@ class Sandbox:
                 if name.endswith(("Release", ".gpg")) or "_Packages" in name:
                     shutil.copy2(f"/var/lib/apt/lists/{name}", f"{self.kept}/lists/{name}")
 
-    def run(self, argv: Sequence[str], deadline: float) -> Json:
-        return run([argv[0], *self.options, *argv[1:]], deadline)
+    def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
+        """`into` are the folders that it downloads into."""
+        return transfer.METER.run([argv[0], *self.options, *argv[1:]], deadline, into)
 
     def key_path(self, keyring: str) -> str:
         """apt knows an armoured key by its name."""
@@ -93,14 +94,14 @@ class Sandbox:
         scratch.write(path, "")  # makes its folder, and takes the place of any link
         os.unlink(path)
         helper = ["/usr/lib/apt/apt-helper", "download-file", url, path]
-        return scratch.armoured(self.run(helper, 90), path)
+        return scratch.armoured(self.run(helper, 90, [os.path.dirname(path)]), path)
 
     def prepare(self, commands: Dict[str, List[str]]) -> Dict[str, Json]:
         """No command of apt's adds a repository."""
         return {}
 
     def update(self) -> Json:
-        result = self.run(["apt-get", "--quiet", "update"], UPDATE_DEADLINE)
+        result = self.run(["apt-get", "--quiet", "update"], UPDATE_DEADLINE, [self.kept])
         return dict(result, stderr=result["stderr"].replace(self.root, ""))
 
     def rely_on(self, update: Json) -> None:
@@ -118,6 +119,6 @@ class Sandbox:
 
     def download(self, argv: List[str]) -> Json:
         """Into the node's own cache."""
-        settings = (f"Dir::Cache::archives={lists.apt_folder('Dir::Cache::archives')}", *PATIENT)
-        options = [f"--option={each}" for each in settings]
-        return self.run([*argv, *options, "--download-only"], DOWNLOAD_DEADLINE)
+        cache = lists.apt_folder("Dir::Cache::archives")
+        options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *PATIENT)]
+        return self.run([*argv, *options, "--download-only"], DOWNLOAD_DEADLINE, [cache])

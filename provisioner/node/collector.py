@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 import sys
+import time
 from typing import Any, Dict, List, Optional, Tuple
 
 from provisioner.node import (
@@ -137,8 +138,13 @@ def survey(
     engine: str = "auto",
     images: Optional[List[str]] = None,
     platforms: Optional[Dict[str, Json]] = None,
+    now: Optional[float] = None,
 ) -> Json:
-    """`images` are those that a bundle is to bring. `platforms` are their scripts' arguments."""
+    """`images` are those that a bundle is to bring. `platforms` are their scripts' arguments.
+
+    `now` is the controller's time.
+    """
+    clock_offset = None if now is None else round(time.time() - now)
     noted = journal.collect()  # first, or a step could end between a look at its work and this
     if "transaction" in noted:
         noted["transaction"]["rpms"] = transaction.rpms(noted["transaction"])
@@ -154,7 +160,7 @@ def survey(
         "python": sys.executable,
         "machine": os.uname().machine,
         "files": files,
-        "paths": {path: time for path, time in paths.items() if time is not None},
+        "paths": {path: since for path, since in paths.items() if since is not None},
         "libraries": [os.path.realpath(path) for path in matches(*LIBRARIES) if modified(path)],
         "programs": [name for name in _wanted("programs", PROGRAMS) if has_program(name)],
         "pci": _pci(),
@@ -170,6 +176,7 @@ def survey(
         "docker": collect_docker(processes.get("dockerd")),
         "journal": noted,
         "activity": activity.collect(),
+        "clock_offset": clock_offset,
         "foreign_modules": foreign.modules(),
         "identity": machine.identity(),
         "control_plane": machine.control_plane(),

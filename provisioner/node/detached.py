@@ -12,7 +12,7 @@ import signal
 import time
 from typing import Dict, List, Optional
 
-from provisioner.node import acts, journal
+from provisioner.node import acts, journal, verification
 from provisioner.node.system import Json, read, run
 
 SUBJECT = "run"
@@ -36,9 +36,11 @@ def start(
         os.makedirs(journal.FOLDER, mode=0o700, exist_ok=True)
         lock = os.open(journal.lock_of(SUBJECT), os.O_RDONLY | os.O_CREAT, 0o600)
         try:
-            if not _take(lock, fcntl.LOCK_EX, seconds):
+            if not take(lock, fcntl.LOCK_EX, seconds):
                 return {"state": "running" if _noted() == id else "queued"}
             if _noted() != id and _results(id, in_image) is None:
+                if not in_image and any(act.get("changes", True) for act in todo):
+                    verification.owe()
                 journal.save(SUBJECT, {"format": FORMAT, "id": id, "title": title})
                 child = os.fork()
                 if child == 0:
@@ -55,7 +57,7 @@ def start(
 def wait(id: Optional[str], seconds: int, in_image: bool = False) -> Json:
     """The `state` is running, done (with `results`) or lost."""
     with contextlib.suppress(FileNotFoundError), open(journal.lock_of(SUBJECT)) as lock:
-        if not _take(lock.fileno(), fcntl.LOCK_SH, seconds):
+        if not take(lock.fileno(), fcntl.LOCK_SH, seconds):
             return {"state": "running"}
     results = _results(id, in_image)
     return {"state": "lost"} if results is None else {"state": "done", "results": results}
@@ -81,7 +83,7 @@ def _results(id: Optional[str], in_image: bool) -> Optional[List[Json]]:
     return None
 
 
-def _take(lock: int, kind: int, seconds: int) -> bool:
+def take(lock: int, kind: int, seconds: int) -> bool:
     def expire(*_: object) -> None:
         raise TimeoutError
 
@@ -102,11 +104,7 @@ def _work(
 ) -> None:
     """Never returns."""
     try:
-        os.setsid()
-        nothing = os.open(os.devnull, os.O_RDWR)
-        for stream in range(3):
-            os.dup2(nothing, stream)
-        _leave_session()
+        leave_connection()
         results = acts.perform(todo, undo, environment)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(RESULTS[in_image])
@@ -116,6 +114,15 @@ def _work(
         journal.clear(SUBJECT)
     finally:
         os._exit(0)
+
+
+def leave_connection() -> None:
+    """For a forked process, which then outlives the call that made it."""
+    os.setsid()
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(nothing, stream)
+    _leave_session()
 
 
 def _leave_session() -> None:

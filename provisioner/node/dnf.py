@@ -9,7 +9,7 @@ import re
 import shlex
 from typing import Dict, List, Optional, Sequence
 
-from provisioner.node import download, lists, packages, scratch
+from provisioner.node import download, lists, packages, scratch, transfer
 from provisioner.node.system import Json, matches, redact, run
 
 UPDATE_DEADLINE = scratch.UPDATE_DEADLINE
@@ -71,14 +71,19 @@ class Sandbox:
             if os.path.exists(self.root + edit["path"]):
                 scratch.assign(**dict(edit, path=self.root + edit["path"]))
 
-    def run(self, argv: Sequence[str], deadline: float) -> Json:
-        return self._inside([argv[0], *self.options, *argv[1:]], deadline)
+    def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
+        """`into` are the folders that it downloads into."""
+        return self._inside([argv[0], *self.options, *argv[1:]], deadline, into)
 
-    def _inside(self, command: List[str], deadline: float) -> Json:
+    @property
+    def _cache(self) -> str:
+        return self.copies.get(CACHE, CACHE)
+
+    def _inside(self, command: List[str], deadline: float, into: Sequence[str] = ()) -> Json:
         mounts = (f"mount --bind {shlex.quote(copy)} {own}" for own, copy in self.copies.items())
         script = " && ".join([*mounts, 'exec "$@"'])
         inside = ["unshare", "--mount", "sh", "-c", script, "sh", *command]
-        return run(inside, deadline, {"PYTHONDONTWRITEBYTECODE": "1"})
+        return transfer.METER.run(inside, deadline, into, {"PYTHONDONTWRITEBYTECODE": "1"})
 
     def rehearse(
         self, keys: Dict[str, str], query: List[str], commands: Dict[str, List[str]]
@@ -122,7 +127,8 @@ class Sandbox:
 
     def update(self) -> Json:
         self.options = [each for each in self.options if each != NEVER_STALE]
-        return self.run(["dnf", "--assumeyes", "--refresh", "makecache"], UPDATE_DEADLINE)
+        argv = ["dnf", "--assumeyes", "--refresh", "makecache"]
+        return self.run(argv, UPDATE_DEADLINE, [self._cache])
 
     def rely_on(self, update: Json) -> None:
         self.options.append(NEVER_STALE)
@@ -141,7 +147,7 @@ class Sandbox:
         packages.drop_stale_locks()
         # Without keepcache, the first of the transactions would delete the others' packages.
         options = ["--setopt=keepcache=1", "--setopt=retries=10", "--setopt=exit_on_lock=False"]
-        return self.run([*argv, *options, *ONLY_DOWNLOAD], scratch.DOWNLOAD_DEADLINE)
+        return self.run([*argv, *options, *ONLY_DOWNLOAD], scratch.DOWNLOAD_DEADLINE, [CACHE])
 
     def versions(self, query: List[str]) -> Json:
         """Of every stream and in spite of any lock. A group is listed as a package is."""
@@ -165,7 +171,8 @@ class Sandbox:
         if lacking and "://" in package:  # which dnf would not put in the folder
             result = download.fetch(package, release, self.route)
         elif lacking:
-            result = self.run([*argv, *ONLY_DOWNLOAD, f"--destdir={folder}"], UPDATE_DEADLINE)
+            command = [*argv, *ONLY_DOWNLOAD, f"--destdir={folder}"]
+            result = self.run(command, UPDATE_DEADLINE, [folder, self._cache])
         script = 'for each in "$0"/*.rpm; do rpm2cpio "$each"; done >"$0/archive"'
         if result["status"] == 0 and os.path.isdir(folder):
             run(["sh", "-c", script, folder])

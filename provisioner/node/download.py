@@ -8,7 +8,7 @@ import urllib.parse
 import urllib.request
 from typing import Any, Optional
 
-from provisioner.node import packages
+from provisioner.node import packages, transfer
 from provisioner.node.system import Json, redact, reveal
 
 SILENCE = 30
@@ -49,9 +49,12 @@ def fetch(url: str, path: str, route: Json, most: Optional[int] = None) -> Json:
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with _open(url, route) as response, open(path, "wb") as file:
-            for piece in iter(lambda: response.read(1 << 16), b""):
+            for piece in iter(lambda: response.read1(1 << 16), b""):
                 digest.update(piece)
                 written += file.write(piece)
+                stalled = transfer.METER.add(len(piece))
+                if stalled:
+                    raise OSError(stalled)
                 if most and written > most:
                     break
             # A read in pieces does not complain of a connection that closed early.
@@ -59,4 +62,5 @@ def fetch(url: str, path: str, route: Json, most: Optional[int] = None) -> Json:
                 raise OSError(f"the download stopped after {written} bytes")
     except (OSError, ValueError, http.client.HTTPException) as failure:
         return _failed(failure)
+    transfer.METER.succeeded()
     return {"status": 0, "stdout": digest.hexdigest(), "stderr": ""}

@@ -2,8 +2,12 @@
 
 from typing import Dict, Optional
 
-from provisioner.node import kept, lists, rehearsal, scratch
+from provisioner.node import background, kept, lists, rehearsal, scratch
 from provisioner.node.system import Json
+
+
+def follow(id: str, seconds: int, arguments: Json) -> Json:
+    return background.follow(id, lambda: obtain(**arguments), seconds)
 
 
 def obtain(versions: Dict[str, str], fetch: Optional[Json], folder: Optional[str]) -> Json:

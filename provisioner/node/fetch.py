@@ -5,10 +5,23 @@ import os
 import threading
 from typing import Dict, Iterator, List, Optional, Sequence
 
-from provisioner.node import journal, lists, lock, preflight, rehearsal, scratch
+from provisioner.node import (
+    background,
+    journal,
+    lists,
+    lock,
+    preflight,
+    rehearsal,
+    scratch,
+    transfer,
+)
 from provisioner.node.system import Json
 
 RENEWAL = 30
+
+
+def follow(id: str, seconds: int, arguments: Json) -> Json:
+    return background.follow(id, lambda: fetch(**arguments), seconds)
 
 
 def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) -> Json:
@@ -43,7 +56,8 @@ def download(
             if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
                 continue
             results[name] = sandbox.download(argv)
-            if results[name]["status"] != 0 and known:  # the mirror may have moved on since
+            # The mirror may have moved on since the lists were fetched.
+            if results[name]["status"] != 0 and known and not transfer.METER.has_stalled:
                 known = None
                 sandbox.update()
                 results[name] = sandbox.download(argv)

@@ -27,7 +27,8 @@ DISPLACED = (
 )
 NATIVE = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64el"}
 
-Manager = Callable[[List[str], float], Json]
+Manager = Callable[..., Json]
+"""A sandbox's `run`."""
 """Runs apt or dnf with a rehearsal's repositories."""
 
 
@@ -174,7 +175,7 @@ def download(manager: Manager, versions: Dict[str, str]) -> Json:
         else:
             argv = ["apt-get", "--quiet", "--option=APT::Sandbox::User=root", "download"]
         os.chdir(folder)  # which is where apt puts them
-        result = manager([*argv, *_specs(versions)], DEADLINE)
+        result = manager([*argv, *_specs(versions)], DEADLINE, [folder])
         os.chdir("/")
         adopt(versions, [folder])
     return result

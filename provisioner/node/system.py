@@ -6,7 +6,8 @@ import os
 import re
 import signal
 import subprocess
-from typing import Any, Dict, List, Optional
+import time
+from typing import Any, Callable, Dict, List, Optional
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/wsl/lib"
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -118,9 +119,16 @@ def has_program(name: str) -> bool:
 
 
 def run(
-    argv: List[str], deadline: float = 20, env: Optional[Dict[str, str]] = None, raw: bool = False
+    argv: List[str],
+    deadline: float = 20,
+    env: Optional[Dict[str, str]] = None,
+    raw: bool = False,
+    give_up: Optional[Callable[[], Optional[str]]] = None,
 ) -> Json:
-    """Run a command. `status` is None when the deadline passed. `raw` output can hold secrets."""
+    """Run a command. `raw` output can hold secrets.
+
+    `status` is None when the deadline passed, or `give_up`, asked each second, had a reason.
+    """
     clean = str if raw else redact
     try:
         process = subprocess.Popen(
@@ -133,13 +141,21 @@ def run(
         )
     except OSError as failure:
         return {"status": NOT_FOUND, "stdout": "", "stderr": str(failure)}
+    end = time.monotonic() + deadline
     try:
-        stdout, stderr = process.communicate(timeout=deadline)
-    except subprocess.TimeoutExpired:
-        # Not waited for: a process that is stuck in the driver survives SIGKILL.
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-        return {"status": None, "stdout": "", "stderr": f"no answer within {deadline:g} s"}
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                stdout, stderr = process.communicate(timeout=1 if give_up else deadline)
+                break
+            reason = give_up() if give_up else None
+            if reason or time.monotonic() >= end:
+                reason = reason or f"no answer within {deadline:g} s"
+                return {"status": None, "stdout": "", "stderr": reason}
+    finally:
+        if process.returncode is None:
+            # Not waited for: a process that is stuck in the driver survives SIGKILL.
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
     return {
         "status": process.returncode,
         "stdout": clean(stdout.decode("utf-8", "replace")),

@@ -8,7 +8,7 @@ from string import Template
 from provisioner.node import secrecy
 from provisioner.node.image_names import full_name
 from provisioner.outcome import Finding, Severity, has_error
-from provisioner.planning import repositories
+from provisioner.planning import clock, repositories
 from provisioner.planning.engine import TITLES, engine_in_use, is_missing
 from provisioner.planning.model import Node, Repository, System
 from provisioner.planning.node import draft_of
@@ -176,7 +176,7 @@ def judge(node: Node, endpoint: Endpoint, status: int | None, cause: str) -> Fin
     update: dict[str, object] = {"code": "registry-unreachable"} if endpoint.registry else {}
     if untold or not endpoint.vital:
         update["severity"] = Severity.WARNING
-    return finding.model_copy(update=update)
+    return clock.blamed(finding.model_copy(update=update), node.facts.clock_offset)
 
 
 def one_a_cause(judged: Mapping[Endpoint, Finding | None], causes: Sequence[str]) -> list[Finding]:

@@ -8,7 +8,7 @@ from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
 from provisioner.node import secrecy
 from provisioner.outcome import Finding, Severity, State, error, has_error, warning
-from provisioner.planning import reach
+from provisioner.planning import clock, reach
 from provisioner.planning.model import Node
 from provisioner.remote import probes
 from provisioner.remote.entrance import step_of
@@ -23,8 +23,6 @@ from provisioner.stages.store import Record
 WAY_IN = CHECKS[: CHECKS.index("login") + 1]
 OLDEST_PYTHON = (3, 6)
 CLOCK_WARNS = 30
-# MUNGE and Kerberos give up at five minutes.
-CLOCK_FAILS = 300
 
 
 def examine(fleet: Fleet, target: Target, record_keys: bool) -> Examined:
@@ -45,13 +43,11 @@ def examine(fleet: Fleet, target: Target, record_keys: bool) -> Examined:
 
 def judge_clock(offset: int) -> Iterator[Finding]:
     if abs(offset) >= CLOCK_WARNS:
-        minutes = round(abs(offset) / 60)
-        amount = f"{minutes:,} minutes" if minutes > 1 else f"{round(abs(offset), -1)} s"
-        yield (error if abs(offset) >= CLOCK_FAILS else warning)(
-            "clock-wrong",
-            f"The node's clock is about {amount} {'ahead of' if offset > 0 else 'behind'} this "
-            "machine's. Certificates and repositories' signatures can then seem invalid.",
-            "Turn time synchronisation on (`timedatectl set-ntp true`), on whichever is wrong.",
+        yield (error if abs(offset) >= clock.TOO_FAR else warning)(
+            clock.CODE,
+            f"{clock.describe(offset)} Certificates and repositories' signatures can then seem "
+            "invalid.",
+            clock.FIX,
         )
 
 

@@ -98,10 +98,7 @@ def warning_lines(warnings: Iterable[Finding], width: int | None) -> Iterator[Te
 def table_lines(
     outcomes: Mapping[str, Outcome], seconds: Mapping[str, float], width: int | None = None
 ) -> Iterator[Text]:
-    cells = {
-        name: (_gpus(each), each.driver.loaded or each.driver.installed or "-", str(each.state))
-        for name, each in outcomes.items()
-    }
+    cells = {name: (_gpus(each), _driver(each), str(each.state)) for name, each in outcomes.items()}
     groups = (
         [[name] for name in cells] if len(cells) <= MOST_ROWS else grouped(cells.items()).values()
     )
@@ -148,6 +145,11 @@ def tally(outcomes: Mapping[str, Outcome]) -> Text:
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def _driver(outcome: Outcome) -> str:
+    driver = outcome.driver
+    return driver.loaded or ("not loaded" if driver.installed and outcome.gpus else "-")
 
 
 def _gpus(outcome: Outcome) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 from provisioner.errors import ParseError
 from provisioner.node import lists
 from provisioner.node.scratch import DOWNLOAD_DEADLINE, UPDATE_DEADLINE
-from provisioner.outcome import State
+from provisioner.node.transfer import STALLED
+from provisioner.outcome import State, error
 from provisioner.planning import fetching
-from provisioner.stages import preflight
+from provisioner.stages import downloads, preflight
 from provisioner.stages.call import Call, Carry, VisitFailed
 from provisioner.stages.delivery import deliver
 from provisioner.stages.diagnosis import step_failure
@@ -43,10 +44,10 @@ def is_due(record: Record) -> bool:
 
 
 def fetch(record: Record, call: Carry) -> Record:
-    """Raises VisitFailed, with the node as it was."""
+    """To be called until it is no longer due. Raises VisitFailed, with the node as it was."""
     step = record.consent.steps.packages
     assert step is not None
-    if step.parcels:
+    if step.parcels and record.received is None:
         deliver(record, call, step.parcels, refused=State.BLOCKED, configure=True)
     first, packages = fetching.first(step), fetching.packages(step)
     if first or packages:
@@ -57,7 +58,10 @@ def fetch(record: Record, call: Carry) -> Record:
             "packages": packages and packages.model_dump(),
             "kept": record.lists,
         }
-        answer = shaped(_Answer, call("fetch", "fetch", arguments, limit))
+        record, said = downloads.follow(record, call, ("fetch", "fetch"), arguments, limit)
+        if said is None:
+            return record
+        answer = shaped(_Answer, said)
         if first and answer.first:
             preflight.check(record, first, answer.first)
         _check(answer.downloads)
@@ -67,8 +71,16 @@ def fetch(record: Record, call: Carry) -> Record:
     return record.changed(consent=record.consent.model_copy(update={"steps": steps}))
 
 
-def _check(downloads: Mapping[str, Command]) -> None:
-    for name, result in downloads.items():
+def _check(results: Mapping[str, Command]) -> None:
+    for name, result in results.items():
+        if STALLED in result.stderr:
+            finding = error(
+                "repo-unreachable",
+                f"The node cannot get its packages: {result.complaint}.",
+                "Check the node's mirrors and its proxy, and run provision again: what has "
+                "arrived is kept.",
+            )
+            raise VisitFailed(State.BLOCKED, finding)
         if name == "python" and not result.ok:
             raise VisitFailed(State.BLOCKED, preflight.no_python(result))
         if not result.ok:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from provisioner.outcome import Change, State, error, warning
+from provisioner.outcome import Change, State, error, has_error, warning
 from provisioner.planning.approval import growth
 from provisioner.planning.cluster import attending
 from provisioner.planning.consent import Consent, consent, hindrances
-from provisioner.planning.drain import DRAIN, RESUME
+from provisioner.planning.faults import only_waits_for_reboot, with_faults
 from provisioner.planning.fleet import plan_fleet
 from provisioner.planning.model import Node
-from provisioner.planning.node import REBOOT
 from provisioner.planning.platforms.base import Member
 from provisioner.planning.steps import Steps
 from provisioner.settings.model import Settings
@@ -116,6 +115,10 @@ def _decide(record: Record) -> Record:
             plan=plan, consent=only_verify, outcome=describe(State.OK, facts, plan)
         )
 
+    # What a node shows in the middle of another run's change says nothing of how that will end.
+    if all(each.code != "node-locked" for each in record.notes):
+        plan = with_faults(record.node(), plan)
+        record = record.changed(plan=plan)
     if plan.question:
         finding = error(
             "package-conflict",
@@ -129,8 +132,8 @@ def _decide(record: Record) -> Record:
     ids = {change.id for change in plan.changes}
     state = State.PENDING if ids else State.OK
     if record.mode == "plan":
-        only_reboot = REBOOT in ids and ids <= {REBOOT, "cdi-spec", DRAIN, RESUME}
-        state = State.REBOOT_NEEDED if only_reboot else state
+        state = State.REBOOT_NEEDED if only_waits_for_reboot(plan) else state
+        state = State.FAILED if has_error(plan.repairs) else state
         outcome = describe(state, facts, plan, *hindrances(record.node(), plan))
         return record.changed(outcome=outcome, final=True)
     if record.approved is not None and (grown := growth(record.approved, plan.changes)):
@@ -140,7 +143,7 @@ def _decide(record: Record) -> Record:
     if allowed.untouched and allowed.ends:
         outcome = describe(allowed.ends, facts, plan, *allowed.findings)
         return record.changed(consent=allowed, outcome=outcome, final=True)
-    nothing_to_do = not (ids or facts.gpus or attending(record.node()))
+    nothing_to_do = not (ids or facts.gpus or plan.repairs or attending(record.node()))
     return record.changed(
         consent=allowed, outcome=describe(state, facts, plan), final=nothing_to_do
     )

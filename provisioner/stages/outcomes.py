@@ -11,6 +11,7 @@ from provisioner.outcome import (
     error,
     warning,
 )
+from provisioner.planning import clock
 from provisioner.planning.model import Plan
 from provisioner.stages.store import Record
 from provisioner.survey.facts import Facts
@@ -29,6 +30,7 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
         for each in plan.findings
         if not any(f.code == each.code and f.message.startswith(each.message) for f in findings)
     )
+    every = (clock.blamed(each, facts.clock_offset) for each in (*findings, *planned, *repairs))
     return Outcome(
         state=state,
         system=SystemReport(
@@ -41,7 +43,7 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
             wanted=plan.wanted_driver,
         ),
         changes=plan.changes,
-        findings=tuple(dict.fromkeys((*findings, *planned, *repairs))),
+        findings=tuple(dict.fromkeys(every)),
     )
 
 
@@ -57,6 +59,7 @@ def _gpu(device: PciDevice, seen: SmiGpu | None) -> GpuReport:
 
 def end(record: Record, state: State, finding: Finding) -> Record:
     """End the run for a node that something went wrong on."""
+    finding = clock.blamed(finding, record.facts.clock_offset if record.facts else None)
     outcome = (record.outcome or Outcome(state=state)).ended_by(state, finding)
     return record.changed(outcome=outcome, final=True)
 

@@ -11,6 +11,7 @@ from provisioner.planning.back_checks import point_for
 from provisioner.planning.back_packages import moves_of, rehearsed
 from provisioner.planning.keep import NVIDIAS, essential_of, named
 from provisioner.planning.steps.packages import Fetch
+from provisioner.stages import downloads
 from provisioner.stages.call import Call, Carry, VisitFailed
 from provisioner.stages.delivery import deliver
 from provisioner.stages.store import Record
@@ -89,12 +90,14 @@ def keep_earlier(record: Record, call: Carry) -> Record:
     """Get the packages that the change will replace, while the node is still in service."""
     keep, step = record.plan.keep if record.plan else None, record.consent.steps.packages
     assert keep is not None
-    if keep.parcels and step:
+    if keep.parcels and step and record.received is None:
         deliver(record, call, (*step.parcels, *keep.parcels), State.BLOCKED, configure=True)
     planned = record.plan.steps.packages if record.plan else None
     fetch = None if record.bundle else ((planned and planned.fetch) or Fetch()).model_dump()
     arguments = {"versions": keep.earlier, "fetch": fetch, "folder": record.lists}
-    answer = shaped(_Answer, call("earlier", "obtain", arguments, kept.DEADLINE + DEADLINE))
+    limit = kept.DEADLINE + DEADLINE
+    record, said = downloads.follow(record, call, ("earlier", "obtain"), arguments, limit)
+    answer = shaped(_Answer, said or {})
     if not (answer.failure or answer.lacking):
         return record
     lacking = {name: keep.earlier[name] for name in answer.lacking or keep.earlier}

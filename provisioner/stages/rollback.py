@@ -23,11 +23,14 @@ from provisioner.wording import listed
 # These say nothing about the change.
 BLAMELESS = {
     "container-driver-stale",
+    "clock-wrong",
     "image-digest-lost",
     "interrupted",
     "proxy-missing",
     "survey-unreadable",
     "test-image-unavailable",
+    "verification-failed",
+    "verification-unfinished",
 }
 # After these the node goes back, but they are not held against the version.
 CIRCUMSTANCES = {"disk-full", "package-manager-busy", "repo-key-rotated", "repo-unreachable"}

@@ -63,6 +63,8 @@ class Record(Value):
     locked: bool = False
     lists: str | None = None
     """The folder in which the node keeps package lists for this run."""
+    received: int | None = None
+    """The bytes so far of a download that is still going on."""
     turn: Turn | None = None
     kind: str | None = None
     """Its hardware and its change, as the rollout was planned: what a canary stands for."""

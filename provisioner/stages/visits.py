@@ -1,5 +1,6 @@
 """The visits to a node: survey, rehearsal, verification, and a look at what failed."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from provisioner.planning.model import Offers
 from provisioner.planning.platforms import platform, platforms_of
 from provisioner.planning.steps.gpus import patience
 from provisioner.settings.model import Settings
-from provisioner.stages import points
+from provisioner.stages import points, verification
 from provisioner.stages.call import Call as Call
 from provisioner.stages.call import VisitFailed as VisitFailed
 from provisioner.stages.delivery import enclosed
@@ -36,6 +37,7 @@ def raw_survey(record: Record, call: Call) -> Survey:
         "patience": patience(limit),
         "image": settings.test_image,
         "engine": settings.engine,
+        "now": time.time(),
         **({"images": image_names(settings)} if record.bundle else {}),
         **_platform_arguments(settings),
     }
@@ -78,7 +80,8 @@ def verify(record: Record, call: Call) -> Record:
     node = record.node()
     if record.mode == "verify" and node.facts.smi and node.facts.smi.status is None:
         # nvidia-smi has just hung. Starting it again would only cost another deadline.
-        return record.changed(outcome=verdict(record, node, None), final=True)
+        hung = record.changed(outcome=verdict(record, node, None), final=True)
+        return verification.remember(hung, node.facts, call)
     tests = {} if record.consent.ends else step.tests
     limit = record.settings.survey_timeout
     if tests:
@@ -95,13 +98,14 @@ def verify(record: Record, call: Call) -> Record:
         **_platform_arguments(record.settings),
     }
     raw = shaped(Verification, call("collector", "verify", arguments, limit))
-    after = replace(node, facts=facts_of(raw.survey, record.settings), offers=None)
+    seen = raw.survey.model_copy(update={"clock_offset": node.facts.clock_offset})
+    after = replace(node, facts=facts_of(seen, record.settings), offers=None)
     if way := node.facts.way_back:
         after = points.look(record.changed(facts=after.facts), call, way.point, True).node()
     outcome = verdict(record, after, raw.containers, raw.exercise)
     if outcome.state in (State.OK, State.CHANGED) and attending(after) and not way:
         return record.changed(outcome=outcome, facts=after.facts, offers=None, verified=True)
-    return record.changed(outcome=outcome, final=True)
+    return verification.remember(record.changed(outcome=outcome, final=True), after.facts, call)
 
 
 def _platform_arguments(settings: Settings) -> dict[str, object]:

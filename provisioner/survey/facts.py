@@ -93,6 +93,7 @@ class Facts(Value):
     """The same for every name of one machine."""
     control_plane: tuple[str, ...] = ()
     """The central services of a cluster that it runs, such as etcd or slurmctld."""
+    clock_offset: int | None = None
     way_back: WayBack | None = None
     """Only for a node that is to be rolled back. The stages add it."""
 
@@ -164,6 +165,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         control_plane=survey.control_plane or (),
         stores=survey.stores,
         journal=survey.journal,
+        clock_offset=survey.clock_offset,
     )
     windows = parse_windows(survey)
     return _under_windows(facts, survey, windows) if windows else facts

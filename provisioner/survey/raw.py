@@ -94,6 +94,8 @@ class Survey(Value):
     identity: str | None = None
     control_plane: tuple[str, ...] | None = None
     journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    clock_offset: int | None = None
+    """The seconds by which the node's clock is ahead of the controller's, plus those of a login."""
     foreign_modules: dict[str, ForeignModule] = Field(default_factory=dict)
     holder_units: dict[str, str] = Field(default_factory=dict)
     """By process id, the service of each of the module's holders."""

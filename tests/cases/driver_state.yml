@@ -46,7 +46,8 @@
   collected:
     loaded: 595.58.03 open
     smi: {status: 18, stdout: "Failed to initialize NVML: Driver/library version mismatch"}
-  state: pending
+  state: failed
+  faults: [driver-library-mismatch]
   changes: [driver-reload]
 
 - name: A module that is built but not loaded is loaded, with no reboot

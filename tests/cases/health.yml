@@ -84,7 +84,7 @@
   node: converged
   settings: *change
   collected: {smi: *none}
-  state: pending
+  state: failed
   quiet: [gpu-missing]
 
 - name: An error in one GPU's field names that GPU, and blocks a driver change

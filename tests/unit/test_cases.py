@@ -9,7 +9,7 @@ from tests.unit.nodes import CASES
 from tests.unit.pipeline import plan_cases
 
 GIVEN = {"name", "node", "collected", "settings", "apt", "dnf", "mode", "shown", "others"}
-COMPARED = {"findings", "state", "wanted", "changes", "roles", "repairs", "notes"}
+COMPARED = {"findings", "faults", "state", "wanted", "changes", "roles", "repairs", "notes"}
 
 
 @pytest.mark.parametrize(
@@ -27,8 +27,11 @@ def test_case(case, store):
 
     record = store.load("gpu01")
     outcome = record.outcome
+    faults = [finding for finding in record.plan.repairs if finding.severity == "error"]
+    weighty = [each for each in outcome.findings if each.severity != "info"]
     found = {
-        "findings": [finding.code for finding in outcome.findings if finding.severity != "info"],
+        "findings": [finding.code for finding in weighty if finding not in faults],
+        "faults": [finding.code for finding in weighty if finding in faults],
         "repairs": [finding.code for finding in record.plan.repairs],
         "notes": [finding.code for finding in record.plan.findings if finding.severity == "info"],
         "state": outcome.state,

@@ -117,7 +117,7 @@ def test_work_outlives_its_connection_and_is_not_done_twice(node, tmp_path):
 
     assert run(call, ["sh", "-c", waits, str(tmp_path)])["stdout"] == "done"
     assert (tmp_path / "begun").read_text() == "\n"
-    assert journal.collect() == {}
+    assert list(journal.collect()) == ["verification"]
 
 
 def test_work_that_was_killed_is_seen_to_be_dead(node):

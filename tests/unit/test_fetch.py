@@ -32,8 +32,8 @@ def fetched(record, **downloads):
     asked = {}
 
     def call(module, function, arguments, limit):
-        asked.update(arguments)
-        return {"first": None, "downloads": downloads}
+        asked.update(arguments["arguments"])
+        return {"answer": {"first": None, "downloads": downloads}}
 
     return fetch.fetch(record, call), asked
 

@@ -16,10 +16,15 @@ def runs(runtime=None, cdi=None, pull=None):
     return {"pull": pull or {}, "tests": tests}
 
 
+def answering(verification):
+    """A node that has only this to say, and takes any entry for its journal."""
+    return lambda module, *_: {} if module == "verification" else verification or pytest.fail()
+
+
 def outcome_of(store, before, after, containers, mode="apply"):
     plan_cases(store, {"gpu01": before}, mode)
     answer = {"survey": nodes.survey("converged", after), "containers": containers}
-    return visits.verify(store.load("gpu01"), lambda *_: answer).outcome
+    return visits.verify(store.load("gpu01"), answering(answer)).outcome
 
 
 def errors(outcome):

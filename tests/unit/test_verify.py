@@ -12,7 +12,7 @@ from provisioner.verify.compute import check_compute
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 from tests.unit.smi_xml import exercise, probe, uuid
-from tests.unit.test_verdict import runs
+from tests.unit.test_verdict import answering, runs
 
 
 def verified(store, work, before=None, after=None, mode="verify", **case):
@@ -20,7 +20,7 @@ def verified(store, work, before=None, after=None, mode="verify", **case):
     survey = nodes.survey("converged", before if after is None else after)
     survey["health"]["exercised"] = True
     answer = {"survey": survey, "containers": runs(), "exercise": work}
-    return visits.verify(store.load("gpu01"), lambda *_: answer).outcome
+    return visits.verify(store.load("gpu01"), answering(answer)).outcome
 
 
 def codes(findings):
@@ -180,5 +180,5 @@ def test_a_module_that_does_not_load_is_explained(store, log, more, code, says):
 def test_verify_does_not_go_back_to_a_node_whose_nvidia_smi_hung(store):
     hung = {"node": "converged", "collected": {"smi": {"status": "timeout"}}}
     plan_cases(store, {"gpu01": hung}, "verify")
-    outcome = visits.verify(store.load("gpu01"), lambda *_: pytest.fail("visited")).outcome
+    outcome = visits.verify(store.load("gpu01"), answering(None)).outcome
     assert (outcome.state, codes(outcome.findings)) == ("failed", ["nvidia-smi-hangs"])

@@ -1,6 +1,20 @@
 ---
 title: The GPUs' health, and verification
 entries:
+  verification-failed:
+    cause: >-
+      The node failed a verification, and has not passed that check since. A survey alone cannot
+      see such a fault, so the node keeps it in `/var/lib/provision/verification.json`.
+    action: >-
+      `plan` calls the node `failed`, and `apply` verifies it again. So does a verification that
+      leaves the check out, because the GPU is busy or `--deep` is not given.
+    fix: >-
+      See to the fault, and run the command that the finding names. For a check that no longer
+      applies to the node, delete that file.
+  verification-unfinished:
+    cause: A run changed the node, and ended or was stopped before the node had been verified.
+    action: "`plan` calls the node `failed`, unless it only waits for its reboot."
+    fix: Run `provision` again, or `provision verify`.
   gpu-missing:
     sees: "`Unable to determine the device handle for GPU`, Xid 79, or `NVRM: No NVIDIA GPU found`"
     cause: >-

@@ -4,7 +4,9 @@ entries:
   repo-unreachable:
     sees: >-
       `Could not connect`, `Certificate verification failed`, `404`, `407`
-    cause: The node cannot fetch a repository, its key or the `.run` file.
+    cause: >-
+      The node cannot fetch a repository, its key or the `.run` file, or the download has stalled:
+      less than 64 KiB has arrived in 90 seconds.
     action: Blocks the node.
     fix: >-
       Check the route; set `provision_proxy`, `provision_proxy_login` or `provision_ca_certificate`;

@@ -56,8 +56,12 @@ entries:
   clock-wrong:
     sees: >-
       `Release file ... is not valid yet`, `certificate is not yet valid`
-    cause: The clocks of the node and the controller differ.
-    action: "`provision doctor` warns from 30 seconds, and fails the node from five minutes."
+    cause: >-
+      The clocks of the node and the controller differ, or by the node's clock a repository or a
+      certificate is dated in the future.
+    action: >-
+      `provision doctor` warns from 30 seconds, and fails the node from five minutes. In a run it
+      takes the place of the error of a download that a date has failed.
     fix: Turn time synchronisation on, on whichever is wrong.
   registry-unreachable:
     cause: The node has no way to the registry of the test image, or of a platform's image.

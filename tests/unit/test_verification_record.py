@@ -1,0 +1,85 @@
+"""What a verification leaves in the node's journal, and what a later one makes of it."""
+
+import pytest
+
+from provisioner.outcome import error
+from provisioner.stages import visits
+from tests.unit import nodes
+from tests.unit.pipeline import plan_cases
+from tests.unit.smi_xml import exercise, probe, uuid
+from tests.unit.test_verdict import runs
+from tests.unit.test_verify import codes, second_gpu
+
+WRONG = second_gpu(probe(1, address="0000:18:00.0", digest="0" * 64))
+
+
+def busy(index):
+    return exercise(1 - index) | {"left_alone": {uuid(index): "it has a process"}}
+
+
+class Node:
+    """Keeps its journal between runs."""
+
+    def __init__(self, store, errors=None):
+        self.store, self.writes, self.refusal = store, 0, None
+        self.journal = {} if errors is None else {"verification": {"format": 1, "errors": errors}}
+
+    def planned(self, mode="plan", **settings):
+        case = {"node": "converged", "collected": {"journal": self.journal}, "settings": settings}
+        plan_cases(self.store, {"gpu01": case}, mode)
+        return self.store.load("gpu01")
+
+    def verified(self, work, mode="verify", **settings):
+        def call(module, function, arguments, limit):
+            if module == "verification":
+                self.writes += 1
+                entry = {"format": 1, **arguments}
+                self.journal = {"verification": entry} if arguments["errors"] else {}
+                return {"failure": self.refusal}
+            survey = nodes.survey("converged", {"journal": self.journal})
+            survey["health"]["exercised"] = True
+            return {"survey": survey, "containers": runs(), "exercise": work}
+
+        return visits.verify(self.planned(mode, **settings), call).outcome
+
+
+@pytest.mark.parametrize("mode", ["verify", "apply"])
+def test_a_plan_is_not_ok_until_the_gpu_has_computed_rightly_again(store, mode):
+    node = Node(store)
+    assert codes(node.verified(WRONG, mode).findings) == ["gpu-computes-wrongly"]
+    outcome = node.planned().outcome
+    assert (outcome.state, codes(outcome.findings)) == ("failed", ["verification-failed"])
+    outcome = node.verified(exercise(0, 1), mode)
+    assert (outcome.state, outcome.findings) == ("ok", ())
+    assert node.planned().outcome.state == "ok"
+
+
+def test_a_job_on_the_faulty_gpu_does_not_clear_it_and_one_on_another_does_not_keep_it(store):
+    node = Node(store)
+    node.verified(WRONG)
+    outcome = node.verified(busy(1))
+    assert outcome.state == "failed"
+    assert "gpu-computes-wrongly" in outcome.findings[0].message
+    assert node.planned().outcome.state == "failed"
+    assert node.verified(busy(0)).state == "ok"
+
+
+def test_a_fault_that_only_deep_finds_outlasts_a_plain_verification(store):
+    node = Node(store, [error("nvlink-down", "A link is down.", "Reseat it.").model_dump()])
+    outcome = node.verified(exercise(0, 1))
+    assert outcome.state == "failed"
+    assert "provision verify --deep" in outcome.findings[0].fix
+
+
+def test_a_change_is_settled_by_a_verification_and_a_sound_node_is_not_written_to(store):
+    node = Node(store, [])
+    for _ in range(2):
+        assert node.verified(exercise(0, 1)).state == "ok"
+    assert (node.journal, node.writes) == ({}, 1)
+
+
+def test_a_result_that_cannot_be_kept_is_said_to_be(store):
+    node = Node(store)
+    node.refusal = "Read-only file system"
+    found = codes(node.verified(WRONG).findings)
+    assert found == ["journal-unwritable", "gpu-computes-wrongly"]
