@@ -28,8 +28,9 @@ additional_build_files:
 
 additional_build_steps:
   append_final:
-    # ansible-runner turns the checks off unless the environment says otherwise.
-    - ENV ANSIBLE_HOST_KEY_CHECKING=True
+    # ansible-runner sets the first to False: inside the image only if it is unset, and from outside
+    # over the image's value. The second wins over it.
+    - ENV ANSIBLE_HOST_KEY_CHECKING=True ANSIBLE_SSH_HOST_KEY_CHECKING=True
     - COPY _build/provision /tmp/provision
     - RUN $PYCMD -m pip install --no-cache-dir /tmp/provision && rm -r /tmp/provision
     - RUN ansible-playbook --syntax-check --inventory localhost, gpu.provision.site

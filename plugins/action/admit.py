@@ -1,7 +1,7 @@
 """Begin the node's turn, unless the rollout has stopped or another operator has the node."""
 
 from provisioner.outcome import State
-from provisioner.stages import lock, rollout, turn
+from provisioner.stages import lock, rollout, slicing, turn
 from provisioner.stages.action import Result, VisitAction
 from provisioner.stages.outcomes import end
 from provisioner.stages.store import Record
@@ -15,6 +15,8 @@ class ActionModule(VisitAction):
     def visit(self, record: Record) -> Record:
         if self.stopping():
             return end(record, State.SKIPPED, turn.UNTOUCHED)
+        if sliced := slicing.refusal(self.variables, record):
+            return end(record, State.BLOCKED, sliced)
         if refusal := rollout.refusal(self.store, record):
             return end(record, *refusal)
         if not ((record.plan and record.plan.changes) or lock.is_left_over(record)):

@@ -1,10 +1,12 @@
 """What an operator is asked, shown and left with, when the output is not a plain terminal."""
 
+import json
 import re
 
 import pexpect
 
 from tests.command import BIN, environment, provision
+from tests.e2e.test_live_rollout import GATE, JOB
 
 
 def test_a_run_through_tee_asks_and_a_report_gives_health_and_drift(site):
@@ -34,3 +36,17 @@ def test_a_run_through_tee_asks_and_a_report_gives_health_and_drift(site):
     node.lose_gpu(0)
     sick = site.provision("report", "--verify", "-o", "fleet.prom")
     assert (sick.status, sick.states) == (1, {"gpu01": "failed"}), sick
+
+
+def test_a_slice_restarts_nothing_and_progress_says_that_a_node_stays_drained(site):
+    (node,) = site.boot("converged")
+    node.run(GATE + JOB + "; touch /run/broken")
+    commands = {"provision_drain_command": "true", "provision_resume_command": "true"}
+    arguments = ("--yes", "--no-rollback", "-e", json.dumps(commands))
+
+    sliced = site.provision(*arguments, "-e", "awx_workflow_job_name=a awx_job_template_name=a")
+    assert (sliced.states, sliced.codes("gpu01")) == ({"gpu01": "blocked"}, ["job-sliced"]), sliced
+
+    failed = site.provision(*arguments, "-e", "awx_workflow_job_name=b awx_job_template_name=a")
+    assert "node-still-drained" in failed.codes("gpu01"), failed
+    assert re.findall(r"back into service.*: (.*)", failed.stderr) == ["not done, it stays drained"]

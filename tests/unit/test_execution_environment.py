@@ -1,5 +1,6 @@
 """execution-environment.yml, as the real ansible-builder reads it. No image is built."""
 
+import re
 import sys
 import tomllib
 import zipfile
@@ -17,7 +18,12 @@ def test_the_context_holds_all_that_the_collection_is_built_from(tmp_path):
     (recipe,) = tmp_path.glob("*file")
     assert "COPY _build/provision /tmp/provision" in recipe.read_text()
 
-    assert "\nENV ANSIBLE_HOST_KEY_CHECKING=True\n" in recipe.read_text().rpartition("\nFROM ")[2]
+    image = dict(re.findall(r"(ANSIBLE_\w+)=(\w+)", recipe.read_text().rpartition("\nFROM ")[2]))
+    from_runner = image | {"ANSIBLE_HOST_KEY_CHECKING": "False"}
+    ssh = run(
+        BIN / "ansible-config", "dump", "-t", "connection", "ssh", cwd=tmp_path, env=from_runner
+    )
+    assert re.search(r"(?m)^host_key_checking\(.*\) = (\w+)", ssh.stdout)[1] == "True", ssh
 
     sources = tmp_path / "_build/provision"
     built = run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=sources)

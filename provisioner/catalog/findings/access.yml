@@ -72,12 +72,18 @@ entries:
       read.
     action: Leaves the node `failed`; before any change, untouched. It never guesses.
     fix: Run again with `-vvv` to see all that the node printed.
+  job-sliced:
+    cause: >-
+      AWX runs the job in slices, and the node's change replaces its driver, needs a batch or
+      configures a cluster. A workflow that has its job template's name looks the same.
+    action: Blocks the node.
+    fix: Set the template's job slicing to 1, or rename the workflow.
   run-incomplete:
     cause: Ansible itself ended before the node was done.
     action: Leaves the node `failed`.
     fix: Read the end of the log, and run again. A run carries on from where the node stands.
   interrupted:
-    cause: Ctrl-C or a signal ended the run.
+    cause: Ctrl-C or SIGTERM ended the run.
     action: >-
       Lets the steps that have begun finish. A node that was changed in part ends `failed`, with what
       is still to come, and one whose turn had not come `skipped`.
