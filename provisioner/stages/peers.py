@@ -9,7 +9,6 @@ from provisioner.errors import InputError
 from provisioner.outcome import Finding, warning
 from provisioner.planning.fleet import peer_drivers, takes_peer_driver
 from provisioner.planning.model import Node
-from provisioner.settings.resolve import resolve
 from provisioner.stages.store import Record, Store
 from provisioner.wording import counted, grouped, host_ranges
 
@@ -25,6 +24,9 @@ def prepare(
     store: Store, hostvars: Mapping[str, Mapping[str, Any]], groups: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """Returns the hosts to survey: none, unless a new node has no peer in the run."""
+    # Not at the top: this module is imported before Ansible's environment is set.
+    from provisioner.settings.resolve import resolve
+
     records = {record.name: record for record in store}
     new = _without_peers(records)
     others = peer_store(store)
