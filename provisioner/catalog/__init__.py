@@ -97,6 +97,8 @@ class Family(Value):
     nvidia: DriverPackages
     distro: DriverPackages
     docker_components: tuple[str, ...] = ()
+    from_components: tuple[str, ...] = ()
+    """What provision installs from components that it adds, besides the driver."""
     ids: tuple[str, ...] = ()
     """The values of ID in os-release, where they are not the family's name."""
     build_packages: tuple[str, ...] = ()
@@ -109,6 +111,15 @@ class Family(Value):
         return self.nvidia if source == "nvidia" else self.distro
 
 
+class Broken(Value):
+    """Modules that a release offers, and that do not compile for its own kernels."""
+
+    source: PackageSource
+    branch: int
+    flavour: Flavour
+    from_kernel: str
+
+
 class Release(Value):
     family: str
     version: str
@@ -118,6 +129,12 @@ class Release(Value):
     docker_packages: tuple[str, ...]
     streams: bool = False
     """Whether NVIDIA's repository keeps its branches in module streams."""
+    broken: tuple[Broken, ...] = ()
+
+    def broken_modules(self, source: PackageSource, branch: int) -> dict[Flavour, str]:
+        """By flavour, the first kernel that it is known not to compile for."""
+        alike = (each for each in self.broken if (each.source, each.branch) == (source, branch))
+        return {each.flavour: each.from_kernel for each in alike}
 
     @property
     def dist(self) -> str:
@@ -140,6 +157,7 @@ class Systems(Value):
     architectures: dict[str, Architecture]
     build_packages: tuple[str, ...]
     docker_ce_packages: tuple[str, ...]
+    from_nvidia: tuple[str, ...]
 
     def release(self, family: str, version: str) -> Release | None:
         """An Ubuntu LTS that is newer than the catalog is taken to be like the last one in it."""

@@ -33,6 +33,7 @@ families:
           - nvidia-utils-{branch}-server
           - linux-modules-nvidia-{branch}-server
     docker_components: [universe]
+    from_components: [docker.io, podman, conmon, crun, netavark, "golang-github-containers-*"]
   debian:
     nvidia:
       components: [contrib]
@@ -123,6 +124,8 @@ releases:
     key_fingerprint: 02182E60104FCDC26EAE1B8597A5D4CB8793F200
     offers: {nvidia: [595, 620], distro: [550]}
     docker_packages: [docker.io, docker-cli]
+    broken:
+      - {source: distro, branch: 550, flavour: open, from_kernel: 6.12.107}
   - family: el
     version: "8"
     key_file: D42D0685.pub
@@ -151,3 +154,6 @@ architectures:
 
 build_packages: [build-essential, dkms]
 docker_ce_packages: [docker-ce, docker-ce-cli, containerd.io]
+# All that a repository or component which provision adds for the driver may upgrade or replace.
+# NVIDIA's newer DKMS packages want the dkms of its own repository.
+from_nvidia: ["*nvidia*", "cuda-drivers*", "datacenter-gpu-manager*", dkms, libcuda1, "libnvsdm*", nvlsm]

@@ -54,8 +54,9 @@ class Sandbox:
                 content = content.replace(keyring, self.key_path(keyring))
             scratch.write(root + path, content, private=path in rekeyed)
 
-        config = APT_CONF.format(root=root, kept=kept, index=lists.index_of(kept))
-        config += "".join(text for path, text in files.items() if "/apt.conf.d/" in path)
+        # First, so that a planned hook is cleared as the node's own are.
+        config = "".join(text for path, text in files.items() if "/apt.conf.d/" in path)
+        config += APT_CONF.format(root=root, kept=kept, index=lists.index_of(kept))
         bundle = scratch.trust_bundle(root, route.get("authorities"))
         if bundle:
             config += f'Acquire::https::CaInfo "{bundle}";\n'

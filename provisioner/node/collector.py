@@ -9,11 +9,14 @@ from typing import Any, Dict, List, Optional, Tuple
 
 from provisioner.node import (
     activity,
+    displays,
     engines,
+    epel,
     fabric,
     foreign,
     health,
     journal,
+    kernels,
     machine,
     module,
     packages,
@@ -189,6 +192,9 @@ def survey(
         for name, section in SECTIONS.items()
     }
     collected.update(sections)
+    collected["displays"] = displays.collect(collected)
+    collected["own_epel"] = epel.collect(collected)
+    collected["kernel_offers"] = kernels.offered(collected)
     holders = collected["module"]["holders"]
     collected["holder_units"] = {pid: foreign.unit_of(pid) for pid, _ in holders}
     if images:

@@ -18,6 +18,7 @@ OPERATOR_DRIVER = (
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
         "/etc/apt/apt.conf.d/99provision-*",
+        "/etc/apt/preferences.d/zz-provision-*",
         "/etc/dnf/modules.d/nvidia-driver.module",
         "/etc/dnf/plugins/versionlock.conf",
         "/etc/dnf/plugins/versionlock.list",
@@ -55,7 +56,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
 }
 PLACES = ("/boot", "/tmp", "/usr", "/var/cache", "/var/lib", "/var/tmp")
 # Only these lines leave the node: the rest can hold passwords and tokens.
-DNF_LINES = r"\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy) *=.*"
+DNF_LINES = r"\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
 BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre)=\S+"
 
 

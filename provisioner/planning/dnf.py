@@ -1,10 +1,12 @@
 """A node's needs as dnf commands, with EPEL and CRB where DKMS and the driver want them."""
 
+from collections.abc import Iterable
+
 from provisioner.planning.model import Needs, Node, System
-from provisioner.planning.repositories import dnf_entries, is_direct
+from provisioner.planning.repositories import dnf_entries, has_own_entry, is_direct
 from provisioner.planning.steps import Argv, File
 from provisioner.planning.steps.packages import Edit
-from provisioner.survey.dnf import parse_ini
+from provisioner.survey.dnf import DnfRepository, parse_ini
 from provisioner.survey.entries import CRB, EPEL
 from provisioner.survey.unfinished import cut_transaction
 
@@ -46,6 +48,21 @@ def epel_package(node: Node, system: System, needs: Needs) -> str | None:
     return by_os.get(node.facts.os.id, "epel-release")
 
 
+def epel_scope(entries: Iterable[DnfRepository], also: Iterable[str] = ()) -> list[Edit]:
+    """EPEL also has Slurm and much else that a site builds itself, often in newer versions."""
+    names = ",".join(sorted({"dkms", "epel-release", *also}))
+    return [
+        Edit(path=each.path, section=each.id, key="includepkgs", value=names)
+        for each in entries
+        if each.enabled and not each.limited
+    ]
+
+
+def unlimited(argv: Argv, edits: Iterable[Edit]) -> Argv:
+    """The install that was rehearsed before those limits, and may need a dependency beyond."""
+    return (argv[0], *(f"--setopt={each.section}.includepkgs=*" for each in edits), *argv[1:])
+
+
 def commands(node: Node, system: System, needs: Needs) -> dict[str, Argv]:
     dnf = (*DNF, *_repository_options(node, system, needs))
     found: dict[str, Argv] = {}
@@ -76,7 +93,8 @@ def commands(node: Node, system: System, needs: Needs) -> dict[str, Argv]:
         found["remove"] = (*DNF, "remove", "--noautoremove", *left)
     if needs.os_update:
         held = (*system.family.locked, *node.catalog.toolkit.packages)
-        found["upgrade"] = (*DNF, "upgrade", f"--exclude=kernel*,{','.join(held)}")
+        new = ["--disablerepo=epel*,*_EPEL"] if epel else []
+        found["upgrade"] = (*DNF, *new, "upgrade", f"--exclude=kernel*,{','.join(held)}")
     return found
 
 
@@ -91,6 +109,8 @@ def _repository_options(node: Node, system: System, needs: Needs) -> list[str]:
         for each in node.facts.site.dnf_repositories
         if not each.enabled and any(pattern.fullmatch(each.id.lower()) for pattern in wanted)
     ]
+    if drivers and not has_own_entry(node, system, drivers[0]):
+        options.append("--setopt=provision-driver.includepkgs=*")  # for any dependency
     if drivers and system.release.streams and not needs.stream:
         # The fabric manager is in the driver's streams, and must be seen whichever is enabled.
         ids = [each.id for each in dnf_entries(node, system, drivers[0])] or ["provision-driver"]

@@ -39,6 +39,8 @@ class Choice:
     from_peers: bool
     prebuilt: str | None = None
     """How the names of the signed modules' packages start, where those are to be used."""
+    breaks_at: str | None = None
+    """The first kernel that these modules are known not to compile for."""
 
     @property
     def is_open(self) -> bool:
@@ -90,6 +92,11 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
     branch = branch_of(wish)
     in_use = installed.flavour if installed else None
     flavour = choose_flavour(node, wish, in_use)
+    broken = {} if node.settings.driver_packages else system.release.broken_modules(source, branch)
+    kernels = node.facts.kernels
+    works = installed and installed.source == source and kernels.running in node.facts.driver.built
+    if flavour in broken and not (works and flavour == in_use):
+        flavour = next((each for each in _flavours(node, branch) if each not in broken), flavour)
     offer, prebuilt = system.family.packages(source), None
     packages = offer.names(branch, flavour)
     if offer.signed and takes_signed_modules(node):
@@ -111,6 +118,7 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
         packages=node.settings.driver_packages or packages,
         from_peers=wish == peer and wish not in (asked, installed and installed.version),
         prebuilt=prebuilt,
+        breaks_at=broken.get(flavour),
     )
 
 

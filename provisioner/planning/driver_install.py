@@ -13,7 +13,7 @@ from provisioner.planning.driver_parts import (
     is_driver_package,
 )
 from provisioner.planning.driver_source import UNINSTALLER, has_runfile, mixture
-from provisioner.planning.kernel_packages import DebKernels
+from provisioner.planning.kernel_packages import DebKernels, abi_of, modules_flavour
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import driver_repository, entry_file, keyring_path
 from provisioner.survey.driver import MODULE_PACKAGE
@@ -96,14 +96,15 @@ def _install_signed_modules(node: Node, stem: str, kernels: tuple[str, ...], dra
                 error(
                     "driver-unavailable",
                     f"The distribution has no signed modules for kernel {kernel}.",
-                    "Set provision_kernel_version: latest, or give provision_signing_key.",
+                    "Set provision_kernel_version: latest and run with --upgrade, or give "
+                    "provision_signing_key.",
                 )
             )
     # So that later kernels come with theirs. One that is newer than the kernel's brings a kernel.
     for flavour, image in DebKernels(node).metapackages.items():
-        name = f"{stem}-{flavour}"
+        name = f"{stem}-{modules_flavour(flavour)}"
         needs.query.append(name)
-        alike = [each for each in node.offered(name) or () if each.startswith(image)]
+        alike = [each for each in node.offered(name) or () if abi_of(each) == abi_of(image)]
         if needs.new_kernel or alike:
             needs.install[name] = None if needs.new_kernel else newest(alike)
 

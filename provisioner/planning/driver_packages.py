@@ -1,5 +1,6 @@
 """The driver's packages: whether any are due, at which version, and the pin that holds them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +16,7 @@ from provisioner.planning.pins import hold, pin, release
 from provisioner.planning.repositories import driver_repository
 from provisioner.planning.steps import File
 from provisioner.survey.driver import MODULE_PACKAGE
-from provisioner.versions import branch_of, is_exact, newest, satisfies, upstream
+from provisioner.versions import branch_of, is_exact, newest, numbers, satisfies, upstream
 from provisioner.wording import listed
 
 PINNED = "*nvidia* libcuda* libnv* libxnvctrl* cuda-drivers*"
@@ -33,6 +34,8 @@ class Target:
     prebuilt: bool = False
     """Whether the modules come built and signed by the distribution, not from DKMS."""
     branch: int = 0
+    breaks_at: str | None = None
+    """The first kernel of the distribution's that this module is known not to compile for."""
 
 
 def plan_driver_packages(
@@ -74,7 +77,32 @@ def plan_driver_packages(
     if version:
         draft.settled["driver_version"] = version
     known = version or (None if choice.is_open else wish)
-    return Target(known, choice.flavour, installs, choice.source, prebuilt, branch_of(wish))
+    breaks_at = None if prebuilt else choice.breaks_at
+    draft.findings.extend(_check_builds(node, choice, kernels) if breaks_at else ())
+    return Target(
+        known, choice.flavour, installs, choice.source, prebuilt, branch_of(wish), breaks_at
+    )
+
+
+def _check_builds(node: Node, choice: Choice, kernels: tuple[str, ...]) -> Iterator[Finding]:
+    """The settings, the GPUs or a module that works have ruled out the other flavour."""
+    built = node.facts.driver.built
+    doomed = [
+        release
+        for release in kernels
+        if numbers(release) >= numbers(choice.breaks_at or "")
+        and not (release in built and built[release].flavour == choice.flavour)
+    ]
+    message = (
+        f"The {choice.flavour} modules of this driver {branch_of(choice.wish)} do not compile for "
+        f"kernels from {choice.breaks_at} on"
+    )
+    other = "proprietary" if choice.flavour == "open" else "open"
+    fix = f"Set provision_driver_source: nvidia, or provision_driver_modules: {other}."
+    if doomed:
+        yield error("module-will-not-build", f"{message}, such as {listed(doomed)}.", fix)
+    elif node.settings.kernel_hold:
+        yield warning("kernel-held-back", f"{message}, so OS updates bring no kernel.", fix)
 
 
 def _hold(
@@ -85,7 +113,8 @@ def _hold(
     prebuilt: bool,
     draft: Draft,
 ) -> None:
-    if prebuilt:
+    # Only Ubuntu's kernel can be held to its prebuilt modules.
+    if prebuilt and not (node.facts.os.id == "ubuntu" and node.settings.kernel_hold):
         draft.findings.append(_prebuilt_note())
         if release(node, draft, "driver"):
             draft.change("driver-unpin", "Let the driver move with its prebuilt modules")

@@ -3,11 +3,12 @@
 from provisioner.outcome import Disruption, error, warning
 from provisioner.planning.kernel_packages import IMAGE as IMAGE
 from provisioner.planning.kernel_packages import DebKernels, kernel_packages
+from provisioner.planning.kernel_pins import is_frozen, series_of
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import Argv, File, KernelStep
 from provisioner.survey.kernel import RIVAL_MODULES
-from provisioner.versions import newest_kernel
+from provisioner.versions import newest, newest_kernel
 from provisioner.wording import counted, listed
 
 INSTALL = "kernel-install"
@@ -133,19 +134,24 @@ def _header_followers(
     if not followers or not node.facts.packages.keys().isdisjoint(followers):
         return {}
     chosen: dict[str, str | None] = {}
-    if due or node.settings.kernel_version == "latest":
+    # dnf brings each later kernel's headers in any case. Under apt the kernel is held without.
+    holds = node.settings.kernel_hold and not (node.uses_dnf or node.settings.bright_image)
+    if due or node.settings.kernel_version == "latest" or (holds and not is_frozen(node)):
         for name, version in followers.items():
             draft.needs.query.append(name)
             offered = node.offered(name)
             moving = name.replace("headers", "image", 1) in draft.needs.install
             if offered is None or version in offered or (moving and offered):
                 chosen[name] = None if moving else version
+            elif node.facts.os.id == "ubuntu":  # whose headers, unlike Debian's, bring no kernel
+                alike = newest(each for each in offered if series_of(each) == series_of(version))
+                chosen |= {name: alike} if alike else {}
     if not chosen:
         draft.findings.append(
             warning(
                 "kernel-updates-lack-headers",
-                "A kernel that an upgrade brings will come without headers, and so boot without "
-                "the driver.",
+                "A kernel that an upgrade brings would come without headers, and so boot without "
+                "the driver." + (" So OS updates bring none, nor its fixes." if holds else ""),
                 f"Install {listed(followers, 'or')}, or set provision_kernel_version: latest.",
             )
         )

@@ -14,6 +14,17 @@ def image_release(package: str) -> str | None:
     return match[1] if match else None
 
 
+def abi_of(version: str) -> tuple[str, ...]:
+    """6.8.0 and 51, which Ubuntu writes as 6.8.0-51.52 or, in a metapackage, as 6.8.0.51.49."""
+    match = re.match(r"(\d+\.\d+\.\d+)[-.](\d+)", version)
+    return match.groups() if match else (version,)
+
+
+def modules_flavour(flavour: str) -> str:
+    """Ubuntu's virtual kernel is the generic one with fewer packages."""
+    return flavour.replace("virtual", "generic")
+
+
 class DebKernels:
     def __init__(self, node: Node) -> None:
         self.node = node

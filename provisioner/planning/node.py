@@ -12,6 +12,7 @@ from provisioner.planning.baseboard import check_baseboard
 from provisioner.planning.cdsw import plan_cdsw
 from provisioner.planning.cluster import plan_cluster, plan_platforms
 from provisioner.planning.containers import plan_containers, plan_reload, unmanaged_tests
+from provisioner.planning.desktop import check_desktop
 from provisioner.planning.drain import plan_drain
 from provisioner.planning.driver import plan_driver, plan_services
 from provisioner.planning.driver_choice import (
@@ -28,6 +29,7 @@ from provisioner.planning.engine import choose_engine
 from provisioner.planning.fabric import plan_fabric
 from provisioner.planning.health import plan_health
 from provisioner.planning.keep import plan_keep
+from provisioner.planning.kernel_hold import plan_kernel_hold
 from provisioner.planning.model import REBOOT as REBOOT
 from provisioner.planning.model import Draft, Needs, Node, Plan, Question, System
 from provisioner.planning.reload import plan_new_module
@@ -143,6 +145,7 @@ class _Planner:
             kernels = kernel.plan_kernel_version(node, draft)
             target = self._driver(system, kernels, engine != "none")
             kernel.plan_default(kernels, draft)
+            plan_kernel_hold(node, target, kernels, draft)
         elif node.settings.driver_source == "none" or node.facts.site.image_manager:
             self._unmanaged_driver()
         gpus = plan_health(node, self.wanted, self.settled, draft)
@@ -203,6 +206,7 @@ class _Planner:
             self.wanted = refusal.wanted
             return None
         note_misfit(node, target.branch, target.flavour, draft)
+        draft.findings.extend(check_desktop(node, target, draft))
 
         # Listed as they happen: the kernel is made ready, then the driver arrives.
         driver_changes, draft.changes[position:] = draft.changes[position:], []

@@ -14,7 +14,7 @@ LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 def hold(node: Node, draft: Draft, name: str, packages: tuple[str, ...], *versions: str) -> bool:
     """Keep packages at a version, given as patterns. Returns whether that is a change."""
     if node.uses_dnf:
-        return _lock(node, draft, name, packages, versions[0])
+        return _lock_version(node, draft, name, packages, versions[0])
     file = pin(name, " ".join(packages), *versions)
     draft.needs.pins.append(file)
     return bool(node.lacking(file))
@@ -22,7 +22,7 @@ def hold(node: Node, draft: Draft, name: str, packages: tuple[str, ...], *versio
 
 def release(node: Node, draft: Draft, name: str) -> bool:
     """Drop the hold of that name. Returns whether there was one."""
-    path, before = pin(name, "").path, _lock_list(node, draft)
+    path, before = path_of(name), _lock_list(node, draft)
     if path in node.facts.own_files:
         draft.needs.discard.append(path)
         return True
@@ -36,23 +36,38 @@ def pin(name: str, packages: str, *versions: str) -> File:
     """`versions` are patterns, the most preferred first. Above 1000, apt takes no newer one."""
     highest = 1000 + len(versions)
     stanzas = (
-        f"Package: {packages}\nPin: version {version}\nPin-Priority: {highest - rank}\n"
+        stanza(packages, f"version {version}", highest - rank)
         for rank, version in enumerate(versions)
     )
-    # apt takes the first pin that matches, in the order of the files' names.
-    path = f"/etc/apt/preferences.d/00-provision-{name}.pref"
-    return File(path=path, content=HEADER + "\n".join(stanzas))
+    return File(path=path_of(name), content=HEADER + "\n".join(stanzas))
 
 
-def _lock(node: Node, draft: Draft, name: str, packages: tuple[str, ...], pattern: str) -> bool:
-    """dnf has one list, which is the site's too. Its locks on other packages stay."""
-    before = _lock_list(node, draft)
+def stanza(packages: str, which: str, priority: int) -> str:
+    return f"Package: {packages}\nPin: {which}\nPin-Priority: {priority}\n"
+
+
+def path_of(name: str) -> str:
+    """apt takes the first pin that matches, in the order of the files' names."""
+    return f"/etc/apt/preferences.d/00-provision-{name}.pref"
+
+
+def _lock_version(
+    node: Node, draft: Draft, name: str, packages: tuple[str, ...], pattern: str
+) -> bool:
     version = re.sub(r"^\d+:|-.*", "", pattern)
     # Epoch, release and architecture are left open.
-    locks = "".join(f"{package}-{version}-*.*\n" for package in packages)
-    block = f"# provision: {name}\n{locks}# end\n"
+    locks = [f"{package}-{version}-*.*" for package in packages]
+    return lock(node, draft, name, locks, replacing=packages)
+
+
+def lock(
+    node: Node, draft: Draft, name: str, locks: list[str], replacing: tuple[str, ...] = ()
+) -> bool:
+    """dnf has one list, which is the site's too. Its locks stay, but for those on `replacing`."""
+    before = _lock_list(node, draft)
+    block = "\n".join((f"# provision: {name}", *locks, "# end\n"))
     if block not in before:
-        same_packages = rf"(?m)^({'|'.join(map(re.escape, packages))})-[\d*].*\n"
+        same_packages = rf"(?m)^({'|'.join(map(re.escape, replacing))})-[\d*].*\n"
         _set_lock_list(draft, re.sub(same_packages, "", _without_block(before, name)) + block)
 
     lacks_plugin = not node.facts.version_of(LOCK_PLUGIN)
@@ -62,11 +77,23 @@ def _lock(node: Node, draft: Draft, name: str, packages: tuple[str, ...], patter
         draft.findings.append(
             warning(
                 "version-locks-ignored",
-                f"dnf does not read {LOCK_LIST}, so an upgrade can change the driver and toolkit.",
+                f"dnf does not read {LOCK_LIST}, so an upgrade can change the driver, the "
+                "toolkit and the kernel's series.",
                 "In /etc/dnf/plugins/versionlock.conf, set enabled = 1 and that locklist.",
             )
         )
     return lacks_plugin or block not in before
+
+
+def own_locks(node: Node, draft: Draft, name: str) -> str:
+    return "".join(re.findall(_block(name), _lock_list(node, draft)))
+
+
+def site_locks(node: Node, packages: str) -> bool:
+    """Whether the site has a lock of its own on a package whose name matches."""
+    own = node.facts.own_files.get(LOCK_LIST)
+    text = re.sub(_block(r"\S+"), "", own.content if own else "")
+    return re.search(rf"(?m)^(\d+:)?{packages}-[\d*]", text) is not None
 
 
 def _lock_list(node: Node, draft: Draft) -> str:
@@ -83,4 +110,8 @@ def _set_lock_list(draft: Draft, text: str) -> None:
 
 
 def _without_block(text: str, name: str) -> str:
-    return re.sub(rf"(?ms)^# provision: {re.escape(name)}\n.*?^# end\n", "", text)
+    return re.sub(_block(re.escape(name)), "", text)
+
+
+def _block(name: str) -> str:
+    return rf"(?ms)^# provision: {name}\n.*?^# end\n"

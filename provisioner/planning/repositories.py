@@ -118,9 +118,16 @@ def _repo_file(node: Node, repository: Repository) -> File:
         "repo_gpgcheck": int(repository.signs_metadata),
         "gpgkey": f"file://{keyring_path(repository, 'dnf')}",
     } | ({"proxy": "_none_"} if is_direct(node.settings, repository.url) else {})
+    if repository.name == "driver":  # it also has CUDA, NCCL and more, which a site may have too
+        fields["includepkgs"] = ",".join(driver_scope(node))
     body = "".join(f"{key}={value}\n" for key, value in fields.items())
     name = repository.name
     return File(path=f"{OWN_REPOS}{name}.repo", content=f"{HEADER}[provision-{name}]\n{body}")
+
+
+def driver_scope(node: Node) -> tuple[str, ...]:
+    """Patterns for the packages that the driver's repository is added for."""
+    return (*node.catalog.systems.from_nvidia, *(node.settings.driver_packages or ()))
 
 
 def host_of(url: str) -> str:

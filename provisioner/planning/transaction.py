@@ -16,6 +16,7 @@ from provisioner.planning.repositories import (
     has_own_entry,
     keyring_path,
 )
+from provisioner.planning.repository_scope import plan_scope
 from provisioner.planning.site import direct_edits, route
 from provisioner.planning.steps import Argv, File, PackagesStep
 from provisioner.planning.steps.packages import Fetch, Preflight
@@ -52,6 +53,7 @@ def plan_transaction(
     needs.discard = [path for path in needs.discard if path not in wanted]
     acts = bool(commands or sources.renewed or needs.runfile or needs.parcels)
     asks = acts or bool(needs.query)
+    plan_scope(node, system, [file.path for file in node.lacking(*sources.titles) if acts], draft)
     keys.plan_signed_by(node, asks and not node.bundle, draft)
     _plan_dpkg(node, bool(commands), draft)
     draft.findings.extend(from_bundle.check_system(node) if asks else ())
@@ -88,7 +90,8 @@ def plan_transaction(
     new = node.lacking(*sources.titles)
     titles = [sources.titles[file] for file in new] + ["EPEL"] * ("prepare" in commands)
     if titles:
-        draft.changes.insert(0, Change(id="repositories", summary=f"Add {listed(titles)}"))
+        summary = f"Add {listed(titles)}, only for the packages that provision needs"
+        draft.changes.insert(0, Change(id="repositories", summary=summary))
     keyrings = [keys.key_file(node, path, offers.answer.keys[path]) for path in question.keys]
     imports = [("rpm", "--import", path) for path in sources.renewed if system.manager == "dnf"]
     ordered = (*imports, *_in_order(node, system, commands, offers, draft))
@@ -167,15 +170,16 @@ def _in_order(
     node: Node, system: System, commands: dict[str, Argv], offers: Offers, draft: Draft
 ) -> list[Argv]:
     manager = apt if system.manager == "apt" else dnf
-    ordered = []
+    ordered, limits = [], dnf.epel_scope(offers.answer.added)
     for name, argv in commands.items():
         argv = argv if name == "discard" else from_bundle.confined(node, argv)
         guarded = _guarded(node, argv, offers.simulation(name))
+        guarded = dnf.unlimited(guarded, limits) if name == "install" else guarded
         if name == "install" and draft.needs.uninstall:
             ordered += [(*guarded, manager.DOWNLOAD_ONLY), *draft.needs.uninstall]
         ordered.append(guarded)
         if name == "prepare":
-            ordered += map(dnf.addition, direct_edits(node, offers.answer.added))
+            ordered += map(dnf.addition, (*limits, *direct_edits(node, offers.answer.added)))
     return ordered + ([] if "install" in commands else draft.needs.uninstall) + draft.needs.after
 
 

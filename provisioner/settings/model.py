@@ -90,6 +90,13 @@ class Settings(
     kernel_version: types.KernelVersion = "keep"
     """`keep`, `latest` or an exact release as `uname -r` prints it."""
 
+    kernel_hold: types.Switch = True
+    """Have the OS's own updates bring only kernels that the pinned driver will serve: those of the
+    installed series, or those that have its signed modules."""
+
+    replace_desktop: types.Switch = False
+    """Go ahead on a host whose desktop runs on an NVIDIA card, and would lose its driver."""
+
     os_update: types.Switch = False
     """Upgrade the OS packages of GPU nodes, as `apt-get upgrade` or `dnf upgrade` does. The
     driver stays pinned, and a new kernel comes only from `provision_kernel_version`."""

@@ -21,6 +21,8 @@ class DnfRepository(Value):
     """Its base URLs, else its mirror list."""
     keys: tuple[str, ...]
     proxy: str | None
+    limited: bool = False
+    """Whether it serves only the packages that its entry names."""
 
 
 def parse_ini(text: str) -> dict[str, dict[str, str]]:
@@ -45,6 +47,7 @@ def parse_dnf_repositories(files: dict[str, str]) -> tuple[DnfRepository, ...]:
             urls=words(fields, "baseurl", "mirrorlist", "metalink"),
             keys=words(fields, "gpgkey"),
             proxy=fields.get("proxy"),
+            limited="includepkgs" in fields,
         )
         for path, text in sorted(files.items())
         for name, fields in parse_ini(text).items()

@@ -24,7 +24,7 @@ from provisioner.survey.packages import (
     parse_sources,
 )
 from provisioner.survey.pci import PciDevice, parse_device
-from provisioner.survey.raw import ImageStore, Survey
+from provisioner.survey.raw import ImageStore, OwnEpel, RawDisplay, Survey
 from provisioner.survey.site import Site, parse_site, reserved_ids
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
 from provisioner.survey.system import (
@@ -79,6 +79,8 @@ class Facts(Value):
     health: Health = Health()
     module: ModuleFacts = ModuleFacts()
     site: Site = Site()
+    displays: tuple[RawDisplay, ...] = ()
+    own_epel: OwnEpel | None = None
     surveyed: bool = True
     """False for a node that a request describes: its driver cannot be looked at."""
     windows: Windows | None = None
@@ -163,6 +165,8 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         site=parse_site(survey),
         identity=survey.identity,
         control_plane=survey.control_plane or (),
+        displays=survey.displays or (),
+        own_epel=survey.own_epel,
         stores=survey.stores,
         journal=survey.journal,
         clock_offset=survey.clock_offset,

@@ -2,6 +2,8 @@
 
 import re
 
+from pydantic import Field
+
 from provisioner.survey.raw import RawSecureBoot, Survey
 from provisioner.survey.system import parse_assignments
 from provisioner.value import Value
@@ -22,6 +24,8 @@ class Kernels(Value):
     rivals_loaded: tuple[str, ...]
     secure_boot: bool
     signing_key_enrolled: bool
+    offered: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By metapackage, the versions in the lists that apt has now."""
 
     @property
     def next(self) -> str:
@@ -41,6 +45,7 @@ def parse_kernels(survey: Survey) -> Kernels:
     )
     return Kernels(
         running=running,
+        offered=survey.kernel_offers or {},
         installed=installed,
         chosen=_chosen_kernel(survey.files, installed, running),
         with_headers=tuple(by_release(r"/lib/modules/(.+)/build/include")),

@@ -60,6 +60,24 @@ class ImageStore(Value):
     """CRI-O needs another program for it."""
 
 
+class RawDisplay(Value):
+    """An NVIDIA card that may show a screen."""
+
+    address: str
+    connectors: tuple[str, ...]
+    """The status of each, such as `connected`."""
+    boot_vga: bool
+    users: tuple[str, ...]
+    """The names of the processes that have its devices open."""
+
+
+class OwnEpel(Value):
+    """An EPEL that provision added, and that serves all its packages."""
+
+    packages: tuple[str, ...]
+    """Those that are installed."""
+
+
 class Survey(Value):
     format: Literal[1, 2]
     uid: int
@@ -96,6 +114,10 @@ class Survey(Value):
     journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
     clock_offset: int | None = None
     """The seconds by which the node's clock is ahead of the controller's, plus those of a login."""
+    displays: tuple[RawDisplay, ...] | None = None
+    own_epel: OwnEpel | None = None
+    kernel_offers: dict[str, tuple[str, ...]] | None = None
+    """By metapackage, the versions in apt's lists. Only where the kernel is held."""
     foreign_modules: dict[str, ForeignModule] = Field(default_factory=dict)
     holder_units: dict[str, str] = Field(default_factory=dict)
     """By process id, the service of each of the module's holders."""

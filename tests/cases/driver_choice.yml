@@ -3,7 +3,7 @@
   state: pending
   wanted: 595.91.07
   changes: [repositories, kernel-build-tools, kernel-blacklist, kernel-initramfs, driver-install, driver-pin,
-            driver-boot, toolkit-install, docker-install, docker-config, cdi-spec, reboot]
+            driver-boot, kernel-hold, toolkit-install, docker-install, docker-config, cdi-spec, reboot]
   says: [nvidia-kernel-open-dkms=595.91.07-1, cuda/repos/debian13/x86_64/, "Pin: version 595.91.07-1"]
   never: [cuda-drivers", nvidia-open"]
 

@@ -7,7 +7,7 @@
   wanted: 550.163.01
   findings: [driver-end-of-life]
   says:
-    - nvidia-open-kernel-dkms=550.163.01-2
+    - nvidia-kernel-dkms=550.163.01-2
     - libnvidia-ml1=550.163.01-2
     - --purge
     - '"nvidia-kernel-open-dkms-"'
@@ -157,7 +157,6 @@
       nvidia-headless-no-dkms-580-server-open: [580.178.04-0ubuntu0.24.04.1]
       linux-modules-nvidia-580-server-open-6.12.10-amd64: [6.12.10-1]
       linux-modules-nvidia-580-server-open-amd64: [6.12.20-1, 6.12.10-1+1]
-  findings: [driver-not-pinned]
   says: [signed open modules, linux-modules-nvidia-580-server-open-6.12.10-amd64, open-amd64=6.12.10-1+1]
   never: [build-essential, 00-provision-driver]
   quiet: [secure-boot-unsigned]
@@ -166,7 +165,7 @@
   node: ubuntu
   collected: {secure_boot: {state: {stdout: SecureBoot enabled}, keys: []}}
   apt: {distro: {nvidia-headless-no-dkms-580-server-open: [580.178.04-0ubuntu0.24.04.1]}}
-  findings: [driver-unavailable, driver-not-pinned]
+  findings: [driver-unavailable]
 
 - name: Blackwell on proprietary modules gets the open ones
   node: converged

@@ -7,7 +7,7 @@
 
 - name: A node that someone else set up is adopted with no install and no reboot
   node: adopted
-  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, toolkit-pin]
+  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold, toolkit-pin]
 
 - name: A branch keeps the installed version
   node: converged

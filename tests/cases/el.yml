@@ -3,7 +3,7 @@
   node: rocky
   settings: &driver-only {provision_engine: none}
   wanted: 580.178.04
-  changes: [repositories, kernel-build-tools, kernel-blacklist, kernel-initramfs, driver-install, driver-pin, driver-boot, reboot]
+  changes: [repositories, kernel-build-tools, kernel-blacklist, kernel-initramfs, driver-install, driver-pin, driver-boot, kernel-hold, reboot]
   says:
     - '"install", "epel-release"'
     - --enablerepo=crb
@@ -36,7 +36,7 @@
     paths: {/boot/vmlinuz-5.15.0-300.1.el9uek.x86_64: 100}
   dnf: {repositories: {appstream: {kernel-uek-devel: [5.15.0-300.1.el9uek]}}}
   says: [oracle-epel-release-el9, kernel-uek-devel-5.15.0-300.1.el9uek.x86_64]
-  never: [devel-matched]
+  never: ['"kernel-devel-matched', '"kernel-uek-devel-matched']
 
 - name: EL 10 has no streams
   node: rocky
@@ -177,7 +177,7 @@
   collected: {os: {VERSION_ID: "8.10"}, site: {python_version: [3, 6]}}
   repairs: [nouveau-bound, python-too-old]
   says: ['"install", "python3.12"']
-  never: [devel-matched]
+  never: ['"kernel-devel-matched', '"kernel-uek-devel-matched']
 
 - name: One that is there already is used
   node: rocky

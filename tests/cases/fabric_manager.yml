@@ -17,7 +17,7 @@
     distro: {infiniband-diags: [56.1-1]}
   quiet: [fabric-manager-unfit]
   says: [nvidia-fabricmanager=595.91.07-1, libnvidia-nscq=595.91.07-1, nvidia-fabricmanager.service]
-  never: [nvlsm, ib_umad]
+  never: ['"nvlsm', ib_umad]
 
 - name: An absent fabric manager is installed at the driver's version, not the newest
   node: hgx

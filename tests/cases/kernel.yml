@@ -1,12 +1,13 @@
 ---
 - name: Headers come with their metapackage, at the version that brings no new kernel
   says: ['"linux-headers-6.12.10-amd64"', linux-headers-amd64=6.12.10-1]
-  never: [linux-image]
+  never: ['"linux-image']
 
-- name: A headers metapackage that the mirror has dropped is done without
+- name: A headers metapackage that the mirror has dropped is done without, and the kernel then stays
   apt: {distro: {linux-headers-amd64: [6.12.20-1]}}
   state: pending
   findings: [kernel-updates-lack-headers]
+  says: [Have OS updates bring no other kernel, "Pin: release a=now"]
   never: [linux-headers-amd64=]
 
 - name: With no rival module loaded there is no reboot

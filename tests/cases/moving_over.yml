@@ -4,7 +4,7 @@
   node: nvidia-role
   wanted: 535.230.02
   findings: &old [driver-end-of-life, toolkit-vulnerable]
-  changes: &adoption [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, toolkit-pin, cdi-spec]
+  changes: &adoption [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold, toolkit-pin, cdi-spec]
 
 - name: The settings that the warnings give change no package either
   node: nvidia-role
@@ -132,4 +132,4 @@
           state=enabled
   wanted: 580.126.09
   findings: [kernel-updates-lack-headers]
-  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot]
+  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold]

@@ -13,7 +13,6 @@ __all__ = ["lab"]
 NAME = "real01"
 SETTINGS = """\
 provision_driver_source: distro
-provision_driver_modules: proprietary
 provision_engine: none
 provision_platforms: []
 """

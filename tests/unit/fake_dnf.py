@@ -5,6 +5,9 @@ import fnmatch
 from provisioner.versions import upstream
 from tests.unit.nodes import KEY, described, merged
 
+EPEL_FILE = "/etc/yum.repos.d/epel.repo"
+EPEL = "[epel]\nbaseurl=http://epel.example/\n[epel-source]\nenabled=0\n"
+
 
 def rehearsal(question, changes):
     dnf = merged(described("dnf"), changes or {})
@@ -26,6 +29,7 @@ def rehearsal(question, changes):
         "simulations": {
             name: _simulate(name, argv, offers, dnf) for name, argv in question["commands"].items()
         },
+        "added": {EPEL_FILE: EPEL} if "prepare" in question["commands"] else {},
         "probes": {url: {"stdout": "400000000"} for url in question["probes"]},
     }
 

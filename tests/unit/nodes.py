@@ -13,6 +13,7 @@ from provisioner.node.collector import SECTIONS
 from provisioner.planning.driver import BOOT_SCRIPT, boot_service
 from provisioner.planning.driver_packages import pin_file
 from provisioner.planning.kernel import BLACKLIST
+from provisioner.planning.kernel_pins import series_pin
 from provisioner.planning.toolkit import toolkit_pin
 from provisioner.stages.visits import BOOT_ID
 from provisioner.survey.raw import Survey
@@ -62,6 +63,8 @@ def survey(name="bare", changes=None):
         toolkit = load_catalog().toolkit.packages
         own = (BLACKLIST, BOOT_SCRIPT, boot_service(cdi=True), pin)
         own += (toolkit_pin(toolkit, node["packages"][toolkit[0]]),)
+        if kernel := node["packages"].get("linux-image-amd64"):
+            own += (series_pin({"amd64": kernel}),)
         files |= {file.path: file.content for file in own}
     docker = {"running": False, "flags": [], "info": None, "config": {}}
     return {
@@ -93,6 +96,7 @@ def survey(name="bare", changes=None):
         "processes": node.get("processes", []),
         "gpu_holders": node.get("gpu_holders", []),
         "kubelet_endpoint": node.get("kubelet_endpoint"),
+        **{name: node.get(name) for name in ("displays", "own_epel", "kernel_offers")},
         "foreign_modules": node.get("foreign_modules", {}),
         "holder_units": node.get("holder_units", {}),
         "docker": docker | {"config_path": "/etc/docker/daemon.json"} | node.get("docker", {}),

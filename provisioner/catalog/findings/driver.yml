@@ -66,9 +66,25 @@ entries:
     fix: Set `provision_driver_source`.
   driver-not-pinned:
     cause: >-
-      The modules come prebuilt for each kernel. A pin would leave the next kernel without them.
+      The modules come prebuilt for each kernel, on EL or with `provision_kernel_hold: false`. A pin
+      would leave the next kernel without them.
     action: Warns, and leaves the driver free to move with the kernel.
     fix: Reboot after such an upgrade, or hold the driver and the kernel together.
+  module-will-not-build:
+    cause: >-
+      The chosen modules are known not to compile for this kernel, as Debian 13's open 550 from
+      6.12.107 on. `auto` avoids them where the GPUs allow.
+    action: Blocks the node.
+    fix: >-
+      Set `provision_driver_source: nvidia`, or the other flavour in `provision_driver_modules`. If
+      the distribution has mended them, name their packages in `provision_driver_packages`.
+  desktop-on-gpu:
+    cause: >-
+      A display server runs on an NVIDIA card that has a monitor, and the plan would take away
+      nouveau or the driver's graphics libraries.
+    action: Blocks the node.
+    fix: >-
+      Set `provision_replace_desktop: true`, or install the distribution's whole driver first.
   runfile-install:
     sees: CUDA breaks after a package upgrade
     cause: >-

@@ -59,10 +59,19 @@ entries:
   kernel-updates-lack-headers:
     cause: >-
       The package that brings each later kernel's headers is not installed, and is not offered at
-      the installed kernel's version.
-    action: Warns.
+      the installed kernel's version (on Ubuntu, in its series).
+    action: Holds the kernel where it is, and warns.
     fix: >-
-      Install it, or set `provision_kernel_version: latest`.
+      Set `provision_kernel_version: latest` for one run, or install that package.
+  kernel-held-back:
+    cause: >-
+      The distribution has moved on to a kernel that the pinned driver may not serve: another
+      series, or one without its signed modules. Or the module cannot be built for any other kernel.
+    action: >-
+      Keeps that kernel out of the OS's own updates, and warns, since the held one may get no more
+      security fixes.
+    fix: >-
+      Run with `--upgrade --reboot -e provision_kernel_version=latest`.
   kernel-update-unasked:
     cause: A package that is needed depends on a newer kernel.
     action: Blocks the node.

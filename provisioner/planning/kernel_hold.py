@@ -1,0 +1,144 @@
+"""Let routine OS updates bring only the kernels that the pinned driver will serve."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from provisioner.outcome import Finding, warning
+from provisioner.planning import kernel_pins, pins
+from provisioner.planning.driver_packages import Target
+from provisioner.planning.kernel_packages import DebKernels
+from provisioner.planning.kernel_pins import NAME, series_of
+from provisioner.planning.model import Draft, Node
+from provisioner.versions import newest, newest_kernel, numbers
+from provisioner.wording import listed
+
+CHANGE = "kernel-hold"
+Reach = Literal["series", "modules", "nowhere"]
+"""How far updates may go: within the series, as far as Ubuntu's modules do, or not at all."""
+# Each requires the kernel of its own version.
+RPM_PARTS = ("", "-core", "-modules", "-modules-core", "-modules-extra", "-devel", "-devel-matched")
+RPM_EXTRAS = ("-uki-virt", "-uki-virt-addons")
+
+
+def plan_kernel_hold(
+    node: Node, target: Target | None, kernels: tuple[str, ...], draft: Draft
+) -> None:
+    """After the driver's and the headers' packages are planned."""
+    if target is None and node.settings.kernel_hold:
+        return  # a driver that is managed elsewhere keeps any pin, and so its kernel's too
+    reach = _reach(node, target, kernels, draft)
+    if reach is None:
+        hook = [path for path in kernel_pins.HOOK_PATHS if path in node.facts.own_files]
+        draft.needs.discard += hook
+        if pins.release(node, draft, NAME) or hook:
+            draft.change("kernel-unhold", "Let OS updates bring any kernel")
+    elif not kernels:  # `latest` is yet to be found, in any series
+        kernel_pins.lift(node, draft)
+    elif node.uses_dnf:
+        _lock(node, reach, kernels, draft)
+    else:
+        _pin(node, reach, draft)
+
+
+def _reach(
+    node: Node, target: Target | None, kernels: tuple[str, ...], draft: Draft
+) -> Reach | None:
+    facts, settings = node.facts, node.settings
+    if target is None or settings.bright_image or not settings.kernel_hold:
+        return None
+    if node.uses_dnf and pins.site_locks(node, r"kernel(-uek|-64k|-rt)?(-core)?"):
+        return None  # dnf would add ours to the site's, and so admit more than the site does
+    if not node.uses_dnf and not _metapackages(node, draft):
+        return None  # then no update brings a kernel
+    if target.prebuilt:
+        return "modules" if facts.os.id == "ubuntu" else None
+    if not (target.installs or facts.driver.dkms):
+        message = "DKMS does not have the driver, so no other kernel would get its module."
+        fix = "Install the .run file again with --dkms, or set provision_driver_source: nvidia."
+        draft.findings.append(warning("kernel-held-back", f"{message} The kernel is held.", fix))
+        return "nowhere"
+    followers = () if node.uses_dnf else DebKernels(node).followers(kernels)
+    lacks_headers = followers and {*facts.packages, *draft.needs.install}.isdisjoint(followers)
+    return "nowhere" if lacks_headers or target.breaks_at else "series"
+
+
+def _metapackages(node: Node, draft: Draft) -> dict[str, str]:
+    """By flavour, the version of linux-image-FLAVOUR once this plan is carried out."""
+    arriving = node.offers.simulation("install").installs if node.offers else {}
+    versions = {}
+    for flavour, version in DebKernels(node).metapackages.items():
+        name = f"linux-image-{flavour}"
+        if series_of(version):
+            versions[flavour] = (name in draft.needs.install and arriving.get(name)) or version
+    return versions
+
+
+def _pin(node: Node, reach: Reach, draft: Draft) -> None:
+    versions = _metapackages(node, draft)
+    if reach == "series":
+        changed = kernel_pins.keep_series(node, versions, draft)
+        summary = f"in series {listed(dict.fromkeys(map(series_of, versions.values())))}"
+    else:
+        changed = kernel_pins.keep_version(node, versions, draft)
+        summary = "where the driver's signed modules follow" if reach == "modules" else ""
+    follows = tuple(versions) if reach == "modules" else ()
+    if kernel_pins.follow_modules(node, follows, draft) or changed:
+        _name_change(summary, draft)
+    draft.findings.extend(_waiting(node, reach, versions))
+
+
+def _name_change(where: str, draft: Draft) -> None:
+    summary = f"Have OS updates bring kernels only {where}"
+    draft.change(CHANGE, summary if where else "Have OS updates bring no other kernel")
+
+
+def _waiting(node: Node, reach: Reach, versions: dict[str, str]) -> Iterator[Finding]:
+    """By apt's lists as the node's own updates have left them."""
+    for flavour, version in versions.items():
+        offer = newest((version, *node.facts.kernels.offered.get(f"linux-image-{flavour}", ())))
+        if offer is None or offer == version:
+            continue
+        if reach == "series" and series_of(offer) != series_of(version):
+            yield _held_back(f"linux-image-{flavour} has moved on to {offer}", series_of(version))
+        elif reach == "modules" and kernel_pins.lacks_modules(node, offer):
+            yield _held_back(f"Kernel {offer} has no signed modules of the pinned driver", version)
+
+
+def _held_back(cause: str, held: str) -> Finding:
+    return warning(
+        "kernel-held-back",
+        f"{cause}. OS updates keep the kernel at {held}, which may get no more security fixes.",
+        "Run provision with --upgrade --reboot -e provision_kernel_version=latest. It tries the "
+        "new kernel on one node first, and rolls that back if the driver fails.",
+    )
+
+
+def _lock(node: Node, reach: Reach, kernels: tuple[str, ...], draft: Draft) -> None:
+    """A series is a minor release's kernels, such as 5.14.0-503.*, or a release of UEK's."""
+    latest = newest_kernel(kernels) or ""
+    variant = latest.partition("+")[2]
+    name = "kernel" + "-uek" * ("uek" in latest) + f"-{variant}" * bool(variant)
+    wanted = {_rpm_series(each) if reach == "series" else _rpm_version(each) for each in kernels}
+    if reach == "series":
+        # Once the node runs the newer of two, the lock on the older is no reason for a change.
+        earlier = re.findall(rf"(?m)^{name}-(\d.*\*)\.\*$", pins.own_locks(node, draft, NAME))
+        wanted |= {each for each in earlier if newest_kernel((each, latest)) == latest}
+    parts = (*RPM_PARTS, *RPM_EXTRAS)
+    locks = [f"{name}{part}-{each}.*" for each in sorted(wanted) for part in parts]
+    if pins.lock(node, draft, NAME, locks):
+        _name_change(f"in series {_rpm_series(latest)}" if reach == "series" else "", draft)
+    major, _, minor = node.facts.os.version.partition(".")
+    built_for = re.search(rf"\.el{re.escape(major)}_(\d+)", latest)
+    if built_for and numbers(minor) > numbers(built_for[1]):
+        cause = f"The OS has moved on to {node.facts.os.version}"
+        draft.findings.append(_held_back(cause, _rpm_series(latest)))
+
+
+def _rpm_version(release: str) -> str:
+    return release.partition("+")[0].rpartition(".")[0]
+
+
+def _rpm_series(release: str) -> str:
+    version, _, rest = release.partition("-")
+    return f"{version}-*" if "uek" in release else f"{version}-{rest.partition('.')[0]}.*"

@@ -1,0 +1,126 @@
+"""The site's own updates, by the real apt, unattended-upgrades and dnf, on a node that works."""
+
+from tests.e2e import updates
+from tests.fleet import DRIVER
+from tests.lab import catalog, distribution, host
+from tests.lab.el.rpms import Rpm
+
+APT = "DEBIAN_FRONTEND=noninteractive apt-get --yes --quiet"
+FULL_UPGRADE = f"{APT} update && {APT} full-upgrade"
+LATEST = ("--reboot", "-e", "provision_kernel_version=latest")
+
+
+def succeeds(site, *arguments):
+    result = site.provision(*arguments)
+    assert result.status == 0, result
+    return result
+
+
+def boots_with_gpus(node, driver=DRIVER):
+    """Returns the kernel."""
+    node.reboot()
+    assert driver in node.run("nvidia-smi").stdout
+    return node.run("uname -r").stdout.strip()
+
+
+def version_of(node, name):
+    return node.run(f"dpkg-query --show --showformat '${{Version}}' {name}").stdout
+
+
+def test_apt_brings_the_series_fixes_and_no_kernel_that_the_driver_cannot_serve(site):
+    (node,) = site.boot("converged")
+    succeeds(site)
+    # The site's own builds, of which Debian's contrib and NVIDIA have newer ones.
+    own = ("b43-fwcutter", "libnccl2")
+    for name in (*own, "libfixed"):
+        updates.install_by_hand(node, updates.deb(name, "0.1"))
+    nvidia = "Origin: NVIDIA\nLabel: NVIDIA CUDA"
+    updates.publish_debs(node, "cuda", [updates.deb("libnccl2", "2.28")], nvidia)
+    kernels = [*updates.deb_kernel("6.12.30"), *updates.deb_kernel("6.14.5", compiles=False)]
+    updates.publish_debs(node, "updates", [*kernels, updates.deb("libfixed", "0.2")])
+
+    node.run(FULL_UPGRADE)
+    assert boots_with_gpus(node) == "6.12.30-1-lab"
+    assert version_of(node, "libfixed") == "0.2"
+    assert "/contrib " in node.run("apt-cache madison b43-fwcutter").stdout
+    assert [version_of(node, name) for name in own] == ["0.1", "0.1"]
+    plan = succeeds(site, "plan")
+    assert "kernel-held-back" in plan.codes("gpu01"), plan
+
+    updates.publish_debs(node, "later", updates.deb_kernel("6.16.1"))
+    moved = succeeds(site, *LATEST)
+    assert node.run("uname -r").stdout == "6.16.1-1-lab\n"
+    assert "kernel-hold" in moved.changes("gpu01") and not moved.codes("gpu01"), moved
+    succeeds(site, "rollback", "--reboot")
+    node.run(FULL_UPGRADE)
+    assert boots_with_gpus(node) == "6.12.30-1-lab"
+
+
+def test_ubuntus_kernel_goes_as_far_as_the_pinned_drivers_signed_modules(site, monkeypatch):
+    (node,) = site.boot("bare", os="ubuntu2404", secure_boot=True)
+    settings = ("--reboot", "-e", "provision_engine=none")
+    assert succeeds(site, *settings).codes("gpu01") == []
+    node.run(f"{APT} install --no-install-recommends unattended-upgrades")
+    origins = 'Unattended-Upgrade::Origins-Pattern {"o=Lab";};'
+    node.run(f"echo '{origins}' >/etc/apt/apt.conf.d/60origins")
+    unattended = f"{APT} update && unattended-upgrade"
+    node.run(unattended)
+    assert boots_with_gpus(node, "580.178.04") == "6.12.20-1-lab"
+
+    updates.publish_debs(node, "early", updates.deb_kernel("6.12.25"))  # before its modules
+    node.run(f"{unattended} && {FULL_UPGRADE}")
+    # From then on, Ubuntu builds modules only for the driver's next patch.
+    monkeypatch.setattr(distribution, "VERSION", "580.190.01-0ubuntu0.24.04.1")
+    monkeypatch.setattr(catalog, "KERNELS", ("6.14.5",))
+    newer = [*updates.deb_kernel("6.14.5"), *distribution.ubuntu_driver(host.architecture())]
+    updates.publish_debs(node, "updates", newer)
+    node.run(f"{unattended} && {FULL_UPGRADE}")
+    assert "580.178.04" in node.run("nvidia-smi").stdout
+    assert boots_with_gpus(node, "580.178.04") == "6.12.20-1-lab"
+    assert succeeds(site, "plan", *settings[1:]).codes("gpu01") == ["kernel-held-back"]
+
+    succeeds(site, *settings, *LATEST[1:], "--upgrade")
+    assert node.run("uname -r").stdout == "6.14.5-1-lab\n"
+    assert "580.190.01" in node.run("nvidia-smi").stdout
+    assert succeeds(site, "plan", *settings[1:]).codes("gpu01") == []
+
+
+def test_dnf_keeps_the_kernel_in_its_minor_release_until_provision_moves_it(site):
+    (node,) = site.boot("converged", os="rocky9")
+    succeeds(site)
+    url = updates.publish_rpms(node, "minor", updates.rpm_kernel("rocky9", "5.14.0-570.1.1.el9_6"))
+    node.run(f"printf '[minor]\\nbaseurl={url}\\ngpgcheck=0\\n' >/etc/yum.repos.d/minor.repo")
+    node.run("dnf --assumeyes --best upgrade")
+    node.run("sed -i --follow-symlinks '/^VERSION_ID/s/9.5/9.6/' /etc/os-release")
+    assert boots_with_gpus(node).startswith("5.14.0-503.14.1.")
+    assert "kernel-held-back" in succeeds(site, "plan").codes("gpu01")
+
+    succeeds(site, *LATEST)
+    assert node.run("uname -r").stdout.startswith("5.14.0-570.1.1.")
+    assert "kernel-held-back" not in succeeds(site, "plan").codes("gpu01")
+
+
+def test_only_the_epel_that_provision_added_is_limited(site):
+    (node,) = site.boot("bare", os="rocky9")
+    settings = ("-e", "provision_engine=none")
+    succeeds(site, "--reboot", *settings)
+    updates.publish_rpms(node, "own", [Rpm("slurm", "23.02-1"), Rpm("libnccl", "2.20-1")])
+    node.run("rpm --install /srv/own/*.rpm")
+    newer = [Rpm("slurm", "24.05-1"), Rpm("libnccl", "2.28-1"), Rpm("dkms", "3.9-1")]
+    url = updates.publish_rpms(node, "newer", newer)
+    entries = "/etc/yum.repos.d/epel.repo /etc/yum.repos.d/provision-driver.repo"
+    node.run(f"sed -i 's|^baseurl=.*|baseurl={url}|' {entries}")
+
+    def upgrades():
+        said = node.run("dnf --quiet --refresh check-update", check=False).stdout
+        return {line.partition(".")[0] for line in said.splitlines()} & {p.name for p in newer}
+
+    assert upgrades() == {"dkms"}
+    node.run(f"sed -i /^includepkgs/d {entries}")  # as earlier releases left them
+    assert upgrades() == {"dkms", "slurm", "libnccl"}
+    assert succeeds(site, *settings).changes("gpu01") == ["repositories-scope"]
+    assert upgrades() == {"dkms"}
+
+    node.run("dnf --assumeyes --noautoremove remove epel-release")
+    node.run("dnf --assumeyes install epel-release")
+    assert succeeds(site, "plan", *settings).states == {"gpu01": "ok"}
