@@ -25,6 +25,8 @@ def plan_kernel_hold(
     node: Node, target: Target | None, kernels: tuple[str, ...], draft: Draft
 ) -> None:
     """After the driver's and the headers' packages are planned."""
+    if node.settings.bright_image:
+        return  # Bright chooses the kernel that its nodes boot
     if target is None and node.settings.kernel_hold:
         return  # a driver that is managed elsewhere keeps any pin, and so its kernel's too
     reach = _reach(node, target, kernels, draft)
@@ -45,7 +47,7 @@ def _reach(
     node: Node, target: Target | None, kernels: tuple[str, ...], draft: Draft
 ) -> Reach | None:
     facts, settings = node.facts, node.settings
-    if target is None or settings.bright_image or not settings.kernel_hold:
+    if target is None or not settings.kernel_hold:
         return None
     if node.uses_dnf and pins.site_locks(node, r"kernel(-uek|-64k|-rt)?(-core)?"):
         return None  # dnf would add ours to the site's, and so admit more than the site does

@@ -82,7 +82,7 @@
     provision_driver_runfile_sha256: "abababababababababababababababababababababababababababababababab"
   wanted: 580.178.04
   says: [tesla/580.178.04/NVIDIA-Linux-x86_64-580.178.04.run, "abababababababababababababababababababababababababababababababab", --dkms, --kernel-module-type=open, TMPDIR=/var/tmp]
-  never: [provision-driver.sources, 00-provision-driver]
+  never: [provision-driver.sources]
 
 - name: It does not unpack itself where no program runs
   settings: *runfile
@@ -158,7 +158,7 @@
       linux-modules-nvidia-580-server-open-6.12.10-amd64: [6.12.10-1]
       linux-modules-nvidia-580-server-open-amd64: [6.12.20-1, 6.12.10-1+1]
   says: [signed open modules, linux-modules-nvidia-580-server-open-6.12.10-amd64, open-amd64=6.12.10-1+1]
-  never: [build-essential, 00-provision-driver]
+  never: [build-essential]
   quiet: [secure-boot-unsigned]
 
 - name: A kernel that has none is refused

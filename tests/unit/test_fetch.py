@@ -55,7 +55,8 @@ def test_dnf_needs_no_network_afterwards_for_python_or_epel(store):
     assert list(asked["packages"]["commands"]) == ["python", "prepare", "install"]
     assert step.preflight is None
     assert [argv[-1] for argv in step.commands[:2]] == ["python3.12", lists.release_of(KEPT)]
-    assert all("--setopt=*.metadata_expire=-1" in argv for argv in step.commands)
+    fetching = [argv for argv in step.commands if argv[0] != "sed"]
+    assert all("--setopt=*.metadata_expire=-1" in argv for argv in fetching)
 
 
 def test_a_download_that_fails_blocks_the_node(store):

@@ -90,7 +90,8 @@ def test_a_node_is_sent_what_it_lacks_and_is_given_no_repository(store, site):
     due = (f"packages/{n}_{v}.deb" for n, v in DEBIAN.items() if n not in ("dkms", "unasked"))
     assert sent(planned) == {"repository-001/Packages", *due}
     step = planned.steps.packages
-    assert [file.path for file in step.files] == ["/etc/apt/preferences.d/00-provision-driver.pref"]
+    pins = [f"/etc/apt/preferences.d/00-provision-{name}.pref" for name in ("driver", "kernel")]
+    assert [file.path for file in step.files] == pins
     assert all(
         f"--config-file={STAGING}/apt.conf" in argv for argv in (step.refresh, *step.commands)
     )
