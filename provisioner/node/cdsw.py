@@ -19,7 +19,8 @@ from provisioner.node.system import (
 
 CONFIG = "/etc/cdsw/config/cdsw.conf"
 VOLUMES = "/var/lib/nvidia-docker/volumes/nvidia_driver"
-JOURNAL = "/var/lib/provision/cdsw.json"
+SUBJECT = "cdsw"
+JOURNAL = f"/var/lib/provision/{SUBJECT}.json"
 HIDDEN = "HIDDEN"
 
 
@@ -54,6 +55,15 @@ def _kubelet() -> Optional[str]:
     ours = link_target("/proc/self/ns/pid")
     named = (pid for pid in pids() if process_name(pid) == "kubelet")
     return next((pid for pid in named if link_target(f"/proc/{pid}/ns/pid") in (ours, None)), None)
+
+
+def engines() -> Json:
+    """CDSW gives each engine its id in the environment, with or without a GPU, under any Docker."""
+    if os.geteuid() != 0:
+        return {"engines": None}
+    environments = (read(f"/proc/{pid}/environ") or "" for pid in pids())
+    found = (re.search(r"(?:^|\0)CDSW_ENGINE_ID=([\w-]{1,64})", each) for each in environments)
+    return {"engines": sorted({match.group(1) for match in found if match})}
 
 
 def _config() -> Dict[str, str]:

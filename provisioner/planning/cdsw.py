@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from provisioner.node.cdsw import JOURNAL
-from provisioner.outcome import Finding, error, info, warning
+from provisioner.outcome import Disruption, Finding, error, info, warning
 from provisioner.planning.mig_layout import in_mig_mode
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.steps import CdswStep, File
@@ -76,9 +76,13 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
         draft.change("cdsw-volume", f"Build CDSW's driver volume for {version}")
     wanted = {"NVIDIA_GPU_ENABLE": "true", "NVIDIA_LIBRARY_PATH": path}
     assignments = {key: value for key, value in wanted.items() if current.get(key) != value}
-    if assignments:
-        draft.change(CONFIG_CHANGE, f"Set {listed(assignments)} in {CONFIG}")
     install = install_of(node)
+    # After a reboot CDSW can read the old config, and start its kubelet only after the new one.
+    owes = assignments and install and install.running and not install.parcel
+    if assignments:
+        # It commits the node to a restart, so it waits for the sessions that this would end.
+        disruption = Disruption.RESTART if owes else Disruption.NONE
+        draft.change(CONFIG_CHANGE, f"Set {listed(assignments)} in {CONFIG}", disruption)
     if assignments and not install:
         draft.findings.append(_restart_note(exists=facts.cdsw.config is not None))
     settings = node.settings
@@ -87,8 +91,6 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
         draft.findings.append(_engine_steps(settings))
     if not (volume or assignments):
         return None
-    # After a reboot CDSW can read the old config, and start its kubelet only after the new one.
-    owes = assignments and install and install.running and not install.parcel
     return CdswStep(
         volume=volume,
         config_path=CONFIG,

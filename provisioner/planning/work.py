@@ -32,6 +32,8 @@ class Running(Value):
     activity: RawActivity = RawActivity()
     others: Activity = Activity()
     """What `judged` makes of `activity`."""
+    sessions: tuple[str, ...] = ()
+    """CDSW's, in words."""
 
     def judged(self, background: Sequence[str]) -> "Running":
         others = parse_activity(self.activity).without(background)
@@ -39,7 +41,8 @@ class Running(Value):
 
     @property
     def names(self) -> list[str]:
-        return [str(each) for each in (*self.containers, *self.processes, *self.others.work)]
+        work = (*self.sessions, *self.containers, *self.processes, *self.others.work)
+        return [str(each) for each in work]
 
 
 def is_infrastructure(container: Container) -> bool:

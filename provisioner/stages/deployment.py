@@ -76,8 +76,12 @@ def _hold(
         owed = name in installs and installs[name].owes_restart
         return owed or not _has_path(everyone[name], path)
 
+    if master and master not in live:
+        leaving = (name for name in live & set(own) if REJOIN in _changes(own[name]))
+        down = _master_down(master)
+        return {name: _blocked(own[name], down) for name in leaving if installs[name].running}
     # A master that was not seen may be due.
-    if not (path and live) or (master and not (master in live and is_due(master))):
+    if not (path and live) or (master and not is_due(master)):
         return {}
     unable = {name: "outside --limit" for name in others if is_due(name)}
     for name, record in own.items():
@@ -91,23 +95,35 @@ def _hold(
     if not (unable or unallowed):
         return {}
     return {
-        name: _blocked(record, unable) if unable else _waiting(record, unallowed)
+        name: _blocked(record, _window_blocked(unable)) if unable else _waiting(record, unallowed)
         for name, record in own.items()
         if _changes(record) & WINDOW
     }
 
 
-def _blocked(record: Record, unable: Mapping[str, str]) -> Record:
-    assert record.plan is not None
-    assert record.outcome is not None
+def _master_down(master: str) -> Finding:
+    return error(
+        "cdsw-master-down",
+        f"The node would have to leave CDSW's cluster, and could not join it again: CDSW is not "
+        f"running on the master, {master}.",
+        "Start CDSW on the master, and run provision again.",
+    )
+
+
+def _window_blocked(unable: Mapping[str, str]) -> Finding:
     reasons = (f"{host_ranges(names)} ({why})" for why, names in grouped(unable.items()).items())
-    finding = error(
+    return error(
         "cdsw-window-blocked",
         f"CDSW takes a driver on all of its nodes at once, and this run cannot change "
         f"{listed(reasons)}.",
         "Run on the whole deployment, without --limit, once every node can change. For a node "
         "that has left it, take cdsw out of its provision_platforms.",
     )
+
+
+def _blocked(record: Record, finding: Finding) -> Record:
+    assert record.plan is not None
+    assert record.outcome is not None
     findings = (finding, *(each for each in record.outcome.findings if each.severity != "info"))
     blocked = {"changes": (), "findings": findings}
     return record.changed(

@@ -68,7 +68,7 @@ class Install(Value):
     gpu_device: str | None
     running: bool
     stale: bool
-    """Whether cdsw.conf has changed since CDSW last started."""
+    """Whether cdsw.conf has been written since CDSW last started."""
     journal: Stage | Literal["unreadable"] | None
 
     @property
@@ -77,7 +77,8 @@ class Install(Value):
 
     @property
     def owes_restart(self) -> bool:
-        return self.stale or self.is_cut
+        """For a change of provision's own. A parcel's is known only by the file's time."""
+        return self.is_cut or (self.parcel and self.stale)
 
 
 class Workbench(Value):

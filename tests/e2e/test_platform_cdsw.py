@@ -65,6 +65,45 @@ def test_a_driver_change_is_one_window_that_resumes_and_keeps_the_token(site):
     ), parcel
 
 
+def session(node, name):
+    """As an engine without a GPU."""
+    node.run(f"systemd-run --unit {name} --setenv CDSW_ENGINE_ID={name} sleep 1h")
+
+
+def test_no_session_is_ended_and_a_worker_that_cannot_join_stops_the_next(site):
+    first, second, master = everyone = site.boot("converged", "converged", "cpu")
+    deploy(master, first, second, release="1.5.0")
+    config = first.run(f"cat {CONFIG}").stdout
+    change = ("--yes", "--drain-timeout", "3", "-e", "provision_cdsw_timeout=5")
+
+    session(master, "notebook")
+    late = site.provision(*change)
+    assert set(late.states.values()) == {"pending"}, late
+    assert "the CDSW session notebook" in late.nodes["cpu01"]["findings"][0]["message"]
+    assert (calls(*everyone), first.run(f"cat {CONFIG}").stdout) == ([], config)
+    master.run("systemctl stop notebook")
+
+    # A session starts on a worker after its wait, once its cdsw.conf has changed.
+    later = f"until grep -q ENABLE=.true {CONFIG}; do sleep 0.2; done; CDSW_ENGINE_ID=late sleep 1h"
+    second.run(f"systemd-run --unit late sh -c '{later}'")
+    held = site.provision(*change)
+    assert (held.states["cpu01"], calls(*everyone)) == ("pending", []), held
+    assert "the CDSW session late on gpu02" in held.nodes["cpu01"]["findings"][0]["message"]
+    second.run("systemctl stop late")
+
+    for worker in (first, second):
+        worker.run("echo ERROR:: refused >/etc/cdsw/fail-join")
+    stopped = site.provision(*change)
+    assert calls(*everyone) == ["cpu01 restart", "gpu01 reset", "gpu01 join"], stopped
+    assert stopped.codes("gpu02")[0] == "cdsw-rejoin-stopped"
+
+    master.run(f"touch {CONFIG}")
+    touched = site.provision("plan")
+    assert (touched.changes("cpu01"), touched.codes("cpu01")) == ([], ["cdsw-config-newer"]), (
+        touched
+    )
+
+
 def test_the_nodes_outside_a_limit_are_surveyed_and_left_as_they_are(site):
     site.boot("converged")
     (other,) = site.boot("bare", gpus=("2330",))

@@ -16,13 +16,26 @@ from tests.unit.cdsw_nodes import (
     worker,
 )
 
-RESTARTS, REJOINS = ["cdsw-config", "cdsw-restart"], ["cdsw-config", "cdsw-rejoin"]
+RESTARTS, REJOINS = (
+    ["drain", "cdsw-config", "cdsw-restart"],
+    ["drain", "cdsw-config", "cdsw-rejoin"],
+)
 H100 = {"gpus": ["2330"]}
 CASES = {
     "converged": (master(), worker(), [], []),
     "another driver": (master(OLD), worker(OLD), RESTARTS, REJOINS),
     "only one worker's config changes": (master(), worker(OLD), [], REJOINS),
-    "changed since the start": (master(), worker(config_changed=300), [], ["cdsw-rejoin"]),
+    "touched since the start": (
+        master(config_changed=300),
+        worker(config_changed=300),
+        *[["cdsw-config-newer"]] * 2,
+    ),
+    "a master that could not be joined": (
+        master(kubelet_started=None),
+        worker(OLD),
+        ["cdsw-not-running"],
+        ["cdsw-master-down"],
+    ),
     "cut after leaving": (
         master(),
         worker(kubelet_started=None, journal=BEGUN),
@@ -39,7 +52,7 @@ CASES = {
     "changed again since": (
         master(config_changed=500, journal=DONE, journal_changed=400),
         worker(),
-        ["cdsw-restart"],
+        ["cdsw-config-newer"],
         [],
     ),
     "stopped by the operator": (

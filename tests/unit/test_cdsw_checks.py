@@ -11,6 +11,7 @@ from provisioner.survey.cdsw import parse_status, parse_workbench
 from provisioner.survey.raw import Command
 from tests.unit import nodes
 from tests.unit.cdsw_nodes import (
+    BEGUN,
     INSTALL,
     OLD,
     PARCEL,
@@ -67,7 +68,7 @@ def test_the_status_must_show_each_nodes_gpus(store, said, of_master, of_worker)
     [
         ({}, "cdsw-not-ready"),
         ({"kubelet_started": None}, "cdsw-not-running"),
-        ({"config_changed": 300}, "cdsw-config-not-in-effect"),
+        ({"journal": BEGUN}, "cdsw-config-not-in-effect"),
         ({"config_changed": 300} | PARCEL, "cdsw-manager-restart"),
     ],
 )

@@ -25,6 +25,18 @@ entries:
     cause: The master, or a node that has another `cdsw.conf` or has yet to take its new one, failed before the restart.
     action: Restarts CDSW nowhere, and fails the nodes that waited.
     fix: See to that node, and run `provision` again.
+  cdsw-master-down:
+    cause: A running worker has to leave the cluster and join it again, and CDSW is stopped on the master.
+    action: Blocks that worker, which could not join.
+    fix: Start CDSW on the master, and run `provision` again.
+  cdsw-rejoin-stopped:
+    cause: As many workers as `--max-failures` have left CDSW's cluster, and failed to join it again.
+    action: Lets no other worker leave. They end `skipped`, with their restart still due.
+    fix: See to the worker that failed, and run `provision` again.
+  cdsw-config-newer:
+    cause: "`cdsw.conf` was written after CDSW's last start, and not by `provision`."
+    action: Warns, and restarts nothing.
+    fix: If a setting was changed, restart CDSW when its sessions may end.
   cdsw-journal-unreadable:
     cause: "`/var/lib/provision/cdsw.json` is damaged, or of a later format."
     action: Blocks the node.
@@ -39,10 +51,10 @@ entries:
     fix: Turn on GPU support in Cloudera Manager, restart the service there, and run `provision verify`.
   cdsw-command-failed:
     cause: "`cdsw restart`, `reset`, `stop` or `join` failed, or took longer than `provision_cdsw_timeout`."
-    action: Fails the node, and after the master touches no worker. The next run repeats the commands.
+    action: Fails the node, and touches no further worker. The next run repeats the commands.
     fix: Remove the cause, which `cdsw validate` may name, and run `provision` again.
   cdsw-config-not-in-effect:
-    cause: "`cdsw.conf` has changed since CDSW started, or a restart was cut short."
+    cause: "`provision` has changed `cdsw.conf`, and the restart has not come or was cut short."
     action: Fails the check.
     fix: Run `provision --yes` when CDSW may stop.
   cdsw-not-running:

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 from provisioner.node.cdsw import CONFIG, JOURNAL
 from provisioner.outcome import Disruption, Finding, error, warning
-from provisioner.planning.cdsw import CONFIG_CHANGE, install_of, journal, library_path
+from provisioner.planning.cdsw import CONFIG_CHANGE, install_of, library_path
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms.base import Member, Orders, Phase, Platform
-from provisioner.planning.steps import CdswStep, File
+from provisioner.planning.steps import CdswStep
 from provisioner.settings.model import Settings
 from provisioner.survey.cdsw import Install, Workbench, parse_workbench
 from provisioner.value import Value
@@ -24,16 +24,16 @@ class RestartStep(Value):
 
     verbs: tuple[str, ...]
     """The `cdsw` commands to run."""
-    begun: File
-    """The journal, before the first of them."""
-    done: File
-    """The journal, after the last."""
+    hosts: tuple[str, ...] = ()
+    """For the master: the nodes whose sessions must have ended."""
 
 
 class Awaited(Value):
     """The nodes that must have been verified before this one may restart."""
 
     names: tuple[str, ...]
+    deployment: tuple[str, ...] = ()
+    """All of its nodes, also those outside --limit."""
 
 
 class Peer(Value):
@@ -73,7 +73,10 @@ class Cdsw(Platform):
         # A node that failed in an earlier run can have the new config already.
         due = {name for name, each in installs.items() if name == master or each.owes_restart}
         return {
-            name: Awaited(names=tuple(n for n in paths if n in due or paths[n] != path))
+            name: Awaited(
+                names=tuple(n for n in paths if n in due or paths[n] != path),
+                deployment=tuple(members),
+            )
             for name, path in paths.items()
             if master and (installs[master].owes_restart or paths[master] != path)
         }
@@ -92,6 +95,8 @@ class Cdsw(Platform):
             draft.findings.append(warning("cdsw-not-running", *not_running(install)))
         elif install.owes_restart or draft.plans(CONFIG_CHANGE):
             return _plan_restart(node, install, draft)
+        elif install.stale:
+            draft.findings.append(_config_newer())
         return Orders()
 
 
@@ -101,14 +106,16 @@ def _plan_restart(node: Node, install: Install, draft: Draft) -> Orders:
         return Orders()
     why = "to finish a change that was cut short" if install.is_cut else "for its new cdsw.conf"
     if install.is_master:
-        summary = f"Run `cdsw restart` on the master {why}, which ends all sessions and jobs"
+        summary = f"Run `cdsw restart` on the master {why}, once no node has a session or job"
         draft.change(RESTART, summary, Disruption.RESTART)
-        return Orders(lead=_step("restart"))
+        advice = node.platform_advice("cdsw", Awaited)
+        hosts = advice.deployment if advice else ()
+        return Orders(lead=RestartStep(verbs=("restart",), hosts=hosts))
     assert install.release is not None
     leave = "stop" if install.release >= STOP_LEAVES else "reset"
-    summary = f"Run `cdsw {leave}` and `cdsw join` {why}, which ends the node's sessions and jobs"
+    summary = f"Run `cdsw {leave}` and `cdsw join` {why}, once the node has no session or job"
     draft.change(REJOIN, summary, Disruption.RESTART)
-    return Orders(join=_step(leave, "join"))
+    return Orders(join=RestartStep(verbs=(leave, "join")))
 
 
 def _obstacle(node: Node, install: Install) -> Finding | None:
@@ -131,8 +138,14 @@ def _obstacle(node: Node, install: Install) -> Finding | None:
     return None
 
 
-def _step(*verbs: str) -> RestartStep:
-    return RestartStep(verbs=verbs, begun=journal("begun"), done=journal("done"))
+def _config_newer() -> Finding:
+    return warning(
+        "cdsw-config-newer",
+        f"Someone has written {CONFIG} since CDSW started. provision restarts CDSW only for "
+        "changes of its own.",
+        "If a setting was changed, restart CDSW when its sessions may end. `provision verify` "
+        "shows whether CDSW has the GPUs.",
+    )
 
 
 def not_running(install: Install) -> tuple[str, str]:

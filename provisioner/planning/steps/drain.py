@@ -5,9 +5,9 @@ from typing import Literal
 from provisioner.survey.drain import Scheduler
 from provisioner.value import Value
 
-Harm = Literal["gpus", "gpu-containers", "docker", "containers", "processes"]
+Harm = Literal["gpus", "gpu-containers", "docker", "containers", "processes", "sessions"]
 """What a change ends: all that uses a GPU, the containers that have one, Docker's containers, all
-containers, or every other process."""
+containers, every other process, or CDSW's sessions."""
 
 
 class DrainStep(Value):

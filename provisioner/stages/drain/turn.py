@@ -12,6 +12,7 @@ from provisioner.stages.call import Call
 from provisioner.stages.drain import slurm_power
 from provisioner.stages.drain.base import Drainer, Reach
 from provisioner.stages.drain.state import Draining
+from provisioner.stages.platforms.cdsw_sessions import sessions
 from provisioner.stages.store import Record
 from provisioner.survey import journal
 from provisioner.survey.activity import LASTING
@@ -22,7 +23,7 @@ from provisioner.wording import listed
 END_LIMIT = 120
 LONGEST_PAUSE = 15
 AFTER_FORCE = 60
-PASSING = (STILL_DRAINED, "drain-waits", "drained-by-another")
+PASSING = (STILL_DRAINED, "drain-waits", "drain-evicts", "drained-by-another")
 
 
 def _work(
@@ -33,7 +34,12 @@ def _work(
     running = shaped(work.Running, call("work", "look", {}, record.settings.survey_timeout))
     running = running.judged(record.settings.background_services)
     pods_drained = bool({"kubernetes", "commands"} & set(step.schedulers))
-    return running, work.at_stake(running, harms, pods_drained, runs_cdsw(record.node()))
+    cdsw = runs_cdsw(record.node())
+    stake = work.at_stake(running, harms, pods_drained, cdsw)
+    if cdsw and {"sessions", "docker", "containers"}.intersection(harms):
+        found = sessions(call, record.settings.survey_timeout)
+        stake = stake.model_copy(update={"sessions": tuple(found)})
+    return running, stake
 
 
 def ended_by_reboot(record: Record, call: Call) -> list[str]:

@@ -1,23 +1,28 @@
 """CDSW's commands, and its checks: `cdsw status`, and the driver volume in a container."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from provisioner.errors import ParseError
 from provisioner.node import runs
-from provisioner.node.cdsw import CONFIG
+from provisioner.node.cdsw import CONFIG, SUBJECT
 from provisioner.outcome import Finding, State, error, warning
 from provisioner.planning.cdsw import install_of, library_path
 from provisioner.planning.platforms.base import Member
 from provisioner.planning.platforms.cdsw import Peer, Verified, manager_restart, not_running
-from provisioner.stages.call import Carry, VisitFailed
+from provisioner.settings.share import share_of
+from provisioner.stages.call import Call, Carry, VisitFailed
+from provisioner.stages.outcomes import end
 from provisioner.stages.platforms import Stage
-from provisioner.stages.store import Record
-from provisioner.survey.cdsw import Install, Status, last_words, parse_status
+from provisioner.stages.platforms.cdsw_sessions import sessions
+from provisioner.stages.platforms.waiting import Wait
+from provisioner.stages.store import Record, Store
+from provisioner.survey.cdsw import Install, Journal, Status, last_words, parse_status
 from provisioner.survey.raw import Command, ContainerRuns, shaped
 from provisioner.survey.smi import parse_listing
 from provisioner.value import Value
 from provisioner.verify.container_causes import pull_failure
-from provisioner.wording import counted
+from provisioner.wording import counted, host_ranges
 
 STATUS_DEADLINE = 120
 POLL_SECONDS = 3
@@ -50,7 +55,57 @@ class CdswStage(Stage):
         yield from _check_volume(record, call)
 
 
-def carry_out(record: Record, call: Carry, verb: str) -> None:
+def await_restart(
+    master: Record, node: Record, call: Call, store: Store, stopping: Callable[[], bool], once: bool
+) -> tuple[Record, str]:
+    """The master's wait for one node, which `call` reaches. As `Wait.until_idle`."""
+
+    def work() -> list[str]:
+        try:
+            found = sessions(call, node.settings.survey_timeout)
+        except (VisitFailed, ParseError):
+            found = ["sessions that could not be listed"]
+        return [f"{each} on {node.name}" for each in found]
+
+    return Wait(store, stopping, "`cdsw restart`").until_idle(master, work, once)
+
+
+def await_rejoin(
+    record: Record, call: Call, store: Store, stopping: Callable[[], bool]
+) -> tuple[Record, str]:
+    """As `Wait.until_idle`. A worker that has left already has nothing to lose."""
+    install = _install(record)
+    if install.is_master or not install.running:
+        return record, ""
+    workers = [each for each in store if "cdsw" in each.cluster_steps.get("join", ())]
+    failed = [
+        each.name
+        for each in workers
+        if each.outcome and each.outcome.state in (State.FAILED, State.UNREACHABLE)
+    ]
+    if len(failed) >= share_of(record.settings.max_failures, len(workers)):
+        finding = error(
+            "cdsw-rejoin-stopped",
+            f"The node has its new cdsw.conf, but did not leave CDSW's cluster to take it: "
+            f"{host_ranges(failed)} failed to join again.",
+            "See to that, and run provision again: it carries on from here.",
+        )
+        return end(record, State.SKIPPED, finding), ""
+    wait = Wait(store, stopping, "Leaving CDSW's cluster")
+    return wait.until_idle(record, lambda: sessions(call, record.settings.survey_timeout))
+
+
+def restart(record: Record, call: Carry, verbs: Sequence[str]) -> None:
+    """The journal has said `begun` since before cdsw.conf changed."""
+    for verb in verbs:
+        _carry_out(record, call, verb)
+    if _install(record).is_master:
+        _await_master(record, call)
+    done = {"subject": SUBJECT, "entry": Journal(format=1, restart="done").model_dump()}
+    call("journal", "save", done, record.settings.survey_timeout)
+
+
+def _carry_out(record: Record, call: Carry, verb: str) -> None:
     done = _cdsw(record, call, verb, record.settings.cdsw_timeout)
     if not done.ok:
         finding = error(
@@ -62,7 +117,7 @@ def carry_out(record: Record, call: Carry, verb: str) -> None:
         raise VisitFailed(State.FAILED, finding)
 
 
-def await_master(record: Record, call: Carry) -> None:
+def _await_master(record: Record, call: Carry) -> None:
     """Workers can join once the master lists itself. The rest may need them to be ready."""
     hostname = _install(record).hostname
 
@@ -102,10 +157,10 @@ def _cdsw(record: Record, call: Carry, verb: str, deadline: int) -> Command:
 def _poll(
     record: Record, call: Carry, faults: Callable[[Status], list[Finding]], seconds: int
 ) -> list[Finding]:
-    end = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     while True:
         found = faults(parse_status(_cdsw(record, call, "status", STATUS_DEADLINE)))
-        if not found or time.monotonic() + POLL_SECONDS > end:
+        if not found or time.monotonic() + POLL_SECONDS > deadline:
             return found
         time.sleep(POLL_SECONDS)
 

@@ -1,12 +1,9 @@
 ---
-- name: Note that the worker is to leave
-  gpu.provision.files:
-    write: ["{{ __provision_step.begun }}"]
-
 - name: Leave CDSW's cluster and join it again
   gpu.provision.cdsw:
     verbs: "{{ __provision_step.verbs }}"
-
-- name: Note that the worker has joined
-  gpu.provision.files:
-    write: ["{{ __provision_step.done }}"]
+  throttle: 1  # a worker that cannot join stops the others from leaving
+  register: __provision_wait
+  until: not __provision_wait.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1

@@ -1,13 +1,24 @@
 ---
-- name: Note that the master is to restart
-  gpu.provision.files:
-    write: ["{{ __provision_step.begun }}"]
+# The master's restart ends the sessions of every node.
+- name: Wait for the deployment's sessions
+  gpu.provision.cdsw_sessions:
+    host: "{{ item }}"
+  delegate_to: "{{ item }}"
+  become: true
+  loop: "{{ __provision_step.hosts }}"
+  register: __provision_wait
+  until: not __provision_wait.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+
+- name: Look for sessions that have started since
+  gpu.provision.cdsw_sessions:
+    host: "{{ item }}"
+    once: true
+  delegate_to: "{{ item }}"
+  become: true
+  loop: "{{ __provision_step.hosts }}"
 
 - name: Restart CDSW on the master
   gpu.provision.cdsw:
     verbs: "{{ __provision_step.verbs }}"
-    await_master: true
-
-- name: Note that the master has restarted
-  gpu.provision.files:
-    write: ["{{ __provision_step.done }}"]

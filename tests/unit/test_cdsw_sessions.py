@@ -1,0 +1,88 @@
+"""CDSW's restarts wait for its sessions, and its workers take turns."""
+
+import os
+import subprocess
+
+import pytest
+
+from provisioner.node import cdsw as script
+from provisioner.outcome import State, error
+from provisioner.stages.call import VisitFailed
+from provisioner.stages.drain import leave
+from provisioner.stages.drain.base import Reach
+from provisioner.stages.outcomes import end
+from provisioner.stages.platforms import cdsw
+from tests.unit.cdsw_nodes import BEGUN, OLD, master, plan, take_turn, worker
+
+
+def node_with(*engines):
+    return lambda module, *_: {"engines": engines} if module == "cdsw" else {}
+
+
+def codes(record):
+    return [each.code for each in record.outcome.findings if each.severity != "info"]
+
+
+@pytest.fixture
+def due(store):
+    def due(**settings):
+        cut = {"m": master(journal=BEGUN), "w": worker(journal=BEGUN), "x": worker(journal=BEGUN)}
+        plan(store, cut, mode="apply", approve=True, **{"drain_timeout": 1} | settings)
+        take_turn(store, cut)
+        return map(store.load, cut)
+
+    return due
+
+
+def to_the_end(wait):
+    while (result := wait())[1]:
+        assert result[1].startswith("Waiting for ")
+    return result[0]
+
+
+def test_an_engine_is_found_by_its_environment_of_which_nothing_else_leaves(monkeypatch):
+    variables = {"CDSW_ENGINE_ID": "k3x9", "CDSW_API_KEY": "hunter2"}
+    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=variables) as engine:
+        monkeypatch.setattr(script, "pids", lambda: [str(engine.pid), str(os.getpid())])
+        monkeypatch.setattr(os, "geteuid", lambda: 0)
+        assert script.engines() == {"engines": ["k3x9"]}
+        monkeypatch.setattr(os, "geteuid", lambda: 1000)
+        assert script.engines() == {"engines": None}
+
+
+def test_a_node_without_a_gpu_waits_in_the_window_before_its_config_changes(store):
+    plan(store, {"m": master(OLD), "w": worker(OLD)}, mode="apply", approve=True)
+    record = store.load("m")
+    assert record.turn == store.load("w").turn is not None
+    waiting = leave.leave(record, Reach(node_with("k3x9"), store, dict, lambda: False))
+    assert (waiting.drain.is_clear, waiting.drain.waits_for) == (False, "the CDSW session k3x9")
+
+
+@pytest.mark.parametrize(("force", "code"), [(False, "drain-timeout"), (True, "work-ended")])
+def test_the_masters_restart_waits_for_a_workers_session(store, due, force, code):
+    leader, busy, _ = due(force=force)
+    assert leader.cluster_steps["lead"]["cdsw"]["hosts"] == ["m", "w", "x"]
+    call = node_with("k3x9")
+    ended = to_the_end(lambda: cdsw.await_restart(leader, busy, call, store, bool, once=False))
+    assert (ended.final, codes(ended)) == (not force, [code])
+    assert "the CDSW session k3x9 on w" in ended.outcome.findings[0].message
+
+
+def test_a_worker_that_does_not_answer_is_not_idle(store, due):
+    def lost(*_):
+        raise VisitFailed(State.UNREACHABLE, error("node-silent", "It is gone.", "Find it."))
+
+    leader, silent, _ = due()
+    ended, _ = cdsw.await_restart(leader, silent, lost, store, bool, once=True)
+    assert (ended.final, ended.outcome.state) == (True, State.PENDING)
+
+
+def test_a_worker_leaves_only_when_idle_and_while_no_other_has_failed(store, due):
+    _, first, second = due()
+    assert cdsw.await_rejoin(second, node_with(), store, bool) == (second, "")
+    busy = to_the_end(lambda: cdsw.await_rejoin(second, node_with("k3x9"), store, bool))
+    assert (busy.final, codes(busy)) == (True, ["drain-timeout"])
+
+    store.save(end(first, State.FAILED, error("cdsw-command-failed", "No join.", "Mend it.")))
+    stopped, _ = cdsw.await_rejoin(second, node_with(), store, bool)
+    assert (stopped.outcome.state, codes(stopped)) == (State.SKIPPED, ["cdsw-rejoin-stopped"])
