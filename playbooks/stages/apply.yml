@@ -59,6 +59,14 @@
           delay: 1
           when: "'drain' in __provision_node.steps and not __provision_stopping"
 
+        - name: Lock the software image
+          gpu.provision.bright_lock:
+          register: __provision_wait
+          until: not __provision_wait.provision_waiting | default('')
+          retries: 1000000  # the action keeps the deadline
+          delay: 1
+          when: __provision_chroot != '' and __provision_node.changes and not __provision_stopping
+
         - name: Write down what to go back to
           gpu.provision.point:
             turn: mark

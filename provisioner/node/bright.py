@@ -14,6 +14,11 @@ PACKAGES = ("cuda-driver", "cuda-driver-legacy*", "cm-docker", "cm-containerd")
 AT_ONCE = 8
 
 
+def software_image(command: str, deadline: float) -> Json:
+    """Of cmsh's mode of that name. `lock` and `unlock` change the cluster."""
+    return run([*CMSH, f"softwareimage; {command}"], deadline, {"HOME": "/root"})
+
+
 def collect(survey: Json, image: str, nodes: List[str], patience: float) -> Json:
     end = time.monotonic() + patience
 
@@ -31,10 +36,12 @@ def collect(survey: Json, image: str, nodes: List[str], patience: float) -> Json
         return ask(f"device; use {node.partition('.')[0]}; sysinfo", "Number of GPUs")
 
     kernel = ask(f"softwareimage; use {os.path.basename(image)}; get kernelversion")
+    locks = ask("softwareimage; islocked")
     with ThreadPoolExecutor(AT_ONCE) as pool:
         counts = list(pool.map(count, nodes))
     return {
         "kernel": kernel,
+        "locks": locks,
         "sysinfo": {node: counts[index] for index, node in enumerate(nodes)},
         "packages": packages.installed(list(PACKAGES)),
         "unit_files": run(["systemctl", "--root=/", "list-unit-files", "--no-legend", "--full"]),

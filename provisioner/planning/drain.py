@@ -9,6 +9,7 @@ from provisioner.outcome import Change, Finding, error, info, warning
 from provisioner.planning import cdsw, mig
 from provisioner.planning.consent import is_disturbing, other_work, work_on
 from provisioner.planning.model import REBOOT, Draft, Node
+from provisioner.planning.platforms.bright_lock import plan_lock
 from provisioner.planning.platforms.kubernetes_eviction import harms_pods
 from provisioner.planning.steps.drain import DrainStep, Harm
 from provisioner.planning.steps.module import ReloadStep
@@ -38,6 +39,7 @@ BUILT_IN: dict[str, Scheduler] = {
 }
 # Any other disturbing change takes the GPUs away. A CRI runtime's containers outlive its restart.
 HARMS: dict[str, tuple[Harm, ...]] = {
+    cdsw.CONFIG_CHANGE: ("sessions",),
     "containerd-restart": (),
     "crio-restart": (),
     "docker-restart": ("docker",),
@@ -76,6 +78,7 @@ def _harms(ids: Iterable[str]) -> tuple[Harm, ...]:
 def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
     """Last of all: it puts its changes around the node's own."""
     if node.settings.bright_image:
+        plan_lock(node, draft)
         return
     try:
         earlier = journal.entry(node.facts.journal, SUBJECT, Drained)

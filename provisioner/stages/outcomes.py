@@ -75,8 +75,8 @@ def unreadable(cause: str) -> Finding:
 def half_changed(image: str) -> Finding:
     return warning(
         "bright-image-changed",
-        f"{image} may be changed in part, and a node that boots now would get it so.",
-        "Keep the image locked in cmsh until a run has finished.",
+        f"{image} may be changed in part, and no node should boot from it.",
+        "Leave the image locked in cmsh until a run has finished.",
     )
 
 

@@ -1,15 +1,27 @@
 """A software image's units, and what Bright says of the image and of its nodes."""
 
 import re
+from typing import Literal
 
 from pydantic import Field
 
 from provisioner.errors import ParseError
+from provisioner.survey.journal import Entry
 from provisioner.survey.packages import parse_packages
 from provisioner.survey.raw import shaped
 from provisioner.survey.sections import Command
 from provisioner.survey.system import Unit
 from provisioner.value import Value
+
+SUBJECT = "bright"
+
+
+class Locked(Entry):
+    """The journal's entry for an image that provision has locked."""
+
+    format: Literal[1]
+    changing: bool = False
+    """Whether a change may have begun. From then on only a verified image is unlocked."""
 
 
 class RawImage(Value):
@@ -17,6 +29,14 @@ class RawImage(Value):
     packages: Command
     kernel: Command = Command(status=None)
     sysinfo: dict[str, Command] = Field(default_factory=dict)
+    locks: Command | None = None
+
+
+class ImageLock(Value):
+    images: dict[str, bool] = Field(default_factory=dict)
+    """By name, whether each is locked."""
+    silence: str = ""
+    """Why Bright did not tell."""
 
 
 class Count(Value):
@@ -32,6 +52,8 @@ class SoftwareImage(Value):
     kernel: str | None = None
     """The one that Bright boots it with. None if cmsh did not say."""
     counts: dict[str, Count] = Field(default_factory=dict)
+    lock: ImageLock | None = None
+    """None in a saved survey that did not ask."""
 
 
 def parse_image(collected: object) -> SoftwareImage:
@@ -48,7 +70,25 @@ def parse_image(collected: object) -> SoftwareImage:
         own_packages=tuple(sorted(parse_packages(raw.packages) or ())),
         kernel=kernel[0] if kernel and raw.kernel.ok else None,
         counts={name: _count(answer) for name, answer in raw.sysinfo.items()},
+        lock=raw.locks and parse_lock(raw.locks),
     )
+
+
+def parse_lock(answer: Command) -> ImageLock:
+    """`islocked` prints a table of Name and Locked."""
+    if not answer.ok:
+        return ImageLock(silence=answer.complaint)
+    rows = re.findall(r"(?m)^(\S+) +(yes|no) *$", answer.stdout)
+    return ImageLock(images={name: state == "yes" for name, state in rows})
+
+
+def parse_transfers(answer: Command) -> list[str]:
+    """What `provisioningstatus` shows under way, in either of the manual's two layouts."""
+    label = "(?:Active nodes|Nodes currently being provisioned)"
+    lists = re.findall(rf"(?m)^\s*{label}: *(\S.*?)\s*$", answer.stdout)
+    if not (answer.ok and lists):
+        return ["installations that cmsh's `provisioningstatus` does not rule out"]
+    return [f"the installation of {each}" for each in lists if each.strip("<>") != "none"]
 
 
 def _count(answer: Command) -> Count:

@@ -18,6 +18,7 @@ HEAD, NODE = "gpu01", "gpu02"
 NEXT_DRIVER = "595.91.07"
 BRIGHT = {"provision_platforms": ["bright"]}
 AN_IMAGE = BRIGHT | {"provision_bright_image": IMAGE}
+FAILS_TO_CLEAN = '#!/bin/sh\n[ "$1" != clean ] && exec /usr/bin/apt-get "$@"\n'
 HEADS_OWN = """
 cat /proc/driver/nvidia/version /proc/mounts /etc/hosts; ls /sys/module /dev /run/cdi
 systemctl show -p MainPID docker nvidia-persistenced; dpkg-query -W; dkms status
@@ -82,6 +83,32 @@ def test_no_role_runs_if_the_way_into_the_image_is_overridden(cluster):
     assert result.states == {HEAD: "failed"}, result
     assert "ansible_shell_type" in said(result, HEAD)
     assert cluster.head.run(HEADS_OWN).stdout == before
+
+
+def test_an_image_changes_only_under_brights_lock_and_stays_locked_if_that_fails(cluster):
+    head, locked = cluster.head, f"test -e {STATE}/locked-gpu-image"
+    same_driver = f"provision_driver_version={fleet.DRIVER} provision_bright_gpus=20b0"
+    option = "provision_module_options=NVreg_EnableGpuFirmware=0"
+    change = ("--limit", HEAD, "-e", f"{same_driver} {option}")
+    has_option = f"grep -rq EnableGpuFirmware {IMAGE}/etc/modprobe.d"
+
+    head.run(f"echo node007 >{STATE}/active")
+    late = cluster.provision(*change, "--drain-timeout", "2")
+    assert (late.states, late.codes(HEAD)) == ({HEAD: "pending"}, ["drain-timeout"]), late
+    assert "the installation of node007" in said(late, HEAD)
+    head.run(f"! {has_option} && ! {locked} && rm {STATE}/active")
+
+    broken = f"{IMAGE}/usr/local/sbin/apt-get"
+    head.run(f"install /dev/stdin {broken}", input=FAILS_TO_CLEAN)
+    failed = cluster.provision(*change)
+    assert failed.states == {HEAD: "failed"}, failed
+    assert "bright-image-locked" in failed.codes(HEAD)
+    head.run(f"{has_option} && {locked} && rm {broken}")
+
+    mended = cluster.provision(*change)
+    assert mended.nodes[HEAD]["applied"] == ["bright-unlock"], mended
+    assert "bright-image-locked" not in mended.codes(HEAD)
+    head.run(f"! {locked} && ! test -e {IMAGE}/var/lib/provision/bright.json")
 
 
 def test_the_driver_changes_in_the_image_alone(cluster):
@@ -156,7 +183,6 @@ def test_a_bare_image_is_filled_from_a_bundle(site, os):
     for each in (head, node):
         each.run("command -v tar || dnf --assumeyes install tar")
     make_head(head)
-    head.run(f"touch {STATE}/down")
     image = AN_IMAGE | {"provision_bright_gpus": ["20b0"]}
     site.lab.write_inventory(site.inventory, ["head"], {"head": image})
     cut_off(head)

@@ -168,7 +168,12 @@ def test_a_finished_image_is_verified_against_its_settings(store, settings, expe
 def test_the_cache_is_emptied_by_a_run_that_installs_nothing(store):
     option = {"provision_module_options": "NVreg_EnableGpuFirmware=0"}
     plan = planned(store, image=image(A100 | option, like="converged")).plan
-    assert [change.id for change in plan.changes] == ["driver-options", "bright-clean"]
+    assert [change.id for change in plan.changes] == [
+        "bright-lock",
+        "driver-options",
+        "bright-clean",
+        "bright-unlock",
+    ]
     assert (plan.steps.reboot, plan.steps.activate) == (None, None)
     assert planned(store, image=image(like="converged")).plan.changes == ()
 

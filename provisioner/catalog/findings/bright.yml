@@ -25,6 +25,14 @@ entries:
     cause: The image has Bright's own driver or engine, or its driver is to come from a `.run` file.
     action: Blocks the image.
     fix: Remove Bright's package, or leave that part alone with the setting `none`.
+  bright-image-locked:
+    cause: "`provision` locked the image for a change, and has not verified it since."
+    action: Leaves it locked, so that nodes which boot from it wait. The next run that verifies it unlocks it.
+    fix: Run provision again. The finding has the command that unlocks the image as it is.
+  bright-lock-failed:
+    cause: cmsh does not answer, knows no image of the folder's name, or did not lock or unlock it.
+    action: Blocks an image that has changes due, and fails one that it cannot unlock.
+    fix: See that `softwareimage; islocked` lists the image in root's cmsh on the head node.
   bright-image-unusable:
     cause: >-
       `provision_bright_image` is no folder, is the head node's root, or lacks `/cm/local` or a
@@ -33,7 +41,7 @@ entries:
     fix: Give a path that `softwareimage; list` shows in cmsh, on the host that has it.
   bright-kernel-differs:
     cause: Bright boots the image with another kernel than the driver is for, or does not say which.
-    action: Warns.
+    action: Warns. An image that it has locked stays so, while Bright's kernel lacks the module.
     fix: Set `kernelversion` in cmsh, or `provision_kernel_version`, so that the two agree.
   bright-module-missing:
     cause: '`module load` failed in the light image for one of `provision_bright_modules`.'
