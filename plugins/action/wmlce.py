@@ -3,16 +3,20 @@
 from provisioner.stages.action import Result, StageAction
 from provisioner.stages.outcomes import end
 from provisioner.stages.platforms.kubectl import KubectlFailed
+from provisioner.stages.platforms.waiting import Wait
 from provisioner.stages.platforms.wmlce_cluster import Cluster
+from provisioner.stages.store import Record
 
 
 class ActionModule(StageAction):
-    _VALID_ARGS = frozenset({"namespace", "secret", "deploy", "runtime_class", "remove"})
+    _VALID_ARGS = frozenset({"namespace", "secret", "deploy", "runtime_class", "remove", "wait"})
 
     def perform(self) -> Result:
         record, arguments = self.record(), self._task.args
         cluster = Cluster(record)
         try:
+            if arguments.get("wait"):
+                return self.wait(record, cluster)
             if arguments.get("namespace"):
                 cluster.create_namespace()
             if arguments.get("secret"):
@@ -28,3 +32,10 @@ class ActionModule(StageAction):
             self.store.save(record)
             return self.publish(record) | {"failed": True, "msg": failure.finding.message}
         return {"changed": True}
+
+    def wait(self, record: Record, cluster: Cluster) -> Result:
+        release = f"{cluster.namespace}/{cluster.helm.name}"
+        wait = Wait(self.store, self.stopping, f"The change of the release {release}")
+        record, waiting = wait.until_idle(record, cluster.training)
+        self.store.save(record)
+        return self.publish(record) | {"failed": record.final, "provision_waiting": waiting}

@@ -105,6 +105,41 @@ def test_a_release_is_installed_changed_explained_and_removed(site, cluster, rep
     assert cluster.api("GET", SECRET)["data"]["id_rsa"] == key
 
 
+def test_the_pods_keep_to_the_inventory_and_an_upgrade_waits_for_their_job(site):
+    (node,) = site.boot("converged")
+    cluster = Cluster(site.lab, "placement")
+    try:
+        given = start(cluster, [node])
+        # A GPU node outside the inventory, which no kubelet runs.
+        room = {"cpu": "640", "memory": "5120Gi", "pods": "110", "nvidia.com/gpu": "8"}
+        far = {"metadata": {"name": "far"}, "status": {"capacity": room, "allocatable": room}}
+        cluster.api("POST", "/api/v1/nodes", far)
+
+        def provision(*arguments, **more):
+            settings = json.dumps(given | {f"provision_wmlce_{k}": v for k, v in more.items()})
+            home = {"HOME": str(site.folder)}
+            return site.provision("--yes", *arguments, "-e", settings, env=home)
+
+        def pod():
+            (only,) = cluster.api("GET", "/api/v1/namespaces/training/pods")["items"]
+            return only
+
+        first = provision()
+        assert first.states == {"gpu01": "changed"}, first
+        before = pod()
+        labels = cluster.node("gpu01")["metadata"]["labels"]
+        assert before["spec"]["nodeSelector"] == {"gputype": labels["gputype"]}
+
+        node.run("systemd-run --unit job sh -c 'exec sleep 1h </dev/nvidia0'")
+        late = provision("--drain-timeout", "2", ssh_port=2201)
+        assert (late.states, late.codes("gpu01")[0]) == ({"gpu01": "pending"}, "drain-timeout"), (
+            late
+        )
+        assert pod()["metadata"]["uid"] == before["metadata"]["uid"]
+    finally:
+        cluster.down()
+
+
 @pytest.mark.parametrize(
     "helm", [pytest.param(helm_3, marks=pytest.mark.slow), lambda: tools() / "helm"], ids=["3", "4"]
 )

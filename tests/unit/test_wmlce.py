@@ -28,6 +28,8 @@ from tests.unit.bundles import bundle_of_files
 
 CHART = Chart(name="ibm-wmlce", version="1.0.0")
 KEYS = ("id_rsa", "id_rsa.pub")
+OWN = "provision-ddl-instance-673d479d"
+LABELLED = {"gpu01": OWN, "gpu02": OWN}
 RDMA = {"fabric": {"adapters": ["mlx5_0"]}}
 
 
@@ -45,6 +47,7 @@ def plan(sight=None, host="gpu01", surveyed=None, away=(), labels=None, handler=
             settings,
             parse_survey(Survey.model_validate(nodes.survey("converged", changes))),
             load_catalog(),
+            advice=Advice(clusters={"kubernetes": Sight(node=ClusterNode(name=name))}),
         )
         for name, changes in (surveyed or {"gpu01": RDMA, "gpu02": RDMA}).items()
     }
@@ -60,7 +63,8 @@ def plan(sight=None, host="gpu01", surveyed=None, away=(), labels=None, handler=
 
 def installed(status="deployed", **more):
     release = Release(status=status, chart=CHART.title, values=plan()[1].join.deploy.values)
-    return ReleaseSight(**{"release": release, "chart": CHART, "secret_keys": KEYS} | more)
+    seen = {"release": release, "chart": CHART, "secret_keys": KEYS, "gputypes": LABELLED}
+    return ReleaseSight(**seen | more)
 
 
 def ids(draft):
@@ -73,12 +77,12 @@ def codes(draft):
 
 def test_one_node_installs_the_release_on_all_gpus():
     draft, orders = plan(image="registry.example:5000/wmlce")
-    assert ids(draft) == ["wmlce-secret", "wmlce-install"]
+    assert ids(draft) == ["wmlce-secret", "wmlce-label", "wmlce-install"]
     assert orders.join.runtime_class == "nvidia"
     assert orders.join.deploy.values == {
         "license": "accept",
         "image": {"repository": "registry.example:5000/wmlce", "tag": "latest"},
-        "resources": {"gpu": 4},
+        "resources": {"gpu": 4, "gputype": OWN},
         "paiDistributed": {
             "mode": True,
             "gpuPerHost": 2,
@@ -88,7 +92,8 @@ def test_one_node_installs_the_release_on_all_gpus():
             "useInfiniBand": False,
         },
     }
-    assert ids(plan(host="gpu02")[0]) == []
+    assert ids(plan(host="gpu02")[0]) == ["wmlce-label"]
+    assert plan(host="gpu02")[1].join.labels == {"gputype": OWN}
     assert plan(handler=None)[1].join.runtime_class is None
 
 
@@ -111,7 +116,35 @@ def test_a_release_is_left_as_it_is_also_when_a_node_is_away_or_has_lost_its_gpu
     assert ids(plan(installed())[0]) == []
     assert ids(plan(installed(), surveyed={"gpu01": {}}, away=["gpu02", "cpu01"])[0]) == []
     assert ids(plan(installed(), surveyed={"gpu01": {}, "gpu02": {"gpus": []}})[0]) == []
-    assert ids(plan(installed(), surveyed={"gpu01": {}})[0]) == ["wmlce-upgrade"]
+    shrunk = plan(installed(gputypes={"gpu01": OWN}), surveyed={"gpu01": {}})[0]
+    assert (ids(shrunk), codes(shrunk)) == (["wmlce-upgrade"], [])
+
+
+@pytest.mark.parametrize(
+    ("gputypes", "more", "selector", "refusal"),
+    [
+        ({"gpu02": "v100", "far": "t4"}, {}, "v100", ""),
+        ({}, {"values": {"resources": {"gputype": "a100"}}}, "a100", ""),
+        ({"gpu01": "v100", "far": "v100"}, {"away": ["far"]}, "v100", ""),
+        ({"gpu01": "v100", "far": "v100"}, {"values": {"resources": {"gputype": ""}}}, None, ""),
+        ({"gpu01": "v100", "far": "v100"}, {}, "v100", "far could get one from outside"),
+        ({"gpu01": "a100", "gpu02": "v100"}, {}, "a100", "gpu02 would get none"),
+    ],
+)
+def test_the_pods_are_kept_to_the_inventory_by_a_label(gputypes, more, selector, refusal):
+    draft, orders = plan(ReleaseSight(chart=CHART, gputypes=gputypes), **more)
+    assert orders.join.deploy.values["resources"].get("gputype") == selector
+    assert [refusal in each.message for each in draft.findings] == [True] * bool(refusal)
+    assert orders.join.labels == ({} if "gpu01" in gputypes else {"gputype": selector})
+
+
+def test_a_release_that_may_go_anywhere_is_confined_once_all_its_nodes_are_seen():
+    values = installed().release.values | {"resources": {"gpu": 4, "gputype": ""}}
+    loose = installed(
+        release=installed().release.model_copy(update={"values": values}), gputypes={}
+    )
+    assert ids(plan(loose)[0]) == ["wmlce-label", "wmlce-upgrade"]
+    assert ids(plan(loose, surveyed={"gpu01": {}}, away=["gpu02"])[0]) == []
 
 
 def test_a_part_of_the_nodes_cannot_reshape_the_release():
@@ -177,7 +210,7 @@ def test_what_no_release_can_come_of_is_refused():
 
 def test_each_node_gets_the_rdma_plugin_once_and_none_beside_another():
     draft, orders = plan(host="gpu02", mode="infiniband")
-    assert ids(draft) == ["wmlce-rdma-plugin"]
+    assert ids(draft) == ["wmlce-rdma-plugin", "wmlce-label"]
     (pool,) = json.loads(orders.join.objects[0]["data"]["config.json"])["configList"]
     assert (pool["resourcePrefix"], pool["resourceName"]) == ("tencent.com", "rdma")
 

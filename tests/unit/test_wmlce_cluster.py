@@ -113,6 +113,7 @@ def with_pods(monkeypatch):
                 {
                     "metadata": {"name": f"{owner}-{host}", "ownerReferences": [{"uid": owner}]},
                     "spec": {"nodeName": host},
+                    "status": {"containerStatuses": [{"state": {"running": {}}}]},
                 }
                 for owner, host in placed
             ],
@@ -129,6 +130,18 @@ def with_pods(monkeypatch):
         return touched
 
     return with_pods
+
+
+@pytest.mark.parametrize(
+    ("status", "used", "work"),
+    [(0, 3, None), (0, 15000, "the GPU job in the pod ddl-gpu01"), (255, 0, "nvidia-smi fails")],
+)
+def test_a_pod_is_idle_only_if_its_gpus_are_seen_to_be(with_pods, status, used, work):
+    with_pods("gpu01")
+    cluster = Cluster(Record(name="gpu01", mode="apply", settings=settings_of()))
+    shown = f"<fb_memory_usage><total>40960 MiB</total><used>{used} MiB</used></fb_memory_usage>"
+    cluster.kubectl.exec = lambda *_: subprocess.CompletedProcess((), status, shown, "")
+    assert [work in each for each in cluster.training()] == [True] * bool(work)
 
 
 def test_only_the_releases_own_pods_are_started_anew(with_pods):

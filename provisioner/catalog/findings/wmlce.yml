@@ -13,6 +13,10 @@ entries:
     cause: '`provision_wmlce_benchmark` is set, and `ddlrun` has trained.'
     action: Reports images per second, on the release's first node.
     fix: Nothing to do.
+  wmlce-benchmark-skipped:
+    cause: '`provision_wmlce_benchmark` is set, and a job has the GPUs of one of the release''s pods.'
+    action: Warns, and does not run `ddlrun`.
+    fix: Run `provision verify` when the job has ended.
   wmlce-benchmark-failed:
     cause: '`ddlrun` failed, or printed no total.'
     action: Fails the release's first node, and leaves the release.
@@ -31,7 +35,13 @@ entries:
   wmlce-pod-elsewhere:
     cause: The release is to take all of its nodes, and the scheduler has put no pod on this one.
     action: Warns that no pod's GPUs were counted on it.
-    fix: Keep the pods to the inventory's nodes with the label `gputype` and `resources.gputype`.
+    fix: Run provision on all of the release's nodes, with `resources.gputype` not emptied.
+  wmlce-placement:
+    cause: >-
+      The label `gputype`, by which the chart's pods choose nodes, differs among the release's
+      nodes, or a node outside the inventory has their value too.
+    action: Blocks the release's nodes, and changes no label that is there.
+    fix: Give the release's nodes one value that no other node has, or take the label off them.
   wmlce-pod-gpus:
     cause: '`nvidia-smi` in the node''s pod shows other than all of the node''s GPUs.'
     action: Fails the node.

@@ -8,6 +8,7 @@ from pydantic import Field
 from provisioner.errors import Problem
 from provisioner.outcome import Disruption, info
 from provisioner.planning.model import Draft, Node
+from provisioner.planning.platforms import wmlce_placement as placement
 from provisioner.planning.platforms import wmlce_release as releasing
 from provisioner.planning.platforms.base import Member, Orders, Phase, Platform
 from provisioner.planning.platforms.kubernetes_objects import RUNTIME
@@ -31,7 +32,7 @@ class LeadStep(Value):
 
 
 class JoinStep(Value):
-    """Give the node the RDMA device plugin, and on one node bring the release about."""
+    """Give the node its labels and the RDMA plugin, and on one node bring the release about."""
 
     node: str
     """Its name in the cluster."""
@@ -93,7 +94,7 @@ def _plan_removal(node: Node, sight: ReleaseSight, draft: Draft) -> LeadStep | N
     if sight.release is None:
         return None
     summary = f"Remove the release {node.settings.wmlce_release}, with its pods and volume claims"
-    draft.change("wmlce-remove", summary, Disruption.RESTART)
+    draft.change("wmlce-remove", f"{summary}, {releasing.WHEN_IDLE}", Disruption.RESTART)
     return LeadStep(remove=True)
 
 
@@ -115,7 +116,10 @@ def _plan_join(node: Node, team: Team, sight: ReleaseSight, draft: Draft) -> Joi
     if node.settings.wmlce_mode == "infiniband":
         objects, labels = plan_plugin(node, cluster.node, sight, draft)
         step = step.model_copy(update={"objects": objects, "labels": labels})
-    deploy = releasing.plan_release(node, team, sight, draft)
+    if gputype := placement.selector(node.settings, team, sight):
+        labels = placement.plan_label(step.node, gputype, team, sight, draft)
+        step = step.model_copy(update={"labels": step.labels | labels})
+    deploy = releasing.plan_release(node, team, sight, gputype, draft)
     # IBM's chart counts on NVIDIA's runtime being the default. Docker knows no RuntimeClass.
     exists = cluster.handler is not None or draft.plans("kubernetes-runtime-class")
     routes = team.leads and exists and cluster.node.runtime != "docker"

@@ -6,12 +6,19 @@ from provisioner.outcome import Disruption, Finding, error, warning
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms.kubernetes_offers import strategy_of
 from provisioner.planning.platforms.wmlce_sight import Chart, Release, ReleaseSight, Team
-from provisioner.planning.platforms.wmlce_values import Values, all_values, differing, values_of
+from provisioner.planning.platforms.wmlce_values import (
+    Values,
+    all_values,
+    differing,
+    merged,
+    values_of,
+)
 from provisioner.value import Value
 from provisioner.wording import grouped, host_ranges, listed
 
 KEYS = ("id_rsa", "id_rsa.pub")
 BUSY = ("pending", "uninstalling", "deleting")
+WHEN_IDLE = "once its GPUs are idle"
 
 
 class Deployment(Value):
@@ -101,10 +108,14 @@ def check_secret(node: Node, sight: ReleaseSight) -> Iterator[Finding]:
         )
 
 
-def plan_release(node: Node, team: Team, sight: ReleaseSight, draft: Draft) -> Deployment | None:
+def plan_release(
+    node: Node, team: Team, sight: ReleaseSight, gputype: str | None, draft: Draft
+) -> Deployment | None:
     """Every worker gets the findings, and the leader the change."""
     settings, release, chart = node.settings, sight.release, sight.chart
     values, reasons = values_of(node, team, release), []
+    if gputype:
+        values = merged(values, {"resources": {"gputype": gputype}})
     if release:
         reasons += [f"as it is {release.status}"] * (release.status != "deployed")
         if isinstance(chart, Chart) and chart.title != release.chart:
@@ -118,7 +129,10 @@ def plan_release(node: Node, team: Team, sight: ReleaseSight, draft: Draft) -> D
     if not (due and team.leads and isinstance(chart, Chart)):
         return None
     if release:
-        summary = f"Upgrade the release {settings.wmlce_release} {', '.join(reasons)}"
+        summary = (
+            f"Upgrade the release {settings.wmlce_release} {', '.join(reasons)}, {WHEN_IDLE}. "
+            "Pods that start anew keep only what is on a volume claim"
+        )
         draft.change("wmlce-upgrade", summary, Disruption.RESTART)
     else:
         how = f"{values['resources']['gpu']} GPUs, {settings.wmlce_mode}"

@@ -8,6 +8,7 @@ from pydantic import Field
 from provisioner.outcome import Finding
 from provisioner.planning.model import Node
 from provisioner.planning.platforms.base import Member
+from provisioner.planning.platforms.kubernetes_sight import Sight
 from provisioner.planning.platforms.training_network import interface_of, shared_network
 from provisioner.settings.model import Settings
 from provisioner.value import Value
@@ -55,6 +56,8 @@ class ReleaseSight(Value):
     """Those of the RDMA plugin's objects that exist."""
     with_rdma: tuple[str, ...] = ()
     """The cluster's nodes that offer the RDMA resource."""
+    gputypes: dict[str, str] = Field(default_factory=dict)
+    """The label `gputype` of each of the cluster's nodes that has one."""
 
 
 class Team(Value):
@@ -69,6 +72,10 @@ class Team(Value):
     """The workers that show no adapter."""
     interfaces: tuple[str, ...] = ()
     """On which the workers' hosts reach each other."""
+    names: tuple[str, ...] = ()
+    """The surveyed workers', in the cluster."""
+    inventory: tuple[str, ...] = ()
+    """Those, and the names of the other releases' nodes."""
 
 
 def cluster_of(settings: Settings) -> tuple[str | None, ...]:
@@ -82,6 +89,11 @@ def release_of(settings: Settings) -> tuple[str | None, ...]:
 def releases(members: Mapping[str, Member]) -> list[list[str]]:
     """The hosts of each."""
     return list(grouped((n, release_of(m.settings)) for n, m in members.items()).values())
+
+
+def _names(nodes: Mapping[str, Node]) -> list[str]:
+    sights = (node.cluster("kubernetes", Sight) for node in nodes.values())
+    return [sight.node.name for sight in sights if sight and sight.node]
 
 
 def teams(
@@ -102,6 +114,8 @@ def teams(
         "unseen": sum(may_work(name) for name in hosts if name not in workers),
         "without_rdma": [n for n, each in workers.items() if not each.facts.fabric.rdma.adapters],
         "interfaces": sorted({each.name for each in chosen if each}),
+        "names": _names(workers),
+        "inventory": _names(nodes),
     }
     leader = min(workers, default="")
     return {name: Team(leader=leader, leads=name == leader, **common) for name in workers}

@@ -18,7 +18,7 @@ from provisioner.stages.platforms.kubernetes_pods import is_ready, last_warning,
 from provisioner.stages.platforms.wmlce_cluster import Cluster, is_rolled_out, offers
 from provisioner.stages.store import Record
 from provisioner.value import Value
-from provisioner.wording import counted, excerpt, grouped
+from provisioner.wording import counted, excerpt, grouped, listed
 
 HINTS = {
     "Image": "Let the nodes reach the image's registry, or correct provision_wmlce_image.",
@@ -86,8 +86,8 @@ class _Check:
                 yield warning(
                     "wmlce-pod-elsewhere",
                     f"No pod of the release {self.release} is on {name}, so none was checked here.",
-                    "Keep the pods to the inventory's nodes with the node label gputype and the "
-                    "value resources.gputype.",
+                    "Run provision on all of the release's nodes, which keeps its pods to them "
+                    "unless provision_wmlce_values empties resources.gputype.",
                 )
             yield from faults
             if self.settings.wmlce_benchmark and self.team.leads and not faults:
@@ -167,6 +167,9 @@ class _Check:
         )
 
     def _benchmark(self, pods: list[Object]) -> Finding:
+        if training := self.cluster.training():
+            message = f"The benchmark was not run: it would share GPUs with {listed(training)}."
+            return warning("wmlce-benchmark-skipped", message, "Verify again when that has ended.")
         first, mode = min(pod["metadata"]["name"] for pod in pods), self.settings.wmlce_mode
         limit = self.settings.wmlce_timeout
         command = wmlce_benchmark.command(mode, self.team.interfaces, limit)

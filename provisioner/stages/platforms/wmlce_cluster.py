@@ -1,5 +1,6 @@
 """Read and change what a cluster has of one release."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import (
 
 from provisioner.outcome import Finding
 from provisioner.planning.platforms.kubernetes_objects import NAMESPACE, OURS
+from provisioner.planning.platforms.wmlce_placement import LABEL
 from provisioner.planning.platforms.wmlce_rdma import PLUGIN
 from provisioner.planning.platforms.wmlce_release import KEYS
 from provisioner.planning.platforms.wmlce_sight import Chart, Release, ReleaseSight
@@ -24,6 +26,8 @@ from provisioner.stages.store import Record
 
 # So that the key itself is never read.
 ENTRY_NAMES = "go-template={{.kind}}{{range $name, $_ := .data}} {{$name}}{{end}}"
+# Less than any CUDA context takes. In a container nvidia-smi may list no process.
+IDLE_MIB = 100
 
 
 def offers(node: Object, resource: str) -> bool:
@@ -72,6 +76,19 @@ class Cluster:
             if owner["uid"] == workers["metadata"]["uid"]
         ]
 
+    def training(self) -> list[str]:
+        """The work in the release's pods, wherever they are."""
+        pods = (pod for workers in self.workers() for pod in self.pods(workers))
+        found = []
+        for name in (pod["metadata"]["name"] for pod in pods if _is_running(pod)):
+            done = self.kubectl.exec(name, self.namespace, ("nvidia-smi", "-q", "-x"))
+            used = re.findall(r"(?s)<fb_memory_usage>.*?<used>(\d+) MiB", done.stdout)
+            if done.returncode or not used:
+                found.append(f"whatever runs in the pod {name} (nvidia-smi fails there)")
+            elif "<process_info>" in done.stdout or max(map(int, used)) > IDLE_MIB:
+                found.append(f"the GPU job in the pod {name}")
+        return found
+
     def create_namespace(self) -> None:
         metadata = {"name": self.namespace}
         self.kubectl.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
@@ -116,8 +133,10 @@ class Cluster:
             return ReleaseSight(release=release)
         keys, rdma = self._secret_keys(), settings.wmlce_mode == "infiniband"
         plugin = (kubectl.get(k, PLUGIN, NAMESPACE) for k in ("configmaps", "daemonsets") if rdma)
+        labelled = (each["metadata"] for each in kubectl.items("nodes", labels=LABEL))
         return ReleaseSight(
             release=release,
+            gputypes={each["name"]: each["labels"][LABEL] for each in labelled},
             chart=None if self.record.mode == "verify" else self._chart(release),
             has_namespace=keys is not None or bool(kubectl.get("namespaces", self.namespace)),
             secret_keys=keys,
@@ -142,6 +161,11 @@ class Cluster:
         options = (f"--namespace={self.namespace}", "--ignore-not-found", f"--output={ENTRY_NAMES}")
         words = self.kubectl.run("get", "secrets", self.settings.wmlce_ssh_secret, *options).split()
         return tuple(words[1:]) if words else None
+
+
+def _is_running(pod: Object) -> bool:
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    return any("running" in each.get("state", {}) for each in statuses)
 
 
 def _lacks_runtime(workers: Object) -> bool:

@@ -21,7 +21,10 @@ def start(pod):
 
 
 def execute(pod, command):
-    done = _ddlrun(pod, command) if command[0] == "bash" else _with_gpus(pod, *command)
+    if "-q" in command:  # the pod has all of the node's GPUs, and its jobs are played there
+        done = pod.node.run(shlex.join(command), check=False)
+    else:
+        done = _ddlrun(pod, command) if command[0] == "bash" else _with_gpus(pod, *command)
     return done.returncode, done.stdout, done.stderr
 
 
