@@ -5,8 +5,9 @@ lists the device plugins that the node has left, each of which is to go once no 
 """
 
 from provisioner.stages.action import Result, StageAction
+from provisioner.stages.call import VisitFailed
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms.kubectl import KubectlFailed
+from provisioner.stages.platforms.kubernetes_canary import relabel
 from provisioner.stages.platforms.kubernetes_changes import change
 
 
@@ -17,8 +18,13 @@ class ActionModule(StageAction):
         record, given = self.record(), self._task.args
         objects, labels, old = given.get("apply", ()), given.get("labels"), given.get("retire", ())
         try:
-            change(record.node(), given.get("node"), objects, labels, old, bool(given.get("force")))
-        except KubectlFailed as failure:
+            if objects or old:
+                change(
+                    record.node(), given.get("node"), objects, None, old, bool(given.get("force"))
+                )
+            if labels:
+                relabel(self.store, record.node(), given["node"], labels)
+        except VisitFailed as failure:
             record = end(record, failure.state, failure.finding)
             self.store.save(record)
             return self.publish(record) | {"failed": True, "msg": failure.finding.message}

@@ -15,8 +15,10 @@ from provisioner.planning.platforms.kubernetes import PLATFORM
 from provisioner.planning.platforms.kubernetes_objects import PLUGIN_LABEL, SOCKETS
 from provisioner.settings.validate import validate
 from provisioner.stages import fleet, visits
+from provisioner.stages.call import VisitFailed
 from provisioner.stages.platforms import kubernetes as stage
 from provisioner.stages.platforms.kubectl import Kubectl, KubectlFailed
+from provisioner.stages.platforms.kubernetes_canary import relabel
 from provisioner.stages.platforms.kubernetes_changes import change
 from provisioner.stages.platforms.kubernetes_look import is_gpu_plugin
 from provisioner.stages.platforms.kubernetes_pods import why_stuck
@@ -441,3 +443,22 @@ def test_a_pods_own_reason(cluster, status, said):
     event = {"reason": "FailedCreatePodSandBox", "message": "no runtime", "lastTimestamp": "1"}
     cluster.objects["events"] = [event]
     assert said in why_stuck(cluster, pod(**status))
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_a_new_plugin_reaches_a_second_node_only_after_it_works_on_one(store, cluster, plan, works):
+    first = member(offers={"gpu": 2}, labels={PLUGIN_LABEL: "old"})
+    second = member("gpu02", labels={PLUGIN_LABEL: "old"})
+    cluster.objects["nodes"] = [first]
+    record = plan(mode="apply", kubernetes_timeout=1)
+    cluster.objects["nodes"].append(second)
+    cluster.objects["pods"] = [pod(**READY)] if works else []
+    labels, states = step(record)["labels"], []
+    for name in ("gpu01", "gpu02"):
+        try:
+            relabel(store, record.node(), name, labels)
+        except VisitFailed as failure:
+            states.append(failure.state)
+    assert states == ([] if works else ["failed", "skipped"])
+    plugins = {each["metadata"]["labels"][PLUGIN_LABEL] for each in (first, second)}
+    assert plugins == {labels[PLUGIN_LABEL] if works else "old"}

@@ -1,6 +1,10 @@
 ---
 title: Kubernetes and OpenShift
 entries:
+  kubernetes-plugin-stopped:
+    cause: A new device plugin did not offer the GPUs of the first node that got it.
+    action: Gives that node its former plugin again. The others keep theirs, and end `skipped`.
+    fix: See to that node's finding, which quotes the pod, and run provision again.
   drain-evicts:
     cause: The node is to be drained, and has pods that their owners replace without loss.
     action: Names each in the plan. A run evicts them once the pods that it waits for have ended.

@@ -13,7 +13,9 @@ entries:
     cause: >-
       The nodes share no network, a line of your own in `/etc/nccl.conf` picks another, or some
       nodes were not surveyed.
-    action: Warns. Your own line stands; with no shared network, the default route's interface is used.
+    action: >-
+      Warns. Your own line stands; with no shared network, the default route's interface is used.
+      Blocks a node that has several networks while `--limit` leaves out its peers.
     fix: Set `provision_training_interface`, or run provision on all the nodes.
   rdma-adapter-missing:
     cause: '`/sys/class/infiniband` shows no adapter on a node with `provision_training`.'

@@ -43,7 +43,8 @@ class MultiNodeTraining(Platform):
     def advise(self, nodes: Mapping[str, Node], members: Mapping[str, Member]) -> dict[str, Value]:
         unseen = tuple(name for name in members if name not in nodes)
         shared = shared_network([node for node in nodes.values() if node.facts.gpus], unseen)
-        return dict.fromkeys(nodes, shared)
+        limited = not all(each.in_run for each in members.values())
+        return dict.fromkeys(nodes, shared.model_copy(update={"limited": limited}))
 
     def attends(self, node: Node) -> bool:
         return False

@@ -21,6 +21,8 @@ class Shared(Value):
     """Whether the node has no peer that is yet to be told."""
     unseen: tuple[str, ...] = ()
     """The peers that were not surveyed."""
+    limited: bool = False
+    """Whether --limit leaves out some of them."""
 
 
 def shared_network(nodes: Sequence[Node], unseen: tuple[str, ...] = ()) -> Shared:
@@ -81,7 +83,9 @@ def plan_interface(node: Node, shared: Shared, draft: Draft) -> str | None:
     elif changes and not asked and shared.unseen and len(outward(network)) > 1:
         message = f"{chosen.name} is chosen without a survey of {host_ranges(shared.unseen)}."
         fix = f"Run provision on all the nodes. Or: {CHOOSE}"
-        draft.findings.append(warning("nccl-networks-differ", message, fix))
+        # A guess that differs from the peers' would hang every job that spans them.
+        tell = error if shared.limited else warning
+        draft.findings.append(tell("nccl-networks-differ", message, fix))
     if not changes:
         return None
     for fault in check_nccl(node):

@@ -52,13 +52,17 @@ class KubernetesStage(Stage):
         return sights
 
     def check(self, record: Record, call: Carry) -> Iterator[Finding]:
-        node, patience = record.node(), record.settings.kubernetes_timeout
-        sight = node.cluster(NAME, Sight)
-        assert sight is not None
-        assert sight.node is not None  # or planning would have ended the run
+        patience = record.settings.kubernetes_timeout
         if record.mode == "verify":
             patience = min(patience, VERIFY_PATIENCE)
-        yield from _Check(Kubectl.of(record.settings), node, sight, sight.node).wait(patience)
+        return await_offers(record.node(), patience)
+
+
+def await_offers(node: Node, patience: int) -> Iterator[Finding]:
+    sight = node.cluster(NAME, Sight)
+    assert sight is not None
+    assert sight.node is not None  # or planning would have ended the run
+    yield from _Check(Kubectl.of(node.settings), node, sight, sight.node).wait(patience)
 
 
 def await_host(kubectl: Kubectl, node: Node, name: str) -> None:
