@@ -10,6 +10,7 @@ from provisioner.planning.model import Draft, Node
 from provisioner.planning.module_build import plan_builds
 from provisioner.planning.module_busy import check_note, is_cut_short, obstacle
 from provisioner.planning.repositories import HEADER
+from provisioner.planning.signing_key import plan_withdrawal
 from provisioner.planning.steps import Argv, DriverStep, File, KernelStep
 from provisioner.planning.toolkit import REFRESHED_SPEC
 from provisioner.verify.refusal import OFF_THE_BUS, load_refusal
@@ -101,12 +102,12 @@ def plan_driver(
         builds=builds.commands,
         files=files,
         enable=enable,
-        discard=builds.discard,
+        discard=(*builds.discard, *plan_withdrawal(node, draft)),
         kernels=builds.kernels,
         remove=(*old_units, *options),
         initramfs=initramfs,
     )
-    return step if step.builds or enable or step.remove or initramfs else None
+    return step if step.builds or enable or step.remove or step.discard or initramfs else None
 
 
 def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str, ...]]:

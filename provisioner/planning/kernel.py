@@ -2,8 +2,8 @@
 
 from provisioner.outcome import Disruption, error, warning
 from provisioner.planning.kernel_packages import IMAGE as IMAGE
-from provisioner.planning.kernel_packages import DebKernels, kernel_packages
-from provisioner.planning.kernel_pins import is_frozen, series_of
+from provisioner.planning.kernel_packages import DebKernels, kernel_packages, series_of
+from provisioner.planning.kernel_pins import is_frozen
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import Argv, File, KernelStep

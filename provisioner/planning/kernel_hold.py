@@ -7,8 +7,8 @@ from typing import Literal
 from provisioner.outcome import Finding, warning
 from provisioner.planning import kernel_pins, pins
 from provisioner.planning.driver_packages import Target
-from provisioner.planning.kernel_packages import DebKernels
-from provisioner.planning.kernel_pins import NAME, series_of
+from provisioner.planning.kernel_packages import DebKernels, RpmKernels, series_of
+from provisioner.planning.kernel_pins import NAME
 from provisioner.planning.model import Draft, Node
 from provisioner.versions import newest, newest_kernel, numbers
 from provisioner.wording import listed
@@ -119,8 +119,7 @@ def _held_back(cause: str, held: str) -> Finding:
 def _lock(node: Node, reach: Reach, kernels: tuple[str, ...], draft: Draft) -> None:
     """A series is a minor release's kernels, such as 5.14.0-503.*, or a release of UEK's."""
     latest = newest_kernel(kernels) or ""
-    variant = latest.partition("+")[2]
-    name = "kernel" + "-uek" * ("uek" in latest) + f"-{variant}" * bool(variant)
+    name = RpmKernels(node).name(latest)
     wanted = {_rpm_series(each) if reach == "series" else _rpm_version(each) for each in kernels}
     if reach == "series":
         # Once the node runs the newer of two, the lock on the older is no reason for a change.

@@ -3,7 +3,7 @@
 import re
 
 from provisioner.planning.model import Draft, Node
-from provisioner.versions import newest_kernel
+from provisioner.versions import newest, newest_kernel
 
 IMAGE = re.compile(r"linux-image-(?:unsigned-)?(\d.*?)(?:-unsigned)?")
 RPM_IMAGE = re.compile(r"kernel(?:-uek|-uek64k|-64k|-rt)?(?:-core)?-(\d.*)")
@@ -12,6 +12,12 @@ RPM_IMAGE = re.compile(r"kernel(?:-uek|-uek64k|-64k|-rt)?(?:-core)?-(\d.*)")
 def image_release(package: str) -> str | None:
     match = IMAGE.fullmatch(package) or RPM_IMAGE.fullmatch(package)
     return match[1] if match else None
+
+
+def series_of(version: str) -> str:
+    """6.12 of 6.12.57-1. Empty for what is no kernel's version."""
+    match = re.match(r"(\d+\.\d+)\.", version)
+    return match[1] if match else ""
 
 
 def abi_of(version: str) -> tuple[str, ...]:
@@ -49,7 +55,10 @@ class DebKernels:
 
     def followers(self, kernels: tuple[str, ...]) -> dict[str, str]:
         """The packages that bring each later kernel's headers, at the version that brings none."""
-        return {f"linux-headers-{name}": version for name, version in self.metapackages.items()}
+        # Beside Ubuntu's HWE kernel, the GA one is never the one to boot.
+        booting = series_of(newest(self.metapackages.values()) or "")
+        alike = {name: v for name, v in self.metapackages.items() if series_of(v) == booting}
+        return {f"linux-headers-{name}": version for name, version in alike.items()}
 
     def latest(self, draft: Draft) -> str | None:
         """The newest kernel is the one that the node's metapackage brings."""
@@ -72,32 +81,32 @@ class RpmKernels:
     def __init__(self, node: Node) -> None:
         self.node = node
 
-    def _name(self, release: str) -> str:
+    def name(self, release: str) -> str:
         variant = release.partition("+")[2]
         return "kernel" + "-uek" * ("uek" in release) + f"-{variant}" * bool(variant)
 
     def images(self, release: str) -> list[str]:
-        return [f"{self._name(release)}-{release.partition('+')[0]}"]
+        return [f"{self.name(release)}-{release.partition('+')[0]}"]
 
     def headers(self, release: str) -> str:
-        return f"{self._name(release)}-devel-{release.partition('+')[0]}"
+        return f"{self.name(release)}-devel-{release.partition('+')[0]}"
 
     def followers(self, kernels: tuple[str, ...]) -> dict[str, str]:
         """DKMS needs this one, and left to itself would take a newer kernel's."""
         release, system = newest_kernel(kernels), self.node.system
         if release is None or "uek" in release or (system and system.release.version == "8"):
             return {}
-        return {f"{self._name(release)}-devel-matched": release.rpartition(".")[0]}
+        return {f"{self.name(release)}-devel-matched": release.rpartition(".")[0]}
 
     def latest(self, draft: Draft) -> str | None:
         facts = self.node.facts
-        name, variant = self._name(facts.kernels.running), facts.kernels.running.partition("+")[2]
+        name, variant = self.name(facts.kernels.running), facts.kernels.running.partition("+")[2]
         draft.needs.query.append(name)
         offered = self.node.offered(name)
         if offered is None:
             return None
         ending = f".{facts.os.machine}" + f"+{variant}" * bool(variant)
-        at_hand = [each for each in facts.kernels.installed if self._name(each) == name]
+        at_hand = [each for each in facts.kernels.installed if self.name(each) == name]
         return newest_kernel((*at_hand, facts.kernels.running, *(v + ending for v in offered)))
 
 

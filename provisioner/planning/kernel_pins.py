@@ -3,7 +3,7 @@
 import re
 
 from provisioner.planning import pins
-from provisioner.planning.kernel_packages import DebKernels, abi_of, modules_flavour
+from provisioner.planning.kernel_packages import DebKernels, abi_of, modules_flavour, series_of
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
@@ -49,12 +49,6 @@ admit() {{
 @CALLS@}} >{ADMITTED}~ && chmod 644 {ADMITTED}~ &&
     mv {ADMITTED}~ {ADMITTED}
 """
-
-
-def series_of(version: str) -> str:
-    """6.12 of 6.12.57-1. Empty for what is no kernel's version."""
-    match = re.match(r"(\d+\.\d+)\.", version)
-    return match[1] if match else ""
 
 
 def series_pin(versions: dict[str, str]) -> File:

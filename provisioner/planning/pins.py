@@ -2,13 +2,17 @@
 
 import re
 
-from provisioner.outcome import warning
+from provisioner.outcome import error
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
+from provisioner.planning.steps.packages import Edit
+from provisioner.survey.dnf import parse_ini
 from provisioner.survey.site import LOCK_LIST
 
 LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
+LOCK_CONFIG = "/etc/dnf/plugins/versionlock.conf"
+ENABLE = "version-locks-enable"
 
 
 def hold(node: Node, draft: Draft, name: str, packages: tuple[str, ...], *versions: str) -> bool:
@@ -74,15 +78,27 @@ def lock(
     if lacks_plugin:
         draft.needs.install[LOCK_PLUGIN] = None
     if not node.facts.site.honours_lock_list:
-        draft.findings.append(
-            warning(
-                "version-locks-ignored",
-                f"dnf does not read {LOCK_LIST}, so an upgrade can change the driver, the "
-                "toolkit and the kernel's series.",
-                "In /etc/dnf/plugins/versionlock.conf, set enabled = 1 and that locklist.",
-            )
-        )
+        _honour_locks(node, draft)
     return lacks_plugin or block not in before
+
+
+def _honour_locks(node: Node, draft: Draft) -> None:
+    """Turn the plugin on, unless that would wake the site's own locks or it reads another list."""
+    config = node.facts.own_files[LOCK_CONFIG].content
+    if parse_ini(config).get("main", {}).get("locklist", LOCK_LIST) != LOCK_LIST:
+        cause = f"dnf's versionlock plugin reads another list than {LOCK_LIST}"
+    elif site_locks(node, r"[^#\s]\S*"):
+        cause = f"dnf's versionlock plugin is off, and {LOCK_LIST} has locks of the site's own"
+    else:
+        if not draft.plans(ENABLE):
+            draft.needs.edits.append(
+                Edit(path=LOCK_CONFIG, section="main", key="enabled", value="1")
+            )
+            draft.change(ENABLE, f"Turn on dnf's versionlock plugin in {LOCK_CONFIG}")
+        return
+    message = f"{cause}. So any OS update could change the driver, or bring a kernel without it."
+    fix = f"In {LOCK_CONFIG}, set enabled = 1 and that locklist, with the locks that are to count."
+    draft.findings.append(error("version-locks-ignored", message, fix))
 
 
 def own_locks(node: Node, draft: Draft, name: str) -> str:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from provisioner.node import signing as paths
-from provisioner.outcome import Finding, error
+from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
 from provisioner.survey.signing import Certificate, Standing, parse_certificate
+from provisioner.wording import listed
 
 DKMS_CONFIG = File(
     path="/etc/dkms/framework.conf.d/zz-provision-signing.conf",
@@ -74,6 +75,39 @@ def plan_operators_key(node: Node, draft: Draft) -> None:
         draft.needs.files += files
         draft.change("driver-signing-key", "Have DKMS sign with provision_signing_key")
     draft.findings.extend(_rival_keys(node, parse_certificate(der)))
+
+
+def plan_withdrawal(node: Node, draft: Draft) -> tuple[str, ...]:
+    """Once its setting is gone: the key's files, to be deleted with no copy for a rollback."""
+    signing = node.facts.module.signing
+    if node.settings.signing_key or DKMS_CONFIG.path not in node.facts.own_files:
+        return ()
+    ours = signing.certificates.get(paths.OWN_CERTIFICATE)
+    files = [DKMS_CONFIG.path, paths.OWN_KEY, paths.OWN_CERTIFICATE]
+    if ours and signing.certificates.get(paths.SHIM_CERTIFICATE) == ours:
+        files += [paths.SHIM_KEY, paths.SHIM_CERTIFICATE]
+    usual = (paths.DKMS_KEY, paths.DKMS_CERTIFICATE)
+    key, public = (
+        (paths.SHIM_KEY, paths.SHIM_CERTIFICATE) if node.facts.os.id == "ubuntu" else usual
+    )
+    has_another = (
+        key not in (*files, *signing.absent_keys)
+        and signing.standing(signing.certificates.get(public), public) == "enrolled"
+    )
+    if signing.enforcer and not has_another:
+        draft.findings.append(
+            warning(
+                "signing-key-left",
+                f"provision_signing_key is not set, but the key stays in {paths.OWN_KEY}: under "
+                f"{signing.enforcer}, the next kernel's module would not load without it.",
+                f"Set it again, or enrol a key of the node's own as {key} and {public}.",
+            )
+        )
+        return ()
+    draft.change(
+        "driver-signing-key", f"Delete the signing key that is no longer set: {listed(files)}"
+    )
+    return tuple(files)
 
 
 def _rival_keys(node: Node, wanted: Certificate | None) -> Iterator[Finding]:

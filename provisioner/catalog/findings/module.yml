@@ -24,6 +24,12 @@ entries:
       Builds and signs the module again if DKMS's key is enrolled. Otherwise blocks the node, or
       only warns if just a later kernel's module would be refused.
     fix: Follow the enrolment steps in the finding; [Secure Boot](secure-boot.md) has them too.
+  signing-key-left:
+    cause: >-
+      `provision_signing_key` is no longer set, but the kernel enforces signatures and DKMS has no
+      other enrolled key.
+    action: Leaves the key on the node, and warns. Elsewhere it is deleted.
+    fix: Set it again, or enrol a key of the node's own.
   signing-key-conflict:
     cause: >-
       DKMS would not sign with `provision_signing_key`: a later file in `framework.conf.d` names

@@ -62,8 +62,10 @@ entries:
     action: Blocks the node.
     fix: Add a repository that has `dkms`, or on RHEL set `provision_epel_url`.
   version-locks-ignored:
-    cause: dnf's versionlock plugin is turned off, or reads another list.
-    action: Warns.
+    cause: >-
+      dnf's versionlock plugin reads another list, or is turned off while the list has locks of the
+      site's own. Neither the driver nor the kernel could be held.
+    action: Blocks the node. A plugin that is merely off is turned on.
     fix: Correct `/etc/dnf/plugins/versionlock.conf`.
   disk-full:
     sees: >-

@@ -14,7 +14,7 @@ class DriverStep(Value):
     enable: tuple[str, ...]
     """The units to enable."""
     discard: tuple[str, ...] = ()
-    """Folders of DKMS whose source is gone."""
+    """Folders of DKMS whose source is gone, and a signing key that is no longer set."""
     kernels: tuple[str, ...] = ()
     """The kernel releases that must have the module after the builds."""
     remove: tuple[str, ...] = ()

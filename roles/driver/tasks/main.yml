@@ -2,7 +2,7 @@
 - name: Set up the driver
   gpu.provision.run:
     commands:
-      - name: Discard what DKMS has left of other versions
+      - name: Discard what DKMS no longer needs
         argv: [rm, -rf, --]
         each: "{{ __provision_step.discard }}"
 
