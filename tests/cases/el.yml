@@ -152,10 +152,27 @@
   says: ['el9_5.*\n# provision: driver', python3-dnf-plugin-versionlock]
   never: [kmod-nvidia-open-dkms-3]
 
-- name: Locks that dnf does not read are pointed out
+- name: A versionlock plugin that is off is turned on
   node: rocky-adopted
   settings: *driver-only
   collected: {files: {/etc/dnf/plugins/versionlock.conf: "[main]\nenabled = 0"}}
+  says: [version-locks-enable, '"key": "enabled", "value": "1"']
+
+- name: It is not, where that would wake the site's own locks
+  node: rocky-adopted
+  settings: *driver-only
+  collected:
+    files:
+      /etc/dnf/plugins/versionlock.conf: "[main]\nenabled = 0"
+      /etc/dnf/plugins/versionlock.list: "openssl-1:3.0.7-1.el9.*"
+  state: blocked
+  findings: [version-locks-ignored]
+
+- name: A plugin that reads another list blocks the node
+  node: rocky-adopted
+  settings: *driver-only
+  collected: {files: {/etc/dnf/plugins/versionlock.conf: "[main]\nlocklist = /srv/locks"}}
+  state: blocked
   findings: [version-locks-ignored]
 
 - name: A change of flavour on EL swaps the module's package

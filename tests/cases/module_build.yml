@@ -203,3 +203,28 @@
       /sys/module/module/parameters/sig_enforce: "N"
   state: ok
   quiet: [secure-boot-unsigned]
+
+- name: A signing key goes with its setting
+  node: converged
+  collected:
+    files: &fleet-key {/etc/dkms/framework.conf.d/zz-provision-signing.conf: mok_signing_key=/etc/dkms/provision-signing.key}
+  changes: [driver-signing-key]
+  says: ['"discard": ["/etc/dkms/framework.conf.d/zz-provision-signing.conf", "/etc/dkms/provision-signing.key"']
+
+- name: It stays where the next kernel would load no module without it
+  node: converged
+  collected:
+    files: *fleet-key
+    secure_boot:
+      state: {stdout: SecureBoot enabled}
+      keys: [{status: 1, stdout: /etc/dkms/provision-signing.der is already enrolled}]
+    module:
+      signing:
+        dkms_settings: [[zz.conf, mok_certificate, /etc/dkms/provision-signing.der]]
+        certificates: {}
+        absent_keys: [/var/lib/shim-signed/mok/MOK.priv]
+        operators_keys: []
+        efi: {}
+        keyring: []
+  changes: []
+  findings: [signing-key-left]

@@ -135,3 +135,9 @@
   settings: *open
   findings: [driver-end-of-life, kernel-held-back]
   says: [550.163.01 (open modules), Have OS updates bring no other kernel]
+
+- name: The headers that count are those of the kernel that boots, as with Ubuntu's HWE beside GA
+  node: adopted
+  collected: {packages: {linux-image-hwe: 6.14.5-1}}
+  apt: {distro: {linux-headers-hwe: [6.14.5-1]}}
+  says: [linux-headers-hwe=6.14.5-1, only in series 6.12 and 6.14]

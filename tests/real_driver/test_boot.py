@@ -44,6 +44,13 @@ def test_dkms_built_the_module_for_the_running_kernel(booted, installation, vers
     assert status == f"nvidia-current/{version}, {release}, x86_64: installed\n"
 
 
+def test_updates_keep_the_driver_and_the_kernels_series(booted, version):
+    pins = "/etc/apt/preferences.d/00-provision"
+    assert version in booted.run(f"cat {pins}-driver.pref").stdout
+    assert "linux-image-amd64" in booted.run(f"cat {pins}-kernel.pref").stdout
+    booted.run("dpkg --status linux-headers-amd64")
+
+
 def test_nouveau_is_blacklisted(booted):
     initramfs = booted.run("lsinitramfs /boot/initrd.img-*").stdout
     assert "/nouveau.ko" in initramfs
