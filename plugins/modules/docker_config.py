@@ -20,7 +20,7 @@ options:
     type: path
     required: true
   merge:
-    description: The settings to add. Where the file has a value already, that value stays.
+    description: The settings to add. The file's values stay, but for the given C(exec-opts).
     type: dict
     required: true
 """
@@ -33,7 +33,14 @@ def merged(config: dict[str, Any], additions: dict[str, Any]) -> dict[str, Any]:
             result[key] = value
         elif isinstance(result[key], dict) and isinstance(value, dict):
             result[key] = merged(result[key], value)
+        elif key == "exec-opts" and isinstance(result[key], list):
+            names = {option_name(option) for option in value}
+            result[key] = [each for each in result[key] if option_name(each) not in names] + value
     return result
+
+
+def option_name(option: object) -> str:
+    return str(option).partition("=")[0].strip().lower()
 
 
 def read(module: AnsibleModule, path: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ class Toolkit(Value):
     podman_appends: str = ""
     podman_reads_root: str = ""
     engine_packages: dict[str, dict[str, tuple[str, ...]]] = Field(default_factory=dict)
+    docker_clients: dict[str, str] = Field(default_factory=dict)
     docker_flag_keys: dict[str, str] = Field(default_factory=dict)
     cuda_by_branch: dict[int, str] = Field(default_factory=dict)
     first_cuda_without_volta: int = 0

@@ -5,7 +5,7 @@ packages:
   - nvidia-container-toolkit-base
   - libnvidia-container-tools
   - libnvidia-container1
-# Older releases get a warning.
+# An older release is moved up under `auto`, and is never pinned.
 floor: 1.19.1
 # Releases before this one allow a container escape (CVE-2025-23266).
 first_safe: 1.17.8
@@ -34,6 +34,10 @@ podman_reads_root: 5.0.0
 engine_packages:
   podman: {apt: [podman, nftables], dnf: [podman]}
   containerd: {apt: [containerd], dnf: []}
+
+# By the daemon's package, the one with the `docker` command. Where that is not offered, as on
+# Ubuntu, the daemon's package has both.
+docker_clients: {docker-ce: docker-ce-cli, docker.io: docker-cli}
 
 # dockerd's flags whose key in daemon.json is not the flag's own name. --add-runtime is left out:
 # newer releases merge it with the file's runtimes.

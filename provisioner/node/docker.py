@@ -61,6 +61,9 @@ def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json
         "flags": [name for name in names if re.fullmatch(r"--[a-z][a-z0-9-]+|-[A-Za-z]", name)],
         "keys": sorted({*config, *(proxies or ())}),
         "proxy": daemons.safe_url(str((proxies or {}).get("https-proxy") or "")),
+        "client": has_program(CLIENT[0]),
+        "configured_cgroup_driver": _cgroup_driver(config),
+        "default_runtime": str(config.get("default-runtime") or ""),
     }
     if pid and "error" not in docker["info"]:
         with contextlib.suppress(*UNUSABLE):
@@ -71,6 +74,12 @@ def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json
             running = ask("/containers/json") if info["ContainersRunning"] else []
             details["containers"] = [_container(each["Id"]) for each in running]
     return details
+
+
+def _cgroup_driver(config: Json) -> str:
+    """dockerd takes the first."""
+    found = re.search(r"(?i)native\.cgroupdriver\s*=\s*(\w+)", str(config.get("exec-opts")))
+    return found.group(1) if found else ""
 
 
 @functools.lru_cache(maxsize=None)

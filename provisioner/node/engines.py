@@ -16,6 +16,7 @@ PODMAN_CONFIGS = (
     "/root/.config/containers/containers.conf.d/*.conf",
 )
 DEVICES = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm*", "/dev/nvidia-modeset")
+BATCH_DAEMONS = ("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "nomad")
 SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
 
 # What the collector's own lists gain: files, paths, programs, packages and units.
@@ -27,7 +28,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
         "/root/.config/containers/containers.conf.d/provision-*",
     ),
     "paths": ("/var/lib/snapd/snap/bin/docker",),
-    "programs": ("crictl", "crun", "getenforce", "runc"),
+    "programs": ("cri-dockerd", "crictl", "crun", "getenforce", "kubelet", "runc", *BATCH_DAEMONS),
     "packages": ("containerd*", "podman", "podman-docker", "runc", "nftables"),
     "units": (
         "containerd.service",

@@ -43,8 +43,7 @@ def plan_containers(
             "booleans": device_access.plan_selinux(node, engine, draft),
         }
     )
-    acts = step.service or step.enable or step.files or step.obsolete or step.booleans
-    draft.steps["containers"] = step if acts else None
+    draft.steps["containers"] = step if step.acts else None
     if node.settings.bright_image:  # no container runs there, and each boot makes the CDI spec
         return VerifyStep(image=node.settings.test_image, tests={})
 

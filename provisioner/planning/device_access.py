@@ -45,16 +45,17 @@ def unlinked_devices(facts: Facts) -> list[str]:
 def plan_links(node: Node, engine: str, draft: Draft) -> tuple[File, ...]:
     """Returns the unit, if it is to be written and enabled."""
     facts = node.facts
+    ours = LINKS_SERVICE.path in facts.own_files
+    immune = engine == "docker" and facts.engines.docker.cgroup_driver == "cgroupfs"
     if (
         facts.engines.device_links is None
-        or (engine == "docker" and facts.engines.docker.cgroup_driver == "cgroupfs")
+        or (immune and not ours)
         or () < toolkit_release(node, draft) < numbers(node.catalog.toolkit.first_linking)
     ):
         return ()
     unlinked = unlinked_devices(facts)
     # Loading the driver makes devices, and can give them new numbers.
     loads = bool(draft.loads_anew or draft.restart or not facts.driver.loaded)
-    ours = LINKS_SERVICE.path in facts.own_files
     if not (unlinked or loads or ours):
         return ()  # newer drivers make the links themselves
     writes = bool(node.lacking(LINKS_SERVICE)) or not facts.unit(LINKS_UNIT).enabled
@@ -62,7 +63,7 @@ def plan_links(node: Node, engine: str, draft: Draft) -> tuple[File, ...]:
         draft.change("dev-char-boot", "Link the GPUs in /dev/char, now and at every boot")
     elif unlinked and not loads:
         draft.change("dev-char-links", "Link the GPUs in /dev/char")
-    if unlinked and not is_missing(facts, engine):
+    if unlinked and not (immune or is_missing(facts, engine)):
         draft.repair(
             "reload-strips-gpus",
             f"/dev/char has no link for {listed(unlinked, 'or', 3)}, so `systemctl daemon-reload` "

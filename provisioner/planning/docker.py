@@ -5,7 +5,9 @@ from typing import Any
 
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.daemon import Daemon, name_missing_runtime, plan_daemon
-from provisioner.planning.docker_containers import check_determined, check_hooked
+from provisioner.planning.docker_cgroups import CGROUPFS, plan_cgroupfs
+from provisioner.planning.docker_client import add_client, plan_client
+from provisioner.planning.docker_containers import check_determined
 from provisioner.planning.engine import (
     PACKAGES,
     engine_version,
@@ -23,6 +25,7 @@ from provisioner.wording import listed
 UNIT = "docker.service"
 ENGINE_PACKAGES = PACKAGES["docker"]
 RUNTIME = {"path": "nvidia-container-runtime", "args": []}
+PLAIN_TEST = ("--gpus", "all")
 RUNTIME_TEST = ("--runtime=nvidia", "--gpus", "all")
 CDI_TEST = ("--device", "nvidia.com/gpu=all")
 
@@ -32,18 +35,19 @@ def plan_docker(
 ) -> ContainersStep | None:
     """`enable` are the toolkit's units, which the same role enables."""
     facts, docker = node.facts, node.facts.docker
-    installs = is_missing(facts, "docker")
-    if installs:
-        sets = system.release.docker_packages, node.catalog.systems.docker_ce_packages
-        install_engine(node, system, "docker", *sets, draft)
-
+    installs = plan_packages(node, system, draft)
     merge = _missing_config(node)
     draft.findings += [*_check(node, merge), *_check_repeats(node), *_check_proxy(node)]
-    draft.findings += [*check_hooked(node), *check_determined(node)]
+    draft.findings += check_determined(node)
     if has_docker_snap(facts):
         return None  # its daemon has another unit and another config
+    adds, details = bool(merge), facts.engines.docker
+    cgroupfs, old = plan_cgroupfs(node, installs, draft), details.configured_cgroup_driver
+    if cgroupfs and old != "cgroupfs":
+        merge |= CGROUPFS
     if merge:
-        names = {"runtimes": "the nvidia runtime", "features": "CDI"}
+        driver = "the cgroup driver cgroupfs" + (f" (in place of {old})" if old else "")
+        names = {"runtimes": "the nvidia runtime", "features": "CDI", "exec-opts": driver}
         added = listed(names[key] for key in merge)
         draft.change("docker-config", f"Add {added} to {docker.config_path}")
 
@@ -52,18 +56,30 @@ def plan_docker(
     unregistered = live and (not installed_toolkit(node) or "nvidia" not in live.runtimes)
     if unregistered:
         name_missing_runtime(node, "Docker", draft)
-    behind = bool(merge or unregistered or (live and uses_cdi(node) and not live.cdi))
+    behind = bool(adds or unregistered or (live and uses_cdi(node) and not live.cdi))
+    behind = behind or (cgroupfs and details.cgroup_driver == "systemd")
     daemon = Daemon(
         "docker", "Docker", UNIT, installs, docker.running, facts.engines.docker.process
     )
     step = plan_daemon(node, daemon, behind, enable, draft)
-    if not (step.service or step.enable or step.files):
+    if not (merge or step.acts):
         return None
     return step.model_copy(update={"config_path": docker.config_path, "merge": merge})
 
 
+def plan_packages(node: Node, system: System, draft: Draft) -> bool:
+    """The daemon and its client. Returns whether the daemon is installed anew."""
+    if installs := is_missing(node.facts, "docker"):
+        sets = system.release.docker_packages, node.catalog.systems.docker_ce_packages
+        install_engine(node, system, "docker", *sets, draft)
+        add_client(node, draft)
+    elif not has_docker_snap(node.facts):
+        plan_client(node, draft)
+    return installs
+
+
 def docker_tests(cdi: bool) -> dict[str, Argv]:
-    return {"runtime": RUNTIME_TEST} | ({"cdi": CDI_TEST} if cdi else {})
+    return {"runtime": RUNTIME_TEST, "gpus": PLAIN_TEST} | ({"cdi": CDI_TEST} if cdi else {})
 
 
 def uses_cdi(node: Node) -> bool:

@@ -33,10 +33,16 @@ def is_hooked(node: Node, container: Container) -> bool:
     """Whether only the toolkit's hook, of which systemd knows nothing, lets it use its GPUs."""
     if container.privileged or any(path.startswith("/dev/nvidia") for path in container.devices):
         return False
-    if container.runtime == "nvidia":
-        return uses_hook(node) and (_has_gpus_flag(container) or _asks_the_runtime(container))
+    asks = _has_gpus_flag(container) or _asks_the_runtime(container)
+    return asks and gpus_flag_uses_hook(node, container.runtime)
+
+
+def gpus_flag_uses_hook(node: Node, runtime: str) -> bool:
+    """A Docker that would serve --gpus through CDI falls back on the hook where CDI is off."""
+    if runtime == "nvidia":
+        return uses_hook(node)
     old = engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_drops_hook)
-    return old and _has_gpus_flag(container)
+    return old or node.facts.docker.config.cdi is False
 
 
 def check_hooked(node: Node) -> Iterator[Finding]:

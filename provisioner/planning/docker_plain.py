@@ -1,8 +1,8 @@
 """Docker on a node without a GPU, for a platform that runs containers there."""
 
 from provisioner.planning.daemon import Daemon, plan_daemon
-from provisioner.planning.docker import UNIT, check_answers
-from provisioner.planning.engine import has_docker_snap, install_engine, is_missing
+from provisioner.planning.docker import UNIT, check_answers, plan_packages
+from provisioner.planning.engine import has_docker_snap
 from provisioner.planning.images import plan_images
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.site import plan_site
@@ -22,11 +22,11 @@ def plan_plain_docker(node: Node, draft: Draft, installable: bool = True) -> Non
 def _plan_engine(node: Node, system: System, draft: Draft) -> None:
     facts = node.facts
     plan_site(node, system, draft)
-    if installs := is_missing(facts, "docker"):
-        sets = system.release.docker_packages, node.catalog.systems.docker_ce_packages
-        install_engine(node, system, "docker", *sets, draft)
+    installs = plan_packages(node, system, draft)
     process = facts.engines.docker.process
     daemon = Daemon("docker", "Docker", UNIT, installs, facts.docker.running, process)
     step = plan_daemon(node, daemon, False, (), draft)
-    if step.service or step.enable or step.files:
-        draft.steps["containers"] = step.model_copy(update={"reload": bool(step.files)})
+    if step.acts:
+        draft.steps["containers"] = step.model_copy(
+            update={"reload": bool(step.files or step.obsolete)}
+        )

@@ -1,6 +1,7 @@
 """Which container engine serves a node, at what version, and how it is installed."""
 
-from provisioner.outcome import Finding, error, warning
+from provisioner.node.engines import BATCH_DAEMONS
+from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import docker_repository
 from provisioner.survey.facts import Facts
@@ -19,6 +20,8 @@ PACKAGES = {
 EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
 # Kubernetes distributions whose containerd has a config and a unit of its own kind.
 FOREIGN_SOCKETS = ("microk8s", "k0s")
+# Naming one of these platforms asks for Docker.
+DOCKER_PLATFORMS = frozenset({"bright", "determined"})
 NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 
 
@@ -32,6 +35,15 @@ def choose_engine(node: Node, draft: Draft) -> str:
                 f"{engine.title()} serves this node, so no engine is installed and no test "
                 "container runs.",
                 "Set provision_engine: docker to add Docker, or none to accept this.",
+            )
+        )
+    elif engine == "none" and node.settings.engine == "auto":
+        draft.findings.append(
+            info(
+                "engine-none",
+                f"A batch scheduler ({_batch_scheduler(node)}) serves this node, so no engine is "
+                "installed and no test container runs.",
+                "Set provision_engine to add one, or to none to accept this.",
             )
         )
     elif engine in FOREIGN_SOCKETS or _is_unknown_containerd(node, engine):
@@ -92,7 +104,19 @@ def engine_in_use(node: Node) -> str:
         return "crio"
     # Debian installs containerd along with Docker, and leaves it when Docker is removed.
     others = ("podman", "crio", "containerd", "enroot", "apptainer")
-    return next((name for name in others if name in facts.programs), "docker")
+    unasked = _batch_scheduler(node) and DOCKER_PLATFORMS.isdisjoint(node.settings.platforms)
+    return next(
+        (name for name in others if name in facts.programs), "none" if unasked else "docker"
+    )
+
+
+def _batch_scheduler(node: Node) -> str | None:
+    """Also one that is down for now, as just after a boot."""
+    facts = node.facts
+    seen = {*facts.schedulers, *facts.programs}
+    if "slurm" in node.settings.platforms or facts.unit("slurmd.service").enabled:
+        seen.add("slurmd")
+    return next((name for name in BATCH_DAEMONS if name in seen), None)
 
 
 def _guess_kubelets(facts: Facts) -> str:

@@ -1,10 +1,8 @@
 """The NVIDIA Container Toolkit, and its CDI spec."""
 
-from collections.abc import Iterator
-
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.pins import hold, pin
+from provisioner.planning.pins import hold, pin, release
 from provisioner.planning.repositories import toolkit_repository
 from provisioner.planning.steps import File
 from provisioner.survey.containers import CdiSpec
@@ -41,8 +39,13 @@ def toolkit_skew(facts: Facts, packages: tuple[str, ...]) -> str:
 
 
 def wants_newest_toolkit(node: Node) -> bool:
-    settings = node.settings
-    return settings.toolkit_version == "auto" and (settings.upgrade or not installed_toolkit(node))
+    settings, installed = node.settings, installed_toolkit(node)
+    behind = installed is None or _is_below_floor(node, installed)
+    return settings.toolkit_version == "auto" and (settings.upgrade or behind)
+
+
+def _is_below_floor(node: Node, version: str) -> bool:
+    return numbers(upstream(version)) < numbers(node.catalog.toolkit.floor)
 
 
 def offered_toolkits(node: Node) -> set[str]:
@@ -73,13 +76,16 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
         draft.needs.repositories.append(toolkit_repository(node, system))
     if version:
         draft.settled["toolkit_version"] = upstream(version)
-        draft.findings.extend(_check_age(node, upstream(version)))
+        _check_age(node, version, draft)
     name = f"the NVIDIA Container Toolkit {upstream(version or asked)}".strip()
     pattern = version or ("*" if asked == "auto" else f"{asked}*")
-    unpinned = hold(node, draft, "toolkit", toolkit.packages, pattern)
+    # A pin would keep the site's own updates from mending an old release.
+    pins = not (version and _is_below_floor(node, version))
+    if not pins:
+        unpin_toolkit(node, draft)
+    elif hold(node, draft, "toolkit", toolkit.packages, pattern) and whole:
+        draft.change("toolkit-pin", f"Pin {name}")
     if whole:
-        if unpinned:
-            draft.change("toolkit-pin", f"Pin {name}")
         return ()
 
     if skew := toolkit_skew(facts, toolkit.packages):
@@ -88,9 +94,14 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
     if node.offers and version not in offered:
         draft.findings.append(_unavailable(node, version or asked, offered))
     draft.needs.install |= dict.fromkeys(toolkit.packages, version)
-    draft.change("toolkit-install", f"Install and pin {name}")
+    draft.change("toolkit-install", f"Install and pin {name}" if pins else f"Install {name}")
     refreshes = numbers(version or "") >= numbers(toolkit.first_refreshing)
     return REFRESH_UNITS if refreshes and not facts.unit(REFRESH_UNITS[0]).masked else ()
+
+
+def unpin_toolkit(node: Node, draft: Draft) -> None:
+    if release(node, draft, "toolkit"):
+        draft.change("toolkit-unpin", "Unpin the NVIDIA Container Toolkit")
 
 
 def toolkit_pin(packages: tuple[str, ...], version: str) -> File:
@@ -146,15 +157,30 @@ def staleness(facts: Facts, spec: CdiSpec, driver: str | None) -> str:
     return ""
 
 
-def _check_age(node: Node, version: str) -> Iterator[Finding]:
-    toolkit = node.catalog.toolkit
-    fix = f"Move to {toolkit.floor} or later, with --upgrade or provision_toolkit_version."
-    if numbers(version) < numbers(toolkit.first_safe):
-        message = f"Toolkit {version} lets a container escape to the host (CVE-2025-23266)."
-        yield warning("toolkit-vulnerable", message, fix)
-    elif numbers(version) < numbers(toolkit.floor):
-        message = f"Toolkit {version} has known faults in keeping its CDI spec current."
-        yield warning("toolkit-outdated", message, fix)
+def _check_age(node: Node, version: str, draft: Draft) -> None:
+    """`version` is the one that the node will have."""
+    floor, installed = node.catalog.toolkit.floor, installed_toolkit(node)
+    if not _is_below_floor(node, version):
+        if installed and _is_below_floor(node, installed):
+            draft.repair(*_fault(node, installed), f"moves the toolkit to {upstream(version)}")
+        return
+    fix = f"Set provision_toolkit_version to auto, or to {floor} or later."
+    if node.settings.toolkit_version == "auto":
+        where = "Make a new bundle" if node.bundle else "Update provision_toolkit_repo_url's mirror"
+        fix = f"{where}: {node.repositories.lower()} lack {floor} and later."
+    code, message = _fault(node, version)
+    if code == "toolkit-vulnerable" and version != installed:
+        draft.findings.append(error(code, f"{message} provision does not install it.", fix))
+    else:
+        draft.findings.append(warning(code, f"{message} provision does not pin it.", fix))
+
+
+def _fault(node: Node, version: str) -> tuple[str, str]:
+    """The code and the message for a release below the floor."""
+    name = f"Toolkit {upstream(version)}"
+    if numbers(upstream(version)) < numbers(node.catalog.toolkit.first_safe):
+        return "toolkit-vulnerable", f"{name} lets a container escape to the host (CVE-2025-23266)."
+    return "toolkit-outdated", f"{name} has known faults in keeping its CDI spec current."
 
 
 def _unavailable(node: Node, wanted: str, offered: set[str]) -> Finding:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner.outcome import Finding, error
+from provisioner.planning.docker_client import client_missing
 from provisioner.planning.engine import TITLES
 from provisioner.planning.steps.containers import EngineTest
 from provisioner.survey.facts import Facts
@@ -36,6 +37,8 @@ def check_containers(
             f"{title} is not running, so the test container could not start.",
             f"Run provision; if {title} stays down, `journalctl -u {engine.name}` says why.",
         )
+    elif engine.name == "docker" and facts.engines.docker.client is False:
+        yield client_missing("Run provision: it installs the client, or says why it cannot.")
     elif not runs.pull.ok:
         yield pull_failure(facts, engine, image, runs.pull)
     else:

@@ -40,6 +40,7 @@
   mode: apply
   node: adopted
   collected:
+    programs: &kubelet {kubelet: true}  # so that the cgroup driver stays
     docker: &busy {info: {ContainersRunning: 1}}
     engines: {device_links: *linked, docker: {cgroup_driver: systemd, containers: *hooked}}
   state: pending
@@ -49,6 +50,7 @@
 - name: The runtime's legacy mode is the hook too
   node: converged
   collected:
+    programs: *kubelet
     engines:
       toolkit_config: "[nvidia-container-runtime]\nmode = \"legacy\""
       docker: {cgroup_driver: systemd, containers: [&by_runtime {name: train, runtime: nvidia, requests: *gpus}]}
@@ -57,6 +59,7 @@
 - name: Containers with CDI devices and links survive a reload
   node: adopted
   collected:
+    programs: *kubelet
     docker: *busy
     engines:
       device_links: *linked

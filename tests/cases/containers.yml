@@ -11,7 +11,7 @@
 
 - name: Docker 20.10 gets the runtime and no CDI
   apt: {distro: {docker.io: [20.10.24+dfsg1-1]}}
-  says: [Add the nvidia runtime to]
+  says: [Add the nvidia runtime and the cgroup driver cgroupfs to]
   never: [features, nvidia.com/gpu=all]
 
 - name: Docker 28.2 needs no switch for CDI
@@ -89,17 +89,6 @@
   node: converged
   collected: {packages: {libnvidia-container1: 1.20.0-1}}
   says: [libnvidia-container1=1.19.1-1]
-
-- name: A vulnerable toolkit stays, with a warning
-  node: converged
-  collected:
-    packages:
-      libnvidia-container-tools: 1.17.7-1
-      libnvidia-container1: 1.17.7-1
-      nvidia-container-toolkit: 1.17.7-1
-      nvidia-container-toolkit-base: 1.17.7-1
-  changes: []
-  findings: [toolkit-vulnerable]
 
 - name: A toolkit version that is not offered is refused
   settings: {provision_toolkit_version: 1.99.0}

@@ -1,12 +1,14 @@
 ---
-# Nodes as nvidia.nvidia_driver and DeepOps leave them. None gets a driver, toolkit or engine anew.
+# Nodes as nvidia.nvidia_driver and DeepOps leave them. None gets a driver or engine anew.
 - name: The role's default, Ubuntu's -server packages, with the old container runtime
   node: nvidia-role
   wanted: 535.230.02
-  findings: &old [driver-end-of-life, toolkit-vulnerable]
-  changes: &adoption [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold, toolkit-pin, cdi-spec]
+  findings: &old [driver-end-of-life]
+  repairs: [toolkit-vulnerable]
+  changes: &adoption [repositories, kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold,
+                      toolkit-install, cdi-spec]
 
-- name: The settings that the warnings give change no package either
+- name: The settings that the warnings give change no driver package either
   node: nvidia-role
   settings: {provision_driver_version: "535", provision_driver_source: auto, provision_upgrade: false}
   findings: *old
@@ -17,7 +19,6 @@
   settings: {provision_driver_version: 580, provision_driver_source: nvidia}
   wanted: 580.178.04
   says: [driver-install]
-  findings: [toolkit-vulnerable]
 
 - name: DeepOps' DCGM 3 stays, and so does Ubuntu's driver beside the CUDA repository that it added
   node: nvidia-role
@@ -100,7 +101,7 @@
       nvidia-container-toolkit-base: *toolkit
     docker: {info: {ServerVersion: 28.3.3, CDISpecDirs: [/etc/cdi]}}
   wanted: 580.126.09
-  changes: *adoption
+  changes: [kernel-blacklist, kernel-initramfs, driver-pin, driver-boot, kernel-hold, toolkit-pin, cdi-spec]
 
 - name: The role on EL, with the stream 580-dkms and the running kernel's headers alone
   node: rocky-adopted

@@ -96,7 +96,7 @@ def test_what_only_the_operator_can_change_gets_a_warning(site, lab):
     )
     faults.is_left_untouched(site, node, "no-cgroups-conflict", *CONSENT, state="ok")
     codes = site.provision("plan").codes("gpu01")
-    assert codes == ["reload-strips-gpus", "determined-no-gpu", "no-cgroups-conflict"]
+    assert codes == ["determined-no-gpu", "no-cgroups-conflict"]
 
 
 def test_a_drop_in_that_containerd_never_reads_is_made_up_for(site):

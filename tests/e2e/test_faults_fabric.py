@@ -119,9 +119,6 @@ def test_instances_in_use_wait_for_consent_and_a_reboot(site):
 @pytest.mark.parametrize("os", ["debian13", "ubuntu2404", "rocky9"])
 def test_a_new_b200_board_gets_all_that_it_needs(site, os):
     (node,) = site.boot("bare", os=os, gpus=("2901", "2901"), switches=2)
-    # The lab's Ubuntu has Debian's docker.io, which comes without the command.
-    engine = "none" if os == "ubuntu2404" else "auto"
-    settings = f"provision_dcgm=true provision_engine={engine}"
-    changed(site, node, "--reboot", *TWO_GPUS, "-e", settings)
+    changed(site, node, "--reboot", *TWO_GPUS, "-e", "provision_dcgm=true")
     assert manager_version(node) in node.run("cat /proc/driver/nvidia/version").stdout
     node.run(f"systemctl is-active {MANAGER} && systemctl is-active nvidia-dcgm")

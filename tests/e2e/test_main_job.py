@@ -91,6 +91,7 @@ def test_a_hand_edited_daemon_json_keeps_its_keys(site):
     )
     assert json.loads(node.run("cat /etc/docker/daemon.json").stdout) == theirs | {
         "features": {"buildkit": True, "cdi": True},
+        "exec-opts": ["native.cgroupdriver=cgroupfs"],
         "runtimes": {"nvidia": {"path": "nvidia-container-runtime", "args": []}},
     }
     assert node.run("cat /etc/docker/daemon.json.*~").stdout == text

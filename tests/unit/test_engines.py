@@ -28,7 +28,7 @@ def errors(store, node, collected, run, pull=None):
     plan_cases(store, {"gpu01": {"node": node, "collected": collected}}, "verify")
     answer = {
         "survey": nodes.survey(node, collected),
-        "containers": {"pull": pull or {}, "tests": {"runtime": run, "cdi": run}},
+        "containers": {"pull": pull or {}, "tests": dict.fromkeys(("runtime", "gpus", "cdi"), run)},
     }
     findings = visits.verify(store.load("gpu01"), lambda *_: answer).outcome.findings
     return {finding.code for finding in findings if finding.severity == "error"}

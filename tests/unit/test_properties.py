@@ -150,7 +150,7 @@ RAN = {"status": 0, "stdout": LISTING}
 VERIFIED = {
     "survey": nodes.survey("converged", {"health": {"exercised": True}}),
     "exercise": smi_xml.exercise(0, 1),
-    "containers": {"pull": {}, "tests": {"runtime": RAN, "cdi": dict(RAN)}},
+    "containers": {"pull": {}, "tests": {"runtime": RAN, "gpus": dict(RAN), "cdi": dict(RAN)}},
 }
 VERIFIED["survey"]["smi"]["status"] = 0
 EVIDENCE = [

@@ -177,7 +177,7 @@ def test_a_rollback_on_request_is_marked_and_concluded():
     assert (given["marks"], given["concludes"]) == (True, True)
 
 
-@pytest.mark.parametrize(("runtime", "tests"), [("nvidia", ["runtime"]), ("runc", [])])
+@pytest.mark.parametrize(("runtime", "tests"), [("nvidia", ["runtime", "gpus"]), ("runc", [])])
 def test_with_nothing_to_undo_containers_are_tested_only_if_they_get_gpus(runtime, tests):
     node = FakeNode(None, collected={"docker": {"info": {"Runtimes": [runtime]}}})
     assert list(node.plan().plan.steps.verify.tests) == tests

@@ -11,8 +11,9 @@ def listing(*indexes):
     return {"stdout": "".join(f"GPU {n}: NVIDIA A100 (UUID: {nodes.uuid(n)})\n" for n in indexes)}
 
 
-def runs(runtime=None, cdi=None, pull=None):
+def runs(runtime=None, cdi=None, pull=None, gpus=None):
     tests = {"runtime": runtime or listing(0, 1), "cdi": cdi or listing(0, 1)}
+    tests["gpus"] = gpus or listing(0, 1)
     return {"pull": pull or {}, "tests": tests}
 
 
@@ -47,6 +48,7 @@ BARE = {
     [
         (runs(), []),
         (runs(runtime=listing(0)), ["test-container-gpus-differ"]),
+        (runs(gpus={"status": 125, "stderr": "hook failed"}), ["test-container-failed"]),
         (runs(cdi=listing(0, 7)), ["test-container-gpus-differ"]),
         (runs(runtime={"stdout": "\n"}), ["test-container-gpus-differ"]),
         (
@@ -59,7 +61,10 @@ BARE = {
             ["runtime-not-registered"],
         ),
         (runs(pull={"status": 1, "stderr": "manifest unknown"}), ["test-image-unavailable"]),
-        ({"pull": {}, "tests": {"runtime": listing(0, 1)}}, ["test-container-failed"]),
+        (
+            {"pull": {}, "tests": dict.fromkeys(("runtime", "gpus"), listing(0, 1))},
+            ["test-container-failed"],
+        ),
         (None, ["engine-not-running"]),
     ],
 )

@@ -11,10 +11,23 @@ entries:
   reload-strips-gpus:
     sees: "`Failed to initialize NVML: Unknown Error` in a container that worked"
     cause: "`systemctl daemon-reload` takes away the devices that have no link in `/dev/char`, and those that the toolkit's hook added."
-    action: Makes the links now and at every boot, and warns of running containers that rely on the hook.
+    action: >-
+      Makes the links now and at every boot, and moves a Docker before 29.2 to the cgroupfs driver.
+      Where that cannot be done, it warns of running containers that rely on the hook.
     fix: >-
       Start such containers again with `--device nvidia.com/gpu=all`, or with `--runtime=nvidia`
       from toolkit 1.18 on.
+  docker-cgroups-kept:
+    cause: >-
+      A Docker before 29.2 has systemd's cgroup driver, and a kubelet, `--exec-opt` or
+      `cgroup-parent` rules out cgroupfs.
+    action: Leaves the driver as it is. A run that reloads systemd under running containers needs `--yes`.
+    fix: Move to Docker 29.2 or later, or start containers with `--device nvidia.com/gpu=all`.
+  docker-client-missing:
+    sees: "`docker: command not found`"
+    cause: The daemon is installed without the `docker` command, which Debian packages apart.
+    action: Installs the client's package. If dockerd is from no known package, it blocks the node.
+    fix: Run provision, or install the client from where dockerd came.
   docker-config-conflict:
     sees: "`specified both as a flag and in the configuration file`"
     cause: "`daemon.json` is not a JSON object, or it sets, or would have to set, something that dockerd also gets as a flag."
@@ -64,8 +77,8 @@ entries:
     action: Blocks the node.
     fix: "Set `provision_engine: none` for the driver alone."
   engine-none:
-    cause: Enroot or Apptainer serves the node.
-    action: Warns. It installs no engine and runs no test container.
+    cause: Enroot, Apptainer or a batch scheduler such as Slurm serves a node that has no engine.
+    action: Installs no engine and runs no test container.
     fix: Set `provision_engine` to `none` to accept this, or to an engine.
   no-cgroups-conflict:
     sees: "`bpf_prog_query(BPF_CGROUP_DEVICE) failed`; `Failed to initialize NVML: Unknown Error`"
@@ -108,12 +121,14 @@ entries:
     fix: Set `provision_toolkit_version` to one that is offered, or check `provision_toolkit_repo_url`.
   toolkit-vulnerable:
     cause: Before 1.17.8 the toolkit lets a container escape to the host (CVE-2025-23266).
-    action: Warns, and keeps the installed version.
-    fix: Run with `--upgrade`, or set `provision_toolkit_version`.
+    action: >-
+      Moves the toolkit to the newest release. Where a setting or the mirror rules that out, an
+      installed one stays, unpinned and with a warning, and a node that would get it is blocked.
+    fix: Set `provision_toolkit_version` to `auto`, and have the mirror or bundle offer 1.19.1 or later.
   toolkit-outdated:
     cause: Before 1.19.1 the toolkit has faults in keeping its CDI spec current.
-    action: Warns, and keeps the installed version.
-    fix: Run with `--upgrade`, or set `provision_toolkit_version`.
+    action: Moves the toolkit to the newest release. Where a setting or the mirror rules that out, it warns and pins nothing.
+    fix: Set `provision_toolkit_version` to `auto`, and have the mirror or bundle offer 1.19.1 or later.
   image-needs-newer-driver:
     sees: "`unsatisfied condition: cuda>=`"
     cause: The test image's CUDA is newer than the driver serves, or has no code for a Volta or older GPU.

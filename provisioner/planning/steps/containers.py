@@ -46,6 +46,11 @@ class ContainersStep(Value):
     without_systemd: WithoutSystemd | None = None
     """What takes the place of units in WSL."""
 
+    @property
+    def acts(self) -> bool:
+        changes = (self.merge, self.enable, self.files, self.obsolete, self.booleans)
+        return bool(self.service) or any(changes)
+
 
 class ActivateStep(Value):
     """Bring the driver into service, and describe the GPUs to the container engine."""

@@ -52,6 +52,12 @@ class DockerDetails(Value):
     proxy: str = ""
     """The one in daemon.json, which wins over the environment."""
     cgroup_driver: str = ""
+    """That of the running daemon."""
+    configured_cgroup_driver: str | None = None
+    """That in daemon.json, or empty. None if the survey did not look."""
+    default_runtime: str = ""
+    client: bool | None = None
+    """Whether there is a `docker` command. None if the survey did not look."""
     selinux: bool = False
     image: Image | None = None
     containers: tuple[Container, ...] | None = None
