@@ -97,6 +97,7 @@
         config:
           runtimes: {nvidia: {path: nvidia-container-runtime, args: []}}
           features: {cdi: true}
+          exec-opts: [native.cgroupdriver=cgroupfs]
       notify: Reboot
 
     - name: Install the units that set the devices up at boot
@@ -148,7 +149,7 @@
       register: container
       changed_when: false
       failed_when: container.stdout != gpus.stdout
-      loop: [--runtime=nvidia --gpus all, --device nvidia.com/gpu=all]
+      loop: [--gpus all, --runtime=nvidia --gpus all, --device nvidia.com/gpu=all]
 
   handlers:
     - name: Rebuild the initramfs

@@ -9,7 +9,7 @@ import re
 import shlex
 from typing import Dict, List, Optional, Sequence
 
-from provisioner.node import download, lists, packages, scratch, transfer
+from provisioner.node import download, ini, lists, packages, scratch, transfer
 from provisioner.node.system import Json, matches, redact, run
 
 UPDATE_DEADLINE = scratch.UPDATE_DEADLINE
@@ -69,7 +69,7 @@ class Sandbox:
     def _edit(self) -> None:
         for edit in self.edits:
             if os.path.exists(self.root + edit["path"]):
-                scratch.assign(**dict(edit, path=self.root + edit["path"]))
+                ini.assign(**dict(edit, path=self.root + edit["path"]))
 
     def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
         """`into` are the folders that it downloads into."""

@@ -3,7 +3,7 @@
 import re
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import smi
+from provisioner.node import smi, training
 from provisioner.node.system import (
     Json,
     has_program,
@@ -17,6 +17,7 @@ from provisioner.node.system import (
 # What the collector's own lists gain: files, paths, programs, packages and units.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
+        "/etc/modules-load.d/provision-*",
         "/etc/security/limits.d/provision-*",
         "/etc/systemd/system/*.service.d/provision-fabric.conf",
         "/etc/systemd/system/*.service.d/provision-memlock.conf",
@@ -50,7 +51,6 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
     bridges = _bridges() if any((d["device"] or "") >= FIRST_BLACKWELL for d in devices) else {}
     switched = bridges or any((each["class"] or "").startswith("0x0680") for each in devices)
     mig = "<current_mig>Enabled" in (survey["smi"] or {}).get("stdout", "")
-    nccl = (read("/etc/nccl.conf") or "").splitlines()
     return {
         "virtualization": run(["systemd-detect-virt"]) if devices else None,
         "bridges": bridges,
@@ -65,7 +65,7 @@ def collect(survey: Json, processes: Dict[str, str]) -> Json:
         "peermem_at_boot": _peermem_at_boot(),
         "addresses": _if_installed("ip", "-o", "address", "show", "up") if devices else None,
         "default_routes": re.findall(r"^(\S+)\t0{8}\t", read("/proc/net/route") or "", re.M),
-        "nccl": [line for line in nccl if line.startswith("NCCL_SOCKET_IFNAME=")],
+        "nccl": training.nccl_lines(),
     }
 
 

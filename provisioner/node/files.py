@@ -53,7 +53,9 @@ def _put_line(path: str, line: Json) -> bool:
     start = line.get("replaces", "").encode() or re.escape(text) + rb"\r?$"
     pattern = re.compile(rb"^(?:" + start + rb").*\n?", re.MULTILINE)
     found = list(pattern.finditer(old))
-    if line.get("first"):
+    if not text:
+        new = pattern.sub(b"", old)
+    elif line.get("first"):
         new = text + b"\n" + pattern.sub(b"", old)
     elif found:
         new = old[: found[-1].start()] + text + b"\n" + old[found[-1].end() :]

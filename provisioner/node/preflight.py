@@ -9,7 +9,7 @@ import tempfile
 import time
 from typing import List, Optional, Sequence
 
-from provisioner.node import dnf, download, packages, receiver, scratch
+from provisioner.node import dnf, download, ini, packages, receiver
 from provisioner.node.system import Json, run
 
 INSTALL_DEADLINE = 600
@@ -35,7 +35,7 @@ def prepare(
                 os.rmdir(os.path.dirname(runfile["path"]))
             return answer
     for edit in edits:
-        scratch.assign(**edit)
+        ini.assign(**edit)
     if python:
         with tempfile.TemporaryDirectory(prefix="provision-", dir="/var/tmp") as root:
             argv = [python[0], *dnf.trust_options(root, route), *python[1:]]

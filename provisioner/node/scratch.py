@@ -2,10 +2,8 @@
 
 import base64
 import os
-import re
 from typing import Optional
 
-from provisioner.node import files
 from provisioner.node.system import Json, read, reveal
 
 UPDATE_DEADLINE = 240
@@ -25,18 +23,6 @@ def write(path: str, content: str, private: bool = False) -> None:
     with open(os.open(draft, flags, mode), "w", encoding="utf-8") as file:
         file.write(text)
     os.replace(draft, path)
-
-
-def assign(path: str, section: str, key: str, value: str) -> None:
-    """Set one key in one section of an INI file."""
-    parts = re.split(r"(?m)^(\[.*\])[ \t]*$", read(path) or "")
-    if f"[{section}]" not in parts:
-        parts += [f"[{section}]", "\n"]
-    body = parts.index(f"[{section}]") + 1
-    parts[body] = f"\n{key}={value}" + re.sub(rf"\n{re.escape(key)} *=.*", "", parts[body])
-    text = "".join(parts)
-    private = reveal(text) != text or (os.path.exists(path) and not os.stat(path).st_mode & 0o4)
-    files.replace(path, reveal(text).encode(), 0o600 if private else 0o644)
 
 
 def trust_bundle(root: str, authorities: Optional[str]) -> Optional[str]:

@@ -5,7 +5,7 @@ import re
 import sys
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import daemons, packages, smi
+from provisioner.node import daemons, ini, packages, smi
 from provisioner.node.system import Json, matches, read, redact
 
 # Signs of the GPU Operator, and of its driver's container. A pod's logs outlast a reboot.
@@ -56,7 +56,9 @@ WANTS: Dict[str, Tuple[str, ...]] = {
 }
 PLACES = ("/boot", "/tmp", "/usr", "/var/cache", "/var/lib", "/var/tmp")
 # Only these lines leave the node: the rest can hold passwords and tokens.
-DNF_LINES = r"\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
+DNF_LINES = (
+    rf"{ini.MARK}|\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
+)
 BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre)=\S+"
 
 

@@ -1,5 +1,7 @@
 """Collect the RDMA stack's packages, and who has chosen NCCL's interface."""
 
+from typing import List
+
 from provisioner.node import packages
 from provisioner.node.system import Json, has_program, read
 
@@ -12,11 +14,14 @@ MARKER = "# {mark} of provision's choice of interface"
 
 
 def collect(survey: Json) -> Json:
-    wanted = ("NCCL_SOCKET_IFNAME=", MARKER.format(mark="BEGIN"))
     return {
         "packages": packages.installed(list(PACKAGES)),
         "ofed_info": has_program("ofed_info"),
-        "nccl": [
-            line for line in (read(NCCL_CONFIG) or "").splitlines() if line.startswith(wanted)
-        ],
+        "nccl": nccl_lines(),
     }
+
+
+def nccl_lines() -> List[str]:
+    """Those that choose an interface, and the mark before provision's."""
+    wanted = ("NCCL_SOCKET_IFNAME=", MARKER.format(mark="BEGIN"))
+    return [line for line in (read(NCCL_CONFIG) or "").splitlines() if line.startswith(wanted)]

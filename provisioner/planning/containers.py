@@ -13,7 +13,7 @@ from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.podman import plan_podman, podman_tests
 from provisioner.planning.steps import ActivateStep, Argv, ContainersStep, VerifyStep
 from provisioner.planning.steps.containers import EngineTest
-from provisioner.planning.toolkit import installed_toolkit, plan_cdi, plan_toolkit
+from provisioner.planning.toolkit import installed_toolkit, plan_cdi, plan_toolkit, unpin_toolkit
 
 PLANNERS = {
     "docker": plan_docker,
@@ -29,17 +29,19 @@ def plan_containers(
 ) -> VerifyStep:
     """`driver` is the version that the node will have; `managed` says that provision keeps it."""
     if engine == "none":
+        unpin_toolkit(node, draft)  # nothing would move it any more
         return VerifyStep(image=node.settings.test_image, tests={})
     refresh_units = plan_toolkit(node, system, draft)
     step = PLANNERS[engine](node, system, refresh_units, draft) or ContainersStep()
     links = device_access.plan_links(node, engine, draft)
     formats, renew = plan_cdi_format(node, engine, draft)
     files = (*step.files, *links, *formats)
+    touched = (*(file.path for file in files), *step.obsolete)
     step = step.model_copy(
         update={
             "files": files,
             "enable": (*step.enable, device_access.LINKS_UNIT) if links else step.enable,
-            "reload": any(file.path.startswith("/etc/systemd/") for file in files),
+            "reload": any(path.startswith("/etc/systemd/") for path in touched),
             "booleans": device_access.plan_selinux(node, engine, draft),
         }
     )
@@ -117,11 +119,15 @@ def _serves_gpus(node: Node) -> bool:
 
 
 def plan_reload(node: Node, draft: Draft) -> None:
-    """Installing a package, or writing or enabling a unit, reloads systemd."""
+    """A change of packages, or of a unit's files or state, reloads systemd."""
     facts, changes, step = node.facts, draft.changes, draft.steps.get("containers")
     enables = any(change.id.endswith(("-boot", "-enable")) for change in changes)
+    last = draft.steps.get("activate")
+    units = (isinstance(step, ContainersStep) and step.reload) or (
+        isinstance(last, ActivateStep) and last.leftovers and last.leftovers.reloads
+    )
     if (
-        (enables or draft.needs.install or (isinstance(step, ContainersStep) and step.reload))
+        (enables or draft.needs.install or draft.needs.remove or units)
         and facts.runs_containers
         and facts.driver.loaded
         and _serves_gpus(node)

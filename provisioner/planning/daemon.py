@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from provisioner.outcome import Disruption, Finding, error
-from provisioner.planning.engine_proxy import plan_daemon_proxy
+from provisioner.planning.engine_proxy import plan_daemon_proxy, proxy_paths
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.steps import ContainersStep
 from provisioner.planning.toolkit import installed_toolkit
 from provisioner.survey.sections.engines import Process
+from provisioner.wording import listed
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,17 @@ def plan_daemon(
 ) -> ContainersStep:
     """`behind` says that the daemon's config is, or will be, ahead of what it has loaded."""
     name, title, process = daemon.name, daemon.title, daemon.process
-    files, lacks_proxy = plan_daemon_proxy(node, title, daemon.unit, daemon.prefix, process, draft)
+    files, other_proxy = plan_daemon_proxy(node, title, daemon.unit, daemon.prefix, process, draft)
     if files:
         draft.change(f"{name}-proxy", f"Give {title} the proxy")
+    # The drop-in goes first: without the other file, it would keep the unit from starting.
+    ours = tuple(
+        path for path in reversed(proxy_paths(daemon.unit)) if path in node.facts.own_files
+    )
+    obsolete = () if node.settings.proxy else ours
+    if obsolete:
+        draft.change(f"{name}-proxy", f"Take the proxy from {title}: delete {listed(obsolete)}")
+        other_proxy = bool(process and process.proxy)
     # A daemon reads the system's certificates once.
     lacks_authorities = draft.plans("site-ca") or (
         process is not None and process.started < node.facts.engines.authority_modified
@@ -47,9 +56,9 @@ def plan_daemon(
     elif not daemon.running:
         service = "started"
         draft.change(f"{name}-start", f"Start {daemon.whole}")
-    elif behind or lacks_proxy or lacks_authorities:
+    elif behind or other_proxy or lacks_authorities:
         service = "restarted"
-        what = "its config" if behind or lacks_proxy else "the certificate authorities"
+        what = "its config" if behind or other_proxy else "the certificate authorities"
         draft.change(
             f"{name}-restart", f"Restart {daemon.whole} to load {what}", Disruption.RESTART
         )
@@ -67,6 +76,8 @@ def plan_daemon(
         service=service,
         enable=(*enable, daemon.unit) if disabled or daemon.installs else enable,
         files=files,
+        obsolete=obsolete,
+        earlier_files=ours if files or obsolete else (),
         new_files=tuple(file.path for file in files if file.path not in node.facts.own_files),
     )
 

@@ -1,10 +1,15 @@
 """NVIDIA's Data Center GPU Manager, on request."""
 
+import re
+
 from provisioner.outcome import error, warning
+from provisioner.planning.added import record
 from provisioner.planning.fabric_work import Work, use_vendor_repository
 from provisioner.planning.model import System
 
 UNIT = "nvidia-dcgm.service"
+# The one that is installed, and what it brings along.
+PACKAGES = re.compile(r"datacenter-gpu-manager-4-(core|cuda\d+)")
 
 
 def plan_dcgm(work: Work, interrupted: bool) -> None:
@@ -24,6 +29,10 @@ def plan_dcgm(work: Work, interrupted: bool) -> None:
         return
 
     installs = _plan_package(work, work.system)
+    if installs and not any(map(PACKAGES.fullmatch, node.facts.packages)):
+        draft.needs.files += record(node, UNIT, "packages")
+    elif not (unit.enabled or unit.active):
+        work.files += record(node, UNIT, "service")
     if work.set_up(UNIT):
         draft.change("dcgm-enable", "Start DCGM at every boot")
     if not (unit.active or installs or work.driver_restarts):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from provisioner.node.ini import MARK
 from provisioner.planning.model import Needs, Node, System
 from provisioner.planning.repositories import dnf_entries, has_own_entry, is_direct
 from provisioner.planning.steps import Argv, File
@@ -120,7 +121,8 @@ def _repository_options(node: Node, system: System, needs: Needs) -> list[str]:
 
 def addition(edit: Edit) -> Argv:
     """For a file that is not there before the commands run, and lacks the key."""
-    return ("sed", "-i", rf"/^\[{edit.section}\]/a {edit.key}={edit.value}", edit.path)
+    lines = rf"{MARK}\n{edit.key}={edit.value}"
+    return ("sed", "-i", rf"/^\[{edit.section}\]/a {lines}", edit.path)
 
 
 def without_removals(argv: Argv) -> Argv:

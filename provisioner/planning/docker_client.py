@@ -1,6 +1,7 @@
 """The `docker` command, which some distributions package apart from the daemon."""
 
 from provisioner.outcome import Disruption, Finding, error
+from provisioner.planning.driver_parts import finishes_dpkg
 from provisioner.planning.model import Draft, Node
 
 CHANGE = "docker-client"
@@ -34,6 +35,9 @@ def plan_client(node: Node, draft: Draft) -> None:
     if daemon is None:
         draft.findings.append(client_missing(by_hand))
         return
+
+    if clients[daemon] in facts.packages and finishes_dpkg(node):
+        return  # which unpacks it again
 
     needs.query += (clients[daemon], daemon)
     package = daemon if node.offered(clients[daemon]) == () else clients[daemon]

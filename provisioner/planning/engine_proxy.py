@@ -9,6 +9,12 @@ from provisioner.survey.facts import Facts
 from provisioner.survey.sections.engines import Process
 
 
+def proxy_paths(unit: str) -> tuple[str, str]:
+    """The variables, and the drop-in that reads them."""
+    stem = f"/etc/systemd/system/{unit}.d/provision-proxy"
+    return f"{stem}.env", f"{stem}.conf"
+
+
 def plan_daemon_proxy(
     node: Node, title: str, unit: str, prefix: str, process: Process | None, draft: Draft
 ) -> tuple[tuple[File, ...], bool]:
@@ -22,14 +28,14 @@ def plan_daemon_proxy(
     if lacks:
         name_missing_proxy(node, title, draft)
     # Not Environment=, which `systemctl show` tells every user.
-    stem = f"/etc/systemd/system/{unit}.d/provision-proxy"
+    environment, drop_in = proxy_paths(unit)
     variables = File(
-        path=f"{stem}.env",
+        path=environment,
         content=HEADER + "".join(f"{prefix}{name}={value}\n" for name, value in wanted.items()),
         mode="0600" if node.settings.proxy_login else "0644",
     )
     content = f"{HEADER}[Service]\nEnvironmentFile={variables.path}\n"
-    return node.lacking(variables, File(path=f"{stem}.conf", content=content)), lacks
+    return node.lacking(variables, File(path=drop_in, content=content)), lacks
 
 
 def name_missing_proxy(node: Node, title: str, draft: Draft) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from provisioner.outcome import Disruption, error, warning
+from provisioner.planning.added import record
 from provisioner.planning.baseboard import nvswitches
 from provisioner.planning.fabric_packages import installed_manager, plan_manager_packages
 from provisioner.planning.fabric_work import BEFORE_JOBS, Work
@@ -102,6 +103,10 @@ def _sentence(faults: list[str]) -> str:
 def _plan_service(work: Work, replaced: bool) -> None:
     node, draft = work.node, work.draft
     facts, unit = node.facts, node.facts.unit(UNIT)
+    if not (installed_manager(node) or unit.exists):
+        draft.needs.files += record(node, UNIT, "packages")
+    elif not (unit.enabled or unit.active):
+        work.files += record(node, UNIT, "service")
     if replaced and unit.enabled:
         work.enable.append(UNIT)  # removing the old package may disable it
     if work.set_up(UNIT, drop_in(facts.fabric.bridged)):

@@ -33,6 +33,9 @@ def plan_mig(work: Work) -> str | None:
     differing = [index for index in layout if not _is_laid_out(node, index, layout[index])]
     if not (differing or any(layout.values()) or (layout and SERVICE.path in node.facts.own_files)):
         return None
+    leaves = node.settings.mig == "auto"  # the unit runs once more, and is then removed
+    if leaves and node.facts.unit(RIVAL).enabled:
+        return None
     if work.system is None or node.facts.unit(RIVAL).enabled:
         _cannot_apply(work, differing)
         return None
@@ -46,7 +49,7 @@ def plan_mig(work: Work) -> str | None:
     if lost:
         message = f"GPU {listed(lost)} does not have the MIG instances that provision_mig declares."
         draft.repair("mig-layout-lost", message, "makes them again, now and at every boot")
-    if work.set_up(UNIT, script(layout), SERVICE):
+    if work.set_up(UNIT, script(layout), SERVICE) and not leaves:
         draft.change("mig-boot", "Make the MIG layout at every boot")
     if differing:
         _plan_change(work, {index: layout[index] for index in differing})

@@ -4,12 +4,11 @@ import shlex
 
 from provisioner.planning.driver import BOOT_UNIT, PERSISTENCED
 from provisioner.planning.fabric_work import BEFORE_JOBS
-from provisioner.planning.mig_layout import Layout
+from provisioner.planning.mig_layout import SCRIPT_PATH, Layout
 from provisioner.planning.repositories import HEADER
 from provisioner.planning.steps import File
 
 UNIT = "provision-mig.service"
-SCRIPT_PATH = "/usr/local/sbin/provision-mig"
 
 SERVICE = File(
     path=f"/etc/systemd/system/{UNIT}",

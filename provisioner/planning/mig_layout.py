@@ -11,6 +11,7 @@ from provisioner.wording import counted, listed
 # By GPU index. A GPU with no profiles has MIG off, and one that is not there is left alone.
 Layout = dict[int, tuple[str, ...]]
 MEMORY_SLICES = 8
+SCRIPT_PATH = "/usr/local/sbin/provision-mig"
 
 
 def declared_layout(node: Node) -> Layout:
@@ -18,6 +19,10 @@ def declared_layout(node: Node) -> Layout:
     asked = node.settings.mig
     if asked == "keep":
         return {}
+    if asked == "auto":
+        script = node.facts.own_files.get(SCRIPT_PATH)
+        ours = map(int, re.findall(r"(?m)^ensure (\d+)", script.content if script else ""))
+        return {index: () for index in ours if index < len(node.facts.gpus)}
     lists = asked if isinstance(asked, dict) else {"all": ()}
     layout = dict.fromkeys(range(len(node.facts.gpus)), lists["all"]) if "all" in lists else {}
     layout |= {int(index): each for index, each in lists.items() if index != "all"}

@@ -30,6 +30,7 @@ from provisioner.planning.fabric import plan_fabric
 from provisioner.planning.health import plan_health
 from provisioner.planning.keep import plan_keep
 from provisioner.planning.kernel_hold import plan_kernel_hold
+from provisioner.planning.leftovers import plan_leftovers
 from provisioner.planning.model import REBOOT as REBOOT
 from provisioner.planning.model import Draft, Needs, Node, Plan, Question, System
 from provisioner.planning.reload import plan_new_module
@@ -153,6 +154,7 @@ class _Planner:
         plan_fabric(node, system, target, draft)
         if system:
             tests = plan_containers(node, system, engine, self.exact, bool(target), draft)
+            plan_leftovers(node, draft)
             plan_platforms(node, self.exact, draft)
             draft.steps["packages"], self.question = plan_transaction(node, system, draft)
         else:

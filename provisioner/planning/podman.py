@@ -13,6 +13,7 @@ from provisioner.planning.steps import Argv, ContainersStep, File
 from provisioner.planning.steps.containers import EngineTest
 from provisioner.planning.toolkit import installed_toolkit
 from provisioner.versions import numbers
+from provisioner.wording import listed
 
 RUNTIME = File(
     path="/etc/containers/containers.conf.d/provision-nvidia.conf",
@@ -76,7 +77,10 @@ def _plan_proxy(
     if not wanted:
         if not installs:
             warn_of_missing_proxy(node, "Podman", draft)
-        return (), ()
+        ours = tuple(path for path in (SHARED_PROXY, ROOT_PROXY) if path in node.facts.own_files)
+        if ours:
+            draft.change("podman-proxy", f"Take the proxy from Podman: delete {listed(ours)}")
+        return (), ours
     if obstacle := _obstacle(node):
         if engine_version(node, "podman") and "Podman" not in node.facts.engines.proxies:
             draft.findings.append(

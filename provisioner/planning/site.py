@@ -12,6 +12,7 @@ from provisioner.planning.steps.packages import Edit, Route
 from provisioner.settings.model import Settings
 from provisioner.survey.dnf import DnfRepository
 from provisioner.survey.site import DNF_CONFIG
+from provisioner.wording import listed
 
 LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 APT_PROXY = "/etc/apt/apt.conf.d/99provision-proxy"
@@ -40,6 +41,7 @@ def proxy_environment(settings: Settings) -> dict[str, str]:
 
 def plan_site(node: Node, system: System, draft: Draft) -> None:
     _plan_authorities(node, system, draft)
+    _plan_old_routes(node, draft)
     url = proxy_url(node.settings)
     if url is None:
         return
@@ -52,6 +54,24 @@ def plan_site(node: Node, system: System, draft: Draft) -> None:
         draft.change("site-proxy", f"Have {system.manager} use the proxy {node.settings.proxy}")
         if node.facts.site.package_proxy is None:
             draft.repair("proxy-missing", f"{system.manager} has no proxy.", "sets it")
+
+
+def _plan_old_routes(node: Node, draft: Draft) -> None:
+    """Undo what provision_proxy and provision_no_proxy no longer ask for."""
+    settings, site = node.settings, node.facts.site
+    if APT_PROXY in node.facts.own_files and not settings.proxy:
+        draft.needs.discard.append(APT_PROXY)
+        draft.change("site-proxy-remove", f"Take the proxy from apt: delete {APT_PROXY}")
+    wanted = {(DNF_CONFIG, "main")} | {
+        (each.path, each.id)
+        for each in site.dnf_repositories
+        if any(is_direct(settings, address) for address in each.urls)
+    }
+    old = [place for place in site.dnf_edits if not (settings.proxy and place in wanted)]
+    draft.needs.edits += (Edit(path=path, section=at, key="proxy", value=None) for path, at in old)
+    if old:
+        places = listed(f"[{section}] of {path}" for path, section in old)
+        draft.change("site-proxy-remove", f"Put the site's own proxy setting back in {places}")
 
 
 def _direct_hosts(node: Node, system: System) -> tuple[str, ...]:
@@ -100,9 +120,7 @@ def direct_edits(node: Node, entries: Iterable[DnfRepository]) -> list[Edit]:
 
 def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
     """One file for each: the tools that index them take no more."""
-    facts, needs, text = node.facts, draft.needs, node.settings.ca_certificate
-    if text is None:
-        return
+    facts, needs, text = node.facts, draft.needs, node.settings.ca_certificate or ""
     stem, update = TRUST[system.manager]
     blocks = re.findall(r"-----BEGIN.*?-----END CERTIFICATE-----\n", text, re.DOTALL)
     wanted = [File(path=f"{stem}{n}.crt", content=block) for n, block in enumerate(blocks, 1)]
@@ -114,11 +132,12 @@ def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
     needs.files += node.lacking(*wanted)
     needs.discard += surplus
     if system.manager == "apt" and update not in facts.programs:
-        needs.install["ca-certificates"] = None  # which then runs it
+        needs.install |= {"ca-certificates": None} if wanted else {}  # which then runs it
     else:
         # Without --fresh, it would not write its bundle anew for a certificate that only changed.
         needs.trust = (update, "--fresh") if system.manager == "apt" else (update,)
-    draft.change("site-ca", "Trust the site's certificate authority")
+    summary = f"{'Trust' if wanted else 'Stop trusting'} the site's certificate authority"
+    draft.change("site-ca", summary + (f": delete {listed(surplus)}" if surplus else ""))
 
 
 def route(node: Node, system: System) -> Route:

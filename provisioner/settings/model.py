@@ -75,10 +75,11 @@ class Settings(
     """Run the fabric manager where there are NVSwitches. Turn it off where something else does,
     such as the hypervisor."""
 
-    mig: types.Mig = "keep"
+    mig: types.Mig = "auto"
     """The MIG layout, made again at every boot: `keep` (leave it alone), `off`, a list of profiles
     for every GPU (`[3g.20gb, 3g.20gb]`), or lists by GPU index, with `all` for the rest
-    (`{0: [7g.40gb], all: off}`)."""
+    (`{0: [7g.40gb], all: off}`). `auto` undoes a layout that provision made, and leaves any other
+    alone."""
 
     dcgm: types.Switch = False
     """Install DCGM and run its service."""

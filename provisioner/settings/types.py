@@ -101,10 +101,10 @@ def _module_options(value: object) -> dict[str, str]:
 
 def _mig(value: object) -> object:
     """YAML reads `off` as false, and one list stands for all GPUs."""
-    if value is False or _keyword(value) in ("keep", "off"):
+    if value is False or _keyword(value) in ("auto", "keep", "off"):
         return _keyword(value) or "off"
     expected = (
-        "keep, off, a list of profiles such as [3g.20gb, 3g.20gb], or such lists by GPU index"
+        "auto, keep, off, a list of profiles such as [3g.20gb, 3g.20gb], or such lists by GPU index"
     )
     gpu, profile = _text(r"all|\d{1,2}", expected), _text(r"\dg\.\d+gb([+.-][a-z.]+)?", expected)
     layout = value if isinstance(value, dict) else {"all": value}
@@ -163,4 +163,4 @@ Hosts = Annotated[
 ]
 Certificates = Annotated[str, BeforeValidator(pem.certificates)]
 ModuleOptions = Annotated[dict[str, str], BeforeValidator(_module_options)]
-Mig = Annotated[Literal["keep", "off"] | dict[str, tuple[str, ...]], BeforeValidator(_mig)]
+Mig = Annotated[Literal["auto", "keep", "off"] | dict[str, tuple[str, ...]], BeforeValidator(_mig)]

@@ -2,6 +2,7 @@
 
 import re
 
+from provisioner.node.ini import MARK
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 from provisioner.wording import excerpt
@@ -32,6 +33,11 @@ def parse_ini(text: str) -> dict[str, dict[str, str]]:
     for name, body in zip(parts[1::2], parts[2::2], strict=True):
         sections.setdefault(name, {}).update(re.findall(r"(?m)^(\w+) *= *(.*?)\s*$", body))
     return sections
+
+
+def edited_sections(files: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    marked = rf"(?m)^\[(.*)\]\n(?:(?!\[).*\n)*?{MARK}$"
+    return tuple((path, name) for path in sorted(files) for name in re.findall(marked, files[path]))
 
 
 def parse_dnf_repositories(files: dict[str, str]) -> tuple[DnfRepository, ...]:

@@ -56,6 +56,8 @@ class Network(Value):
     default_routes: tuple[str, ...] = ()
     nccl_interfaces: str | None = None
     """NCCL_SOCKET_IFNAME in /etc/nccl.conf."""
+    own_nccl_choice: bool = False
+    """Whether provision has written one there."""
 
 
 def parse_limit(line: str) -> Limit:
@@ -105,9 +107,11 @@ def parse_network(raw: RawFabric) -> Network:
         for found in re.findall(rf"^\d+: (\S+) +{family} ([0-9a-f.:]+)(/\d+)?", listing, re.M):
             first.setdefault(found[0], _interface(*found))
     # NCCL lets the first assignment stand.
-    chosen = next((line.partition("=")[2].strip() for line in raw.nccl), None)
+    choices = [line for line in raw.nccl if not line.startswith("#")]
+    chosen = next((line.partition("=")[2].strip() for line in choices), None)
     return Network(
         interfaces=tuple(first.values()),
         default_routes=raw.default_routes,
         nccl_interfaces=chosen or None,
+        own_nccl_choice=len(choices) < len(raw.nccl),
     )

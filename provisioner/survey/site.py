@@ -11,7 +11,7 @@ from pydantic import Field
 from provisioner.errors import ParseError
 from provisioner.node.site import OPERATOR, OPERATOR_DRIVER
 from provisioner.node.smi import CONTAINED
-from provisioner.survey.dnf import DnfRepository, parse_dnf_repositories, parse_ini
+from provisioner.survey.dnf import DnfRepository, edited_sections, parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import Keyring, keyring_of, parse_keyring
 from provisioner.survey.raw import Survey
 from provisioner.survey.sections.site import Disk
@@ -46,6 +46,8 @@ class Site(Value):
     """Those of apt's that can be read."""
     dnf_repositories: tuple[DnfRepository, ...] = ()
     dnf_proxy: str | None = None
+    dnf_edits: tuple[tuple[str, str], ...] = ()
+    """The files and sections in which provision has set the proxy."""
     honours_lock_list: bool = True
     package_proxy: str | None = None
     shell_proxy: str | None = None
@@ -76,6 +78,7 @@ def parse_site(survey: Survey) -> Site:
         half_installed=raw.half_installed,
         keyrings=_keyrings(raw.keyrings),
         dnf_repositories=parse_dnf_repositories(raw.dnf_files),
+        dnf_edits=edited_sections(raw.dnf_files),
         dnf_proxy=parse_ini(raw.dnf_files.get(DNF_CONFIG, "")).get("main", {}).get("proxy"),
         honours_lock_list=locking.get("enabled", "1").lower() in ("1", "true", "yes")
         and locking.get("locklist", LOCK_LIST) == LOCK_LIST,

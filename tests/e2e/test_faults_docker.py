@@ -49,7 +49,7 @@ def test_an_adopted_docker_gets_its_client_and_leaves_systemds_cgroups(site):
 def test_a_slurm_node_is_given_no_engine(site):
     (node,) = site.boot("bare")
     node.run("cp /bin/sleep /opt/slurmd; systemd-run --unit=scheduler /opt/slurmd 600")
-    plan = site.provision("plan")
+    plan = site.provision("plan", "-e", "provision_drain_command=: provision_resume_command=:")
     assert "driver-install" in plan.changes("gpu01"), plan
     assert not [id for id in plan.changes("gpu01") if id.startswith(("docker", "toolkit"))], plan
     assert "engine-none" in [each["code"] for each in plan.nodes["gpu01"]["findings"]], plan

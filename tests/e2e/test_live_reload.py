@@ -28,8 +28,8 @@ def loaded(node):
 
 def test_the_fabric_handmade_instances_and_a_monitor_come_back(site):
     (node,) = site.boot("converged", gpus=("2330", "2330"), switches=2)
-    board = ("-e", "{provision_gpu_count: 2, provision_platforms: []}")
-    assert site.provision(*board, "-e", "provision_dcgm=true").status == 0
+    board = ("-e", "{provision_gpu_count: 2, provision_platforms: [], provision_dcgm: true}")
+    assert site.provision(*board).status == 0
     node.run("systemctl stop nvidia-dcgm; nvidia-smi -i 0 -mig 1")
     node.run("nvidia-smi mig -i 0 -cgi 3g.40gb,1g.10gb -C; systemctl start nvidia-dcgm")
     booted = probes.boot_id(node)

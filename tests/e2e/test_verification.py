@@ -33,8 +33,8 @@ def test_only_verify_loads_the_module_and_it_says_so(site):
 
 def test_deep_finds_what_verify_alone_does_not(site):
     (node,) = site.boot("converged", switches=6, infiniband=2)
-    two = ("-e", "provision_gpu_count=2")
-    site.provision("--yes", "--reboot", "-e", "provision_dcgm=true", *two)
+    two = ("-e", "provision_gpu_count=2 provision_dcgm=true")
+    site.provision("--yes", "--reboot", *two)
     well = site.provision("verify", "--deep", *two)
     assert well.states[node.name] == "ok", well
     assert "dcgm-diag-left-out" not in messages(well, node)

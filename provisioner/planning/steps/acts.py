@@ -11,6 +11,7 @@ class Line(Value):
 
     path: str
     text: str
+    """Empty to take out all that `replaces` matches."""
     replaces: str = ""
     """A pattern for the start of the line that it replaces: the last, if there are several."""
     first: bool = False

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from provisioner.bundle.manifest import Image
+from provisioner.planning.steps.acts import Line
 from provisioner.planning.steps.base import Argv, File
 from provisioner.value import Value
 
@@ -39,6 +40,8 @@ class ContainersStep(Value):
     """Earlier drop-ins to remove."""
     new_files: tuple[str, ...] = ()
     """Those of the files to remove again if the engine does not start with them."""
+    earlier_files: tuple[str, ...] = ()
+    """The files that change or go, and come back as they were in that case."""
     reload: bool = False
     """Whether systemd must read its units again."""
     booleans: tuple[str, ...] = ()
@@ -50,6 +53,21 @@ class ContainersStep(Value):
     def acts(self) -> bool:
         changes = (self.merge, self.enable, self.files, self.obsolete, self.booleans)
         return bool(self.service) or any(changes)
+
+
+class Leftovers(Value):
+    """What goes because the setting that brought it has gone."""
+
+    stop: tuple[str, ...] = ()
+    """The units to stop and disable."""
+    remove: tuple[str, ...] = ()
+    """The files to delete."""
+    lines: tuple[Line, ...] = ()
+    """What to take out of the site's files."""
+
+    @property
+    def reloads(self) -> bool:
+        return bool(self.stop) or any("/systemd/" in path for path in self.remove)
 
 
 class ActivateStep(Value):
@@ -65,6 +83,8 @@ class ActivateStep(Value):
     """The variables to generate them with."""
     cdi_prefix: Argv = ()
     """What takes nvidia-ctk out of a login's cgroup that hides the GPUs."""
+    leftovers: Leftovers | None = None
+    """What goes last of all."""
 
 
 class Login(Value):

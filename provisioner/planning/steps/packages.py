@@ -12,7 +12,8 @@ class Edit(Value):
     path: str
     section: str
     key: str
-    value: str
+    value: str | None
+    """None puts back what was there before provision's."""
 
 
 class Route(Value):

@@ -31,4 +31,4 @@ class RawFabric(Section):
     default_routes: tuple[str, ...] = ()
     """Their interfaces."""
     nccl: tuple[str, ...] = ()
-    """The lines of /etc/nccl.conf that choose an interface."""
+    """The lines of /etc/nccl.conf that choose an interface, and the mark before provision's."""

@@ -34,3 +34,27 @@
         output: --output=
         each: "{{ __provision_step.cdi_specs }}"
         environment: "{{ __provision_step.cdi_environment }}"
+
+- name: Remove what the settings no longer ask for
+  gpu.provision.run:
+    commands:
+      - name: Stop the services
+        argv: [systemctl, stop, --]
+        each: "{{ __provision_leftovers.stop }}"
+        ok: [0, 5]  # 5: it has left with its package
+
+      - name: Disable the services
+        argv: [systemctl, disable, --]
+        each: "{{ __provision_leftovers.stop }}"
+        ok: [0, 1]  # 1: likewise
+
+      - name: Delete the files
+        remove: "{{ __provision_leftovers.remove }}"
+        lines: "{{ __provision_leftovers.lines }}"
+
+      - name: Have systemd forget them
+        argv: [systemctl, daemon-reload]
+        when: "{{ __provision_leftovers.remove | select('search', '/systemd/') | list | length > 0 }}"
+  when: __provision_leftovers is not none
+  vars:
+    __provision_leftovers: "{{ __provision_step.leftovers | default(none) }}"

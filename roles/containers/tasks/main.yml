@@ -16,6 +16,15 @@
 - name: Set up the container units
   gpu.provision.run:
     commands:
+      # On the node and in memory, since they can hold a login.
+      - name: Keep the drop-ins that worked
+        argv:
+          - sh
+          - -c
+          - mkdir -p -m 700 "$0" && cp -p -- "$1" "$0"
+          - "{{ __provision_earlier_folder }}"
+        each: "{{ __provision_step.earlier_files }}"
+
       - name: Write the units and drop-ins
         write: "{{ __provision_step.files }}"
         remove: "{{ __provision_step.obsolete }}"
@@ -34,10 +43,6 @@
 
 - name: Have the engine run with its config
   when: __provision_step.service is not none
-  vars:
-    __provision_edits: >-
-      {{ __provision_docker_config.edits | default([]) + __provision_containerd_config.edits | default([]) }}
-    __provision_changed: "{{ __provision_edits | length > 0 or __provision_step.new_files | length > 0 }}"
   block:
     - name: Start the engine with its config
       gpu.provision.run:
@@ -58,16 +63,36 @@
 
     - name: Go back to the config that worked
       ansible.builtin.include_tasks: restore.yml
-      when: __provision_changed
+      when: __provision_engine_changed
+
+    - name: Let systemd try the engine again
+      gpu.provision.command:
+        argv: [systemctl, reset-failed, "{{ __provision_step.unit | replace('.service', '.*') }}"]
+      when: __provision_engine_changed
+      changed_when: true
+      failed_when: false
+
+    - name: Start the engine with its earlier config
+      gpu.provision.systemd_service:
+        name: "{{ __provision_step.unit }}"
+        state: restarted
+        daemon_reload: true
+      when: __provision_engine_changed
 
     - name: Start the engine with its config
       ansible.builtin.fail:
         msg: >-
           The engine did not start.
-          {{ 'Its earlier config is back in place.' if __provision_changed else '' }}
+          {{ 'Its earlier config is back in place.' if __provision_engine_changed else '' }}
           `journalctl -u {{ __provision_step.unit }}` on the node has more than its last words:
           {{ __provision_journal.stdout }}
 
 - name: Do without systemd
   ansible.builtin.include_tasks: without_systemd.yml
   when: __provision_step.without_systemd | default(none) is not none
+
+- name: Delete the copies of the earlier drop-ins
+  gpu.provision.run:
+    commands:
+      - [rm, -rf, --, "{{ __provision_earlier_folder }}"]
+  when: __provision_step.earlier_files | length > 0

@@ -5,21 +5,19 @@
     dest: "{{ item.path }}"
     remote_src: true
     mode: preserve
-  loop: "{{ __provision_edits | selectattr('backup_file') }}"
+  loop: "{{ __provision_engine_edits | selectattr('backup_file') }}"
   diff: false
 
 - name: Remove the files that were not there before
   gpu.provision.files:
-    remove: "{{ __provision_step.new_files + __provision_edits | rejectattr('backup_file') | map(attribute='path') | list }}"
+    remove: "{{ __provision_step.new_files + __provision_engine_edits | rejectattr('backup_file') | map(attribute='path') | list }}"
 
-- name: Let systemd try the engine again
-  gpu.provision.command:
-    argv: [systemctl, reset-failed, "{{ __provision_step.unit | replace('.service', '.*') }}"]
-  changed_when: true
-  failed_when: false
-
-- name: Start the engine with its earlier config
-  gpu.provision.systemd_service:
-    name: "{{ __provision_step.unit }}"
-    state: restarted
-    daemon_reload: true
+- name: Restore the drop-ins
+  gpu.provision.run:
+    commands:
+      - argv:
+          - sh
+          - -c
+          - cp -p -- "$0/${1##*/}" "$1~" && mv -- "$1~" "$1" && rm -- "$0/${1##*/}"
+          - "{{ __provision_earlier_folder }}"
+        each: "{{ __provision_step.earlier_files }}"

@@ -48,11 +48,21 @@
       changed_when: false
       failed_when: false
 
+    - name: Go back to the config that worked
+      ansible.builtin.include_tasks: restore.yml
+      when: __provision_engine_changed
+
+    - name: Start Docker with its earlier config
+      gpu.provision.command:
+        argv: [setsid, --wait, service, docker, start]
+      when: __provision_engine_changed
+      changed_when: true
+      failed_when: false
+
     - name: Start Docker with its init script
       ansible.builtin.fail:
         msg: >-
           Docker did not start.
-          {{ 'Its earlier config is ' ~ __provision_docker_config.backup_file ~ '.'
-             if __provision_docker_config.backup_file | default('') else '' }}
+          {{ 'Its earlier config is back in place.' if __provision_engine_changed else '' }}
           /var/log/docker.log on the node has more than its last words:
           {{ __provision_failure or __provision_log.stdout }}

@@ -1,0 +1,120 @@
+"""What a setting put on a node goes when the setting does. The site's own stays.
+
+The proxy, the authorities, the signing key and the module options are left to their own subjects.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from provisioner.node.training import MARKER, NCCL_CONFIG
+from provisioner.outcome import Disruption
+from provisioner.planning import dcgm, fabric_manager, memlock, mig_boot, peermem
+from provisioner.planning.added import added, record_path
+from provisioner.planning.fabric_packages import MANAGER
+from provisioner.planning.mig_layout import SCRIPT_PATH
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.steps import ActivateStep, ContainersStep
+from provisioner.planning.steps.acts import Line
+from provisioner.planning.steps.containers import Leftovers
+from provisioner.wording import listed
+
+ENGINE_PROXY = re.compile(r".*/provision-proxy\.(conf|env)")
+BEGIN, END = (re.escape(MARKER.format(mark=mark)) for mark in ("BEGIN", "END"))
+NO_NCCL_CHOICE = Line(path=NCCL_CONFIG, text="", replaces=f"{BEGIN}\n(?:.*\n)*?{END}")
+
+
+@dataclass
+class _Removals:
+    node: Node
+    draft: Draft
+    units: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+
+    def delete(self, *paths: str) -> list[str]:
+        """Returns those that the node has."""
+        present = [path for path in paths if path in self.node.facts.own_files]
+        self.files += present
+        return present
+
+
+def plan_leftovers(node: Node, draft: Draft) -> None:
+    removals, settings = _Removals(node, draft), node.settings
+    if not settings.dcgm:
+        _service(removals, "dcgm", "DCGM", dcgm.UNIT, dcgm.PACKAGES, Disruption.NONE)
+    if not settings.fabric_manager:
+        # CUDA's jobs end with it.
+        title, unit = "the fabric manager", fabric_manager.UNIT
+        _service(removals, "fabric-manager", title, unit, MANAGER, Disruption.RESTART)
+        if paths := removals.delete(fabric_manager.drop_in(False).path):
+            draft.change("fabric-manager-drop-in", f"Delete {listed(paths)}")
+    if settings.mig == "auto":
+        _mig(removals)
+    if not settings.training:
+        _training(removals)
+    if not settings.proxy:
+        _other_engines_proxy(removals)
+
+    leftovers = Leftovers(
+        stop=tuple(removals.units),
+        remove=tuple(removals.files),
+        lines=tuple(removals.lines),
+    )
+    if leftovers != Leftovers():
+        step = draft.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
+        draft.steps["activate"] = step.model_copy(update={"leftovers": leftovers})
+
+
+def _service(
+    removals: _Removals,
+    name: str,
+    title: str,
+    unit: str,
+    kind: re.Pattern[str],
+    disruption: Disruption,
+) -> None:
+    """`kind` matches the packages that provision installs for it."""
+    facts, draft, parts = removals.node.facts, removals.draft, added(removals.node, unit)
+    if not parts:
+        return
+    packages = [each for each in facts.packages if "packages" in parts and kind.fullmatch(each)]
+    draft.needs.remove += packages
+    for each in packages:  # a new driver would have brought its own version
+        draft.needs.install.pop(each, None)
+    removals.units.append(unit)
+    removals.delete(record_path(unit))
+    draft.change(
+        f"{name}-remove",
+        f"Stop and disable {title}, and remove {listed([*packages, record_path(unit)])}",
+        disruption if facts.unit(unit).active else Disruption.NONE,
+    )
+
+
+def _mig(removals: _Removals) -> None:
+    """By then the unit has turned MIG off, or the next boot would leave GPUs with no instances."""
+    if paths := removals.delete(mig_boot.SERVICE.path, SCRIPT_PATH):
+        removals.units.append(mig_boot.UNIT)
+        summary = f"Make no MIG layout at boot any more: delete {listed(paths)}"
+        removals.draft.change("mig-remove", summary)
+
+
+def _training(removals: _Removals) -> None:
+    fabric, draft = removals.node.facts.fabric, removals.draft
+    paths = removals.delete(peermem.AT_BOOT.path)
+    # Every node with RDMA gets these. Without a sign of training, its adapter may only be down.
+    if fabric.network.own_nccl_choice and not fabric.rdma.adapters:
+        paths += removals.delete(*(file.path for file in memlock.FILES))
+    if paths:
+        draft.change("training-remove", f"Delete {listed(paths)}")
+    if fabric.network.own_nccl_choice:
+        removals.lines.append(NO_NCCL_CHOICE)
+        draft.change("nccl-remove", f"Take provision's choice of interface out of {NCCL_CONFIG}")
+
+
+def _other_engines_proxy(removals: _Removals) -> None:
+    """Of the engines that provision no longer serves. They keep it until they next start."""
+    step = removals.draft.steps.get("containers")
+    planned = step.obsolete if isinstance(step, ContainersStep) else ()
+    found = filter(ENGINE_PROXY.fullmatch, removals.node.facts.own_files)
+    if paths := removals.delete(*(path for path in found if path not in planned)):
+        removals.draft.change("engine-proxy-remove", f"Delete {listed(paths)}")
