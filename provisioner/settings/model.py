@@ -86,7 +86,7 @@ class Settings(
 
     toolkit_version: types.ToolkitVersion = "auto"
     """The NVIDIA Container Toolkit: `auto` or an exact version (`"1.20.0"`). With `auto` an
-    installed one stays, and a new node gets the newest."""
+    installed one of 1.19.1 or later stays, and any other node gets the newest."""
 
     kernel_version: types.KernelVersion = "keep"
     """`keep`, `latest` or an exact release as `uname -r` prints it."""
@@ -108,8 +108,8 @@ class Settings(
 
     engine: Annotated[Engine, types.Keyword] = "auto"
     """The container engine. `auto` is the kubelet's runtime, else what is installed, else Docker;
-    but `none`, with a warning, where Enroot or Apptainer serves. `none` leaves out the toolkit and
-    the test container."""
+    but `none` where Enroot, Apptainer or a batch scheduler serves. `none` leaves out the toolkit
+    and the test container."""
 
     docker_source: Annotated[Literal["distro", "docker"], types.Keyword] = "distro"
     """Where a missing Docker comes from: the distribution's packages or Docker's repository.

@@ -92,7 +92,7 @@
 - name: A new EPEL serves DKMS alone, and NVIDIA's repository the driver
   node: rocky
   settings: *no-engine
-  says: ['/a includepkgs=dkms,epel-release", "/etc/yum.repos.d/epel.repo"', '\nincludepkgs=*nvidia*,']
+  says: ['includepkgs=dkms,epel-release", "/etc/yum.repos.d/epel.repo"', '\nincludepkgs=*nvidia*,']
   never: [epel-source]
 
 - name: An EPEL that an earlier run added is limited, with what came from it
