@@ -57,7 +57,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
 PLACES = ("/boot", "/tmp", "/usr", "/var/cache", "/var/lib", "/var/tmp")
 # Only these lines leave the node: the rest can hold passwords and tokens.
 DNF_LINES = (
-    rf"{ini.MARK}|\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
+    rf"{ini.PROXY_MARK}|\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
 )
 BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre)=\S+"
 

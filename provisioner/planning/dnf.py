@@ -121,7 +121,7 @@ def _repository_options(node: Node, system: System, needs: Needs) -> list[str]:
 
 def addition(edit: Edit) -> Argv:
     """For a file that is not there before the commands run, and lacks the key."""
-    lines = rf"{MARK}\n{edit.key}={edit.value}"
+    lines = rf"{MARK}{edit.key}\n{edit.key}={edit.value}"
     return ("sed", "-i", rf"/^\[{edit.section}\]/a {lines}", edit.path)
 
 

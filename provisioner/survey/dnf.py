@@ -2,7 +2,7 @@
 
 import re
 
-from provisioner.node.ini import MARK
+from provisioner.node.ini import PROXY_MARK
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 from provisioner.wording import excerpt
@@ -36,7 +36,8 @@ def parse_ini(text: str) -> dict[str, dict[str, str]]:
 
 
 def edited_sections(files: dict[str, str]) -> tuple[tuple[str, str], ...]:
-    marked = rf"(?m)^\[(.*)\]\n(?:(?!\[).*\n)*?{MARK}$"
+    """The files and sections in which provision has set the proxy."""
+    marked = rf"(?m)^\[(.*)\]\n(?:(?!\[).*\n)*?{PROXY_MARK}$"
     return tuple((path, name) for path in sorted(files) for name in re.findall(marked, files[path]))
 
 

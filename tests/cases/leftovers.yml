@@ -102,7 +102,7 @@
   collected:
     site:
       dnf_files:
-        /etc/dnf/dnf.conf: "[main]\n# Set by provision\nproxy=http://proxy.example\n"
+        /etc/dnf/dnf.conf: "[main]\n# Set by provision: proxy\nproxy=http://proxy.example\n"
         /etc/yum.repos.d/site.repo: "[site]\nbaseurl=http://mirror.example\nproxy=_none_\n"
   says: ['"section": "main", "key": "proxy"', site-proxy-remove]
   never: ['"section": "site"']

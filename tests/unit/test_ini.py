@@ -25,3 +25,10 @@ def test_the_file_ends_as_it_began(tmp_path, theirs, mode):
         assert (path.stat().st_mode & 0o777, surveyed()) == (now, (("dnf.conf", "main"),))
     ini.assign(str(path), "main", "proxy", None)
     assert (path.read_text(), path.stat().st_mode & 0o777, surveyed()) == (text, mode, ())
+
+
+def test_another_key_is_not_taken_for_the_proxy(tmp_path):
+    path = tmp_path / "epel.repo"
+    path.write_text("[epel]\nproxy=_none_\n")
+    ini.assign(str(path), "epel", "includepkgs", "dkms")
+    assert edited_sections({"epel.repo": site._lines(str(path), site.DNF_LINES)}) == ()
