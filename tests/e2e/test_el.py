@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.e2e.probes import files
 from tests.fleet import DRIVER, TOOLKIT, VERSIONS
 
 pytestmark = pytest.mark.slow
@@ -32,19 +31,6 @@ def assert_has_only(node, version, module_package, licence):
     loaded = node.run("cat /proc/driver/nvidia/version").stdout
     assert version in loaded
     assert ("Open Kernel Module" in loaded) == ("open" in module_package)
-
-
-def test_el8_is_planned_on_its_own_python_and_gets_a_newer_one_to_apply(site):
-    (node,) = site.boot("bare", os="rocky8")
-    before = files(node)
-    plan = site.provision("plan")
-    assert (plan.status, plan.states) == (3, {"gpu01": "pending"}), plan
-    assert "driver-install" in plan.changes("gpu01")
-    assert files(node) ^ before == set()
-
-    applies(site)
-    node.run("rpm --query python3.12")
-    assert node.run("nvidia-smi -L").stdout.count("GPU-") == 2
 
 
 def test_on_el10_an_upgrade_of_the_system_leaves_driver_and_toolkit_alone(site):

@@ -31,13 +31,16 @@ def repository(tmp_path_factory):
 def wheel(repository, tmp_path_factory):
     """Built from the sdist, so that this is tested too."""
     folder = tmp_path_factory.mktemp("dist")
-    call(sys.executable, "-m", "build", "--outdir", folder, repository)
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, repository)
     return next(folder.glob("*.whl"))
 
 
 def install(requirement, folder):
     call(sys.executable, "-m", "venv", "--without-pip", folder)
-    call(sys.executable, "-m", "pip", "--python", folder, "install", "--quiet", requirement)
+    pinned = ("--constraint", ROOT / "constraints.txt")
+    call(
+        sys.executable, "-m", "pip", "--python", folder, "install", "--quiet", *pinned, requirement
+    )
     return folder / "bin/provision"
 
 

@@ -3,7 +3,6 @@
 import base64
 import functools
 import json
-import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,8 +12,7 @@ from provisioner.planning.platforms.wmlce_sight import Chart
 from provisioner.settings.validate import validate
 from provisioner.stages.platforms import wmlce_cluster
 from provisioner.stages.store import Record
-from tests.lab import cache
-from tests.lab.shell import run
+from tests.lab import conda
 from tests.platforms.kubernetes import Cluster, tools
 from tests.platforms.wmlce.site import CHART, start
 
@@ -44,11 +42,7 @@ def repository(cluster, tmp_path_factory):
 
 
 def helm_3():
-    def install(folder):
-        where = ("--prefix", folder / "env", "-c", "conda-forge")
-        run(shutil.which("micromamba"), "create", "--yes", *where, "kubernetes-helm=3")
-
-    return cache.entry("helm", ["3"], install) / "env/bin/helm"
+    return conda.environment("kubernetes-helm=3") / "bin/helm"
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import ast
 import glob
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -93,13 +92,6 @@ def test_systemd_is_asked_once_and_a_units_command_stays_on_the_node(tmp_path, m
 
 def test_the_survey_is_read_past_a_banner():
     assert survey_here(sys.executable).kernels.running == os.uname().release
-
-
-def test_the_survey_runs_on_python_3_6():
-    python = os.environ.get("PYTHON36") or shutil.which("python3.6")
-    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
-        pytest.skip("set PYTHON36 to a Python 3.6")
-    assert survey_here(python).kernels.running == os.uname().release
 
 
 def test_an_answer_that_is_cut_short_is_refused():

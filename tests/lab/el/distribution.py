@@ -150,7 +150,7 @@ class Distribution:
     def _system_python(self) -> Rpm:
         program = "usr/libexec/platform-python"
         if self.rocky.major == 8:
-            contents = self._python("platform-python", program, True) | of_tree("python36")
+            contents = self._python("platform-python", program, True)
             return self.package("platform-python", "3.6.8", contents)
         links = dict.fromkeys(("usr/bin/python3", program), PYTHON)
         version = "3.9.19" if self.rocky.major == 9 else "3.12.9"

@@ -31,8 +31,6 @@ def get(rocky: Rocky, debian: Image, proxy: str) -> ElImage:
     builder = _Builder(debian, cache.entry("el-tools", recipe, build_tools) / "layer")
     inputs = [debian.folder.name, builder.tools.parent.name, *sources(with_el=True)]
     shared = cache.entry("el-toolkit", inputs, builder.toolkit)
-    if rocky.major == 8:
-        inputs.append(python36.named())
     own = cache.entry(rocky.dist, inputs, lambda folder: builder.release(rocky, folder))
     return ElImage([own / "layer", *builder.below], [shared / "repos", own / "repos"])
 
@@ -70,7 +68,7 @@ class _Builder:
         baseos = f"/mnt/repos/{distribution.folder('BaseOS')}"
         installed = [f"{baseos}/{package.filename}" for package in distribution.installed()]
         _enter(self.below, folder, "pose", *installed)
-        if rocky.major == 8 and python36.named():
+        if rocky.major == 8:
             python36.install(folder / "layer")
 
     def _build_repos(self, folder: Path, wanted: Iterable[Repo]) -> None:

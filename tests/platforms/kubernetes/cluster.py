@@ -12,7 +12,7 @@ import sys
 from contextlib import ExitStack, suppress
 
 from tests.command import ROOT
-from tests.lab import LabError, cache, registry
+from tests.lab import LabError, conda, registry
 from tests.lab.shell import run, wait_until, write
 
 from .api import Api
@@ -29,23 +29,7 @@ PLUGIN_REPOSITORY = "nvidia/k8s-device-plugin"
 
 def tools():
     """The folder of the programs, with kubectl and helm."""
-
-    def install(folder):
-        micromamba = shutil.which("micromamba")
-        if not micromamba:
-            raise LabError("the test cluster comes from conda-forge: install micromamba")
-        run(
-            micromamba,
-            "create",
-            "--yes",
-            "--prefix",
-            folder / "env",
-            "-c",
-            "conda-forge",
-            *PACKAGES,
-        )
-
-    return cache.entry("kubernetes", PACKAGES, install) / "env/bin"
+    return conda.environment(*PACKAGES) / "bin"
 
 
 def _free_ports(*names):

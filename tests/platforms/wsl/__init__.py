@@ -1,13 +1,11 @@
 """Turn a bare lab node without GPUs into one that looks like WSL 2."""
 
 import io
-import shutil
 import subprocess
 import tarfile
-import tempfile
 from pathlib import Path
 
-from tests.lab import LabError, cache, cuda
+from tests.lab import cache, conda, cuda
 from tests.lab.shell import STANDINS, run
 
 HERE = Path(__file__).parent
@@ -61,16 +59,11 @@ def give_python(node):
     """A real Python 3.10, which Debian 13 does not offer."""
 
     def build(folder):
-        micromamba = shutil.which("micromamba")
-        if not micromamba:
-            raise LabError("Python 3.10 comes from conda-forge: install micromamba")
-        with tempfile.TemporaryDirectory() as scratch:
-            prefix = Path(scratch, "env")
-            run(micromamba, "create", "-y", "-p", prefix, "-c", "conda-forge", "python=3.10")
-            libraries = [f"lib/{path.name}" for path in prefix.glob("lib/*.so*")]
-            left_out = ("--exclude=site-packages/*", "--exclude=libicu*", "--exclude=lib*san.so*")
-            parts = ("bin/python3.10", "lib/python3.10", *libraries)
-            run("tar", "-cf", folder / "python.tar", "-C", prefix, *left_out, *parts)
+        prefix = conda.environment("python=3.10")
+        libraries = [f"lib/{path.name}" for path in prefix.glob("lib/*.so*")]
+        left_out = ("--exclude=site-packages/*", "--exclude=libicu*", "--exclude=lib*san.so*")
+        parts = ("bin/python3.10", "lib/python3.10", *libraries)
+        run("tar", "-cf", folder / "python.tar", "-C", prefix, *left_out, *parts)
 
     _unpack(
         node,

@@ -1,0 +1,44 @@
+"""The node scripts under a real Python 3.6, which is all that a new EL 8 node has."""
+
+import pytest
+
+from provisioner.stages import script
+from tests.command import ROOT
+from tests.e2e.probes import files
+from tests.fleet import DRIVER, VERSIONS
+
+PYTHON = "/usr/libexec/platform-python"
+SCRIPTS = sorted(path.stem for path in (ROOT / "provisioner/node").glob("[!_]*.py"))
+
+
+@pytest.fixture
+def node(site):
+    (node,) = site.boot("bare", os="rocky8")
+    # 3.13 under another name would have this module.
+    assert node.run(f"{PYTHON} -c 'import dataclasses'", check=False).returncode == 1
+    assert node.run(f"{PYTHON} -V").stdout.startswith("Python 3.6.")
+    return node
+
+
+def test_every_script_loads_and_el8_is_planned_installed_upgraded_and_rolled_back(site, node):
+    # A call is sent the script of each platform that it names, and loads them all.
+    every = {"platforms": dict.fromkeys(SCRIPTS)}
+    text = script.script("journal", "collect", every).decode()
+    text = text.replace('(**call["arguments"])', "()")
+    assert script.answer(node.run(f"{PYTHON} -IB -", input=text).stdout) == {}
+
+    before = files(node)
+    plan = site.provision("plan")
+    assert (plan.status, plan.states) == (3, {"gpu01": "pending"}), plan
+    assert files(node) ^ before == set()
+
+    for arguments, driver in (
+        (VERSIONS, DRIVER),
+        (["--upgrade"], "595.91.07"),
+        (["rollback"], DRIVER),
+    ):
+        run = site.provision(*arguments, "--reboot")
+        assert (run.status, run.states) == (0, {"gpu01": "changed"}), run
+        assert run.nodes["gpu01"]["driver"]["loaded"] == driver
+    # Ansible's own modules need a newer one. It does not take the scripts' place.
+    node.run("rpm --query python3.12 && ! command -v python3")
