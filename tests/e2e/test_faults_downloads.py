@@ -23,7 +23,10 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         self.end_headers()
 http.server.ThreadingHTTPServer(("127.0.0.1", 8099), Mirror).serve_forever()
 """
-STALLING = ("-e", "provision_driver_repo_url=http://127.0.0.1:8099/cuda/{dist}/{arch}")
+STALLING = (
+    *("-e", "provision_driver_repo_url=http://127.0.0.1:8099/cuda/{dist}/{arch}"),
+    *("-e", """{"provision_platforms": [], "provision_background_services": ["python3"]}"""),
+)
 DOWNLOADING = "grep -lsx -e apt-get -e dnf /proc/[0-9]*/comm"
 
 

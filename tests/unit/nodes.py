@@ -76,6 +76,7 @@ def survey(name="bare", changes=None):
         "platforms": node.get("platforms", {}),
         "journal": node.get("journal", {}),
         "identity": node.get("identity"),
+        "clock_offset": node.get("clock_offset"),
         "control_plane": node.get("control_plane"),
         "python": "/usr/bin/python3",
         "machine": node["machine"],

@@ -29,3 +29,7 @@ argument_specs:
             description: What takes nvidia-ctk out of a login's cgroup that hides the GPUs.
             type: list
             required: true
+          leftovers:
+            description: What goes last of all.
+            type: dict
+            required: false

@@ -37,13 +37,9 @@ argument_specs:
             description: The `cdsw` commands to run.
             type: list
             required: true
-          begun:
-            description: The journal, before the first of them.
-            type: dict
-            required: true
-          done:
-            description: The journal, after the last.
-            type: dict
+          hosts:
+            description: 'For the master: the nodes whose sessions must have ended.'
+            type: list
             required: true
   join:
     short_description: Put a changed cdsw.conf into effect.
@@ -57,11 +53,7 @@ argument_specs:
             description: The `cdsw` commands to run.
             type: list
             required: true
-          begun:
-            description: The journal, before the first of them.
-            type: dict
-            required: true
-          done:
-            description: The journal, after the last.
-            type: dict
+          hosts:
+            description: 'For the master: the nodes whose sessions must have ended.'
+            type: list
             required: true

@@ -45,6 +45,10 @@ argument_specs:
             description: Those of the files to remove again if the engine does not start with them.
             type: list
             required: true
+          earlier_files:
+            description: The files that change or go, and come back as they were in that case.
+            type: list
+            required: true
           reload:
             description: Whether systemd must read its units again.
             type: bool

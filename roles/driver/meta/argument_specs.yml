@@ -22,7 +22,7 @@ argument_specs:
             type: list
             required: true
           discard:
-            description: Folders of DKMS whose source is gone.
+            description: Folders of DKMS whose source is gone, and a signing key that is no longer set.
             type: list
             required: true
           kernels:

@@ -22,7 +22,7 @@ argument_specs:
             type: bool
             required: true
   join:
-    short_description: Give the node the RDMA device plugin, and on one node bring the release about.
+    short_description: Give the node its labels and the RDMA plugin, and on one node bring the release about.
     options:
       __provision_step:
         description: This role's part of the node's plan.
