@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
 import tempfile
@@ -57,7 +56,7 @@ def dial(
         finally:
             near.close()
             if process.poll() is None:
-                process.send_signal(signal.SIGHUP)  # as ssh does
+                process.terminate()  # it ignores a hang-up, as this process does
             try:
                 process.wait(2)
             except subprocess.TimeoutExpired:
