@@ -3,24 +3,42 @@
 import contextlib
 import io
 import json
+import os
 import subprocess
 import tarfile
 from typing import List, Optional
 
-from provisioner.node import determined_api, docker
+from provisioner.node import determined_api, determined_checkpoints, determined_tls, docker
 from provisioner.node.system import Json, read, reveal, run, search_path
 
 PREFIX = "provision-determined-"
 DATABASE, MASTER, GPU_AGENT = f"{PREFIX}db", f"{PREFIX}master", f"{PREFIX}agent"
 VOLUME, NETWORK = DATABASE, f"{PREFIX}net"
 SPEC_LABEL, POSTGRES_LABEL = "provision.determined.spec", "provision.determined.postgres"
-MASTER_CONFIG = "/etc/determined/master.yaml"
+AUTHORITY_LABEL = "provision.determined.authority"
+CHECKPOINTS_LABEL = "provision.determined.checkpoints"
+NAMES_LABEL = "provision.determined.names"
+CONFIGS = "/etc/determined"
+MASTER_CONFIG = f"{CONFIGS}/master.yaml"
+DUMPS = "/var/lib/provision/determined-dumps"
 # The newest release that may have migrated the database.
 VERSION_FILE = "/var/lib/provision/determined-version"
 
 
-def collect(survey: Json, master: Optional[Json] = None) -> Json:
+def collect(survey: Json, checkpoints: str, master: Optional[Json] = None) -> Json:
     """`master` has its port and its passwords' placeholders, on the node that is to be it."""
+    found = _collect_running(survey, master)
+    # The master's setting counts, which a node knows only from its agents.
+    folders = {each.pop("checkpoints") for each in (found["containers"] or {}).values()}
+    found["checkpoints"] = {
+        folder: determined_checkpoints.look(folder) for folder in folders | {checkpoints} if folder
+    }
+    found["authority"] = determined_tls.load(determined_tls.AUTHORITY)
+    found["is_certified"] = bool(found["authority"] and determined_tls.load(determined_tls.AGENT))
+    return found
+
+
+def _collect_running(survey: Json, master: Optional[Json]) -> Json:
     if not survey["docker"]["running"]:
         return {"containers": None}
     try:
@@ -33,7 +51,9 @@ def collect(survey: Json, master: Optional[Json] = None) -> Json:
         found["sight"] = {"failure": "its container does not publish that port"}
         # Whatever else listens there must not be told the password.
         if own["state"] == "running" and master["port"] in own["ports"]:
-            found["sight"] = determined_api.look(master["port"], master["admin_password"])
+            authority = (found["config"] or {}).get("authority", "") if own["authority"] else None
+            local = {"host": determined_api.LOCAL, "port": master["port"], "authority": authority}
+            found["sight"] = determined_api.look(local, master["admin_password"])
     if found["containers"].get(GPU_AGENT, {}).get("state") == "running":
         found["agent_smi"] = run([*docker.CLIENT, "exec", GPU_AGENT, "nvidia-smi", "-L"], 60)
     return found
@@ -48,10 +68,18 @@ def _engine() -> Json:
                 docker.ask(f"/containers/{listed['Id']}/json").get("Config", {}).get("Image", "")
             )
         if name.startswith(PREFIX) or "determined-master" in image or "determined-agent" in image:
-            spec = (listed["Labels"] or {}).get(SPEC_LABEL)
-            ports = [each["PublicPort"] for each in listed["Ports"] or () if "PublicPort" in each]
-            state = listed["State"]
-            containers[name] = {"image": image, "state": state, "spec": spec, "ports": ports}
+            labels = listed["Labels"] or {}
+            ports = [each for each in listed["Ports"] or () if "PublicPort" in each]
+            containers[name] = {
+                "image": image,
+                "state": listed["State"],
+                "spec": labels.get(SPEC_LABEL),
+                "ports": [each["PublicPort"] for each in ports],
+                "is_public": any(each.get("IP") in ("0.0.0.0", "::") for each in ports),
+                "names": [each for each in labels.get(NAMES_LABEL, "").split(",") if each],
+                "authority": labels.get(AUTHORITY_LABEL, ""),
+                "checkpoints": labels.get(CHECKPOINTS_LABEL),
+            }
     ranges = (docker.ask("/networks/bridge").get("IPAM") or {}).get("Config") or ()
     return {
         "containers": containers,
@@ -91,18 +119,24 @@ def _database() -> Optional[Json]:
 
 def _master_config(database_password: str) -> Optional[Json]:
     """The file holds the passwords, so only what it comes to leaves the node."""
-    unreadable = (*docker.UNUSABLE, IndexError, tarfile.TarError, subprocess.SubprocessError)
+    unreadable = (*docker.UNUSABLE, tarfile.TarError, subprocess.SubprocessError)
     with contextlib.suppress(*unreadable):
         packed = subprocess.check_output(
-            [*docker.CLIENT, "cp", f"{MASTER}:{MASTER_CONFIG}", "-"],
+            [*docker.CLIENT, "cp", f"{MASTER}:{CONFIGS}", "-"],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             env={"PATH": search_path()},
             timeout=20,
         )
         with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
-            config = json.load(archive.extractfile(archive.getmembers()[0]) or io.BytesIO())
+            files = {
+                os.path.basename(each.name): (archive.extractfile(each) or io.BytesIO()).read()
+                for each in archive
+                if each.isfile()
+            }
+        config = json.loads(files[os.path.basename(MASTER_CONFIG)].decode())
         return {
+            "authority": files.get(determined_tls.AUTHORITY, b"").decode(),
             "has_password": config["db"]["password"] == reveal(database_password),
             "default_pool": config["resource_manager"]["default_compute_resource_pool"],
         }

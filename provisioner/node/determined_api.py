@@ -3,15 +3,18 @@
 import contextlib
 import http.client
 import json
+import os
+import ssl
 import time
-from typing import Any, Callable, Iterator, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 from provisioner.node.system import Json, redact, reveal
 
 LOCAL = "127.0.0.1"
 DEADLINE = 10
 RECONNECT_SECONDS = 30
-BUILT_IN_USERS = ("admin", "determined")
+# A new database gives it the same password as admin.
+SECOND_USER = "determined"
 GARBLED = (KeyError, TypeError, AttributeError)
 
 
@@ -22,13 +25,25 @@ class Refused(Exception):
 
 
 class Master:
-    """Asked directly: a site's proxy would see the password."""
+    """Asked directly: a site's proxy would see the password.
 
-    def __init__(self, host: str, port: int) -> None:
-        self.host, self.port, self.token = host, port, ""
+    `authority` is the only certificate to trust, "" for the system's, or None for plain HTTP.
+    """
 
-    def ask(self, path: str, body: Optional[Json] = None) -> Any:
-        connection = http.client.HTTPConnection(self.host, self.port, timeout=DEADLINE)
+    def __init__(self, host: str, port: int, authority: Optional[str]) -> None:
+        self.host, self.port, self.authority, self.token = host, port, authority, ""
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self.authority is None:
+            return http.client.HTTPConnection(self.host, self.port, timeout=DEADLINE)
+        try:
+            context = ssl.create_default_context(cadata=self.authority or None)
+        except (ssl.SSLError, TypeError, ValueError) as failure:
+            raise Refused(f"the certificate to check it by is unusable: {failure}") from None
+        return http.client.HTTPSConnection(self.host, self.port, timeout=DEADLINE, context=context)
+
+    def ask(self, path: str, body: object = None) -> Any:
+        connection = self._connection()
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
         try:
@@ -79,6 +94,25 @@ class Master:
             for agent in self.ask("agents")["agents"]
         }
 
+    def tasks(self) -> Dict[str, List[str]]:
+        """The containers of each agent. The list of agents leaves out those that have no slot."""
+        found: Dict[str, List[str]] = {}
+        for task in (self.ask("tasks")["allocationIdToSummary"] or {}).values():
+            for part in task["resources"] or ():
+                for agent in () if part.get("exited") else part["agentDevices"]:
+                    found.setdefault(agent, []).append(part["resourcesId"])
+        return found
+
+    def accepts(self, user: str, password: str) -> bool:
+        """Only a denial shows that it does not."""
+        try:
+            with self.session(user, password):
+                return True
+        except Refused as failure:
+            if not failure.is_denial:
+                raise
+        return False
+
 
 def until(is_done: Callable[[], bool], seconds: float) -> bool:
     end = time.monotonic() + seconds
@@ -89,75 +123,90 @@ def until(is_done: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-def look(port: int, password: str) -> Json:
-    master = Master(LOCAL, port)
+def look(master: Json, password: str) -> Json:
+    """Here and below, `master` has the arguments of a Master."""
+    api = Master(**master)
     try:
-        version = master.version()
-        with master.session("admin", password):
-            return {"version": version, "agents": master.agents()}
+        version = api.version()
+        with api.session("admin", password):
+            seen = {"version": version, "agents": api.agents(), "tasks": api.tasks()}
+        return dict(seen, shares_password=api.accepts(SECOND_USER, password))
     except Refused as failure:
         return {"failure": str(failure), "login_refused": failure.is_denial}
 
 
-def reach(host: str, port: int) -> Json:
+def reach(master: Json) -> Json:
     try:
-        return {"version": Master(host, port).version()}
+        return {"version": Master(**master).version()}
     except Refused as failure:
         return {"failure": str(failure)}
 
 
-def open_accounts(port: int) -> Json:
-    """The built-in `users` that have no password. Only a denial shows that one has."""
+def open_accounts(master: Json) -> Json:
+    """The built-in `users` that have no password."""
     users = []
-    for user in BUILT_IN_USERS:
+    for user in ("admin", SECOND_USER):
         try:
-            with Master(LOCAL, port).session(user, ""):
+            if Master(**master).accepts(user, ""):
                 users.append(user)
         except Refused as failure:
-            if not failure.is_denial:
-                return {"users": users, "failure": str(failure)}
+            return {"users": users, "failure": str(failure)}
     return {"users": users}
 
 
-def wait_for_agents(port: int, password: str, slots: Json, timeout: int) -> Json:
+def lock_second_user(master: Json, password: str) -> bool:
+    """If it has admin's `password`, it gets one that nobody knows. Raises Refused."""
+    api = Master(**master)
+    if not (api.accepts(SECOND_USER, password) and api.accepts("admin", password)):
+        return False
+    with api.session("admin", password):
+        id = api.ask(f"users/{SECOND_USER}/by-username")["user"]["id"]
+        api.ask(f"users/{id}/password", f"Aa1{os.urandom(24).hex()}")
+    return True
+
+
+def wait_for_agents(
+    master: Json, password: str, slots: Json, drained: List[str], timeout: int
+) -> Json:
     """`slots` is a count by agent. The checks that follow say what is still amiss."""
-    master = Master(LOCAL, port)
+    api = Master(**master)
 
     def have_joined() -> bool:
-        agents = master.agents()
+        agents = api.agents()
         return all(id in agents and len(agents[id]) == count for id, count in slots.items())
 
     def are_back() -> bool:
         """The master goes on listing an agent that has gone, as draining. Or someone drains it."""
-        agents = master.agents()
-        return not any(slot["draining"] for id in slots for slot in agents.get(id, ()))
+        agents = api.agents()
+        ids = (id for id in slots if id not in drained)
+        return not any(slot["draining"] for id in ids for slot in agents.get(id, ()))
 
-    with contextlib.suppress(Refused), master.session("admin", password):
+    with contextlib.suppress(Refused), api.session("admin", password):
         if until(have_joined, timeout):
             until(lambda: are_back() and have_joined(), min(timeout, RECONNECT_SECONDS))
     return {}
 
 
-def try_notebook(port: int, password: str, config: Json, timeout: int) -> Json:
+def try_notebook(master: Json, password: str, config: Json, timeout: int) -> Json:
     """Start JupyterLab, see what it gets, and end it."""
-    master = Master(LOCAL, port)
+    api = Master(**master)
     seen: Json = {}
 
     def has_settled() -> bool:
-        notebook = master.ask(f"notebooks/{seen['id']}")["notebook"]
+        notebook = api.ask(f"notebooks/{seen['id']}")["notebook"]
         devices = (notebook.get("container") or {}).get("devices") or ()
         seen.update(state=notebook["state"], devices=[device["type"] for device in devices])
         seen["exit_status"] = notebook.get("exitStatus") or ""
         return seen["state"] in ("STATE_RUNNING", "STATE_TERMINATED")
 
     try:
-        with master.session("admin", password):
-            seen["id"] = master.ask("notebooks", {"config": config})["notebook"]["id"]
+        with api.session("admin", password):
+            seen["id"] = api.ask("notebooks", {"config": config})["notebook"]["id"]
             try:
                 until(has_settled, timeout)
             finally:
                 if seen.get("state") != "STATE_TERMINATED":
-                    master.ask(f"notebooks/{seen['id']}/kill", {})
+                    api.ask(f"notebooks/{seen['id']}/kill", {})
                 seen["ended"] = True
     except Refused as failure:
         seen["failure"] = str(failure)

@@ -1,21 +1,32 @@
 """Start Determined's containers. Passwords reach them only through pipes.
 
-Each function answers with `changed`, or with the `kind` of failure, its `subject` and what was
+Each function answers with what it did, or with the `kind` of failure, its `subject` and what was
 `said`.
 """
 
+import contextlib
 import functools
 import io
 import json
 import os
 import subprocess
 import tarfile
-from typing import Any, Callable, Dict, List, Optional
+from typing import IO, Any, Callable, Dict, Iterator, List, Optional, Union
 
-from provisioner.node import determined, determined_api, docker, runs
-from provisioner.node.system import SECRETS, Json, redact, reveal, search_path
+from provisioner.node import (
+    determined,
+    determined_agents,
+    determined_api,
+    determined_checkpoints,
+    determined_tls,
+    docker,
+    runs,
+)
+from provisioner.node.system import SECRETS, Json, matches, redact, reveal, search_path
 
 DEADLINE = 120
+DUMP_DEADLINE = 4 * 3600
+DUMPS_KEPT = 2
 STOP_SECONDS = "60"
 
 
@@ -25,11 +36,11 @@ class Failed(Exception):
         self.answer = {"kind": kind, "subject": subject, "said": said.strip()}
 
 
-def _answering(function: Callable[..., bool]) -> Callable[..., Json]:
+def _answering(function: Callable[..., Json]) -> Callable[..., Json]:
     @functools.wraps(function)
     def answer(**arguments: Any) -> Json:
         try:
-            return {"changed": function(**arguments)}
+            return function(**arguments)
         except Failed as failure:
             return failure.answer
         except docker.UNUSABLE as failure:
@@ -38,17 +49,57 @@ def _answering(function: Callable[..., bool]) -> Callable[..., Json]:
     return answer
 
 
+@contextlib.contextmanager
+def _failing_as(kind: str, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, determined_api.Refused) as failure:
+        raise Failed(kind, subject, str(failure)) from None
+
+
+@_answering
+def prepare(
+    containers: List[Json], names: List[str], requests: bool, checkpoints: str, node: str
+) -> Json:
+    """What disturbs nothing: images, a master's certificate for its `names`, a `node`'s mark."""
+    made = {}
+    for container in containers:
+        _with_image(container)
+    with _failing_as("certificate", determined_tls.FOLDER):
+        if names:
+            determined_tls.certify_master(names)
+            made["authority"] = determined_tls.load(determined_tls.AUTHORITY)
+        if requests:
+            made["request"] = determined_tls.request()
+    if node:
+        with _failing_as("checkpoints", checkpoints):
+            made["mark"] = determined_checkpoints.mark(checkpoints, node)
+    return made
+
+
+@_answering
+def certify(requests: Dict[str, str]) -> Json:
+    with _failing_as("certificate", determined_tls.FOLDER):
+        certificates = determined_tls.certify_agents(requests)
+    return {
+        "certificates": certificates,
+        "authority": determined_tls.load(determined_tls.AUTHORITY),
+    }
+
+
 @_answering
 def lead(
     database: Optional[Json],
     master: Optional[Json],
     postgres: str,
     database_password: str,
+    admin_password: Optional[str],
     version: str,
-    port: int,
+    dump: Optional[str],
+    local: Json,
     timeout: int,
-) -> bool:
-    """A container that is None stays as it is."""
+) -> Json:
+    """A container that is None stays as it is. `local` is how this node reaches the master."""
     due = [_with_image(each) for each in (database, master) if each]
     if due and "Id" not in docker.ask(f"/networks/{determined.NETWORK}"):
         _docker(determined.NETWORK, "network", "create", determined.NETWORK)
@@ -60,48 +111,98 @@ def lead(
         _replace(due[0])
     # Over TCP: the server that fills a new volume listens only on its socket.
     _wait(determined.DATABASE, lambda: _works("pg_isready", "--host", "127.0.0.1"), timeout)
+    if dump:
+        _dump(dump)
     if master:
         # First: a run that is cut here must not leave a master that looks right and cannot log in.
         _remove(determined.MASTER)
         _set_password(database_password)
         _note_version(version)
         _replace(due[-1])
-    _wait(
-        determined.MASTER,
-        lambda: "version" in determined_api.reach(determined_api.LOCAL, port),
-        timeout,
-    )
-    return bool(due)
+    _wait(determined.MASTER, lambda: "version" in determined_api.reach(local), timeout)
+    with _failing_as("user", determined_api.SECOND_USER):
+        locked = admin_password and determined_api.lock_second_user(local, admin_password)
+    return {"changed": bool(due or locked)}
+
+
+def _dump(path: str) -> None:
+    """While the old master is still there, so that a failure leaves all as it was."""
+    folder, name = os.path.dirname(path), determined.DATABASE
+    draft, command = f"{folder}/.new", ("pg_dump", "--username=postgres", "--format=custom")
+    try:
+        os.makedirs(folder, mode=0o700, exist_ok=True)
+        with open(draft, "wb") as file:
+            os.fchmod(file.fileno(), 0o600)
+            _docker(name, "exec", name, *command, "determined", into=file, limit=DUMP_DEADLINE)
+            os.fsync(file.fileno())
+        os.replace(draft, path)
+        for old in sorted(matches(f"{folder}/before-*.dump"), key=os.path.getmtime)[:-DUMPS_KEPT]:
+            os.unlink(old)
+    except (OSError, Failed) as failure:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+        raise Failed("dump", path, str(failure)) from None
+
+
+@_answering
+def check_master(master: Json, version: str) -> Json:
+    """No agent is touched unless the master is there for it."""
+    seen = determined_api.reach(master)
+    if "failure" in seen:
+        raise Failed("unreachable", f"{master['host']}:{master['port']}", seen["failure"])
+    if seen["version"] != version:
+        raise Failed("version", version, seen["version"])
+    return {}
 
 
 @_answering
 def join(
-    agents: List[Json], remove: List[str], host: str, port: int, version: str, checkpoints: str
-) -> bool:
-    """No agent is touched unless the master is there for it."""
+    agents: List[Json], remove: List[str], checkpoints: str, certificate: str, authority: str
+) -> Json:
+    """Without a new `certificate`, the agents get the one that the node has."""
     if agents:
-        seen = determined_api.reach(host, port)
-        if "failure" in seen:
-            raise Failed("unreachable", f"{host}:{port}", seen["failure"])
-        if seen["version"] != version:
-            raise Failed("version", version, seen["version"])
-        _make_shared_folder(checkpoints)
+        with _failing_as("checkpoints", checkpoints):
+            determined_checkpoints.make(checkpoints)
+    if certificate:
+        with _failing_as("certificate", determined_tls.FOLDER):
+            determined_tls.save(determined_tls.AGENT, certificate)
+            determined_tls.save(determined_tls.AUTHORITY, authority)
     for agent in [_with_image(each) for each in agents]:
         _replace(agent)
     for name in remove:
         _remove(name)
-    return bool(agents or remove)
+    _start_stopped_agents()
+    return {"changed": bool(agents or remove)}
 
 
-def _docker(subject: str, *arguments: str, given: bytes = b"") -> None:
+def _start_stopped_agents() -> None:
+    """A drain stops all the node's agents, also those that stay as they are."""
+    started = determined_agents.start()
+    if "failure" in started:
+        raise Failed("start", "Determined's agent", started["failure"])
+
+
+@_answering
+def wait_for_agents(**arguments: Any) -> Json:
+    _start_stopped_agents()
+    return determined_api.wait_for_agents(**arguments)
+
+
+def _docker(
+    subject: str,
+    *arguments: str,
+    given: bytes = b"",
+    into: Union[int, IO[bytes]] = subprocess.DEVNULL,
+    limit: int = DEADLINE,
+) -> None:
     try:
         done = subprocess.run(
             [*docker.CLIENT, *arguments],
             input=given,
-            stdout=subprocess.DEVNULL,
+            stdout=into,
             stderr=subprocess.PIPE,
             env=dict(os.environ, PATH=search_path()),
-            timeout=DEADLINE,
+            timeout=limit,
         )
     except (OSError, subprocess.TimeoutExpired) as failure:
         raise Failed("start", subject, str(failure)) from None
@@ -139,12 +240,19 @@ def _remove(name: str) -> None:
 
 def _replace(container: Json) -> None:
     """Its files are copied in: Docker Desktop can restart it before a mount's source is there."""
-    name = container["name"]
+    name, files = container["name"], dict(container["files"])
+    own = ["--name", name, "--label", f"{determined.SPEC_LABEL}={container['spec']}"]
+    for each in container["credentials"]:
+        files[f"{determined.CONFIGS}/{each}"] = determined_tls.load(each)
+        if not files[f"{determined.CONFIGS}/{each}"]:
+            raise Failed("certificate", determined_tls.FOLDER, f"{each} is missing")
+    if container["credentials"]:
+        authority = determined_tls.digest(determined_tls.load(determined_tls.AUTHORITY))
+        own += ["--label", f"{determined.AUTHORITY_LABEL}={authority}"]
     _remove(name)
-    own = ("--name", name, "--label", f"{determined.SPEC_LABEL}={container['spec']}")
     _docker(name, "create", "--pull=never", *own, *container["options"], container["image"])
-    if container["files"]:
-        _docker(name, "cp", "-", f"{name}:/", given=_archive(container["files"]))
+    if files:
+        _docker(name, "cp", "-", f"{name}:/", given=_archive(files))
     _docker(name, "start", name)
 
 
@@ -192,13 +300,3 @@ def _note_version(version: str) -> None:
         os.replace(f"{path}.new", path)
     except OSError as failure:
         raise Failed("start", determined.MASTER, str(failure)) from None
-
-
-def _make_shared_folder(path: str) -> None:
-    """Tasks run as their owners. A folder that is there keeps its permissions."""
-    try:
-        if not os.path.isdir(path):
-            os.makedirs(path)
-            os.chmod(path, 0o1777)
-    except OSError as failure:
-        raise Failed("start", "the checkpoints' folder", str(failure)) from None

@@ -7,7 +7,14 @@ from typing import List
 from provisioner.node.system import pids, process_name, read
 
 # As /proc/PID/comm shows them. RKE2 and k0s start the first two; MicroK8s has dqlite for etcd.
-CONTROL_PLANE = ("etcd", "kube-apiserver", "k3s-server", "k8s-dqlite", "slurmctld")
+CONTROL_PLANE = (
+    "etcd",
+    "kube-apiserver",
+    "k3s-server",
+    "k8s-dqlite",
+    "slurmctld",
+    "determined-mast",
+)
 STATIC_PODS = ("/etc/kubernetes/manifests", "/var/lib/rancher/rke2/agent/pod-manifests")
 
 

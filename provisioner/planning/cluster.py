@@ -8,6 +8,7 @@ from provisioner.outcome import Change, Finding, error
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms import platform, platforms_of
 from provisioner.planning.platforms.base import Member, Phase, Platform
+from provisioner.planning.steps.drain import DrainStep
 
 
 @dataclass
@@ -17,6 +18,8 @@ class ClusterPlan:
     repairs: list[Finding] = field(default_factory=list)
     steps: dict[Phase, dict[str, Any]] = field(default_factory=lambda: {"lead": {}, "join": {}})
     """By phase, then by platform."""
+    drains: dict[Phase, DrainStep] = field(default_factory=dict)
+    last: bool = False
 
 
 def is_surveyed(node: Node, each: Platform) -> bool:
@@ -51,6 +54,8 @@ def plan_cluster(node: Node, so_far: Draft | None = None) -> ClusterPlan:
     draft, plan = Draft(changes=list(before)), ClusterPlan()
     for each in attending(node):
         orders = each.plan_cluster(node, draft)
+        plan.drains.update(orders.drains)
+        plan.last |= orders.last
         for phase, step in zip(plan.steps, (orders.lead, orders.join), strict=True):
             if step:
                 plan.steps[phase][each.name] = step.model_dump(mode="json")

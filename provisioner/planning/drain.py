@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from provisioner.node import slurm_power
+from provisioner.node.determined import MASTER as DETERMINED_MASTER
 from provisioner.outcome import Change, Finding, error, info, warning
 from provisioner.planning import cdsw, mig
 from provisioner.planning.consent import is_disturbing, other_work, work_on
@@ -168,7 +169,11 @@ def _daemons(node: Node) -> Iterator[str]:
             yield name
     if node.facts.activity.of("slurm"):  # its slurmd may have died
         yield "slurmd"
-    if any("determined-agent" in each.image for each in node.facts.engines.docker.containers or ()):
+    leads = "determined" in node.settings.platforms and node.settings.determined_master
+    if any(
+        "determined-agent" in each.image or (leads and each.name == DETERMINED_MASTER)
+        for each in node.facts.engines.docker.containers or ()
+    ):
         yield "determined-agen"
 
 
@@ -191,7 +196,7 @@ def by_hand(holds: Iterable[Hold]) -> str:
     ways = {
         "slurm": "`scontrol update NodeName={} State=RESUME`",
         "kubernetes": "`kubectl uncordon {}`",
-        "determined": "`det agent enable {}`",
+        "determined": "`det agent enable {}` (start the agent first, if it was stopped)",
         "commands": "your resume command for {}",
     }
     return listed(ways[hold.scheduler].format(shlex.quote(hold.name)) for hold in holds)

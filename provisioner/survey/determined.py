@@ -24,6 +24,12 @@ class Container(Value):
     spec: str | None = None
     """The digest of what provision made it from. None for someone else's."""
     ports: tuple[int, ...] = ()
+    is_public: bool = False
+    """Whether it listens on every address."""
+    names: tuple[str, ...] = ()
+    """Those of a master's certificate."""
+    authority: str = ""
+    """The digest of the certificate that it trusts. Empty for one that speaks plain HTTP."""
 
     @property
     def is_started(self) -> bool:
@@ -41,6 +47,19 @@ class MasterConfig(Value):
     has_password: bool = False
     """Whether its database password is the setting's."""
     default_pool: str = ""
+    authority: str = ""
+    """The certificate that has signed its own."""
+
+
+class Folder(Value):
+    """That of the checkpoints."""
+
+    file_system: str = ""
+    identity: str = ""
+    """Its file system's id, and its inode."""
+    marks: tuple[str, ...] = ()
+    """The files by which nodes show that they share it."""
+    failure: str = ""
 
 
 class Slot(Value):
@@ -58,6 +77,10 @@ class Sight(Value):
     failure: str = "it was not asked"
     """Why there are no `agents`."""
     login_refused: bool = False
+    tasks: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """By agent, the ids of its containers."""
+    shares_password: bool = False
+    """Whether the user `determined` has admin's."""
 
 
 class DeterminedFacts(Value):
@@ -73,6 +96,12 @@ class DeterminedFacts(Value):
     sight: Sight = Sight()
     agent_smi: Command | None = None
     """`nvidia-smi -L` in the GPU agent's container."""
+    checkpoints: dict[str, Folder] = Field(default_factory=dict)
+    """By path."""
+    authority: str = ""
+    """The cluster's certificate, as the node has it."""
+    is_certified: bool = False
+    """Whether the node has a certificate for its agents."""
 
     def container(self, name: str) -> Container:
         return (self.containers or {}).get(name, Container())

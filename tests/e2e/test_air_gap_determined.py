@@ -23,7 +23,7 @@ def cluster(lab, tmp_path):
             on_host(*rule, "priority", 10, "to", peer.address, "lookup", "main")
         yield cluster
     finally:
-        lab.remove(*cluster.names)
+        cluster.remove()
 
 
 def test_a_bare_master_and_a_gpu_node_become_a_cluster(cluster, lab, tmp_path):

@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from provisioner.node.determined_api import Master
 from tests.e2e.test_live_drain import said
-from tests.e2e.test_platform_determined import ADMIN, Cluster
+from tests.e2e.test_platform_determined import ADMIN, AGENT, Cluster
 from tests.lab.shell import wait_until
 
 
@@ -20,11 +19,11 @@ def cluster(lab, tmp_path_factory):
         site.settings["provision_determined_notebook"] = False
         first = site.provision()
         assert first.status == 0, first
-        site.master = Master(site.cpu.address, 8080)
+        site.master = site.api()
         with site.master.session("admin", ADMIN):
             yield site
     finally:
-        lab.remove(*site.names)
+        site.remove()
 
 
 def enabled_slots(cluster):
@@ -65,8 +64,23 @@ def test_a_task_is_waited_for_and_the_slots_come_back_as_they_were(cluster):
     assert enabled_slots(cluster) == [True, False]
 
 
+def test_a_reboot_that_outlasts_the_masters_memory_does_not_end_the_drain(cluster):
+    change = (*modules("open"), "--limit", "gpu01", "--no-rollback")
+    failed = cluster.provision(*change, "-e", f"provision_test_image={cluster.image}-absent")
+    assert "node-still-drained" in failed.codes("gpu01"), failed
+    cluster.gpu.power_off()
+    assert wait_until(lambda: "gpu01" not in cluster.master.agents(), 60)
+    cluster.gpu.power_on()
+    assert cluster.gpu.run(f"docker ps -q -f name={AGENT}").stdout == ""
+    assert "gpu01" not in cluster.master.agents()
+
+    result = cluster.provision(*change)
+    assert result.status == 0, result
+    assert enabled_slots(cluster) == [True, False]
+
+
 def test_a_disabled_agent_stays_so_and_a_wrong_password_blocks(cluster):
-    change = modules("open")
+    change = modules("proprietary")
     refused = cluster.provision(
         "plan", *change[2:], "--limit", "gpu01", admin_password="Not-the-passw0rd"
     )

@@ -1,5 +1,6 @@
 """A Determined cluster of described nodes, taken through planning."""
 
+from provisioner.node.determined_tls import digest
 from provisioner.planning.cluster import plan_cluster
 from provisioner.settings.validate import validate
 from provisioner.stages import fleet, visits
@@ -11,6 +12,7 @@ from tests.unit.pipeline import answer_question
 PASSWORDS = {"admin_password": "Admin-pass-1", "database_password": "Database-1"}
 CUDA, CPU = ({"type": f"TYPE_{kind}", "enabled": True} for kind in ("CUDA", "CPU"))
 SMI = {"status": 0, "stdout": "GPU 0: A100\nGPU 1: A100\n", "stderr": ""}
+AUTHORITY, CHECKPOINTS = "the authority", "/var/lib/determined/checkpoints"
 
 
 def variables(**own):
@@ -60,10 +62,16 @@ class Cluster:
             lead = self.step(name, "lead")
             specs = [*self.agents(name), *([lead["database"], lead["master"]] if lead else [])]
             made = {each["name"]: {"state": "running", "spec": each["spec"]} for each in specs}
-            self.seen[name].update(containers=made, agent_smi=SMI)
+            for each in (each for each in specs if each["credentials"]):
+                made[each["name"]] |= {"authority": digest(AUTHORITY), "names": ["head"]}
+            folder = {"file_system": "nfs", "marks": [f"{each}.1" for each in self.variables]}
+            self.seen[name].update(
+                containers=made, agent_smi=SMI, checkpoints={CHECKPOINTS: folder}
+            )
+            self.seen[name].update(authority=AUTHORITY, is_certified=True)
         self.seen["head"].update(
             database={"postgres": "14", "determined": "0.38.1"},
-            config={"has_password": True, "default_pool": "gpu"},
+            config={"has_password": True, "default_pool": "gpu", "authority": AUTHORITY},
             sight={"version": "0.38.1", "agents": {name: [CUDA, CUDA] for name in self.variables}},
         )
         return self

@@ -81,7 +81,7 @@ def test_a_garbled_survey_is_not_read(garbled):
 def test_a_new_cluster_and_then_nothing(cluster):
     cluster.plan()
     assert [*cluster.changes("head")] == [
-        f"determined-{n}" for n in ("database", "master", "agents")
+        f"determined-{n}" for n in ("checkpoints", "database", "master", "user", "agents")
     ]
     (agent,) = cluster.agents("gpu01")
     assert set(agent["options"]) >= {
@@ -110,7 +110,8 @@ def test_a_node_without_a_gpu_gets_docker_with_the_proxy_and_cpu_agents(cluster)
     cluster.variables["gpu01"] |= variables(cpu_agents=3) | {"provision_proxy": "http://p.example"}
     cluster.seen = {name: {} for name in cluster.seen}
     assert [*cluster.plan().changes("gpu01")] == [
-        *("site-proxy", "docker-install", "docker-proxy", "determined-agents")
+        *("site-proxy", "docker-install", "docker-proxy", "determined-checkpoints"),
+        "determined-agents",
     ]
     assert (len(cluster.agents("gpu01")), len(cluster.agents("head"))) == (3, 1)
     (config,) = cluster.step("head", "lead")["master"]["files"].values()
@@ -146,7 +147,7 @@ def test_an_upgrade_counts_as_a_restart_and_leaves_the_database_running(cluster)
     cluster.converge().set(version="0.39.0")
     assert cluster.plan().changes("head") == dict.fromkeys(
         ("determined-master", "determined-agents"), "restart"
-    )
+    ) | {"determined-dump": "none"}
     assert cluster.step("head", "lead")["database"] is None
 
 
@@ -239,7 +240,9 @@ def test_the_masters_faults(cluster):
     for name in (MASTER, GPU_AGENT):
         cluster.seen["head"]["containers"][name]["state"] = "exited"
     assert cluster.plan().check("head") == [("not-running", "error")] * 2
-    assert cluster.changes("head") == {"determined-master": "none", "determined-agents": "none"}
+    assert cluster.changes("head") == {
+        f"determined-{n}": "none" for n in ("master", "user", "agents")
+    }
 
 
 @pytest.mark.parametrize(

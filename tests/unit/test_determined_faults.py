@@ -13,6 +13,7 @@ from provisioner.planning.platforms.determined import PLATFORM
 from tests.unit.determined_cluster import CUDA, Cluster, variables
 
 LISTING, INSPECTION = "/containers/json?all=1", f"/volumes/{VOLUME}"
+LOCAL = {"host": "master.example", "port": 8080, "authority": None}
 OWN = {
     "Names": [f"/other/{MASTER}", f"/{MASTER}"],
     "Image": "determined-master",
@@ -44,7 +45,7 @@ def engine(monkeypatch):
 
 def collect():
     master = {"port": 8080, "admin_password": "a", "database_password": "b"}
-    return determined.collect({"docker": {"running": True}}, master)
+    return determined.collect({"docker": {"running": True}}, "", master)
 
 
 @pytest.mark.parametrize(
@@ -68,24 +69,28 @@ def test_dockers_error_while_starting_is_told(monkeypatch):
         raise TimeoutError("timed out")
 
     monkeypatch.setattr(docker, "ask", ask)
-    arguments = {"host": "", "port": 0, "version": "", "checkpoints": ""}
+    arguments = {"checkpoints": "", "certificate": "", "authority": ""}
     assert "timed out" in determined_start.join(agents=[], remove=["a"], **arguments)["said"]
 
 
 def test_no_master_is_left_with_the_databases_old_password(engine, monkeypatch):
     done = []
-    for name in ("_wait", "_remove", "_set_password", "_note_version", "_replace"):
+    for name in ("_wait", "_dump", "_remove", "_set_password", "_note_version", "_replace"):
         monkeypatch.setattr(determined_start, name, lambda *_, name=name: done.append(name))
     monkeypatch.setattr(determined_start, "_with_image", dict)
     engine[f"/networks/{determined.NETWORK}"] = {"Id": "1"}
-    arguments = {"postgres": "14", "database_password": "", "version": "", "port": 0, "timeout": 0}
+    arguments = {"postgres": "14", "database_password": "", "version": "", "timeout": 0}
+    arguments |= {"admin_password": None, "dump": "a.dump", "local": LOCAL}
     assert determined_start.lead(database=None, master={"name": MASTER}, **arguments)["changed"]
-    assert done.index("_remove") < done.index("_set_password")
+    assert done.index("_dump") < done.index("_remove") < done.index("_set_password")
 
 
 def test_a_new_volume_gets_a_new_master_after_a_cut_run(cluster):
     cluster.seen["head"]["database"]["determined"] = ""
-    assert cluster.plan().changes("head") == {"determined-master": "restart"}
+    assert cluster.plan().changes("head") == {
+        "determined-dump": "none",
+        "determined-master": "restart",
+    }
 
 
 def test_the_database_alone_keeps_the_master_from_moving(cluster):
@@ -116,7 +121,7 @@ def test_only_a_denial_shows_that_a_user_has_a_password(monkeypatch, status, is_
         raise Refused("no", status)
 
     monkeypatch.setattr(Master, "ask", ask)
-    assert ("failure" not in determined_api.open_accounts(0)) is is_known
+    assert ("failure" not in determined_api.open_accounts(LOCAL)) is is_known
 
 
 def test_an_agent_that_the_master_only_remembers_is_waited_for(monkeypatch):
@@ -124,7 +129,7 @@ def test_an_agent_that_the_master_only_remembers_is_waited_for(monkeypatch):
     monkeypatch.setattr(Master, "session", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(Master, "agents", lambda _: lists.pop(0))
     monkeypatch.setattr(determined_api.time, "sleep", lambda _: None)
-    determined_api.wait_for_agents(0, "", {"a": 1}, 5)
+    determined_api.wait_for_agents(LOCAL, "", {"a": 1}, [], 5)
     assert lists == []
 
 

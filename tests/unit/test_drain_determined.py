@@ -1,35 +1,139 @@
-"""What Determined's master is asked."""
+"""What Determined's master is asked, and how agents are kept stopped."""
 
 import pytest
 
-from provisioner.node import determined_drain
+from provisioner.node import determined_agents, determined_drain, journal
 from provisioner.stages.drain.base import Reach
 from provisioner.stages.drain.determined import PASSWORD, Determined
+from tests.unit.determined_cluster import AUTHORITY, Cluster
 from tests.unit.pipeline import plan_cases
 
 SETTINGS = {"provision_determined_address": "master.example", PASSWORD: "Passw0rd-1"}
 
 
-@pytest.mark.parametrize("enabled", [True, False])
-def test_an_agent_is_drained_and_comes_back_as_it_was(store, monkeypatch, enabled):
-    slots = {"0": {"enabled": True, "container": {"id": "abc"}}, "1": {"enabled": False}}
-    agent, orders = {"id": "gpu01", "enabled": enabled, "slots": slots}, []
+class Scene:
+    """A master with the agent gpu01, and that agent's node."""
 
-    def ask(_, path, body=None):
+    def __init__(self, store):
+        self.store, self.orders, self.calls, self.tasks = store, [], [], {}
+        self.slots = {"0": {"enabled": True}, "1": {"enabled": False}}
+        self.agent = {"id": "gpu01", "enabled": True, "slots": self.slots}
+        self.agents, self.own = [self.agent], ["gpu01"]
+
+    def ask(self, master, path, body=None):
+        self.authority = master.authority
         if path.startswith("agents/"):
-            orders.append((path.removeprefix("agents/gpu01/"), body))
+            self.orders.append((path.removeprefix("agents/gpu01/"), body))
             if "slots" not in path:
-                agent.update(enabled=not body, draining=bool(body))
-        return {"version": "0.38.1", "token": "t", "agents": [agent]}
+                self.agent.update(enabled=not body, draining=bool(body))
+        listed = {"agents": self.agents, "allocationIdToSummary": self.tasks}
+        return {"version": "0.38.1", "token": "t", **listed}
 
-    monkeypatch.setattr(determined_drain.Master, "ask", ask)
-    plan_cases(store, {"gpu01": {"node": "converged", "settings": SETTINGS}})
-    reach = Reach(lambda *_: ["gpu01"], store, lambda _: SETTINGS, lambda: False)
-    drainer = Determined(store.load("gpu01"), reach)
+    def call(self, _, function, arguments, __):
+        self.calls.append(function)
+        if function == "ask":
+            return determined_drain.ask(**arguments)
+        return {"ids": self.own, "tasks": {}} if function == "look" else {"changed": True}
 
+    def drainer(self, record):
+        return Determined(record, Reach(self.call, self.store, lambda _: SETTINGS, lambda: False))
+
+    def unmanaged(self, **settings):
+        plan_cases(self.store, {"gpu01": {"node": "converged", "settings": SETTINGS | settings}})
+        return self.drainer(self.store.load("gpu01"))
+
+
+@pytest.fixture
+def scene(store, monkeypatch):
+    scene = Scene(store)
+    monkeypatch.setattr(determined_drain.Master, "ask", lambda *given: scene.ask(*given))
+    return scene
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_an_agent_is_drained_and_comes_back_as_it_was(scene, enabled):
+    scene.slots["0"]["container"], scene.agent["enabled"] = {"id": "abc"}, enabled
+    drainer = scene.unmanaged()
     (seen,) = drainer.look([])
     assert (seen.is_out, seen.work) == (not enabled, ("the Determined task in container abc",))
     hold = seen.hold if seen.is_out else drainer.take_out(seen.hold)
     assert drainer.put_back(hold, changed=True) == ("" if enabled else "disabled")
     drain = {"drain": True}
-    assert orders == [("disable", drain), ("enable", {}), ("slots/1/disable", drain)] * enabled
+    orders = [("disable", drain), ("enable", {}), ("slots/1/disable", drain)]
+    assert scene.orders == orders * enabled
+
+
+def test_a_task_without_a_slot_is_waited_for_and_only_then_is_the_agent_stopped(scene):
+    part = {"resourcesId": "board", "agentDevices": {"gpu01": {"devices": []}}, "exited": None}
+    scene.tasks.update(running={"resources": [part]}, queued={"resources": []})
+    drainer = scene.unmanaged()
+    hold = drainer.take_out(drainer.look([])[0].hold)
+    assert drainer.look([hold])[0].work == ("the Determined task in container board",)
+    drainer.evict(force=True)
+    assert "stop" not in scene.calls
+
+    scene.tasks.clear()
+    drainer.look([hold])
+    drainer.evict(force=False)
+    assert scene.calls[-1] == "stop"
+    scene.agents.clear()  # 25 s later
+    assert drainer.look([hold])[0].is_out
+
+
+@pytest.mark.parametrize(
+    ("settings", "authority"), [({}, ""), ({"provision_determined_plain_http": True}, None)]
+)
+def test_the_password_crosses_the_network_in_the_clear_only_on_request(scene, settings, authority):
+    scene.unmanaged(**settings).look([])
+    assert scene.authority == authority
+
+
+@pytest.mark.parametrize("left_out", [[], ["head"]])
+def test_the_clusters_own_authority_is_the_only_one_trusted(scene, store, left_out):
+    cluster = Cluster(store).converge()
+    cluster.left_out = left_out
+    scene.drainer(cluster.plan().store.load("gpu01")).look([])
+    assert scene.authority == AUTHORITY
+
+
+def test_the_masters_restart_drains_the_agents_of_other_nodes(scene, store):
+    cluster = Cluster(store).converge()
+    cluster.set(version="0.39.0")
+    steps = {"lead": {"determined": cluster.plan().step("head", "lead")}}
+    head, scene.own = store.load("head").changed(verified=True, cluster_steps=steps), []
+    assert [seen.hold.name for seen in scene.drainer(head).look([])] == ["gpu01"]
+    assert scene.drainer(head.changed(led=True)).look([]) == []
+
+
+@pytest.mark.parametrize(
+    ("agent", "stop", "start"),
+    [
+        ({"container": "c", "at_boot": False}, ["stop c"], ["start c"]),
+        (
+            {"container": "c", "at_boot": True},
+            ["update --restart=unless-stopped c", "stop c"],
+            ["update --restart=always c", "start c"],
+        ),
+        (
+            {"unit": "u", "at_boot": True},
+            ["disable --no-reload u", "stop u"],
+            ["enable --no-reload u", "start u"],
+        ),
+        ({}, [], []),
+    ],
+)
+def test_no_boot_starts_a_stopped_agent(monkeypatch, tmp_path, agent, stop, start):
+    ran = []
+
+    def run(argv, *_):
+        ran.append(" ".join(argv[3:] if argv[0] == "docker" else argv[1:]))
+        return {"status": 0, "stderr": ""}
+
+    monkeypatch.setattr(journal, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(determined_agents, "run", run)
+    monkeypatch.setattr(determined_agents, "_is_gone", lambda _: False)
+    monkeypatch.setattr(determined_agents, "_running", lambda: [{"id": "gpu01", **agent}])
+    determined_agents.stop()
+    assert ran == stop
+    determined_agents.start()
+    assert (ran, list(tmp_path.iterdir())) == (stop + start, [])

@@ -1,4 +1,27 @@
 ---
+- name: Prepare what disturbs nothing
+  when: __provision_cluster.prepares
+  block:
+    - name: Get the images, and make what the other nodes need
+      gpu.provision.cluster_node:
+        operation: prepare
+        round: 1
+
+    - name: Take up what the other nodes have made
+      gpu.provision.cluster_node:
+        operation: prepare
+        round: 2
+
+- name: Drain the cluster, if its leader's steps would end its work
+  gpu.provision.cluster_node:
+    operation: drain
+    phase: lead
+  register: __provision_wait
+  until: not __provision_wait.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+  when: __provision_cluster.prepares
+
 - name: Read the steps that lead
   gpu.provision.cluster_orders:
     phase: lead
@@ -29,25 +52,11 @@
   run_once: true
   delegate_to: localhost
 
-- name: Read the steps that join
-  gpu.provision.cluster_orders:
-    phase: join
-  register: __provision_phase
-
-- name: Bring the nodes into their clusters
-  block:
-    - name: Run the platforms' roles
-      ansible.builtin.include_role:
-        name: gpu.provision.{{ __provision_platform }}
-        tasks_from: join
-      loop: "{{ __provision_phase.steps | list }}"
-      loop_control:
-        loop_var: __provision_platform
-      vars:
-        __provision_step: "{{ __provision_phase.steps[__provision_platform] }}"
-  rescue:
-    - name: Explain the failure
-      gpu.provision.failure:
+- name: Bring the nodes into their clusters, batch by batch
+  ansible.builtin.include_tasks: cluster_batch.yml
+  loop: "{{ __provision_cluster.batches }}"
+  loop_control:
+    loop_var: __provision_batch
 
 - name: Put back the nodes that waited for their cluster
   gpu.provision.drain:

@@ -45,6 +45,31 @@ entries:
     cause: The user `admin` or `determined` has no password, as in a database that was brought along.
     action: Fails the master's node.
     fix: Run `det user change-password` for each.
+  determined-shared-password:
+    cause: The user `determined` has the password of `admin`, as a new database gives it.
+    action: A run gives that user a random password. `verify` fails the master's node.
+    fix: Run provision. To log in as that user, run `det user change-password determined` as `admin`.
+  determined-plain-http:
+    cause: The master listens on every address without TLS, as earlier releases of provision set it up.
+    action: "`verify` fails the master's node. A run moves the cluster to TLS, or keeps a lone master local."
+    fix: Run provision on the whole cluster.
+  determined-certificate-missing:
+    cause: An agent's node has no certificate and the master's node is not in the run, or `openssl` failed.
+    action: Blocks or fails the node, and leaves its agents as they are.
+    fix: Include the master's node in the run, and see that both have `openssl`.
+  determined-agents-left-behind:
+    cause: The master is to get TLS, or another port, address or authority, and the run cannot change all its agents.
+    action: Blocks the master's node, and leaves the master running.
+    fix: Run provision on the whole cluster. Stop the agents that the inventory does not have.
+  determined-checkpoints-not-shared:
+    sees: A trial that resumes on another node cannot find its checkpoint
+    cause: Several nodes have agents, and `provision_determined_checkpoints` is not one folder that they all can write to.
+    action: Blocks the node.
+    fix: Mount one shared file system there on each, and move the checkpoints to it.
+  determined-dump-failed:
+    cause: "`pg_dump` failed before an upgrade, as on a full disk."
+    action: Blocks the master's node. The old master goes on running, and its agents are resumed.
+    fix: Make room in `/var/lib/provision`, and run provision again.
   determined-slots-differ:
     sees: The dashboard shows fewer agents or slots than the nodes have
     cause: An agent has not joined the master, or only some of a node's GPUs are in MIG mode.

@@ -6,11 +6,12 @@ at the start, for the operator to see, and again in its turn, from what the node
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from provisioner.errors import Problem
 from provisioner.planning.model import Draft, Node
+from provisioner.planning.steps.drain import DrainStep
 from provisioner.settings.model import Settings
 from provisioner.survey.facts import Facts
 from provisioner.value import Value
@@ -33,6 +34,10 @@ class Orders:
 
     lead: Value | None = None
     join: Value | None = None
+    drains: Mapping[Phase, DrainStep] = field(default_factory=dict)
+    """For a step that would end work. Nodes that drain to join do so in batches."""
+    last: bool = False
+    """Whether the node joins only after those batches."""
 
 
 class Platform:

@@ -4,12 +4,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from provisioner.errors import Problem
-from provisioner.node.determined import DATABASE, GPU_AGENT, MASTER
-from provisioner.outcome import Disruption
+from provisioner.node.determined import DATABASE, DUMPS, GPU_AGENT, MASTER
+from provisioner.node.determined_start import DUMPS_KEPT
+from provisioner.node.determined_tls import digest
+from provisioner.outcome import Disruption, info
 from provisioner.planning import mig
 from provisioner.planning.docker_plain import plan_plain_docker
 from provisioner.planning.engine import engine_in_use
 from provisioner.planning.model import Draft, Node
+from provisioner.planning.platforms import determined_checkpoints as checkpoints
 from provisioner.planning.platforms import determined_containers as containers
 from provisioner.planning.platforms.base import Member, Orders, Phase, Platform
 from provisioner.planning.platforms.determined_containers import Agent, agents_of
@@ -22,13 +25,22 @@ from provisioner.planning.platforms.determined_model import (
     Spec,
     cluster_of,
     facts_of,
+    task_title,
 )
-from provisioner.planning.platforms.determined_refusals import address_of, check_members, refusals
+from provisioner.planning.platforms.determined_refusals import (
+    LOOPBACK,
+    address_of,
+    check_members,
+    cuts_off,
+    refusals,
+)
+from provisioner.planning.steps.drain import DrainStep
 from provisioner.settings import secrets
 from provisioner.settings.model import Settings
 from provisioner.survey.determined import Container, Sight, parse_determined
+from provisioner.survey.drain import Scheduler
 from provisioner.value import Value
-from provisioner.wording import counted, listed
+from provisioner.wording import counted, host_ranges, listed
 
 
 class Determined(Platform):
@@ -44,7 +56,10 @@ class Determined(Platform):
             "admin_password": secrets.DETERMINED_ADMIN,
             "database_password": secrets.DETERMINED_DATABASE,
         }
-        return {"master": master if settings.determined_master else None}
+        return {
+            "checkpoints": settings.determined_checkpoints,
+            "master": master if settings.determined_master else None,
+        }
 
     def parse(self, collected: object) -> Value:
         return parse_determined(collected)
@@ -69,10 +84,34 @@ class Determined(Platform):
     def plan_cluster(self, node: Node, draft: Draft) -> Orders:
         cluster = cluster_of(node)
         draft.findings += refusals(node, cluster)
-        lead = _plan_master(node, cluster, draft) if node.settings.determined_master else None
-        start = _plan_agents(node, cluster, draft)
-        join = JoinStep(start=start, awaited=cluster.awaited) if start or cluster.awaited else None
-        return Orders(lead=lead, join=join)
+        is_master, proves = node.settings.determined_master, checkpoints.plan_proof(cluster, draft)
+        drains: dict[Phase, DrainStep] = {}
+        lead = _plan_master(node, cluster, draft, drains) if is_master else None
+        start = _plan_agents(node, cluster, draft, drains)
+        join = JoinStep(start=start, awaited=cluster.awaited, proves=proves)
+        joins = start or cluster.awaited or proves
+        _name_tasks(facts_of(node).sight if "lead" in drains else cluster.sight, drains, draft)
+        return Orders(lead=lead, join=join if joins else None, drains=drains, last=is_master)
+
+
+def _drain(node: Node) -> DrainStep:
+    """With `new_devices`, no later run resumes the node before the cluster's part is done."""
+    by_commands = node.settings.drain_command and not node.settings.determined_master
+    scheduler: Scheduler = "commands" if by_commands else "determined"
+    return DrainStep(drains=True, schedulers=(scheduler,), new_devices=True)
+
+
+def _after_drain(node: Node, whom: str) -> str:
+    wait = f"waiting up to {node.settings.drain_timeout} s for their tasks"
+    return f", after draining {whom} and {wait}"
+
+
+def _name_tasks(sight: Sight | None, drains: Mapping[Phase, DrainStep], draft: Draft) -> None:
+    tasks = [task for own in sight.tasks.values() for task in own] if sight and drains else []
+    if tasks:
+        message = f"The change has to wait for {listed(map(task_title, tasks))}."
+        fix = "Allow more time with --drain-timeout, if need be."
+        draft.findings.append(info("drain-waits", message, fix))
 
 
 def _advise(nodes: Mapping[str, Node], members: Mapping[str, Member]) -> dict[str, Cluster]:
@@ -81,13 +120,16 @@ def _advise(nodes: Mapping[str, Node], members: Mapping[str, Member]) -> dict[st
         return {each: Cluster(name=each) for each in nodes}
     master, agents = members[name], {each: agents_of(node, each) for each, node in nodes.items()}
     has_gpus = any(agent.on_gpus for own in agents.values() for agent in own)
+    given, path = master.settings.determined_address, master.settings.determined_checkpoints
     common = Cluster(
         name=name,
         master=name,
         address=address_of(master),
         port=master.settings.determined_port,
-        checkpoints=master.settings.determined_checkpoints,
+        checkpoints=path,
         alone=len(members) == 1,
+        tls=len(members) > 1 or bool(given and not LOOPBACK.fullmatch(given)),
+        authority=digest(facts_of(nodes[name]).authority) if name in nodes else None,
         has_gpus=has_gpus if has_gpus or len(nodes) == len(members) else None,
         former_masters=tuple(
             each
@@ -95,27 +137,38 @@ def _advise(nodes: Mapping[str, Node], members: Mapping[str, Member]) -> dict[st
             if each != name and any(facts_of(node).container(c).spec for c in (MASTER, DATABASE))
         ),
     )
-    if name not in nodes:
-        return {each: common.model_copy(update={"name": each}) for each in nodes}
-    sight = facts_of(nodes[name]).sight
+    sharing = checkpoints.advise(nodes, members, path)
+    sight = facts_of(nodes[name]).sight if name in nodes else None
     advice = {
-        each: common.model_copy(update={"name": each, "sight": _part(sight, agents[each])})
+        each: common.model_copy(
+            update={
+                "name": each,
+                "sharing": sharing.get(each),
+                "sight": sight and _part(sight, agents[each]),
+            }
+        )
         for each in nodes
     }
-    awaited = {
-        each: {agent.id: agent.slots for agent in own} for each, own in agents.items() if own
-    }
-    return advice | {name: advice[name].model_copy(update={"awaited": awaited})}
+    if name in nodes:
+        awaited = {each: {a.id: a.slots for a in own} for each, own in agents.items() if own}
+        unsurveyed = host_ranges(each for each in members if each not in nodes)
+        advice[name] = advice[name].model_copy(
+            update={"awaited": awaited, "unsurveyed": unsurveyed}
+        )
+    return advice
 
 
 def _part(sight: Sight, agents: list[Agent]) -> Sight:
     known = sight.agents
     own = known and {agent.id: known[agent.id] for agent in agents if agent.id in known}
-    return sight.model_copy(update={"agents": own})
+    tasks = {agent.id: sight.tasks[agent.id] for agent in agents if agent.id in sight.tasks}
+    return sight.model_copy(update={"agents": own, "tasks": tasks})
 
 
-def _is_current(found: Container, spec: Spec) -> bool:
-    return found.is_started and found.spec == spec.spec
+def _is_current(found: Container, spec: Spec, authority: str | None = None) -> bool:
+    """`authority` is the digest of the cluster's, if that is known."""
+    trusts = not spec.credentials or authority in (None, found.authority)
+    return found.is_started and found.spec == spec.spec and trusts
 
 
 def _disruption(*found: Container) -> Disruption:
@@ -123,38 +176,61 @@ def _disruption(*found: Container) -> Disruption:
     return Disruption.RESTART if is_alive else Disruption.NONE
 
 
-def _plan_master(node: Node, cluster: Cluster, draft: Draft) -> LeadStep | None:
+def _plan_master(
+    node: Node, cluster: Cluster, draft: Draft, drains: dict[Phase, DrainStep]
+) -> LeadStep | None:
     facts, settings = facts_of(node), node.settings
     database, master = containers.database_spec(node), containers.master_spec(node, cluster)
     old_database, old_master = facts.container(database.name), facts.container(master.name)
     new_database = not _is_current(old_database, database)
-    if new_database:
-        volume = "its" if facts.database else "a lasting"
-        summary = f"Run Determined's database from {database.image}, on {volume} volume"
-        draft.change("determined-database", summary, _disruption(old_database))
     has_password = facts.config and facts.config.has_password
     # Only a master that starts fills an empty database.
     before, version = facts.database and facts.database.determined, settings.determined_version
-    new_master = not (_is_current(old_master, master) and has_password and before)
+    new_master = not (
+        _is_current(old_master, master, cluster.authority) and has_password and before
+    )
+    drain = ""
+    # Without either of them, no task is given out and none could be waited for.
+    if (new_database or new_master) and old_master.state == old_database.state == "running":
+        drains["lead"], drain = _drain(node), _after_drain(node, "all its agents")
+    if new_database:
+        volume = "its" if facts.database else "a lasting"
+        summary = f"Run Determined's database from {database.image}, on {volume} volume"
+        draft.change("determined-database", summary + drain, _disruption(old_database))
+    dump = f"{DUMPS}/before-{version}.dump" if facts.database and before != version else None
+    if dump:
+        summary = f"Dump Determined's database to {dump}, and keep the newest {DUMPS_KEPT} dumps"
+        draft.change("determined-dump", summary)
     if new_master:
         summary = f"Run Determined's master {version} on port {settings.determined_port}"
+        summary += ", with TLS and only for its own agents" if cluster.tls else ", for this machine"
         if before and before != version:
-            summary = f"Upgrade Determined's master from {before} to {version}, with its database"
-        draft.change("determined-master", summary, _disruption(old_master))
-    if not (new_database or new_master or facts.sight.agents is None):
+            summary += f", and migrate its database from {before}"
+        draft.change("determined-master", summary + drain, _disruption(old_master))
+    is_unseen = facts.sight.agents is None
+    locks = facts.sight.shares_password or (is_unseen and (new_master or new_database))
+    if locks:
+        summary = "Give Determined's user `determined` a random password, if it has admin's"
+        draft.change("determined-user", summary)
+    if not (new_database or new_master or locks or is_unseen):
         return None
     return LeadStep(
         database=database if new_database else None,
         master=master if new_master else None,
         postgres=containers.postgres_major(settings),
         database_password=secrets.DETERMINED_DATABASE,
+        admin_password=secrets.DETERMINED_ADMIN if locks else None,
         version=settings.determined_version,
-        port=settings.determined_port,
+        dump=dump,
+        names=containers.master_names(node, cluster),
+        cuts_off=cuts_off(node, cluster),
         timeout=settings.determined_timeout,
     )
 
 
-def _plan_agents(node: Node, cluster: Cluster, draft: Draft) -> Agents | None:
+def _plan_agents(
+    node: Node, cluster: Cluster, draft: Draft, drains: dict[Phase, DrainStep]
+) -> Agents | None:
     facts, agents, daemon = facts_of(node), agents_of(node, cluster.name), node.facts.docker.daemon
     by_runtime = not facts.desktop and (
         daemon is None or "nvidia" in daemon.runtimes or draft.plans("docker-restart")
@@ -166,26 +242,29 @@ def _plan_agents(node: Node, cluster: Cluster, draft: Draft) -> Agents | None:
         lack = lacks_gpus(node, cluster, agent)
         if lack:
             draft.repair("determined-no-gpu", lack, "makes the agent anew, with all GPUs")
-        is_current = _is_current(found, spec) if cluster.master else found.is_started
+        is_current = _is_current(found, spec, cluster.authority)
+        is_current = is_current if cluster.master else found.is_started
         # An agent looks for its devices only when it starts.
         if lack or not is_current or (agent.on_gpus and draft.plans(mig.CHANGE)):
             due[agent] = spec
     wanted = {agent.container for agent in agents}
     own = (name for name, each in (facts.containers or {}).items() if each.spec)
     surplus = tuple(name for name in own if name.startswith(GPU_AGENT) and name not in wanted)
+    going = [facts.container(agent.container) for agent in due]
+    drain = ""
+    if any(each.state == "running" for each in (*going, *map(facts.container, surplus))):
+        drains["join"], drain = _drain(node), _after_drain(node, "the node's agents")
     if due:
         on_cpus = sum(not agent.on_gpus for agent in due)
         kinds = ["GPU agent"] * (len(due) - on_cpus) + [counted(on_cpus, "CPU agent")] * bool(
             on_cpus
         )
-        draft.change(
-            "determined-agents",
-            f"Run Determined's {listed(kinds)}, version {node.settings.determined_version}",
-            _disruption(*(facts.container(agent.container) for agent in due)),
-        )
+        summary = f"Run Determined's {listed(kinds)}, version {node.settings.determined_version}"
+        summary += ", with a certificate from the master" if cluster.tls else ""
+        draft.change("determined-agents", summary + drain, _disruption(*going))
     if surplus:
         disruption = _disruption(*map(facts.container, surplus))
-        draft.change("determined-agents-remove", f"Remove {listed(surplus)}", disruption)
+        draft.change("determined-agents-remove", f"Remove {listed(surplus)}{drain}", disruption)
     if not (due or surplus):
         return None
     return Agents(

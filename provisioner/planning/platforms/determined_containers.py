@@ -4,14 +4,19 @@ import json
 import re
 from dataclasses import dataclass
 
+from provisioner.node import determined_tls as tls
 from provisioner.node.determined import (
+    CHECKPOINTS_LABEL,
+    CONFIGS,
     DATABASE,
     GPU_AGENT,
     MASTER,
     MASTER_CONFIG,
+    NAMES_LABEL,
     NETWORK,
     VOLUME,
 )
+from provisioner.node.determined_agents import CONFIG as AGENT_CONFIG
 from provisioner.node.determined_api import LOCAL
 from provisioner.node.image_names import qualified, split_name
 from provisioner.planning.image import login_for
@@ -29,6 +34,7 @@ from provisioner.settings.model import Settings
 DATA = "/var/lib/postgresql/data"
 PASSWORD_FILE = "/etc/provision-password"
 SOCKET = "/var/run/docker.sock"
+MASTER_PORT = 8080
 DESKTOP_HOST = "host.docker.internal"
 # Docker's own policy needs no systemd. Agents log much, and Docker keeps all of it by default.
 LASTING = ("--restart=unless-stopped", "--log-driver=local")
@@ -58,10 +64,13 @@ def gpu_slots(node: Node) -> int:
     return instances or len(gpus)
 
 
+def stem_of(name: str) -> str:
+    return re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)
+
+
 def agents_of(node: Node, name: str) -> list[Agent]:
     settings, has_gpus = node.settings, bool(node.facts.gpus)
-    stem = re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)
-    count = settings.determined_cpu_agents
+    stem, count = stem_of(name), settings.determined_cpu_agents
     numbers = range(1, 1 + (int(not has_gpus) if count is None else count))
     agents = [Agent(f"{GPU_AGENT}-cpu-{n}", f"{stem}-cpu-{n}", 1) for n in numbers]
     if has_gpus and settings.determined_gpu_agent:
@@ -82,7 +91,14 @@ def database_spec(node: Node) -> Spec:
 
 def master_spec(node: Node, cluster: Cluster) -> Spec:
     settings, pool = node.settings, _default_pool(node, cluster)
+    security: dict[str, object] = {"initial_user_password": secrets.DETERMINED_ADMIN}
+    agents: dict[str, object] = {}
+    if cluster.tls:
+        security["tls"] = {"cert": _inside(tls.MASTER), "key": _inside(tls.MASTER_KEY)}
+        agents = {"require_authentication": True, "client_ca": _inside(tls.AUTHORITY)}
     config = {
+        "port": MASTER_PORT,
+        "telemetry": {"enabled": False},
         "db": {
             "host": DATABASE,
             "port": "5432",
@@ -90,7 +106,7 @@ def master_spec(node: Node, cluster: Cluster) -> Spec:
             "user": "postgres",
             "password": secrets.DETERMINED_DATABASE,
         },
-        "security": {"initial_user_password": secrets.DETERMINED_ADMIN},
+        "security": security,
         "checkpoint_storage": {"type": "shared_fs", "host_path": settings.determined_checkpoints},
         # In one pool, a task that asks for a slot could be given a CPU.
         "resource_pools": [{"pool_name": GPU_POOL}, {"pool_name": CPU_POOL}],
@@ -98,11 +114,32 @@ def master_spec(node: Node, cluster: Cluster) -> Spec:
             "type": "agent",
             "default_compute_resource_pool": pool,
             "default_aux_resource_pool": pool,
+            **agents,
         },
     }
-    options = (f"--network={NETWORK}", f"--publish={settings.determined_port}:8080")
+    ports = f"{settings.determined_port}:{MASTER_PORT}"
+    published = [ports] if cluster.tls else [f"{each}:{ports}" for each in _own_addresses(node)]
+    options = (f"--network={NETWORK}", *(f"--publish={each}" for each in published))
+    if cluster.tls:  # a new certificate comes only with a new container
+        options += (f"--label={NAMES_LABEL}={','.join(master_names(node, cluster))}",)
     files = {MASTER_CONFIG: json.dumps(config, indent=2)}
-    return _spec(node, MASTER, image_of(settings, "master"), options, files)
+    credentials = (tls.AUTHORITY, tls.MASTER, tls.MASTER_KEY) if cluster.tls else ()
+    return _spec(node, MASTER, image_of(settings, "master"), options, files, credentials)
+
+
+def _inside(name: str) -> str:
+    return f"{CONFIGS}/{name}"
+
+
+def _own_addresses(node: Node) -> tuple[str, ...]:
+    """For a lone node's agents, and for its tasks. Docker Desktop relays both to loopback."""
+    facts = facts_of(node)
+    return (LOCAL, facts.bridge) if facts.bridge and not facts.desktop else (LOCAL,)
+
+
+def master_names(node: Node, cluster: Cluster) -> tuple[str, ...]:
+    names = (cluster.address, "localhost", LOCAL, *_addresses(node, cluster))
+    return tuple(dict.fromkeys(names)) if cluster.tls else ()
 
 
 def _default_pool(node: Node, cluster: Cluster) -> str:
@@ -120,7 +157,7 @@ def agent_spec(node: Node, cluster: Cluster, agent: Agent, by_runtime: bool) -> 
         "--network=host",
         f"--volume={SOCKET}:{SOCKET}",
         # A new folder is made only along with an agent.
-        f"--label=provision.determined.checkpoints={cluster.checkpoints}",
+        f"--label={CHECKPOINTS_LABEL}={cluster.checkpoints}",
         *_variables(
             DET_AGENT_ID=agent.id,
             DET_MASTER_HOST=for_agent,
@@ -137,7 +174,14 @@ def agent_spec(node: Node, cluster: Cluster, agent: Agent, by_runtime: bool) -> 
         options += (f"--label=provision.determined.mig={_mig_layout(node.settings)}",)
     else:
         options += _variables(NVIDIA_VISIBLE_DEVICES="void")  # the image asks for all
-    return _spec(node, agent.container, image_of(node.settings, "agent"), options, {})
+    image = image_of(node.settings, "agent")
+    if not cluster.tls:
+        return _spec(node, agent.container, image, options, {})
+    # The agent has no variables for its own certificate.
+    names = {"master_cert": tls.AUTHORITY, "client_cert": tls.AGENT, "client_key": tls.AGENT_KEY}
+    paths = {key: _inside(name) for key, name in names.items()}
+    files = {AGENT_CONFIG: json.dumps({"security": {"tls": {"enabled": True, **paths}}}, indent=2)}
+    return _spec(node, agent.container, image, options, files, tuple(names.values()))
 
 
 def _mig_layout(settings: Settings) -> str:
@@ -164,7 +208,12 @@ def _variables(**values: object) -> tuple[str, ...]:
 
 
 def _spec(
-    node: Node, name: str, image: str, options: tuple[str, ...], files: dict[str, str]
+    node: Node,
+    name: str,
+    image: str,
+    options: tuple[str, ...],
+    files: dict[str, str],
+    credentials: tuple[str, ...] = (),
 ) -> Spec:
     """provision_registry_login is for the test image's registry, and is shown to no other."""
     registries = {qualified(each).partition("/")[0] for each in (image, node.settings.test_image)}
@@ -173,6 +222,7 @@ def _spec(
         image=image,
         options=(*LASTING, *options),
         files=files,
+        credentials=credentials,
         login=login_for(node, "docker") if len(registries) == 1 else None,
         pulls=node.bundle is None,
     ).sealed()

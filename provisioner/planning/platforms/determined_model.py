@@ -15,6 +15,14 @@ NAME = "determined"
 GPU_POOL, CPU_POOL = "gpu", "cpu"
 
 
+class Sharing(Value):
+    """What the surveys show of a node's folder for checkpoints."""
+
+    is_proved: bool
+    apart_from: str
+    """The nodes whose folder is certainly another."""
+
+
 class Cluster(Value):
     """What a node knows of the others."""
 
@@ -27,6 +35,14 @@ class Cluster(Value):
     checkpoints: str = ""
     alone: bool = False
     """Whether the master is the only node."""
+    tls: bool = False
+    """Whether it serves other machines."""
+    authority: str | None = None
+    """The digest of the master's. None if its node was not surveyed."""
+    unsurveyed: str = ""
+    """For the master: the nodes that this run knows nothing of."""
+    sharing: Sharing | None = None
+    """None where no other node can need this one's checkpoints."""
     has_gpus: bool | None = None
     """Whether any node offers one. None if that lies with a node which was not surveyed."""
     former_masters: tuple[str, ...] = ()
@@ -36,9 +52,20 @@ class Cluster(Value):
     """For the master: by node, the slots of each agent."""
 
 
+class Exchange(Value):
+    """What a node has made for the others in this run. All of it is public."""
+
+    request: str = ""
+    mark: str = ""
+    authority: str = ""
+    certificates: dict[str, str] = Field(default_factory=dict)
+    """The master's answers to the requests, by node."""
+
+
 class Presence(Value):
     master_in_run: bool
     """If the run is over for the master's node, what it has seen is out of date."""
+    exchange: Exchange | None = None
 
 
 class Spec(Value):
@@ -49,6 +76,8 @@ class Spec(Value):
     options: Argv
     files: dict[str, str] = Field(default_factory=dict)
     """By path in the container, with placeholders for the passwords."""
+    credentials: tuple[str, ...] = ()
+    """The certificates and keys that it gets from the node."""
     login: Login | None = None
     pulls: bool = True
     spec: str = ""
@@ -70,10 +99,16 @@ class LeadStep(Value):
     """PostgreSQL's major version."""
     database_password: str
     """Its placeholder."""
+    admin_password: str | None
+    """Its placeholder, if the user `determined` may have that password too."""
     version: str
     """Determined's version."""
-    port: int
-    """The master's port."""
+    dump: str | None
+    """The file to dump the database to, before it is migrated."""
+    names: tuple[str, ...]
+    """Those of the master's certificate. Empty without TLS."""
+    cuts_off: bool
+    """Whether the agents that run now cannot join the new master."""
     timeout: int
     """How many seconds to wait for each."""
 
@@ -95,6 +130,12 @@ class JoinStep(Value):
     """The agents to make anew, and those to remove."""
     awaited: dict[str, dict[str, int]]
     """On the master: by node, the slots of each agent to wait for."""
+    proves: bool
+    """Whether the node has to show that it shares the checkpoints."""
+
+
+def task_title(container: str) -> str:
+    return f"the Determined task in container {container[:8]}"
 
 
 def facts_of(node: Node) -> DeterminedFacts:

@@ -5,11 +5,17 @@ from collections.abc import Iterator, Mapping
 
 from provisioner.errors import Problem
 from provisioner.node.determined import DATABASE, MASTER, PREFIX, VOLUME
+from provisioner.node.determined_tls import digest
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.engine import engine_in_use
 from provisioner.planning.model import Node
+from provisioner.planning.platforms import determined_checkpoints
 from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.determined_containers import agents_of, postgres_major
+from provisioner.planning.platforms.determined_containers import (
+    agents_of,
+    postgres_major,
+    stem_of,
+)
 from provisioner.planning.platforms.determined_model import Cluster, facts_of
 from provisioner.versions import numbers
 from provisioner.wording import excerpt, host_ranges, listed
@@ -66,9 +72,14 @@ def check_members(members: Mapping[str, Member]) -> Iterator[Problem]:
 def refusals(node: Node, cluster: Cluster) -> Iterator[Finding]:
     yield from _check_engine(node)
     yield from _check_others(node, cluster)
+    yield from determined_checkpoints.refusals(node, cluster)
     is_master = node.settings.determined_master
     if is_master:
         yield from _check_database(node)
+        yield from _check_lockout(node, cluster)
+    can_join = not cluster.tls or cluster.authority is not None or facts_of(node).is_certified
+    if agents_of(node, cluster.name) and not can_join:
+        yield needs_master(cluster)
     if cluster.former_masters and (is_master or cluster.name in cluster.former_masters):
         yield error(
             "determined-master-moved",
@@ -77,6 +88,50 @@ def refusals(node: Node, cluster: Cluster) -> Iterator[Finding]:
             "Name it again. Or move the database, and then run "
             f"`docker rm -f {MASTER} {DATABASE}` there.",
         )
+
+
+def needs_master(cluster: Cluster) -> Finding:
+    return error(
+        "determined-certificate-missing",
+        f"The node's agents need a certificate, which only {cluster.master} can sign.",
+        f"Include {cluster.master} in the run, and see to its findings.",
+    )
+
+
+def cuts_off(node: Node, cluster: Cluster) -> bool:
+    """Whether the master that is there will give way to one with other terms for its agents."""
+    facts = facts_of(node)
+    old = facts.container(MASTER)
+    if old.spec is None:
+        return False
+    if old.ports and cluster.port not in old.ports:
+        return True
+    if not cluster.tls:
+        return old.is_public
+    return old.authority != digest(facts.authority) or cluster.address not in old.names
+
+
+def _check_lockout(node: Node, cluster: Cluster) -> Iterator[Finding]:
+    """Every agent has to move along with its master."""
+    facts = facts_of(node)
+    if not cuts_off(node, cluster):
+        return
+    known = {id for own in cluster.awaited.values() for id in own}
+    own = f"{stem_of(cluster.name)}-cpu-"
+    strangers = [
+        id
+        for id in facts.sight.agents or ()
+        if id not in known and not id.startswith(own) and id != stem_of(cluster.name)
+    ]
+    if cluster.unsurveyed:
+        whose, fix = f"of {cluster.unsurveyed}", "Run provision on the whole cluster at once."
+    elif strangers:
+        whose = listed(strangers)
+        fix = "Stop each, and give its node the platform if it is to join again."
+    else:
+        return
+    message = f"The new master would lock out the agents {whose}."
+    yield error("determined-agents-left-behind", message, fix)
 
 
 def _check_engine(node: Node) -> Iterator[Finding]:

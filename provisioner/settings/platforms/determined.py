@@ -35,8 +35,7 @@ class DeterminedSettings(PlatformSettings):
     determined_master: types.Switch = False
     """Whether this node runs Determined's master and its database. Exactly one does."""
     determined_admin_password: secrets.DeterminedAdmin | None = None
-    """Secret, and required on the master: the password of `admin`, and the first of the user
-    `determined`."""
+    """Secret, and required on the master: the password of `admin`."""
     determined_database_password: secrets.DeterminedDatabase | None = None
     """Secret, and required on the master: PostgreSQL's password."""
     determined_version: Version = "0.38.1"
@@ -46,11 +45,18 @@ class DeterminedSettings(PlatformSettings):
     determined_database_image: DatabaseImage = "postgres:14"
     """PostgreSQL's image. Its major version cannot change."""
     determined_address: Address | None = None
-    """On the master: where agents and their tasks reach it. By default its `ansible_host`."""
+    """On the master: where agents and their tasks reach it. By default its `ansible_host`. A lone
+    master serves other machines only if this is set."""
+    determined_certificate: types.Certificates | None = None
+    """To drain the agent of a master that provision does not run: the authority of that master's
+    certificate, as PEM text or a path on the controller. By default the controller's own."""
+    determined_plain_http: types.Switch = False
+    """Whether such a drain may send `admin`'s password to a master that has no TLS."""
     determined_port: Port = 8080
     """On the master: the port of the API and the dashboard."""
     determined_checkpoints: Folder = "/var/lib/determined/checkpoints"
-    """On the master: the folder that holds checkpoints on every agent's node."""
+    """On the master: the folder that holds checkpoints on every agent's node. Several must share
+    it."""
     determined_gpu_agent: types.Switch = True
     """Whether a node that has GPUs offers them."""
     determined_cpu_agents: types.Count | None = None

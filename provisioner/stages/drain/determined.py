@@ -1,21 +1,26 @@
 """Determined, through its master's API.
 
 The master's own node asks it there. For any other the controller does, so that no agent's node is
-told admin's password.
+told admin's password. What stops the master drains every agent that it has.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from pydantic import Field
 
-from provisioner.node import determined_drain
-from provisioner.node.determined_api import LOCAL
+from provisioner.node import determined_agents, determined_drain
+from provisioner.planning.platforms.determined_containers import agents_of
+from provisioner.planning.platforms.determined_model import NAME, facts_of, task_title
 from provisioner.planning.platforms.determined_refusals import address_of
 from provisioner.settings import secrets
 from provisioner.stages.drain.base import OR_COMMANDS, Drainer, Lasting, Refusal, Seen
+from provisioner.stages.platforms.determined_start import endpoint, lead_step
+from provisioner.stages.store import Record
 from provisioner.survey.drain import Hold
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
+from provisioner.wording import excerpt
 
 PASSWORD = "provision_determined_admin_password"
 DISABLED = "disabled"
@@ -34,8 +39,16 @@ class Answer(Value):
     login_refused: bool = False
 
 
-class Ids(Value):
+class Local(Value):
+    """What the node itself has."""
+
     ids: tuple[str, ...]
+    tasks: dict[str, tuple[str, ...]]
+
+
+class Switched(Value):
+    changed: bool = False
+    failure: str = ""
 
 
 def hold_of(id: str, agent: Agent, hold: Hold | None) -> Hold:
@@ -48,78 +61,180 @@ def hold_of(id: str, agent: Agent, hold: Hold | None) -> Hold:
     return Hold(scheduler="determined", name=id, theirs=DISABLED)
 
 
+def _holds_of(record: Record) -> dict[str, Hold]:
+    holds = record.drain.entry.holds if record.drain else ()
+    return {hold.name: hold for hold in holds if hold.scheduler == NAME}
+
+
 class Determined(Drainer):
+    started = False
+    """Whether `put_back` has started agents, which their master may take for new ones."""
+    is_idle = False
+    """Whether the last look found every agent disabled, and without a task."""
+
+    @property
+    def is_managed(self) -> bool:
+        return NAME in self.settings.platforms
+
+    @property
+    def is_master(self) -> bool:
+        return self.is_managed and self.settings.determined_master
+
+    @property
+    def stops_master(self) -> bool:
+        """Then every task of the cluster is at stake."""
+        record = self.record
+        if not self.is_master:
+            return False
+        if record.verified:
+            return lead_step(record) is not None and not record.led
+        assert record.plan is not None
+        steps = record.plan.steps if record.consent.untouched else record.consent.steps
+        may_reboot = steps.reboot or (steps.reload and steps.reload.otherwise)
+        return bool(may_reboot or (steps.drain and "docker" in steps.drain.harms))
+
     def look(self, holds: Sequence[Hold]) -> list[Seen]:
+        limit = self.settings.survey_timeout
+        local = shaped(Local, self.reach.call("determined_agents", "look", {}, limit))
         known = {hold.name: hold for hold in holds}
-        ids, limit = list(known), self.settings.survey_timeout
-        if not (self.record.drain and self.record.drain.asked and ids):
-            found = self.reach.call("determined_drain", "agents", {}, limit)
-            ids = list(dict.fromkeys((*ids, *shaped(Ids, {"ids": found}).ids)))
-        agents = self._ask(ids)
-        if unknown := [id for id in ids if id not in agents and id not in known]:
+        ids = [*local.ids, *(() if self.is_master else known)]
+        agents = self._ask() if ids or self.stops_master else {}
+        if self.stops_master:
+            others = (each for each in self.reach.store if each.name != self.record.name)
+            held = {id: hold for each in others for id, hold in _holds_of(each).items()}
+            ids += (id for id in agents if id not in held or agents[id].tasks)
+            known = held | known
+        elif master := self._masters_record():
+            known = _holds_of(master) | known  # it has drained them all, for its own restart
+        found = [self._seen(id, agents.get(id), known.get(id), local) for id in dict.fromkeys(ids)]
+        self.is_idle = all(seen.is_out and not seen.work for seen in found)
+        return found
+
+    def _seen(self, id: str, agent: Agent | None, hold: Hold | None, local: Local) -> Seen:
+        if agent:
+            return Seen(
+                hold_of(id, agent, hold), not agent.enabled, (*map(task_title, agent.tasks),)
+            )
+        # Without the platform, the inventory may name the wrong master.
+        if not (hold or self.is_managed):
             raise Refusal(
-                f"Its master does not know the agent {unknown[0]}",
+                f"Its master does not know the agent {id}",
                 f"See the agent's log, and stop it if it has no master. {OR_COMMANDS}",
             )
-        return [
-            Seen(
-                hold_of(id, agent, known.get(id)),
-                not agent.enabled,
-                tuple(f"the Determined task in container {each[:8]}" for each in agent.tasks),
-            )
-            for id, agent in agents.items()
-        ]
+        tasks = (*map(task_title, local.tasks.get(id, ())),)
+        return Seen(hold or Hold(scheduler="determined", name=id), True, tasks)
 
     def take_out(self, hold: Hold) -> Hold:
-        self._ask([hold.name], [hold.name, "disable"])
+        self._ask([hold.name, "disable"])
         return hold
 
+    def evict(self, force: bool) -> bool:
+        """No task is asked to leave. The agents do, once they have none: see determined_agents."""
+        if self.is_idle:
+            self._switch("stop")
+        return False
+
+    def keep_out(self, holds: Sequence[Hold]) -> None:
+        super().keep_out(holds)
+        self.look(holds)
+        self.evict(force=False)
+
     def put_back(self, hold: Hold, changed: bool) -> str:
+        self.started |= self._switch("start")
         id = hold.name
-        agent = self._ask([id]).get(id)
+        agent = self._ask().get(id)
         if agent is None:
-            raise Refusal(f"The agent {id} has not joined its master", "See the agent's log.")
-        if hold.theirs and agent.enabled and changed:  # the master forgets one that stays away
+            if self._is_expected(id):
+                raise Refusal(f"The agent {id} has not joined its master", "See the agent's log.")
+            return ""
+        # The master forgets one that stays away.
+        if hold.theirs and agent.enabled and (changed or self.started):
             self.take_out(hold)
             return hold.theirs
         if reason := hold_of(id, agent, hold).theirs:
             return reason
-        slots = ([id, "slots", slot, "disable"] for slot in hold.disabled_slots)
-        self._ask([id], [id, "enable"], *slots)
+        if not any(id in _holds_of(each) for each in self._drained_peers()):
+            slots = ([id, "slots", slot, "disable"] for slot in hold.disabled_slots)
+            self._ask([id, "enable"], *slots)
         return ""
 
-    def _ask(self, ids: list[str], *orders: list[str]) -> dict[str, Agent]:
-        settings = self.settings
-        if "determined" in settings.platforms and settings.determined_master:
-            where = f"port {settings.determined_port}"
-            login = {"host": LOCAL, "port": settings.determined_port}
-            login["password"] = secrets.DETERMINED_ADMIN
-            arguments = login | {"ids": ids, "orders": orders}
-            said = self.reach.call("determined_drain", "ask", arguments, settings.survey_timeout)
+    def _is_expected(self, id: str) -> bool:
+        """Not one that this run has removed, nor another node's that the master has drained."""
+        own = agents_of(self.record.node(), self.record.name)
+        return not self.is_managed or any(agent.id == id for agent in own)
+
+    def _drained_peers(self) -> list[Record]:
+        """The master leaves the agents of such a node to that node."""
+        peers = self.reach.store if self.is_master else ()
+        return [each for each in peers if each.name != self.record.name and each.drain]
+
+    def _switch(self, function: str) -> bool:
+        limit = self.settings.survey_timeout + determined_agents.DEADLINE
+        done = shaped(Switched, self.reach.call("determined_agents", function, {}, limit))
+        if done.failure:
+            fix = "See that Docker and systemd answer on the node."
+            raise Refusal(f"Its agent did not {function}: {excerpt(done.failure)}", fix)
+        return done.changed
+
+    def _ask(self, *orders: list[str]) -> dict[str, Agent]:
+        if self.is_master:
+            master = endpoint(self.record)
+            arguments = {"master": master, "password": secrets.DETERMINED_ADMIN, "orders": orders}
+            limit = self.settings.survey_timeout
+            said = self.reach.call("determined_drain", "ask", arguments, limit)
         else:
-            host, port, password = self._master()
-            where = f"{host}:{port}"
-            said = determined_drain.ask(host, port, password, ids, list(orders))
+            master, password = self._master()
+            said = determined_drain.ask(master, password, list(orders))
         answer = shaped(Answer, said)
         if answer.login_refused:
             raise Lasting(f"Its master refuses {PASSWORD}", "Set it to admin's present password.")
         if answer.failure:
+            trust = (
+                "If it has no TLS yet, include its node in the run."
+                if self.is_managed
+                else "Give its authority in provision_determined_certificate, or if it has no TLS, "
+                "set provision_determined_plain_http."
+            )
             raise Refusal(
-                f"Its master at {where} gave no usable answer: {answer.failure}",
-                f"See that the master runs, and that the controller reaches it. {OR_COMMANDS}",
+                f"Its master at {master['host']}:{master['port']} gave no usable answer: "
+                f"{answer.failure}",
+                "See that the master runs, and that the controller reaches it. "
+                + (f"{trust} " if "SSL" in answer.failure else "")
+                + OR_COMMANDS,
             )
         return answer.agents
 
-    def _master(self) -> tuple[str, int, str]:
+    @cached_property
+    def _masters_name(self) -> str | None:
+        members = (self.reach.store.members or {}) if self.is_managed else {}
+        own = (name for name, each in members.items() if NAME in each.settings.platforms)
+        return next((name for name in own if members[name].settings.determined_master), None)
+
+    def _masters_record(self) -> Record | None:
+        name, members = self._masters_name, self.reach.store.members or {}
+        record = self.reach.store.load(name) if name and members[name].in_run else None
+        return record if record and record.facts else None
+
+    def _master(self) -> tuple[dict[str, object], str]:
         """From the inventory. What a node says must not decide where the password goes."""
         name, settings, host = self.record.name, self.settings, self.settings.determined_address
-        members = self.reach.store.members if "determined" in settings.platforms else None
-        for other, member in (members or {}).items():
-            if "determined" in member.settings.platforms and member.settings.determined_master:
-                name, settings, host = other, member.settings, address_of(member)
+        authority = (
+            None if settings.determined_plain_http else settings.determined_certificate or ""
+        )
+        if self._masters_name:
+            name, member = self._masters_name, (self.reach.store.members or {})[self._masters_name]
+            settings, host = member.settings, address_of(member)
+            authority = facts_of(self.record.node()).authority
         if not (host and settings.determined_admin_password):
             raise Lasting(
                 "The inventory does not say where its master is, or gives no password for it",
                 f"Set provision_determined_address and {PASSWORD} for the node. {OR_COMMANDS}",
             )
-        return host, settings.determined_port, str(self.reach.variables(name)[PASSWORD])
+        master: dict[str, object] = {
+            "host": host,
+            "port": settings.determined_port,
+            "authority": authority,
+        }
+        if record := self._masters_record():
+            master = endpoint(record, host)
+        return master, str(self.reach.variables(name)[PASSWORD])

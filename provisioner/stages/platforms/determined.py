@@ -1,11 +1,13 @@
 """Check Determined's containers, and each node's slots against the master's list."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from provisioner.node.determined import DATABASE, MASTER
+from provisioner.node.determined_api import LOCAL
+from provisioner.node.determined_tls import AUTHORITY, path_of
 from provisioner.outcome import Finding, error, has_error, info, warning
 from provisioner.planning.model import Node
-from provisioner.planning.platforms.base import Member
+from provisioner.planning.platforms.base import Member, Phase
 from provisioner.planning.platforms.determined import lacks_gpus
 from provisioner.planning.platforms.determined_containers import Agent, agents_of, master_host
 from provisioner.planning.platforms.determined_model import (
@@ -16,8 +18,13 @@ from provisioner.planning.platforms.determined_model import (
     facts_of,
 )
 from provisioner.stages.call import Carry
-from provisioner.stages.platforms import Stage
-from provisioner.stages.platforms.determined_start import as_admin, unreachable
+from provisioner.stages.platforms import Stage, determined_prepare
+from provisioner.stages.platforms.determined_start import (
+    as_admin,
+    credentials,
+    endpoint,
+    unreachable,
+)
 from provisioner.stages.store import Record
 from provisioner.survey.determined import CPU, CUDA, Sight
 from provisioner.survey.raw import shaped
@@ -40,12 +47,21 @@ class Notebook(Value):
 
 
 class DeterminedStage(Stage):
+    prepares = True
+
     def look(
         self, records: Mapping[str, Record], members: Mapping[str, Member]
     ) -> dict[str, Value]:
         """The controller need not reach the master's port: the master's own node asks it."""
         in_run = any(each.settings.determined_master for each in records.values())
         return dict.fromkeys(records, Presence(master_in_run=in_run))
+
+    def prepare(self, record: Record, round: int, run: Iterable[Record], call: Carry) -> Record:
+        step = determined_prepare.offer if round == 1 else determined_prepare.answer
+        return step(record, run, call)
+
+    def check_ready(self, record: Record, phase: Phase, run: Iterable[Record], call: Carry) -> None:
+        determined_prepare.check_ready(record, phase, run, call)
 
     def check(self, record: Record, call: Carry) -> Iterator[Finding]:
         node = record.node()
@@ -87,11 +103,12 @@ def _check_containers(record: Record, names: list[str], call: Carry) -> Iterator
 
 def _check_master(record: Record, call: Carry) -> Iterator[Finding]:
     settings, sight = record.settings, facts_of(record.node()).sight
-    port = settings.determined_port
+    port, master = settings.determined_port, facts_of(record.node()).container(MASTER)
     if sight.agents is None and not sight.login_refused:
         yield unreachable(f"port {port}", sight.failure)
         return
-    answer = call("determined_api", "open_accounts", {"port": port}, settings.survey_timeout)
+    arguments = {"master": endpoint(record)}
+    answer = call("determined_api", "open_accounts", arguments, settings.survey_timeout)
     blank = shaped(Accounts, answer)
     if blank.users:
         yield error(
@@ -108,6 +125,18 @@ def _check_master(record: Record, call: Carry) -> Iterator[Finding]:
             "Determined refuses provision_determined_admin_password, which it takes up only "
             "with a new database. No slots were checked.",
             "Set it to admin's present password, or run `det user change-password admin`.",
+        )
+    elif sight.shares_password:
+        yield error(
+            "determined-shared-password",
+            "The user `determined` has admin's password.",
+            "Run provision: it gives that user a random one.",
+        )
+    elif master.is_public and not master.authority:
+        yield error(
+            "determined-plain-http",
+            "Determined's master speaks plain HTTP on every address, and lets any agent join.",
+            "Run provision on the whole cluster: several nodes get TLS, a lone one stays local.",
         )
     elif sight.version != settings.determined_version:
         yield error(
@@ -159,7 +188,8 @@ def _check_agent(node: Node, cluster: Cluster, agent: Agent) -> Iterator[Finding
 def _check_reach(record: Record, cluster: Cluster, call: Carry) -> Iterator[Finding]:
     """Only the master's node is sent the password that lists slots."""
     where = {"host": master_host(cluster), "port": cluster.port}
-    seen = shaped(Sight, call("determined_api", "reach", where, record.settings.survey_timeout))
+    arguments = {"master": where | {"authority": credentials(record, ())[1]}}
+    seen = shaped(Sight, call("determined_api", "reach", arguments, record.settings.survey_timeout))
     if not seen.version:
         yield unreachable(f"{where['host']}:{cluster.port}", seen.failure)
         return
@@ -215,10 +245,15 @@ def _notebook_finding(seen: Notebook, timeout: int) -> Finding:
 
 def _dashboard(cluster: Cluster) -> Finding:
     host = f"[{cluster.address}]" if ":" in cluster.address else cluster.address
+    if cluster.tls:
+        origin, how = f"https://{host}", f"Its authority is {path_of(AUTHORITY)} on the node."
+    else:
+        tunnel = f"ssh -L {cluster.port}:{LOCAL}:{cluster.port} {cluster.address}"
+        origin, how = "http://localhost", f"From another machine, run `{tunnel}` first."
     return info(
         "determined-dashboard",
-        f"Determined's dashboard is at http://{host}:{cluster.port}/det/",
-        "Log in as admin, with provision_determined_admin_password.",
+        f"Determined's dashboard is at {origin}:{cluster.port}/det/",
+        f"Log in as admin, with provision_determined_admin_password. {how}",
     )
 
 

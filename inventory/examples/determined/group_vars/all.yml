@@ -1,5 +1,5 @@
 ---
 provision_platforms: [determined]
 provision_determined_version: 0.38.1
-# With several nodes, mount one shared file system here on each.
+# With several nodes, one shared file system must be mounted here on each.
 provision_determined_checkpoints: /var/lib/determined/checkpoints

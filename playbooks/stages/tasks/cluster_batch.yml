@@ -1,0 +1,12 @@
+---
+- name: Admit the batch
+  gpu.provision.cluster:
+    turn: admit
+    batch: "{{ __provision_batch }}"
+  run_once: true
+  delegate_to: localhost
+  register: __provision_admitted
+
+- name: Take the batch through its steps
+  ansible.builtin.include_tasks: cluster_join.yml
+  when: inventory_hostname in __provision_admitted.names

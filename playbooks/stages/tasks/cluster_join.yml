@@ -1,0 +1,35 @@
+---
+- name: Drain the node, if joining would end its work
+  gpu.provision.cluster_node:
+    operation: drain
+    phase: join
+  register: __provision_wait
+  until: not __provision_wait.provision_waiting | default('')
+  retries: 1000000  # the action keeps the deadline
+  delay: 1
+  when: __provision_cluster.prepares
+
+- name: Read the steps that join
+  gpu.provision.cluster_orders:
+    phase: join
+  register: __provision_phase
+
+- name: Bring the nodes into their clusters
+  block:
+    - name: Run the platforms' roles
+      ansible.builtin.include_role:
+        name: gpu.provision.{{ __provision_platform }}
+        tasks_from: join
+      loop: "{{ __provision_phase.steps | list }}"
+      loop_control:
+        loop_var: __provision_platform
+      vars:
+        __provision_step: "{{ __provision_phase.steps[__provision_platform] }}"
+  rescue:
+    - name: Explain the failure
+      gpu.provision.failure:
+
+- name: Resume the node
+  gpu.provision.cluster_node:
+    operation: resume
+  when: inventory_hostname in __provision_cluster.drains
