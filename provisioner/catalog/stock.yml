@@ -45,7 +45,9 @@ processes: >-
 users: Debian-gdm gdm gdm-greeter* gnome-initial-setup lightdm sddm
 
 # A process of one of these is a guest, whose work cannot be seen.
-hypervisors: VBoxHeadless VirtualBoxVM cloud-hyperviso firecracker kvm qemu-kvm qemu-system-* vmware-vmx
+hypervisors: >-
+  VBoxHeadless VirtualBoxVM cloud-hyperviso firecracker kvm lxc-start qemu-kvm qemu-system-*
+  systemd-nspawn vmware-vmx
 
 # Servers that are threads of the kernel, and so have no unit's processes.
 kernel_servers:

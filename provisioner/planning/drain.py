@@ -149,7 +149,7 @@ def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> 
 def _serving(node: Node, draft: Draft) -> Iterator[Finding]:
     """Name what is not waited for."""
     reload, others = draft.steps.get("reload"), other_work(node.facts)
-    message = f"The node also runs {listed(others, most=20)}. Only a reboot would end that."
+    message = f"The node also runs {listed(others, most=20)}. The change does not wait for that."
     if draft.plans(REBOOT) or (isinstance(reload, ReloadStep) and reload.otherwise):
         others = [name for name in map(str, node.facts.activity.of(*LASTING)) if name in others]
         message = f"A reboot interrupts {listed(others, most=20)}, and does not wait for that."
