@@ -2,6 +2,7 @@
 
 import subprocess
 
+from tests import fleet
 from tests.e2e.probes import boot_id, docker_pid, show_console
 from tests.e2e.test_live_drain import JOB, lose_the_runtime, running, said, start
 from tests.lab.shell import wait_until
@@ -90,6 +91,21 @@ def test_work_that_starts_during_the_change_keeps_the_node_from_rebooting(site, 
     assert "595.91.07" in node.run("dpkg-query -W libcuda1").stdout
 
 
+def test_work_that_starts_during_the_download_leaves_the_node_untouched(site, lab):
+    (node,) = site.boot("converged")
+    container = f"docker run -d --network none --gpus all --name late {lab.services.test_image}"
+    wrapper = (
+        f'#!/bin/sh\ncase "$*" in *--download-only*) {container} sleep 3600 >/dev/null 2>&1; esac\n'
+        'exec /usr/bin/apt-get "$@"\n'
+    )
+    node.run("cd /usr/local/sbin; cat >apt-get; chmod +x apt-get", input=wrapper)
+    held = site.provision("--reboot", *NEW, *SOON)
+    assert (held.status, held.states) == (3, {"gpu01": "pending"}), held
+    assert "the container late" in said(held, "work-appeared")
+    assert fleet.DRIVER in node.run("dpkg-query -W libcuda1").stdout
+    assert running(node) == ["late"]
+
+
 def test_a_container_that_starts_during_the_change_keeps_docker_from_restarting(site, lab):
     (node,) = site.boot("converged")
     lose_the_runtime(node)
@@ -104,19 +120,20 @@ def test_a_container_that_starts_during_the_change_keeps_docker_from_restarting(
 
 def test_no_idle_container_keeps_the_old_libraries_unnoticed(site, lab):
     forced, by_hand = site.boot("converged", "converged")
+    plain = ("-e", "{provision_platforms: []}")  # CDSW takes no --limit
     for node in (forced, by_hand):
         start(node, lab, "idle", "--gpus all")
     start(forced, lab, "web")
-    result = site.provision("--yes", "--force", *NEW, *SOON, "--limit", "gpu01")
+    result = site.provision("--yes", "--force", *NEW, *SOON, *plain, "--limit", "gpu01")
     assert result.states == {"gpu01": "changed"}, result
     assert "the container idle" in said(result, "work-ended")
     assert running(forced) == ["web"]
 
     # The drain does not wait for what is named as Determined's own.
     by_hand.run("docker rename idle determined-agent")
-    result = site.provision("--yes", *NEW, *SOON, "--limit", "gpu02")
+    result = site.provision("--yes", *NEW, *SOON, *plain, "--limit", "gpu02")
     assert result.states == {"gpu02": "changed"}, result
     by_hand.run("docker rename determined-agent idle")
-    plan = site.provision("plan")
+    plan = site.provision("plan", *plain)
     assert (plan.status, plan.states) == (1, {"gpu01": "ok", "gpu02": "blocked"}), plan
     assert "docker restart idle" in said(plan, "container-driver-stale", "gpu02")
