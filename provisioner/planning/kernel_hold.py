@@ -16,9 +16,13 @@ from provisioner.wording import listed
 CHANGE = "kernel-hold"
 Reach = Literal["series", "modules", "nowhere"]
 """How far updates may go: within the series, as far as Ubuntu's modules do, or not at all."""
-# Each requires the kernel of its own version.
-RPM_PARTS = ("", "-core", "-modules", "-modules-core", "-modules-extra", "-devel", "-devel-matched")
-RPM_EXTRAS = ("-uki-virt", "-uki-virt-addons")
+# Each requires the kernel of its own version, and dnf fails over an upgrade that it cannot make.
+RPM_PARTS = (
+    *("", "-core", "-devel", "-devel-matched", "-uki-virt", "-uki-virt-addons"),
+    *("-modules", "-modules-core", "-modules-extra", "-modules-extra-matched"),
+)
+VDO = "kmod-kvdo"
+"""In a default install of EL 8 and 9. Each minor release's requires that release's kernel."""
 
 
 def plan_kernel_hold(
@@ -125,8 +129,8 @@ def _lock(node: Node, reach: Reach, kernels: tuple[str, ...], draft: Draft) -> N
         # Once the node runs the newer of two, the lock on the older is no reason for a change.
         earlier = re.findall(rf"(?m)^{name}-(\d.*\*)\.\*$", pins.own_locks(node, draft, NAME))
         wanted |= {each for each in earlier if newest_kernel((each, latest)) == latest}
-    parts = (*RPM_PARTS, *RPM_EXTRAS)
-    locks = [f"{name}{part}-{each}.*" for each in sorted(wanted) for part in parts]
+    locks = [f"{name}{part}-{each}.*" for each in sorted(wanted) for part in RPM_PARTS]
+    locks += (f"{VDO}-*-*{tag}.*" for tag in re.findall(r"\.el\d+_\d+", latest))
     if pins.lock(node, draft, NAME, locks):
         _name_change(f"in series {_rpm_series(latest)}" if reach == "series" else "", draft)
     major, _, minor = node.facts.os.version.partition(".")

@@ -11,7 +11,7 @@ LATEST = ("--reboot", "-e", "provision_kernel_version=latest")
 
 
 def succeeds(site, *arguments):
-    result = site.provision(*arguments)
+    result = site.provision(*arguments, *([] if "plan" in arguments else ["--yes"]))
     assert result.status == 0, result
     return result
 
@@ -88,7 +88,11 @@ def test_ubuntus_kernel_goes_as_far_as_the_pinned_drivers_signed_modules(site, m
 def test_dnf_keeps_the_kernel_in_its_minor_release_until_provision_moves_it(site):
     (node,) = site.boot("converged", os="rocky9")
     succeeds(site)
-    url = updates.publish_rpms(node, "minor", updates.rpm_kernel("rocky9", "5.14.0-570.1.1.el9_6"))
+    updates.publish_rpms(node, "own", [Rpm("kmod-kvdo", "8.2.4-141.el9_5")])
+    node.run("rpm --install /srv/own/*.rpm")
+    kernel = "5.14.0-570.1.1.el9_6"
+    vdo = Rpm("kmod-kvdo", "8.2.5-161.el9_6", requires=[f"kernel-core >= {kernel}"])
+    url = updates.publish_rpms(node, "minor", [*updates.rpm_kernel("rocky9", kernel), vdo])
     node.run(f"printf '[minor]\\nbaseurl={url}\\ngpgcheck=0\\n' >/etc/yum.repos.d/minor.repo")
     node.run("dnf --assumeyes --best upgrade")
     node.run("sed -i --follow-symlinks '/^VERSION_ID/s/9.5/9.6/' /etc/os-release")
@@ -124,3 +128,10 @@ def test_only_the_epel_that_provision_added_is_limited(site):
     node.run("dnf --assumeyes --noautoremove remove epel-release")
     node.run("dnf --assumeyes install epel-release")
     assert succeeds(site, "plan", *settings).states == {"gpu01": "ok"}
+
+
+def test_debians_own_driver_is_the_one_that_compiles_and_resolves_under_the_limits(site):
+    site.boot("bare")
+    plan = site.provision("plan", "-e", "provision_driver_source=distro provision_engine=none")
+    assert plan.states == {"gpu01": "pending"}, plan
+    assert "(proprietary modules) from the distribution" in plan.stdout

@@ -1,5 +1,6 @@
 import pytest
 
+from provisioner.survey.verification import FAILED, UNFINISHED
 from tests.e2e import air_gap
 from tests.e2e.conftest import Site, lab
 from tests.lab import LabError, NodeSpec, host
@@ -17,6 +18,8 @@ provision_engine: none
 provision_platforms: []
 """
 BUILD_SECONDS = 3600
+# No GPU starts here, so the node never passes a verification, and each plan says so as well.
+UNVERIFIED = {FAILED, UNFINISHED}
 
 
 class RealSite(Site):
@@ -35,7 +38,7 @@ class RealSite(Site):
         assert run.states[NAME] != "ok" and run.status != 0, run
         said = {}
         for finding in run.nodes[NAME]["findings"]:
-            if finding["severity"] == "error":
+            if finding["severity"] == "error" and finding["code"] not in UNVERIFIED:
                 said[finding["code"]] = said.get(finding["code"], "") + finding["message"]
         return said
 

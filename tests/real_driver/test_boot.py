@@ -6,7 +6,7 @@ import pytest
 
 from tests.command import ROOT
 
-from .conftest import NAME
+from .conftest import NAME, UNVERIFIED
 from .machine import GPU, GPU_ADDRESS
 
 pytestmark = pytest.mark.real_driver
@@ -74,7 +74,7 @@ def test_the_boot_unit_sets_up_the_real_module(booted, version):
 def test_plan_finds_fault_with_the_card_alone(site, booted, version):
     plan = site.provision("plan")
     codes = {finding["code"] for finding in plan.nodes[NAME]["findings"]}
-    assert codes - {"driver-end-of-life"} == {"gpu-missing"}, plan
+    assert codes - {"driver-end-of-life", *UNVERIFIED} == {"gpu-missing"}, plan
     assert plan.nodes[NAME]["driver"]["loaded"] == version
 
 
