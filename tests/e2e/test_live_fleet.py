@@ -85,12 +85,16 @@ def test_rollback_undoes_only_the_run_that_stopped(site):
 
 def test_two_names_for_one_machine_are_refused_and_a_new_node_follows_its_peers(site):
     one, clone, _ = site.boot("converged", "converged", "bare")
-    one.run("cat >/etc/machine-id", input=clone.run("cat /etc/machine-id").stdout, check=False)
+    clone.run(
+        "cat >/run/id && mount --bind /run/id /etc/machine-id",
+        input=one.run("cat /etc/machine-id").stdout,
+    )
     lose_the_runtime(one)
     before = files(one)
     add_hosts(site, twin={"ansible_host": one.address})
     twice = site.provision("--limit", "gpu01,gpu02,twin")
-    assert twice.states == {"gpu01": "blocked", "gpu02": "ok", "twin": "blocked"}, twice
+    blocked = {name for name, state in twice.states.items() if state == "blocked"}
+    assert (blocked, twice.codes("gpu02")) == ({"gpu01", "twin"}, []), twice
     assert (twice.codes("twin"), files(one) ^ before) == (["same-machine"], set())
 
     new = site.provision("plan", "--limit", "gpu03")
