@@ -1,14 +1,14 @@
 """Look outside --limit for the driver that a new node is to share with its peers."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
-from typing import Any
 
 from provisioner.errors import InputError
 from provisioner.outcome import Finding, warning
 from provisioner.planning.fleet import peer_drivers, takes_peer_driver
 from provisioner.planning.model import Node
+from provisioner.settings.model import Settings
 from provisioner.stages.store import Record, Store
 from provisioner.wording import counted, grouped, host_ranges
 
@@ -21,12 +21,9 @@ def peer_store(store: Store) -> Store:
 
 
 def prepare(
-    store: Store, hostvars: Mapping[str, Mapping[str, Any]], groups: Mapping[str, Sequence[str]]
+    store: Store, settings_of: Callable[[str], Settings], groups: Mapping[str, Sequence[str]]
 ) -> list[str]:
     """Returns the hosts to survey: none, unless a new node has no peer in the run."""
-    # Not at the top: this module is imported before Ansible's environment is set.
-    from provisioner.settings.resolve import resolve
-
     records = {record.name: record for record in store}
     new = _without_peers(records)
     others = peer_store(store)
@@ -35,8 +32,7 @@ def prepare(
     names = []
     for name in left_out[:MOST_SURVEYS]:
         with contextlib.suppress(InputError):  # which is for a run that includes it to tell
-            settings = resolve(hostvars, [name])[name]
-            others.save(Record(name=name, mode="verify", settings=settings))
+            others.save(Record(name=name, mode="verify", settings=settings_of(name)))
             names.append(name)
     store.beside("left-out").write_text(str(len(left_out)))
     return names

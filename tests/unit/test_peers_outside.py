@@ -1,7 +1,5 @@
 """A new node takes the driver of its peers, though --limit leave them out."""
 
-import pytest
-
 from provisioner.outcome import State, error
 from provisioner.settings.validate import validate
 from provisioner.stages import fleet, peers, visits
@@ -13,15 +11,10 @@ HOSTS = ["cpu1", "cpu2", "old1", "old2", "old3", "old4", "new"]
 GROUPS = {"all": HOSTS, "cpu": HOSTS[:2], "gpu": HOSTS[2:]}
 
 
-@pytest.fixture(autouse=True)
-def settings_without_ansible(monkeypatch):
-    monkeypatch.setattr(peers, "resolve", lambda _, names: {name: validate({}) for name in names})
-
-
 def chosen(store, node="bare", **settings):
     fleet.prepare(store, {"new": validate(nodes.TRUST_THE_KEY | settings)}, "plan", None)
     store.save(visits.survey(store.load("new"), lambda *_: nodes.survey(node)))
-    return peers.prepare(store, {}, GROUPS)
+    return peers.prepare(store, lambda _: validate({}), GROUPS)
 
 
 def survey(store, *names, **collected):

@@ -79,17 +79,18 @@ def test_the_nodes_of_one_run_name_it_alike_and_a_run_takes_over_what_it_finishe
 
 
 @pytest.mark.parametrize(
-    ("settings", "collected", "state"),
+    ("settings", "collected", "goes_on"),
     [
-        ({}, {}, "blocked"),
-        ({"provision_rollback": False}, {}, "pending"),
-        ({}, {"loaded": None, "smi": None}, "pending"),
+        ({}, {}, False),
+        ({"provision_rollback": False}, {}, True),
+        ({}, {"loaded": None, "smi": None}, True),
     ],
 )
-def test_a_working_driver_is_not_replaced_with_no_way_back(settings, collected, state):
+def test_a_working_driver_is_not_replaced_with_no_way_back(settings, collected, goes_on):
     earlier = {"packages": {"libcuda1": {"version": NOW, "at_hand": False, "size": None}}}
     record = FakeNode(None, collected=collected, earlier=earlier).plan(UPGRADE | settings, False)
-    assert (record.outcome.state, "rollback-unavailable" in codes(record)) == (state, True)
+    assert "rollback-unavailable" in codes(record)
+    assert (bool(record.outcome.changes), record.plan.blocked) == (goes_on, not goes_on)
 
 
 def test_damaged_restore_points_are_not_ok_though_nothing_is_to_change():
