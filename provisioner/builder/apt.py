@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 
+from provisioner.builder import evidence
 from provisioner.builder.apt_closure import Closure
-from provisioner.builder.apt_index import Index, write_index
+from provisioner.builder.apt_index import Index, Record, write_index
 from provisioner.builder.apt_keys import key_path as key_path
 from provisioner.builder.apt_keys import published_keys, vendor_key
 from provisioner.builder.apt_lists import Entry, Lists, Updater
@@ -45,6 +46,7 @@ class AptResolver:
         self._keys = dict(foreign.keys)
         self._vendor_keys: dict[str, Command] = {}
         self._sources: dict[Entry, Lists] = {}
+        self._evidence: dict[Path, evidence.Evidence] = {}
 
     def rehearse(self, question: Question) -> Rehearsal:
         self._lay_out(question)
@@ -75,12 +77,26 @@ class AptResolver:
         title = f"Packages for {self.foreign.system.release.title} on {self.foreign.machine}"
         wanted = [record.wanted(self._machine) for record in records]
         vendors = {bare_url(url): origin for url, origin in origins.items()}
-        return dict(
-            record.package(blob, vendors.get(bare_url(record.url), "system"))
-            for record, blob in zip(
-                records, self.workshop.downloads.fetch_all(title, wanted), strict=True
-            )
-        )
+        blobs = dict(zip(records, self.workshop.downloads.fetch_all(title, wanted), strict=True))
+        packages: dict[Package, Blob] = {}
+        for file in dict.fromkeys(record.file for record in records):
+            own = [record for record in records if record.file == file]
+            found, origin = self._evidence_for(own[0]), vendors.get(bare_url(own[0].url), "system")
+            found.check(own[0].url, (blobs[record] for record in own))
+            packages.update(record.package(blobs[record], origin, found) for record in own)
+        return packages
+
+    def _evidence_for(self, record: Record) -> evidence.Evidence:
+        if record.file not in self._evidence:
+            files = {f.name.rpartition("_")[2]: f for f in self._sources[record.entry].files}
+            if "InRelease" in files:
+                signed = evidence.detached(files["InRelease"].read_bytes())
+            else:
+                signed = files["Release"].read_bytes(), files["Release.gpg"].read_bytes()
+            keys = [self._keys[each] for each in record.entry.keys if each in self._keys]
+            index = record.file.read_bytes()
+            self._evidence[record.file] = evidence.of_index(keys, *signed, index, self.workshop)
+        return self._evidence[record.file]
 
     @staticmethod
     def index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:

@@ -13,6 +13,7 @@ from debian.deb822 import Deb822
 from provisioner.builder.apt_lists import Entry, Lists
 from provisioner.builder.apt_root import Machine
 from provisioner.builder.downloads import Wanted
+from provisioner.builder.evidence import Evidence, Signed
 from provisioner.bundle.blob import Blob
 from provisioner.bundle.manifest import Origin, Package
 from provisioner.errors import InputError, Problem
@@ -26,7 +27,7 @@ RELEASE = "Origin: provision\nDate: Sat, 01 Jan 2000 00:00:00 UTC\nSHA256:\n {} 
 
 
 @dataclass(frozen=True)
-class Deb(Blob):
+class Deb(Signed):
     stanza: str
     """As the signed index has it."""
 
@@ -36,7 +37,13 @@ class Record:
     """One stanza, and the repository that it is from."""
 
     text: str
-    url: str
+    entry: Entry
+    file: Path
+    """The Packages file that it is in."""
+
+    @property
+    def url(self) -> str:
+        return self.entry.url
 
     @cached_property
     def fields(self) -> Deb822:
@@ -77,7 +84,7 @@ class Record:
         )
         raise InputError(problem)
 
-    def package(self, blob: Blob, origin: Origin) -> tuple[Package, Deb]:
+    def package(self, blob: Blob, origin: Origin, evidence: Evidence) -> tuple[Package, Deb]:
         architecture = self.field("Architecture")
         stem = f"{self.name}_{self.version.split(':', 1)[-1]}_{architecture}"
         # Two repositories can hold different files under one name and version.
@@ -91,8 +98,9 @@ class Record:
             origin=origin,
             source=self.source[0],
             supplier=self.field("Maintainer"),
+            signed_index=evidence.signed_index,
         )
-        return package, Deb(blob.source, blob.sha256, blob.size, self.text)
+        return package, Deb(blob.source, blob.sha256, blob.size, evidence, self.text)
 
 
 class Index:
@@ -100,20 +108,20 @@ class Index:
 
     def __init__(self, sources: Iterable[tuple[Entry, Lists]], architecture: str) -> None:
         self._architectures = (architecture, "all")
-        self._places: dict[str, list[tuple[str, Path, int, int]]] = {}
+        self._places: dict[str, list[tuple[Entry, Path, int, int]]] = {}
         for entry, lists in sources:
             for file in lists.files:
                 for name, start, size in _stanzas(file) if file.name.endswith("Packages") else ():
-                    self._places.setdefault(name, []).append((entry.url, file, start, size))
+                    self._places.setdefault(name, []).append((entry, file, start, size))
 
     def records(self, name: str) -> list[Record]:
         """In the order of the sources, in which apt prefers them at one version."""
         records = []
-        for url, path, start, size in self._places.get(name, ()):
+        for entry, path, start, size in self._places.get(name, ()):
             with open(path, "rb") as file:
                 file.seek(start)
                 text = file.read(size).decode("utf-8", "replace")
-            records.append(Record(text.strip() + "\n", url))
+            records.append(Record(text.strip() + "\n", entry, path))
         return [each for each in records if each.field("Architecture") in self._architectures]
 
     def record(self, name: str, version: str) -> Record:

@@ -13,6 +13,7 @@ from provisioner.builder.bare import bare_node
 from provisioner.builder.carried import images_in, settings_from
 from provisioner.builder.describe import refused
 from provisioner.builder.downloads import Wanted
+from provisioner.builder.evidence import Signed
 from provisioner.builder.images import fetch_image
 from provisioner.builder.repo_map import ALIAS
 from provisioner.builder.request import Group, Kind, Request
@@ -138,7 +139,9 @@ def _repository(
     by_file = {package.file: (package, blob) for package, blob in found.items()}
     packages = dict(by_file[name] for name in sorted(by_file))
     index = RESOLVERS[manager].index(packages, workshop.folder("index"))
-    blobs |= {blob.sha256: blob for blob in (*packages.values(), *index.values())}
+    evidence = {blob.evidence for blob in packages.values() if isinstance(blob, Signed)}
+    signatures = (blob for each in evidence for blob in (*each.keys, *each.files))
+    blobs |= {blob.sha256: blob for blob in (*packages.values(), *index.values(), *signatures)}
     id, version, machine = platform
     return Repository(
         os=id,
@@ -147,6 +150,7 @@ def _repository(
         manager=manager,
         index={path: blob.sha256 for path, blob in index.items()},
         packages=tuple(packages),
+        keys=tuple(sorted({key.sha256 for each in evidence for key in each.keys})),
     )
 
 

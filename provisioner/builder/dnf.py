@@ -9,6 +9,7 @@ from provisioner.builder.dnf_repos import Repo, mapped, own_repos, repos_in
 from provisioner.builder.dnf_solver import Answer, Job, Rpm, Solver, dnf_python
 from provisioner.builder.dnf_trust import Trust, unsigned_index
 from provisioner.builder.downloads import DownloadFailed, Wanted
+from provisioner.builder.evidence import Signed
 from provisioner.builder.resolver import Besides, Foreign
 from provisioner.builder.rpm_index import write_index
 from provisioner.builder.rpm_signatures import files_in, keys_in, refusals
@@ -96,17 +97,18 @@ class DnfResolver:
         require("createrepo_c")
         return write_index(packages, folder)
 
-    def _download(self, title: str, job: Job, answer: Answer) -> dict[Rpm, Blob]:
+    def _download(self, title: str, job: Job, answer: Answer) -> dict[Rpm, Signed]:
         fetched = self.workshop.downloads.fetch_all(
             title, list(map(answer.wanted, answer.packages))
         )
         blobs = dict(zip(answer.packages, fetched, strict=True))
+        signed: dict[Rpm, Signed] = {}
         for repo in job.repos:
             if own := {rpm: blob for rpm, blob in blobs.items() if rpm.repo == repo.id}:
-                self.trust.check(
+                signed |= self.trust.check(
                     repo, own, answer, lambda: self.solver.ask(Job(job.repos, keys=True))
                 )
-        return blobs
+        return {rpm: signed[rpm] for rpm in blobs}
 
     def _job(self, question: Question) -> Job:
         keys = {path: key for path, key in self._keys(question).items() if isinstance(key, Keyring)}
@@ -213,7 +215,7 @@ def _simulation(answer: Answer) -> Simulation:
     )
 
 
-def _package(rpm: Rpm, blob: Blob, origin: Origin) -> Package:
+def _package(rpm: Rpm, blob: Signed, origin: Origin) -> Package:
     name = f"{rpm.name}-{rpm.version.rpartition(':')[2]}.{rpm.architecture}"
     return Package(
         name=rpm.name,
@@ -225,4 +227,5 @@ def _package(rpm: Rpm, blob: Blob, origin: Origin) -> Package:
         source=rpm.source,
         supplier=rpm.supplier,
         licence=rpm.licence,
+        signed_index=blob.evidence.signed_index,
     )

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from provisioner.builder.dnf_repos import Repo
 from provisioner.builder.downloads import FAILURES, Wanted, login_for, open_url
@@ -28,6 +29,7 @@ PYTHONS = ("/usr/bin/python3", "/usr/libexec/platform-python", "python3")
 MODULES = "/etc/dnf/modules.d"
 INDEX = "repodata/repomd.xml"
 MOST_MIRRORS = 5
+DECOMPRESS = "import sys, libdnf; libdnf.utils.decompress(*sys.argv[1:], 0o644)"
 
 
 class Rpm(Value):
@@ -92,6 +94,21 @@ class Job:
 def dnf_python() -> str | None:
     found = filter(None, map(shutil.which, PYTHONS))
     return next((each for each in found if run([each, "-Ic", "import dnf, hawkey"]).ok), None)
+
+
+def primary_of(answer: Answer, repo: str, workshop: Workshop) -> bytes:
+    """A repository's primary.xml. dnf's library reads zstd, which Python cannot."""
+    entry = ElementTree.parse(answer.indexes[repo]).find("{*}data[@type='primary']/{*}location")
+    location = entry.get("href", "") if entry is not None else ""
+    fetched = workshop.downloads.fetch(Wanted(answer.urls(repo, location))).source
+    folder = workshop.folder("primary")
+    packed, plain = folder / f"packed{Path(location).suffix}", folder / "plain"
+    packed.symlink_to(fetched.absolute())
+    done = run([dnf_python() or PYTHONS[0], "-IBc", DECOMPRESS, packed, plain])
+    if not done.ok:
+        cause = f"The index of the repository {repo} cannot be unpacked: {done.complaint}"
+        raise InputError(Problem(cause, "Name another mirror with --repo-map."))
+    return plain.read_bytes()
 
 
 class Solver:

@@ -3,67 +3,31 @@
 import contextlib
 import io
 import os
-import re
 import subprocess
 import tarfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.builder.workshop import run
 from provisioner.errors import ParseError
+from provisioner.node.signatures import check_detached, check_rpms
 from provisioner.survey.openpgp import Keyring, packets_in, single_keys
+from provisioner.survey.sections import Command
+from provisioner.survey.signatures import Refusal, parse_rpm_refusal
 
 KEY_FOLDER = "/etc/pki/rpm-gpg/"
 MOST_FILE_BYTES = 1 << 20
-STRICT = ("_pkgverify_level all", "_pkgverify_flags 0x0", "_vsflags_verify 0x0", "_keyring rpmdb")
-
-
-@dataclass(frozen=True)
-class Refusal:
-    reason: str
-    """Follows the package's name."""
-    unsigned: bool = False
-    stranger: bool = False
-    """Whether it is whole, and only its key is not among those given."""
 
 
 def refusals(files: Sequence[Path], keys: Iterable[Keyring], folder: Path) -> dict[Path, Refusal]:
     """Of the packages that none of the keys vouches for. `folder` is an empty one."""
-    folder = folder.absolute()
-    rpmkeys = ["rpmkeys", f"--dbpath={folder}/db", *(f"--define={each}" for each in STRICT)]
-    complaints = ""
-    for key in keys:
-        (folder / "key.asc").write_text(key.text)
-        done = run([*rpmkeys, "--import", folder / "key.asc"])
-        if not done.ok:
-            complaints += f" (rpm refuses the key {key.fingerprints[0]}: {done.complaint})"
-    said = run([*rpmkeys, "--checksig", "--", *files]).stdout.splitlines()
-    return {
-        file: _refusal(run([*rpmkeys, "--checksig", "--verbose", "--", file]).stdout, complaints)
-        for file in files
-        if f"{file}: digests signatures OK" not in said
-    }
-
-
-def _refusal(said: str, complaints: str) -> Refusal:
-    stranger = re.search(r"(?i)key (?:ID|fingerprint):? (\w+): NOKEY", said)
-    if ": BAD" in said or ": OK" not in said:
-        return Refusal("is damaged, or was altered after it was signed")
-    if stranger:
-        return Refusal(f"is signed with the key {stranger[1].upper()}{complaints}", stranger=True)
-    if re.search(r"(?i)signature, key", said):
-        return Refusal("has a signature that this machine's rpm does not accept")
-    return Refusal("is not signed", unsigned=True)
+    said = check_rpms(list(map(str, files)), [key.text for key in keys], str(folder.absolute()))
+    return {Path(file): parse_rpm_refusal(Command(**each)) for file, each in said.items()}
 
 
 def signs(signature: Path, file: Path, keys: Iterable[Keyring], folder: Path) -> bool:
     """Whether a detached signature is good, and by one of the keys. `folder` is an empty one."""
-    ring = folder.absolute() / "keys.gpg"
-    ring.write_bytes(b"".join(packets_in(key.text) for key in keys))
-    gpgv = ["gpgv", f"--homedir={folder}", f"--keyring={ring}", "--status-fd=1", "--"]
-    done = run([*gpgv, signature, file])
-    return done.ok and "\n[GNUPG:] GOODSIG " in done.stdout
+    ring = b"".join(packets_in(key.text) for key in keys)
+    return Command(**check_detached(str(signature), str(file), ring, str(folder.absolute()))).ok
 
 
 def files_in(package: Path) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints
 
 from provisioner.value import Value
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, SIGNATURE, LAUNCHER = "manifest.json", "manifest.json.sig", "install.pyz"
 LARGEST_MANIFEST = 16 * 1024 * 1024
 # How a name starts whose host is not told: alias:NAME, and then the path below it.
@@ -28,6 +28,21 @@ class Member(Value):
     size: int = Field(ge=0)
 
 
+class SignedIndex(Value):
+    """A vendor's own index, through which its signature reaches a package. From format 2 on."""
+
+    release: Sha256
+    """apt's Release or dnf's repomd.xml, which has the checksum of the index."""
+    signature: Sha256
+    """Of that file: OpenPGP, detached."""
+    index: Sha256
+    """Packages or primary.xml, gzipped, which has the checksum of the package."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.release, self.signature, self.index
+
+
 class Package(Value):
     name: str
     version: str
@@ -43,6 +58,8 @@ class Package(Value):
     supplier: str = ""
     """Its maintainer or vendor."""
     licence: str = ""
+    signed_index: SignedIndex | None = None
+    """None for an rpm that is signed itself."""
 
 
 class Repository(Value):
@@ -57,6 +74,8 @@ class Repository(Value):
     index: dict[RelativePath, Sha256]
     """The files that make a folder of the packages a repository."""
     packages: tuple[Package, ...]
+    keys: tuple[Sha256, ...] = ()
+    """The vendors' OpenPGP keys. One counts on a node only if its fingerprint is pinned."""
 
 
 class Covered(Value):
@@ -135,7 +154,7 @@ class Base(Value):
 
 
 class Manifest(Value):
-    format: Literal[1]
+    format: Literal[1, 2]
     created: str
     """In UTC, as 2026-01-31T12:00:00Z."""
     release: str

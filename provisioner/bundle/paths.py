@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from provisioner.bundle.manifest import Contents, Image, Repository, Runfile
 
 IMAGES = "images"
-Kind = Literal["packages", "runfiles", "images", "wheels", "files"]
+SIGNED_INDEX = ("release", "release.asc", "index.gz")
+Kind = Literal["packages", "signatures", "runfiles", "images", "wheels", "files"]
 
 
 class Named(NamedTuple):
@@ -40,6 +41,11 @@ def named(contents: Contents) -> Iterator[Named]:
             yield Named("packages", f"{folder}/{path}", sha256, describes=True)
         for package in repository.packages:
             yield Named("packages", f"{folder}/{package.file}", package.sha256)
+        for sha256 in repository.keys:
+            yield Named("signatures", f"keys/{sha256[:16]}.asc", sha256, describes=True)
+        for signed in dict.fromkeys(filter(None, (p.signed_index for p in repository.packages))):
+            for name, sha256 in zip(SIGNED_INDEX, signed.files, strict=True):
+                yield Named("signatures", f"{signed.index[:16]}/{name}", sha256)
     for runfile in contents.runfiles:
         yield Named("runfiles", runfile_name(runfile), runfile.sha256)
     for image in contents.images:

@@ -132,6 +132,10 @@ def _manifest(
 ) -> Manifest:
     old = (*since.manifest.members, *since.manifest.inherited) if since else ()
     always = {each.sha256 for each in named(contents) if each.describes}
+    # An update serves alone, so each package that it holds has its vendor's signature with it.
+    had = {each.sha256 for each in old}
+    new = (p for each in contents.repositories for p in each.packages if p.sha256 not in had)
+    always |= {sha256 for each in new if each.signed_index for sha256 in each.signed_index.files}
     at_site = {each.sha256: each.size for each in old if each.sha256 not in always}
     last = []
     if launcher is not None:
@@ -148,7 +152,7 @@ def _manifest(
         else:
             members.append(Member(path=path, sha256=sha256, size=blobs[sha256].size))
     return Manifest(
-        format=1,
+        format=2,
         created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         release=importlib.metadata.version("gpu-provision"),
         contents=contents,

@@ -63,8 +63,8 @@ def _take(path: str, start: int, length: int, sha256: Optional[str]) -> bool:
     return True
 
 
-def checksum(path: str) -> str:
-    digest = hashlib.sha256()
+def checksum(path: str, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm)
     with open(path, "rb") as file:
         for piece in iter(lambda: file.read(1 << 20), b""):
             digest.update(piece)

@@ -1,6 +1,6 @@
 """A package transaction whose only repositories are those of the bundles."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from provisioner.bundle.manifest import Package
 from provisioner.node import bundled
@@ -8,6 +8,7 @@ from provisioner.outcome import Finding
 from provisioner.planning.model import Node
 from provisioner.planning.steps import Argv
 from provisioner.planning.steps.base import Parcel
+from provisioner.planning.vendor_signatures import note_format_1
 from provisioner.survey.dnf import whole_name
 from provisioner.survey.rehearsal import Offer, Simulation
 from provisioner.wording import listed
@@ -74,12 +75,13 @@ def parcels(node: Node, commands: Iterable[str]) -> list[Parcel]:
     return [*index(node), *dict.fromkeys(files)] if simulations else []
 
 
-def check_parcels(node: Node, wanted: Iterable[Parcel]) -> Iterator[Finding]:
+def check_parcels(node: Node, wanted: Sequence[Parcel]) -> Iterator[Finding]:
     supply = node.bundle
     absent = [each for each in wanted if supply and not supply.holder(each.sha256)]
     if supply and absent:
         names = dict.fromkeys(each.path.rpartition("/")[2] for each in absent)
         yield supply.inherits(listed(names, most=3))
+    yield from note_format_1(node, wanted)
 
 
 def confined(node: Node, argv: Argv) -> Argv:

@@ -8,10 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from provisioner.errors import ParseError
 from provisioner.node.bundled import STAGING
 from provisioner.outcome import Finding, State, error
+from provisioner.planning import vendor_signatures
 from provisioner.planning.disks import lack_of_room
 from provisioner.planning.steps.base import Parcel
+from provisioner.stages.bundle_signatures import check_signatures
 from provisioner.stages.call import Call, Carry, VisitFailed
 from provisioner.stages.store import Record
+from provisioner.survey import entries
+from provisioner.survey.openpgp import Keyring, single_keys
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
 from provisioner.wording import listed
@@ -42,8 +46,34 @@ def deliver(
 ) -> None:
     """Afterwards the node's folder holds these and no other file. Raises VisitFailed.
 
-    `refused` is where a node stands that cannot take them. `configure` is for repositories.
+    `refused` is where a node stands that cannot take them. `configure` is for repositories,
+    whose packages the node then checks against their vendors' signatures.
     """
+    supply = record.bundle
+    assert supply is not None
+    packages = vendor_signatures.expected(record.node(), parcels) if configure else []
+    signed = (sha256 for each in vendor_signatures.by_index(packages) for sha256 in each.files)
+    evidence = [vendor_signatures.parcel_of(supply, sha256) for sha256 in signed]
+    _send(record, call, (*parcels, *evidence), refused, configure)
+    if packages and (finding := check_signatures(record.node(), call, packages, _keys(record))):
+        raise VisitFailed(refused, finding)
+
+
+def _keys(record: Record) -> dict[str, Keyring]:
+    """Those that the bundles have for the node's system."""
+    supply, keys = record.bundle, dict[str, Keyring]()
+    assert supply is not None
+    for repository in supply.repositories(record.node().platform):
+        for sha256 in repository.keys:
+            content = _whole(record, vendor_signatures.parcel_of(supply, sha256))
+            with contextlib.suppress(ParseError):
+                keys = entries.fullest(keys, single_keys(content))
+    return keys
+
+
+def _send(
+    record: Record, call: Carry, parcels: Sequence[Parcel], refused: State, configure: bool
+) -> None:
     by_path = {each.path: each for each in parcels}
     limit = record.settings.survey_timeout + sum(p.size for p in parcels) // SLOWEST_CHECKSUM
     # What an earlier run has begun can be of another bundle, and is then sent again.
@@ -94,13 +124,17 @@ def _loads(
 
 def enclosed(record: Record, parcels: Sequence[Parcel]) -> list[dict[str, str]]:
     """Small files, as a script's argument."""
-    files = []
-    for each in parcels:
-        data = b"".join(_read(record, each, 0, State.BLOCKED))
-        if hashlib.sha256(data).hexdigest() != each.sha256:
-            raise VisitFailed(State.BLOCKED, _damaged("a repository's index has another checksum"))
-        files.append({"path": each.path, "base64": base64.b64encode(data).decode()})
-    return files
+    return [
+        {"path": each.path, "base64": base64.b64encode(_whole(record, each)).decode()}
+        for each in parcels
+    ]
+
+
+def _whole(record: Record, parcel: Parcel) -> bytes:
+    data = b"".join(_read(record, parcel, 0, State.BLOCKED))
+    if hashlib.sha256(data).hexdigest() != parcel.sha256:
+        raise VisitFailed(State.BLOCKED, _damaged("an index or a key has another checksum"))
+    return data
 
 
 def _read(record: Record, parcel: Parcel, start: int, refused: State) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ from .refusal import Refusal, warn
 from .signature import check_vouched
 from .vouching import DIGEST_FORM, parse_digest
 
-FORMAT = 1
+FORMAT = 2
 OLDEST = (3, 11)
 
 

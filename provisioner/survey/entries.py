@@ -125,6 +125,14 @@ def streams(raw: RawOrigins) -> Iterator[str]:
                 yield f"{name}:{fields['stream']}"
 
 
+def all_keys(raw: RawOrigins) -> Keys:
+    """Those that the node trusts for any repository."""
+    found = fullest(_keys_at(raw, raw.keyrings), _keys(raw.imported.stdout.encode()))
+    for _, keys in of_apt(raw) if raw.manager == "apt" else ():  # some are in the entry itself
+        found = fullest(found, keys)
+    return found
+
+
 def _keys_at(raw: RawOrigins, paths: Iterable[str]) -> Keys:
     found: Keys = {}
     for path in paths:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 
+from provisioner.builder.rpm_signatures import files_in, keys_in
 from tests.command import BIN, run
 from tests.lab import image, services
 from tests.lab.shell import run as on_host
@@ -104,6 +105,13 @@ class Outside:
         key = lab.folder / "served/kernel/key.asc"
         keys = [f"--key={key}"] * key.exists()
         return self.create(name, f"--request={request}", *maps, *keys, *arguments)
+
+
+def epel_pin(lab):
+    """The setting that pins the keys of the lab's EPEL, which are not those of the real one."""
+    releases = (lab.folder / "served").rglob("epel-release-*.rpm")
+    keyrings = (keys for each in releases for keys in keys_in(files_in(each)).values())
+    return f"provision_bundle_key_fingerprint={','.join(key for each in keyrings for key in each)}"
 
 
 def _pip():

@@ -11,10 +11,11 @@ import pytest
 from tests import fleet
 from tests.command import run
 from tests.e2e import probes
-from tests.e2e.air_gap import DeadMirror, Outside, cut_off, install_controller, reached
+from tests.e2e.air_gap import DeadMirror, Outside, cut_off, epel_pin, install_controller, reached
 from tests.e2e.conftest import Site
 from tests.e2e.test_installed import SYSTEM_PATH
 from tests.lab import runfile
+from tests.unit.bundles import forged
 
 DEBIAN, EL, RUNFILE = NAMES = "gpu01", "gpu02", "gpu03"
 RUNFILE_VERSION, NEXT_DRIVER = "580.178.04", "595.91.07"
@@ -50,7 +51,7 @@ class AirGap(Site):
 
     def carry_in(self, bundle):
         shutil.copy(bundle, self.folder)
-        return "--bundle", bundle.name, "--trust", self.outside.trust
+        return "--bundle", bundle.name, "--trust", self.outside.trust, "-e", epel_pin(self.lab)
 
     def inside(self, *arguments):
         """The provision that came in the bundle."""
@@ -122,6 +123,26 @@ def test_a_node_that_the_bundle_does_not_cover_is_blocked_with_the_way_out(gap, 
     assert NEXT_DRIVER in finding["message"]
     assert "--since site.bundle" in finding["fix"]
     assert probes.files(gap.nodes[0]) == before
+
+
+def test_nodes_refuse_a_package_that_its_vendor_did_not_sign(gap, bundle):
+    """The operator vouches for the bundle, and its checksums are right."""
+    made = forged(gap.folder / "site.bundle", gap.folder / "forged.bundle", "nvidia-persistenced")
+    options = ("--bundle", made.name, "--digest", made.id, "-e", epel_pin(gap.lab))
+    result = gap.inside("--json", "--reboot", *options, "--limit", f"{DEBIAN},{EL}")
+    (gap.folder / "forged.bundle").unlink()
+    assert result.states == {DEBIAN: "blocked", EL: "blocked"}, result
+    for node in gap.nodes[:2]:
+        assert result.codes(node.name) == ["bundle-signature-refused"], result
+        assert "nvidia-persistenced" in str(result.nodes[node.name]["findings"])
+        assert node.run(f"command -v dkms; {LEFTOVERS}").stdout == ""
+
+
+def test_a_key_does_not_count_because_the_bundle_has_it(gap, bundle):
+    unpinned = ("--bundle", "site.bundle", "--trust", gap.outside.trust, "--limit", EL)
+    result = gap.inside("--json", "--reboot", *unpinned)
+    assert (result.states, result.codes(EL)) == ({EL: "blocked"}, ["bundle-signature-refused"])
+    assert "dkms is signed with the key" in str(result.nodes[EL]["findings"])
 
 
 def test_bare_nodes_end_verified(gap, installation):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.command import BIN, ROOT, run
-from tests.e2e.air_gap import Outside, cut_off
+from tests.e2e.air_gap import Outside, cut_off, epel_pin
 from tests.e2e.test_air_gap import LEFTOVERS
 from tests.lab import image
 
@@ -25,7 +25,7 @@ def test_el8_from_a_split_bundle_of_live_nodes_through_sudo(site, lab, tmp_path)
 
     (site.folder / "password").write_text(lab.sudo_password)
     login = ("-e", "ansible_user=ops", "--become-password-file=password")
-    result = site.provision("--reboot", "--bundle=site.bundle", *login)
+    result = site.provision("--reboot", "--bundle=site.bundle", "-e", epel_pin(lab), *login)
     assert (result.status, result.states) == (0, {"gpu01": "changed"}), result
     node.run("rpm --query python3.12 && systemctl is-active nvidia-fabricmanager")
     assert node.run(LEFTOVERS).stdout == ""
@@ -55,6 +55,7 @@ def test_a_bundle_for_a_target_serves_a_node_under_plain_ansible(site, lab, tmp_
         f"provision_bundle={bundle} provision_bundle_trust={outside.trust} provision_reboot=1"
     )
     playbook = (ROOT / "playbooks/site.yml", "-i", site.inventory, "-e", settings)
+    playbook += ("-e", epel_pin(lab))
     result = run(BIN / "ansible-playbook", *playbook, cwd=site.folder)
     assert result.status == 0, result
     assert node.run("nvidia-smi -L").stdout.count("GPU-") == 2

@@ -8,7 +8,7 @@ import pytest
 from provisioner.stages.chroot import inside
 from tests import fleet
 from tests.command import provision
-from tests.e2e.air_gap import Outside, cut_off
+from tests.e2e.air_gap import Outside, cut_off, epel_pin
 from tests.e2e.conftest import Site
 from tests.lab import NodeSpec
 from tests.platforms import images
@@ -191,7 +191,7 @@ def test_a_bare_image_is_filled_from_a_bundle(site, os):
     bundle = outside.create(
         "site.bundle", "-i", site.inventory, "--from-survey", site.folder / "surveys"
     )
-    from_bundle = ("--bundle", bundle, "--trust", outside.trust)
+    from_bundle = ("--bundle", bundle, "--trust", outside.trust, "-e", epel_pin(site.lab))
     result = site.provision(*from_bundle)
     assert result.states == {"head": "changed"}, result
     assert head.run(f"ls -d {IMAGE}/var/cache/provision*", check=False).stdout == ""

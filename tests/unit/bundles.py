@@ -1,6 +1,7 @@
 """Small bundles for tests."""
 
 import hashlib
+import json
 import os
 import subprocess
 import tarfile
@@ -14,6 +15,7 @@ import yaml
 from provisioner.bundle.blob import Blob
 from provisioner.bundle.manifest import Contents, Extra
 from provisioner.bundle.opened import Opened
+from provisioner.bundle.reader import open_bundle
 from provisioner.bundle.reporter import Reporter
 from provisioner.bundle.writer import write_bundle
 from provisioner.starter.vouching import remember_made
@@ -37,6 +39,33 @@ def small_bundle(output: Path, contents: Contents, files: Iterable[bytes], **opt
 def bundle_of_files(output: Path, files: dict[str, bytes], **options) -> Opened:
     extras = tuple(Extra(name=name, sha256=sha(data)) for name, data in files.items())
     return small_bundle(output, Contents(files=extras), files.values(), **options)
+
+
+def rewritten(source: Path, output: Path, change=None, appended=None) -> Opened:
+    """A whole bundle again, as a builder at fault would make it.
+
+    `change` alters its contents, and `appended` has bytes to add to files, by their checksums.
+    """
+    bundle = open_bundle(Path(source), None, Reporter(), contents=False)
+    text, more = bundle.manifest.contents.model_dump_json(), appended or {}
+
+    def content(sha256):
+        return b"".join(bundle.read(sha256)) + more.get(sha256, b"")
+
+    for sha256 in more:
+        text = text.replace(sha256, sha(content(sha256)))
+    contents = json.loads(text)
+    if change:
+        change(contents)
+    return small_bundle(output, Contents.model_validate(contents), map(content, bundle.places))
+
+
+def forged(source: Path, output: Path, package: str) -> Opened:
+    """With that package altered for every system."""
+    contents = open_bundle(Path(source), None, Reporter(), contents=False).manifest.contents
+    sums = [p.sha256 for each in contents.repositories for p in each.packages if p.name == package]
+    assert len(sums) == len(contents.repositories)
+    return rewritten(source, output, appended=dict.fromkeys(sums, b"more"))
 
 
 def digest_of(path: Path) -> str:

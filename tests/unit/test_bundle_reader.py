@@ -68,7 +68,7 @@ CASES = {
     "manifest does not match its checksum": WHOLE.replace(b"2026", b"2027"),
     "data after files/a": WHOLE.replace(b"first\0", b"first!"),
     "4 bytes of trailing data": WHOLE + b"PK\5\6",
-    "has format 2": tar.head(manifest(format=2, novelty=1), None) + END,
+    "has format 3": tar.head(manifest(format=3, novelty=1), None) + END,
     "files/c is not listed": HEAD + A + B + member("files/c") + END,
     "files/a is repeated": HEAD + A + A + B + END,
     "manifest.json is repeated": HEAD + A + B + HEAD + END,
@@ -170,7 +170,7 @@ def test_without_trust_a_signature_is_only_named(keys):
 
 def test_a_bad_signature_is_refused_before_the_manifest_is_read(keys, tmp_path):
     good = sign_manifest(manifest(), keys / "ours")
-    for text, signature in ((manifest(format=2), good), (manifest(), good + b"PK\5\6")):
+    for text, signature in ((manifest(format=3), good), (manifest(), good + b"PK\5\6")):
         (tmp_path / "b").write_bytes(tar.head(text, signature) + A + B + END)
         assert "signature does not match" in refused(tmp_path / "b")
 

@@ -1,4 +1,4 @@
-"""What `provisioner.node.origins` returns. It is asked only for a survey that is saved."""
+"""What `provisioner.node.origins` returns. It is asked for a saved survey, and for its keys."""
 
 from typing import Literal
 
