@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioner.builder.apt_root import LISTS, Machine, Root, stanza, with_login
+from provisioner.builder.cache import mark_used
 from provisioner.builder.downloads import locked
 from provisioner.builder.workshop import Workshop
 from provisioner.survey.openpgp import Keyring
@@ -59,6 +60,7 @@ class Updater:
         cache = folder / "own" if entry.url.startswith("file:") else self.workshop.cache / "apt"
         (cache / name / "partial").mkdir(parents=True, exist_ok=True)
         with locked(cache / f"{name}.lock"):
+            mark_used(cache / name, cache / f"{name}.lock")
             if not (folder / "outcome").exists():
                 root = Root(folder, self.architecture, self.machine)
                 root.write("outcome", _fetch(root, entry, trusted, (cache / name).absolute()))

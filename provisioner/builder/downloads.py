@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from provisioner.builder.cache import mark_used
 from provisioner.bundle.blob import Blob
 from provisioner.bundle.reporter import Advance, Reporter
 from provisioner.errors import InputError, Problem
@@ -104,6 +105,7 @@ class Downloads:
             path = self._path(wanted, checksum)
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
                 if _digest(file, wanted.algorithm) == checksum:
+                    mark_used(path)
                     return _blob(path, wanted, checksum)
         return None
 

@@ -11,6 +11,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
+from provisioner.builder.cache import mark_used
 from provisioner.builder.skopeo import Skopeo, watch
 from provisioner.builder.workshop import Workshop, require
 from provisioner.bundle.blob import Blob
@@ -159,6 +160,7 @@ def _intact(paths: dict[str, Path]) -> Iterator[tuple[str, Blob]]:
     """A damaged one is removed: skopeo would go by its name."""
     for sha256, path in paths.items():
         if path.exists() and (blob := Blob.of(path)).sha256 == sha256:
+            mark_used(path)
             yield sha256, blob
         else:
             path.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from provisioner.builder.cache import mark_used
 from provisioner.builder.own_wheel import NAME, own_wheel
 from provisioner.builder.wheel_download import download
 from provisioner.builder.wheel_needs import (
@@ -93,6 +94,7 @@ def fetch_wheels(
         known = json.loads(index.read_text())
         blobs = [Blob.of(folder / sha256 / name) for sha256, name in known]
         if all(blob.sha256 == blob.source.parent.name for blob in blobs):
+            mark_used(index, *(blob.source for blob in blobs))
             return blobs
     fetched = [Blob.of(path) for path in _resolve(roots, pins, target, workshop)]
     listing = workshop.folder("wheels") / index.name

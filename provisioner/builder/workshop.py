@@ -32,7 +32,7 @@ class Workshop:
     scratch: Path
     """Deleted at the end."""
     cache: Path
-    """Kept for the next build."""
+    """Kept for the next build, within the bounds of `cache.py`."""
     downloads: Downloads
     repo_map: RepoMap
     reporter: Reporter

@@ -56,6 +56,12 @@ OPTIONS = (
         metavar="DIR",
         help="Keep downloads here.  [default: ~/.cache/provision]",
     ),
+    click.option(
+        "--cache-limit",
+        default="20G",
+        metavar="SIZE",
+        help="Beyond this, drop the downloads that were used longest ago.  [default: 20G]",
+    ),
 )
 
 

@@ -16,6 +16,7 @@ import click
 from provisioner.builder import request as stored
 from provisioner.builder.archives import local_mirrors
 from provisioner.builder.build import Additions, gather
+from provisioner.builder.cache import bounded
 from provisioner.builder.carried import overridden
 from provisioner.builder.downloads import Downloads
 from provisioner.builder.launcher import launcher
@@ -52,6 +53,7 @@ class Order:
     since: Path | None
     split: str | None
     cache: Path | None
+    cache_limit: str
 
 
 def make(order: Order, request: Request) -> None:
@@ -59,6 +61,7 @@ def make(order: Order, request: Request) -> None:
     # The operator's own pairs come first, and so win.
     repo_map = RepoMap((*RepoMap.parse(order.repo_map).pairs, *local_mirrors().pairs))
     split = None if order.split is None else parse_size(order.split)
+    cache_limit = parse_size(order.cache_limit)
     since = open_bundle(order.since, None, reporter, contents=False) if order.since else None
     check_output(order.output, order.sign, split, since)
     keys, controllers = given_keys(order.keys), tuple(map(_controller, order.controllers))
@@ -73,7 +76,7 @@ def make(order: Order, request: Request) -> None:
     controllers = tuple(dict.fromkeys((*needs.controllers, *controllers))) or (this_one,)
     wanted = stored.Request(format=1, controllers=controllers, systems=needs.groups)
     more = Additions(order.packages, order.images, order.files, keys, needs.keys, needs.logins)
-    with _workshop(order.cache, repo_map, reporter) as workshop:
+    with _workshop(order.cache, cache_limit, repo_map, reporter) as workshop:
         contents, blobs = gather(wanted, more, workshop)
         bundle = write_bundle(
             order.output,
@@ -118,12 +121,14 @@ def _controller(text: str) -> stored.ControllerWish:
 
 
 @contextlib.contextmanager
-def _workshop(cache: Path | None, repo_map: RepoMap, reporter: Reporter) -> Iterator[Workshop]:
+def _workshop(
+    cache: Path | None, limit: int, repo_map: RepoMap, reporter: Reporter
+) -> Iterator[Workshop]:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     cache = (cache or Path(home, "provision")).absolute()
     try:
         downloads = Downloads(cache / "downloads", reporter)
-        with tempfile.TemporaryDirectory(prefix="provision-") as scratch:
+        with bounded(cache, limit), tempfile.TemporaryDirectory(prefix="provision-") as scratch:
             yield Workshop(Path(scratch), cache, downloads, repo_map, reporter)
     except OSError as failure:
         cause = f"{failure.filename or 'The cache'}: {failure.strerror or failure}."

@@ -10,7 +10,7 @@ import shutil
 import time
 from typing import List, Optional
 
-from provisioner.node import files
+from provisioner.node import downloads_left, files
 from provisioner.node.system import Json, listing, matches, modified, read, run
 
 PREFIX = "/var/tmp/provision-lists-"
@@ -95,6 +95,8 @@ def _hand_over(kept: str, own: str) -> None:
 
 def tidy(folder: Optional[str], alone: bool) -> None:
     """Also what dead runs have left. `alone` says that this run has the node's lock."""
+    if alone:
+        downloads_left.expire()
     for each in filter(_is_ours, matches(PREFIX + "*")):
         if alone or each == folder or time.time() - (modified(each) or 0) > ABANDONED:
             shutil.rmtree(each, ignore_errors=True)

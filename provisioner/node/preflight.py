@@ -9,7 +9,7 @@ import tempfile
 import time
 from typing import List, Optional, Sequence
 
-from provisioner.node import dnf, download, ini, packages, receiver
+from provisioner.node import dnf, download, downloads_left, ini, packages, receiver
 from provisioner.node.system import Json, run
 
 INSTALL_DEADLINE = 600
@@ -45,6 +45,7 @@ def prepare(
 
 def _download(runfile: Json, route: Json) -> Json:
     """Unless an earlier run has left it here whole."""
+    downloads_left.keep_only(runfile["path"])
     with contextlib.suppress(OSError):
         present = receiver.checksum(runfile["path"])
         if present in runfile["checksums"]:

@@ -89,6 +89,7 @@ def test_lists_are_fetched_anew_once_a_repository_goes_round_the_proxy():
 
 def test_only_the_holder_of_the_lock_removes_another_runs_lists(tmp_path, monkeypatch):
     monkeypatch.setattr(lists, "PREFIX", f"{tmp_path}/")
+    monkeypatch.setattr(lists.downloads_left, "expire", lambda: None)  # not this machine's
     for name in ("own", "other", "old"):
         (tmp_path / name).mkdir()
     os.utime(tmp_path / "old", (0, 0))
