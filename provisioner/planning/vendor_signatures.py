@@ -135,10 +135,11 @@ def package_faults(
 
 def refusal(faults: Sequence[str], strangers: Iterable[str]) -> Finding:
     """`strangers` are the bundle's keys that do not count."""
-    more = f" {len(faults) - 1} more failed too." if faults[1:] else ""
+    said = " ".join(f"{each}." for each in faults[:3])
+    said += f" {len(faults) - 3} more failed too." if faults[3:] else ""
     fix = "Check the node's clock. Otherwise do not use this bundle: have it made again."
     if unknown := listed(sorted(strangers), most=4):
-        more += f" Of the bundle's keys, the node does not trust, and no setting pins, {unknown}."
+        said += f" Of the bundle's keys, the node does not trust, and no setting pins, {unknown}."
         fix = f"If its owner confirms such a key, put it in provision_bundle_key_fingerprint. {fix}"
-    message = f"The node cannot confirm that the bundle's packages are their vendors'. {faults[0]}."
-    return error("bundle-signature-refused", message + more, fix)
+    message = f"The node cannot confirm that the bundle's packages are their vendors'. {said}"
+    return error("bundle-signature-refused", message, fix)

@@ -109,7 +109,7 @@ class Outside:
 
 def epel_pin(lab):
     """The setting that pins the keys of the lab's EPEL, which are not those of the real one."""
-    releases = (lab.folder / "served").rglob("epel-release-*.rpm")
+    releases = (lab.services.folder / "served").rglob("epel-release-*.rpm")
     keyrings = (keys for each in releases for keys in keys_in(files_in(each)).values())
     return f"provision_bundle_key_fingerprint={','.join(key for each in keyrings for key in each)}"
 
