@@ -20,7 +20,7 @@ units: >-
   hv-* hyperv* open-vm-tools qemu-guest-agent spice-vdagent* vgauth* vmtoolsd waagent walinuxagent
   wsl-pro*
   collectd node-exporter node_exporter prometheus-node-exporter* telegraf zabbix-agent*
-  containerd cri-docker crio docker libvirtd lxcfs lxc-monitord lxc-net podman virt*d
+  containerd cri-docker crio docker libvirtd lxcfs lxc-monitord lxc-net netavark-* podman* virt*d
   k3s* kubelet munge sackd
   dcgm* gdrdrv ibacm mst nv-* nvidia* nvsm* openibd opensm* provision-* rshim srp_daemon*
 

@@ -9,11 +9,14 @@ from tests.e2e import probes
 
 # On the node: the lab's repositories, except that a package never arrives.
 MIRROR = """
-import http.server, sys, time, urllib.error, urllib.request
+import http.server, sys, time, urllib.request
 class Mirror(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path.endswith((".deb", ".rpm")):
+            head = urllib.request.Request(sys.argv[1] + self.path, method="HEAD")
+            size = urllib.request.urlopen(head).headers["Content-Length"]
             self.send_response(200)
+            self.send_header("Content-Length", size)
             self.end_headers()
             while self.wfile.write(b"!"):
                 time.sleep(5)

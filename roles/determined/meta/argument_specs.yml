@@ -25,13 +25,25 @@ argument_specs:
             description: Its placeholder.
             type: str
             required: true
+          admin_password:
+            description: Its placeholder, if the user `determined` may have that password too.
+            type: str
+            required: false
           version:
             description: Determined's version.
             type: str
             required: true
-          port:
-            description: The master's port.
-            type: int
+          dump:
+            description: The file to dump the database to, before it is migrated.
+            type: str
+            required: false
+          names:
+            description: Those of the master's certificate. Empty without TLS.
+            type: list
+            required: true
+          cuts_off:
+            description: Whether the agents that run now cannot join the new master.
+            type: bool
             required: true
           timeout:
             description: How many seconds to wait for each.
@@ -52,4 +64,8 @@ argument_specs:
           awaited:
             description: 'On the master: by node, the slots of each agent to wait for.'
             type: dict
+            required: true
+          proves:
+            description: Whether the node has to show that it shares the checkpoints.
+            type: bool
             required: true
