@@ -15,6 +15,7 @@ units: >-
   switcheroo-control syslog* sysstat* systemd-* thermald tuned* ua-* ubuntu-advantage* udisks2
   unattended-upgrades unbound-anchor update-notifier* upower usbguard usbmuxd uuidd watchdog whoopsie
   winbind wpa_supplicant* ypbind
+  cockpit* hibinit-agent landscape-client snap.canonical-livepatch.* snap.cups.*
   autofs nfs-blkmap nfs-idmapd nfs-mountd nfsdcld rpc-* rpcbind
   amazon-cloudwatch-agent cloud-config cloud-init* ec2-instance-connect* google-guest-* google-osconfig-agent
   hv-* hyperv* open-vm-tools qemu-guest-agent spice-vdagent* vgauth* vmtoolsd waagent walinuxagent
