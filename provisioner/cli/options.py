@@ -134,7 +134,7 @@ ROLLOUT = (
     click.option(
         "--force",
         is_flag=True,
-        help="With no scheduler, end the GPU processes and containers that outlast it.",
+        help="With no scheduler, end the processes, guests and containers that outlast it.",
     ),
 )
 CONSENT = (

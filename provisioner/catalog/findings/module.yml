@@ -128,7 +128,7 @@ entries:
     action: Leaves the node `failed`.
     fix: Look at its console. If it is only slow, raise the setting.
   approval-needed:
-    cause: The node runs containers, GPU jobs or a scheduler, and the plan would disturb them.
+    cause: The node has a scheduler or [work](draining.md#what-is-work), and the plan would disturb it.
     action: Leaves the node `pending` and untouched.
     fix: Run again with `--yes` when that is acceptable.
   plan-changed:
