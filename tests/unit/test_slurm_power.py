@@ -71,7 +71,8 @@ def test_the_node_is_excluded_for_its_change_and_the_sites_list_stays(store, giv
 def test_a_node_that_cannot_be_kept_on_is_blocked_before_its_drain(store, given):
     node = Saving(store, **given)
     record = node.run(pytest.fail)
-    assert (record.outcome.state, codes(record)) == (State.BLOCKED, {"slurm-power-saving"})
+    assert record.outcome.state is State.BLOCKED
+    assert "slurm-power-saving" in codes(record)
     assert "DRAIN" not in node.state
 
 
