@@ -11,7 +11,7 @@ LATEST = ("--reboot", "-e", "provision_kernel_version=latest")
 
 
 def succeeds(site, *arguments):
-    result = site.provision(*arguments, *([] if "plan" in arguments else ["--yes"]))
+    result = site.provision(*arguments)
     assert result.status == 0, result
     return result
 
