@@ -19,10 +19,14 @@ DEVICES = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm*", "/dev/nvid
 BATCH_DAEMONS = ("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "nomad")
 SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
 
+# Where the containers role keeps the drop-ins that it changes, until the engine has restarted.
+EARLIER_DROP_INS = "/run/provision-engine/"
+
 # What the collector's own lists gain: files, paths, programs, packages and units.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
         "/etc/systemd/system/*.service.d/provision-*",
+        f"{EARLIER_DROP_INS}*",
         "/etc/crio/crio.conf.d/*provision-*",
         "/etc/containers/containers.conf.d/provision-*",
         "/root/.config/containers/containers.conf.d/provision-*",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from provisioner.node.engines import EARLIER_DROP_INS
 from provisioner.outcome import Disruption, Finding, error
 from provisioner.planning.engine_proxy import plan_daemon_proxy, proxy_paths
 from provisioner.planning.model import Draft, Node
@@ -44,6 +45,8 @@ def plan_daemon(
     obsolete = () if node.settings.proxy else ours
     if obsolete:
         draft.change(f"{name}-proxy", f"Take the proxy from {title}: delete {listed(obsolete)}")
+    cut_short = any(path.startswith(EARLIER_DROP_INS) for path in node.facts.own_files)
+    if obsolete or (cut_short and not node.settings.proxy):
         other_proxy = bool(process and process.proxy)
     # A daemon reads the system's certificates once.
     lacks_authorities = draft.plans("site-ca") or (
@@ -77,7 +80,7 @@ def plan_daemon(
         enable=(*enable, daemon.unit) if disabled or daemon.installs else enable,
         files=files,
         obsolete=obsolete,
-        earlier_files=ours if files or obsolete else (),
+        earlier_files=ours if service and (files or obsolete) else (),
         new_files=tuple(file.path for file in files if file.path not in node.facts.own_files),
     )
 

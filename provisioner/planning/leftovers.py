@@ -18,7 +18,7 @@ from provisioner.planning.steps.acts import Line
 from provisioner.planning.steps.containers import Leftovers
 from provisioner.wording import listed
 
-ENGINE_PROXY = re.compile(r".*/provision-proxy\.(conf|env)")
+ENGINE_PROXY = re.compile(r"/(etc|root)/.*/provision-proxy\.(conf|env)")
 BEGIN, END = (re.escape(MARKER.format(mark=mark)) for mark in ("BEGIN", "END"))
 NO_NCCL_CHOICE = Line(path=NCCL_CONFIG, text="", replaces=f"{BEGIN}\n(?:.*\n)*?{END}")
 

@@ -80,6 +80,13 @@
   changes: [site-proxy-remove, docker-proxy, docker-restart]
   says: ['"earlier_files": ["/etc/systemd/system/docker.service.d/provision-proxy.conf"']
 
+- name: A run that was cut short before that restart is finished
+  node: converged
+  collected:
+    files: {/run/provision-engine/provision-proxy.env: "HTTPS_PROXY=http://proxy.example"}
+    engines: {docker: {process: *has_proxy}}
+  changes: [docker-restart]
+
 - name: A proxy that the site gave Docker stays
   node: converged
   collected: {engines: {docker: {process: *has_proxy}}}

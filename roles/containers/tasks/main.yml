@@ -52,6 +52,7 @@
             ok: null
             changes: false
           - [systemctl, "{{ __provision_step.service | regex_replace('ed$', '') }}", --, "{{ __provision_step.unit }}"]
+          - [rm, -rf, --, "{{ __provision_earlier_folder }}"]
   rescue:
     # systemctl only says where to look.
     - name: Read why the engine failed
@@ -90,9 +91,3 @@
 - name: Do without systemd
   ansible.builtin.include_tasks: without_systemd.yml
   when: __provision_step.without_systemd | default(none) is not none
-
-- name: Delete the copies of the earlier drop-ins
-  gpu.provision.run:
-    commands:
-      - [rm, -rf, --, "{{ __provision_earlier_folder }}"]
-  when: __provision_step.earlier_files | length > 0

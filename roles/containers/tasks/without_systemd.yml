@@ -36,6 +36,11 @@
       retries: 30
       delay: 1
       changed_when: false
+
+    - name: Delete the copies of the earlier drop-ins
+      gpu.provision.run:
+        commands:
+          - [rm, -rf, --, "{{ __provision_earlier_folder }}"]
   rescue:
     - name: Keep what the init script said
       ansible.builtin.set_fact:
