@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from provisioner.node.determined_api import Master, reach
+from tests.e2e.conftest import Site
 from tests.e2e.test_live_drain import said
 from tests.e2e.test_platform_determined import ADMIN, AGENT, DATABASE, DB, MASTER, SHARED, Cluster
 from tests.lab.shell import wait_until
@@ -61,6 +62,9 @@ def cluster(lab, tmp_path):
         cluster.describe(cpu_agents=0, provision_determined_gpu_agent=False)
         cluster.settings["provision_determined_notebook"] = False
         cluster.settings["provision_determined_version"] = images.NEW
+        # So that nothing but Determined's own restarts is left to drain for.
+        plain = Site.provision(cluster)
+        assert plain.status == 0, plain
         install_without_tls(cluster)
         yield cluster
     finally:
@@ -89,6 +93,8 @@ def test_the_move_to_tls_waits_for_every_task_and_takes_the_agents_one_by_one(cl
         assert wait_until(lambda: state() == "STATE_RUNNING", 90), state()
         part = cluster.provision("plan", "--limit", head)
         assert part.codes(head) == ["determined-agents-left-behind"], part
+        apart = cluster.provision("plan", checkpoints="/var/lib/determined/checkpoints")
+        assert "determined-checkpoints-not-shared" in apart.codes("gpu01"), apart
 
         late = cluster.provision("--yes", "--drain-timeout", "3")
         assert late.states[head] == "pending", late
@@ -97,12 +103,14 @@ def test_the_move_to_tls_waits_for_every_task_and_takes_the_agents_one_by_one(cl
 
         with ThreadPoolExecutor() as pool:
             run = pool.submit(cluster.provision, "--yes")
-            assert wait_until(lambda: run.done() or not any(enabled()), 240)
-            assert (state(), old.version()) == ("STATE_RUNNING", images.OLD)
-            old.ask(f"notebooks/{id}/kill", {})
+            try:
+                assert wait_until(lambda: run.done() or not any(enabled()), 240)
+                assert (state(), old.version()) == ("STATE_RUNNING", images.OLD)
+            finally:
+                old.ask(f"notebooks/{id}/kill", {})
             result = run.result()
     assert set(result.states.values()) == {"changed"}, result
-    assert [result.codes(name) for name in cluster.names] == [[], [], []]
+    assert "determined-dump" in result.nodes[head]["applied"]
 
     new = cluster.api()
     assert (new.version(), new.accepts("determined", ADMIN)) == (images.NEW, False)

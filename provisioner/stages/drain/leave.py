@@ -49,7 +49,7 @@ def look(record: Record, reach: Reach) -> Record:
             info("drain-waits", message, "Allow more time with --drain-timeout, if need be.")
         )
     assert record.outcome is not None
-    findings = (*record.outcome.findings, *notes)
+    findings = tuple(dict.fromkeys((*record.outcome.findings, *notes)))
     outcome = record.outcome.model_copy(update={"findings": findings})
     return record.changed(outcome=outcome, is_idle=not names if step.drains else None)
 

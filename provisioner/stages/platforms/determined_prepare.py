@@ -11,7 +11,7 @@ from pydantic import Field
 from provisioner.node import determined_api
 from provisioner.node.determined import MASTER
 from provisioner.node.determined_checkpoints import WAIT_SECONDS
-from provisioner.outcome import State, error
+from provisioner.outcome import Finding, State, error
 from provisioner.planning.cluster import plan_cluster
 from provisioner.planning.platforms.base import Phase
 from provisioner.planning.platforms.determined_checkpoints import not_shared
@@ -107,12 +107,20 @@ def _prove(record: Record, folder: str, marks: dict[str, str], call: Carry) -> N
     if not join_step(record).proves:  # it only waits, so that its next survey shows them
         call("determined_checkpoints", "sees", arguments, limit)
     elif call("determined_checkpoints", "prove", arguments, limit) is not True:
-        why = (
-            f"this node does not see every file that {host_ranges(marks)} just made there"
-            if marks
-            else "this node sees no other node's file there, and the run has none to make one"
+        raise VisitFailed(State.BLOCKED, _not_proved(folder, host_ranges(marks)))
+
+
+def _not_proved(folder: str, others: str) -> Finding:
+    if others:
+        return not_shared(
+            folder, f"this node does not see every file that {others} just made there"
         )
-        raise VisitFailed(State.BLOCKED, not_shared(folder, why))
+    return error(
+        "determined-checkpoints-not-shared",
+        f"Nothing shows that {folder} is shared: it has no other node's file, and no other agent's "
+        "node has come this far in the run.",
+        "Include one in the run, and see to its findings.",
+    )
 
 
 def _check_controller(master: Record, run: Iterable[Record]) -> None:
