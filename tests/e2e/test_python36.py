@@ -1,5 +1,7 @@
 """The node scripts under a real Python 3.6, which is all that a new EL 8 node has."""
 
+import json
+
 import pytest
 
 from provisioner.stages import script
@@ -17,6 +19,9 @@ def node(site):
     # 3.13 under another name would have this module.
     assert node.run(f"{PYTHON} -c 'import dataclasses'", check=False).returncode == 1
     assert node.run(f"{PYTHON} -V").stdout.startswith("Python 3.6.")
+    # Or the scripts would move to a python3 that comes with the packages.
+    own = {node.name: {"ansible_python_interpreter": PYTHON}}
+    site.lab.write_inventory(site.inventory, site.names, own)
     return node
 
 
@@ -40,5 +45,7 @@ def test_every_script_loads_and_el8_is_planned_installed_upgraded_and_rolled_bac
         run = site.provision(*arguments, "--reboot")
         assert (run.status, run.states) == (0, {"gpu01": "changed"}), run
         assert run.nodes["gpu01"]["driver"]["loaded"] == driver
-    # Ansible's own modules need a newer one. It does not take the scripts' place.
-    node.run("rpm --query python3.12 && ! command -v python3")
+    node.run("rpm --query python3.12")  # for Ansible's own modules
+    site.provision("plan", "--save-survey", "saved")
+    saved = json.loads((site.folder / "saved/gpu01.json").read_text())
+    assert saved["survey"]["site"]["python_version"] == [3, 6]
