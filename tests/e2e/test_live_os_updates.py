@@ -87,7 +87,7 @@ def test_ubuntus_kernel_goes_as_far_as_the_pinned_drivers_signed_modules(site, m
 
 def test_dnf_keeps_the_kernel_in_its_minor_release_until_provision_moves_it(site):
     (node,) = site.boot("converged", os="rocky9")
-    succeeds(site)
+    driver = succeeds(site).nodes["gpu01"]["driver"]["loaded"]
     updates.publish_rpms(node, "own", [Rpm("kmod-kvdo", "8.2.4-141.el9_5")])
     node.run("rpm --install /srv/own/*.rpm")
     kernel = "5.14.0-570.1.1.el9_6"
@@ -96,12 +96,15 @@ def test_dnf_keeps_the_kernel_in_its_minor_release_until_provision_moves_it(site
     node.run(f"printf '[minor]\\nbaseurl={url}\\ngpgcheck=0\\n' >/etc/yum.repos.d/minor.repo")
     node.run("dnf --assumeyes --best upgrade")
     node.run("sed -i --follow-symlinks '/^VERSION_ID/s/9.5/9.6/' /etc/os-release")
-    assert boots_with_gpus(node).startswith("5.14.0-503.14.1.")
+    assert boots_with_gpus(node, driver).startswith("5.14.0-503.14.1.")
     assert "kernel-held-back" in succeeds(site, "plan").codes("gpu01")
 
     succeeds(site, *LATEST)
     assert node.run("uname -r").stdout.startswith("5.14.0-570.1.1.")
     assert "kernel-held-back" not in succeeds(site, "plan").codes("gpu01")
+    succeeds(site, "rollback", "--reboot")
+    node.run("dnf --assumeyes --best upgrade")
+    assert boots_with_gpus(node, driver).startswith("5.14.0-503.14.1.")
 
 
 def test_only_the_epel_that_provision_added_is_limited(site):
