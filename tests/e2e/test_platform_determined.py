@@ -143,6 +143,7 @@ def test_determineds_own_client_understands_the_stand_in(cluster):
     url, authority = f"https://{cluster.cpu.address}:8080", cluster.folder / "authority.crt"
     authority.write_text(cluster.api().authority)
     direct = {"no_proxy": cluster.cpu.address, "HOME": str(cluster.folder)}
+    direct |= {"REQUESTS_CA_BUNDLE": "", "CURL_CA_BUNDLE": ""}  # they would replace the authority
     argv = (images.real_client(), "-I", script, url, cluster.image, authority)
     result = run(*argv, cwd=cluster.folder, env=direct, input=ADMIN)
     gpus = len(cluster.first.nodes["gpu01"]["gpus"])
