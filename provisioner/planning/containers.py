@@ -7,6 +7,7 @@ from provisioner.planning.cdi_format import cdi_environment, plan_cdi_format, re
 from provisioner.planning.containerd import containerd_tests, plan_containerd
 from provisioner.planning.crio import crio_tests, plan_crio
 from provisioner.planning.docker import docker_tests, plan_docker, uses_cdi
+from provisioner.planning.drain import clears_gpus
 from provisioner.planning.engine import engine_in_use
 from provisioner.planning.images import plan_images
 from provisioner.planning.model import Draft, Node, System
@@ -132,7 +133,7 @@ def plan_reload(node: Node, draft: Draft) -> None:
         and facts.driver.loaded
         and _serves_gpus(node)
         and not device_access.survives_reload(node)
-        and all(change.disruption is Disruption.NONE for change in changes)
+        and not any(map(clears_gpus, changes))
     ):
         draft.change(
             "systemd-reload",

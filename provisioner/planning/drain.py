@@ -6,7 +6,7 @@ from typing import Literal
 
 from provisioner.node import slurm_power
 from provisioner.node.determined import MASTER as DETERMINED_MASTER
-from provisioner.outcome import Change, Finding, error, info, warning
+from provisioner.outcome import Change, Disruption, Finding, error, info, warning
 from provisioner.planning import cdsw, mig
 from provisioner.planning.consent import is_disturbing, other_work, work_on
 from provisioner.planning.model import REBOOT, Draft, Node
@@ -43,9 +43,13 @@ HARMS: dict[str, tuple[Harm, ...]] = {
     cdsw.CONFIG_CHANGE: ("sessions",),
     "containerd-restart": (),
     "crio-restart": (),
+    "docker-client": ("docker",),
     "docker-restart": ("docker",),
     "memlock-restart": ("docker",),
     "os-update": ("docker",),
+    # These packages can be Docker's own, whose scripts restart or stop it.
+    "rollback-packages": ("gpus", "docker"),
+    "rollback-removals": ("gpus", "docker"),
     "systemd-reload": ("gpu-containers",),
 }
 AT_ACTIVATION = (mig.CHANGE, "fabric-manager-restart", "fabric-manager-start", "memlock-restart")
@@ -74,6 +78,11 @@ def _at_once(ids: Sequence[str]) -> list[str]:
 
 def _harms(ids: Iterable[str]) -> tuple[Harm, ...]:
     return tuple(dict.fromkeys(harm for id in ids for harm in HARMS.get(id, ("gpus",))))
+
+
+def clears_gpus(change: Change) -> bool:
+    """Whether it waits for every container that has a GPU. An engine's restart may spare them."""
+    return change.disruption is not Disruption.NONE and "gpus" in _harms([change.id])
 
 
 def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
