@@ -13,7 +13,7 @@ from provisioner.planning.model import Node
 from provisioner.planning.platforms.base import Member
 from provisioner.planning.steps import Steps
 from provisioner.settings.model import Settings
-from provisioner.stages import deployment, newest_run, peers, rollout, same_machine
+from provisioner.stages import deployment, lock, newest_run, peers, rollout, same_machine
 from provisioner.stages.cluster import look
 from provisioner.stages.holder import Holder
 from provisioner.stages.outcomes import describe
@@ -116,7 +116,7 @@ def _decide(record: Record) -> Record:
         )
 
     # What a node shows in the middle of another run's change says nothing of how that will end.
-    if all(each.code != "node-locked" for each in record.notes):
+    if not lock.is_anothers(record):
         plan = with_faults(record.node(), plan)
         record = record.changed(plan=plan)
     if plan.question:

@@ -54,6 +54,11 @@ def heed(record: Record) -> Record:
     return record.changed(notes=(*record.notes, note))
 
 
+def is_anothers(record: Record) -> bool:
+    """Whether the survey found the node in the middle of another run's change."""
+    return any(each.code == "node-locked" for each in record.notes)
+
+
 def is_left_over(record: Record) -> bool:
     """A dead run's lock is taken and freed even where that run left nothing else to do."""
     return record.mode == "apply" and record.facts is not None and SUBJECT in record.facts.journal

@@ -5,6 +5,7 @@ from provisioner.node.journal import path_of
 from provisioner.node.verification import SUBJECT
 from provisioner.outcome import Finding, Severity, State, warning
 from provisioner.planning.faults import DEEP, FRAMEWORKS, PROBE, failed_before
+from provisioner.stages import lock
 from provisioner.stages.call import Call, VisitFailed
 from provisioner.stages.outcomes import end
 from provisioner.stages.store import Record
@@ -24,13 +25,15 @@ def remember(record: Record, after: Facts, call: Call) -> Record:
     assert outcome is not None
     if outcome.state not in (State.OK, State.CHANGED, State.FAILED):
         return record
+    if lock.is_anothers(record):  # whose own verification is the one to keep
+        return record
     last = last_verification(after.journal)
     # A plan's refusal, which `verify` repeats, is no failed check: the next plan sees it or not.
     planned = record.plan.findings if record.plan else ()
     new = [f for f in outcome.findings if f.severity is Severity.ERROR and f not in planned]
     earlier = last.errors if last else ()
     standing = tuple(each for each in earlier if not _was_repeated(each, record))
-    errors = {each.code: each for each in (*standing, *new)}
+    errors = {(each.code, _gpus_of(each, record)): each for each in (*standing, *new)}
     if standing and not new:
         record = end(record, State.FAILED, failed_before(standing))
     if not errors and (last is None or outcome.state is State.FAILED):
@@ -53,6 +56,10 @@ def remember(record: Record, after: Facts, call: Call) -> Record:
     return end(record, record.outcome.state, note)
 
 
+def _gpus_of(failure: Finding, record: Record) -> tuple[str, ...]:
+    return tuple(gpu.address for gpu in record.node().facts.gpus if gpu.address in failure.message)
+
+
 def _was_repeated(failure: Finding, record: Record) -> bool:
     """Whether this verification made the check that the node had failed.
 
@@ -63,8 +70,7 @@ def _was_repeated(failure: Finding, record: Record) -> bool:
     said = {each.code for each in record.outcome.findings}
     if failure.code in PROBE:
         busy = " ".join(f.message for f in record.outcome.findings if f.code == "gpu-not-exercised")
-        gpus = (gpu.address for gpu in record.node().facts.gpus)
-        return not (has_failed or any(each in busy and each in failure.message for each in gpus))
+        return not (has_failed or any(each in busy for each in _gpus_of(failure, record)))
     if failure.code in DEEP:
         left_out = failure.code == "dcgm-diag-failed" and "dcgm-diag-left-out" in said
         return record.settings.deep and not (has_failed or left_out)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from provisioner.outcome import error
+from provisioner.outcome import error, warning
 from provisioner.stages import visits
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
@@ -83,3 +83,20 @@ def test_a_result_that_cannot_be_kept_is_said_to_be(store):
     node.refusal = "Read-only file system"
     found = codes(node.verified(WRONG).findings)
     assert found == ["journal-unwritable", "gpu-computes-wrongly"]
+
+
+def test_a_fault_of_one_gpu_does_not_take_the_place_of_another_gpus(store):
+    first = error("gpu-computes-wrongly", "Wrong on the GPU at 0000:17:00.0.", "Reset it.")
+    node = Node(store, [first.model_dump()])
+    node.verified(WRONG)
+    assert node.verified(busy(0)).state == "failed"
+
+
+@pytest.mark.parametrize("work", [WRONG, exercise(0, 1)])
+def test_nothing_is_kept_of_the_middle_of_another_runs_change(store, work):
+    node = Node(store, [])
+    planned = node.planned
+    note = warning("node-locked", "Another run is changing the node.", "Wait for it.")
+    node.planned = lambda mode: planned(mode).changed(notes=(note,))
+    node.verified(work)
+    assert node.writes == 0
