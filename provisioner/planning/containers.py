@@ -7,6 +7,7 @@ from provisioner.planning.cdi_format import cdi_environment, plan_cdi_format, re
 from provisioner.planning.containerd import containerd_tests, plan_containerd
 from provisioner.planning.crio import crio_tests, plan_crio
 from provisioner.planning.docker import docker_tests, plan_docker, uses_cdi
+from provisioner.planning.drain import harms_at
 from provisioner.planning.engine import engine_in_use
 from provisioner.planning.images import plan_images
 from provisioner.planning.model import Draft, Node, System
@@ -122,6 +123,7 @@ def plan_reload(node: Node, draft: Draft) -> None:
     """A change of packages, or of a unit's files or state, reloads systemd."""
     facts, changes, step = node.facts, draft.changes, draft.steps.get("containers")
     enables = any(change.id.endswith(("-boot", "-enable")) for change in changes)
+    disruptive = [change for change in changes if change.disruption is not Disruption.NONE]
     last = draft.steps.get("activate")
     units = (isinstance(step, ContainersStep) and step.reload) or (
         isinstance(last, ActivateStep) and last.leftovers and last.leftovers.reloads
@@ -132,7 +134,8 @@ def plan_reload(node: Node, draft: Draft) -> None:
         and facts.driver.loaded
         and _serves_gpus(node)
         and not device_access.survives_reload(node)
-        and all(change.disruption is Disruption.NONE for change in changes)
+        # Containers can outlive an engine's restart, so that alone has no run wait for them.
+        and "gpus" not in harms_at("start", disruptive, reboots=False)
     ):
         draft.change(
             "systemd-reload",

@@ -47,6 +47,13 @@
   findings: [approval-needed, reload-strips-gpus]
   says: [systemd-reload, from train]
 
+- name: A restart of Docker, which containers outlive under live-restore, does not hide that reload
+  node: adopted
+  collected:
+    docker: *busy
+    engines: {device_links: *linked, docker: {cgroup_driver: systemd, containers: *hooked}}
+  says: [docker-restart, systemd-reload, gpu-containers]
+
 - name: The runtime's legacy mode is the hook too
   node: converged
   collected:
