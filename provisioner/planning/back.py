@@ -4,6 +4,7 @@ from provisioner.node.smi import OUTSIDE
 from provisioner.outcome import Disruption, has_error
 from provisioner.planning import kernel, module_options
 from provisioner.planning.access import plan_python
+from provisioner.planning.added import record_path
 from provisioner.planning.back_checks import check_point, kernel_stays, notes, verification
 from provisioner.planning.back_packages import (
     Moves,
@@ -93,6 +94,7 @@ class _Planner:
         restore = self._files()
         if node.facts.gpus and not node.facts.windows:
             self._module(kernels)
+        self._services()
         self._engine()
         if self.has_systemd and not way.afterwards:
             draft.needs.install |= dict.fromkeys(self.moves.names)
@@ -213,6 +215,12 @@ class _Planner:
             draft.restart += (each for each in before.units if each == FABRIC_MANAGER)
         if self.new_driver or draft.loads_anew:
             draft.start += before.units
+
+    def _services(self) -> None:
+        """Those that ran until their setting was removed."""
+        if units := [each for each in self.before.units if self.touched(record_path(each))]:
+            self.draft.change("rollback-services", f"Start {listed(units)} again")
+            self.draft.start += (each for each in units if each not in self.draft.start)
 
     def _engine(self) -> None:
         node, unit, draft = self.node, self.point.engine, self.draft

@@ -81,7 +81,7 @@ def plan_keep(node: Node, draft: Draft) -> Keep | None:
         point=point,
         packages=tuple(dict.fromkeys(names)),
         paths=tuple(dict.fromkeys(paths)),
-        links=tuple(f"{ENABLED}/{unit}" for unit in _values(steps, ("enable",))),
+        links=tuple(f"{ENABLED}/{unit}" for unit in _values(steps, ("enable", "stop"))),
         earlier=earlier,
         parcels=parcels,
         arriving=arriving | ({RUNFILE: point.runfile} if point.runfile else {}),

@@ -130,6 +130,18 @@ def test_what_a_rollback_comes_to(node, settings, state, expected):
     assert (record.outcome.state, codes(record)) == (state, expected)
 
 
+def test_a_service_that_left_with_its_setting_is_enabled_and_started_again():
+    unit = "nvidia-dcgm.service"
+    added = f"/etc/systemd/system/{unit}.d/provision-added.conf"
+    running = {"units": {unit: "active enabled"}, "files": {added: "# Added: service"}}
+    keep = FakeNode(None, collected=running).plan(going_back=False).plan.keep
+    assert keep.links == (f"/etc/systemd/system/multi-user.target.wants/{unit}",)
+
+    entry = journal({"units": keep.point.before.units, "driver": "595.71.05"}, tries={})
+    record = FakeNode(entry, {"files": {added: {"existed": True}}}).plan()
+    assert record.plan.steps.activate.start == (unit,)
+
+
 def test_a_rollback_on_request_is_told_to_close_its_point():
     given = orders(FakeNode().plan(mode="apply"), None)
     assert (given["marks"], given["concludes"]) == (True, True)
