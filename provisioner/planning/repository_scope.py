@@ -9,6 +9,7 @@ from itertools import chain
 
 from provisioner.planning import pins
 from provisioner.planning.dnf import epel_scope
+from provisioner.planning.fabric_work import GUARD
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.repositories import (
     HEADER,
@@ -24,7 +25,7 @@ from provisioner.survey.packages import parse_sources
 from provisioner.wording import listed
 
 CHANGE = "repositories-scope"
-# Last, so that every other pin comes first: the site's, and provision's own on versions.
+# Last, so that every other pin on named packages comes first: the site's, and provision's own.
 PATH = "/etc/apt/preferences.d/zz-provision-repositories.pref"
 # Below an installed package's 100, apt installs what only this has, and upgrades nothing from it.
 USUAL, LAST_RESORT = 500, 99
@@ -64,10 +65,13 @@ def _apt(node: Node, system: System, adding: Collection[str], draft: Draft) -> l
 
     family = system.family
     served = " ".join((*driver_scope(node), *family.distro.helpers, *family.from_components))
+    # Beside another source's driver. A pin that names packages would outrank that one, on `*`.
+    guarded = GUARD in draft.needs.pins or GUARD.path in own.keys() - draft.needs.discard
     stanzas = (
         pins.stanza(packages, f"release {release}", priority)
         for release in chain(*releases.values())
         for packages, priority in ((served, USUAL), ("*", LAST_RESORT))
+        if not (guarded and (release, priority) == (NVIDIA, USUAL))
     )
     file = File(path=PATH, content=HEADER + "\n".join(stanzas))
     draft.needs.pins.append(file)

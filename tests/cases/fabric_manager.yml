@@ -147,6 +147,7 @@
   apt: {nvidia: {nvidia-fabricmanager-550: [550.163.01-1], libnvidia-nscq-550: [550.163.01-1]}}
   findings: [driver-end-of-life]
   says: [nvidia-fabricmanager-550=550.163.01-1, "Pin: release l=NVIDIA CUDA\\nPin-Priority: 99"]
+  never: ["l=NVIDIA CUDA\\nPin-Priority: 500"]
 
 - name: A change of source at the same version changes the fabric manager's package too
   node: ubuntu
