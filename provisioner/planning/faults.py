@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from provisioner.node.journal import path_of
+from provisioner.node.verification import SUBJECT
 from provisioner.outcome import Finding, Severity, error
 from provisioner.planning.drain import DRAIN, RESUME, WITH_THE_REBOOT
 from provisioner.planning.fabric_manager import UNIT as FABRIC_MANAGER
@@ -87,9 +89,10 @@ def failed_before(errors: tuple[Finding, ...]) -> Finding:
     command = "provision verify" + (" --deep" if DEEP & codes.keys() else "")
     command += " --framework ..." if FRAMEWORKS & codes.keys() else ""
     idle = " while its GPUs are idle" if (PROBE | DEEP | FRAMEWORKS) & codes.keys() else ""
+    waive = f" If that check does not apply to this node, delete {path_of(SUBJECT)} on it."
     return error(
         FAILED,
         f"The node failed a verification ({listed(codes)}), and has not passed that check since. "
         + errors[0].message,
-        f"{errors[0].fix} Then run `{command}`{idle}.",
+        f"{errors[0].fix} Then run `{command}`{idle}.{waive if idle else ''}",
     )

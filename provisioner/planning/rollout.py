@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from provisioner.outcome import Finding, State, Turn, error, warning
-from provisioner.planning import kernel
+from provisioner.planning import kernel, mig
 from provisioner.planning.driver_packages import INSTALL as DRIVER_INSTALL
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.module_busy import jobs
@@ -15,6 +15,8 @@ from provisioner.wording import grouped, host_ranges
 
 DRAIN_ENTRY = "drain"
 SERVING_BATCH = "10%"
+# No restore point names these, and after either the GPUs may serve no job.
+TAKE_GPUS_AWAY = {mig.CHANGE, "fabric-manager-remove"}
 
 
 def hardware_of(facts: Facts) -> str:
@@ -34,6 +36,8 @@ def risks_of(facts: Facts, plan: Plan, reboots: bool) -> frozenset[str]:
     if facts.driver.loaded and DRIVER_INSTALL in ids:
         risks["driver"] = f"driver {plan.wanted_driver}"
     risks.pop("kernel", None)
+    if facts.driver.loaded:
+        risks |= {id: id for id in ids & TAKE_GPUS_AWAY}
     moves = kernels.next != kernels.running or ids & {kernel.INSTALL, kernel.DEFAULT, "os-update"}
     if reboots and (moves or plan.restore):
         asked = plan.settled.kernel_version

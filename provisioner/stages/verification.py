@@ -28,6 +28,8 @@ def remember(record: Record, after: Facts, call: Call) -> Record:
     if lock.is_anothers(record):  # whose own verification is the one to keep
         return record
     last = last_verification(after.journal)
+    if last is None and after.gpus and not (after.driver.libraries or after.driver.loaded):
+        return record  # it has yet to get a driver, as any plan will say
     # A plan's refusal, which `verify` repeats, is no failed check: the next plan sees it or not.
     planned = record.plan.findings if record.plan else ()
     new = [f for f in outcome.findings if f.severity is Severity.ERROR and f not in planned]
@@ -56,6 +58,13 @@ def remember(record: Record, after: Facts, call: Call) -> Record:
     return end(record, record.outcome.state, note)
 
 
+def still_fails(record: Record, after: Facts) -> bool:
+    """Before its platforms' checks: whether the node's own leave an earlier failure standing."""
+    last = last_verification(after.journal)
+    own = (each for each in (last.errors if last else ()) if each.code not in FRAMEWORKS)
+    return not all(_was_repeated(each, record) for each in own)
+
+
 def _gpus_of(failure: Finding, record: Record) -> tuple[str, ...]:
     return tuple(gpu.address for gpu in record.node().facts.gpus if gpu.address in failure.message)
 
@@ -75,5 +84,6 @@ def _was_repeated(failure: Finding, record: Record) -> bool:
         left_out = failure.code == "dcgm-diag-failed" and "dcgm-diag-left-out" in said
         return record.settings.deep and not (has_failed or left_out)
     if failure.code in FRAMEWORKS:
-        return bool(record.settings.frameworks) and not (has_failed or "framework-skipped" in said)
+        has_run = record.verified and record.settings.frameworks
+        return bool(has_run) and not (has_failed or "framework-skipped" in said)
     return True

@@ -103,9 +103,11 @@ def verify(record: Record, call: Call) -> Record:
     if way := node.facts.way_back:
         after = points.look(record.changed(facts=after.facts), call, way.point, True).node()
     outcome = verdict(record, after, raw.containers, raw.exercise)
-    if outcome.state in (State.OK, State.CHANGED) and attending(after) and not way:
-        return record.changed(outcome=outcome, facts=after.facts, offers=None, verified=True)
-    return verification.remember(record.changed(outcome=outcome, final=True), after.facts, call)
+    record = record.changed(outcome=outcome)
+    goes_on = outcome.state in (State.OK, State.CHANGED) and attending(after) and not way
+    if goes_on and not verification.still_fails(record, after.facts):
+        return record.changed(facts=after.facts, offers=None, verified=True)
+    return verification.remember(record.changed(final=True), after.facts, call)
 
 
 def _platform_arguments(settings: Settings) -> dict[str, object]:

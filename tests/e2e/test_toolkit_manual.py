@@ -12,6 +12,7 @@ from tests.manual import commands
 PAGES = ("usage", "toolkit", "surveys", "report", "upgrades", "draining", "rollback")
 # What is typed where a command shows changes that are due.
 PENDING = ("plan -i prod --upgrade", "rollback -i prod --limit gpu07 --check")
+NO_PLATFORM = {"provision_platforms": []}
 
 
 def type_in(folder, arguments):
@@ -36,6 +37,33 @@ def type_in(folder, arguments):
     return child.exitstatus, screen
 
 
+def test_the_readmes_four_commands_take_a_mixed_fleet_to_verified_as_a_sudo_user(site, lab):
+    systems = {"deb01": "debian13", "ubu01": "ubuntu2404", "el01": "rocky9"}
+    specs = [*(spec(name, os=os) for name, os in systems.items()), spec("cpu01", gpus=())]
+    site.names = [each.name for each in specs]
+    nodes, folder = lab.add(*specs), site.folder
+    for node in nodes:
+        node.run("echo 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/zz-ops")
+    (folder / "hosts.txt").write_text("\n".join(site.names))
+    (folder / "ssh_config").write_text(
+        f"User ops\nIdentityFile {lab.ssh_key}\nUserKnownHostsFile {folder}/known_hosts\n"
+        + "".join(f"Host {node.name}\nHostName {node.address}\n" for node in nodes)
+    )
+    init, *rest = list(commands(ROOT / "README.md"))[:4]
+    assert type_in(folder, init)[0] == 0
+    mirrors = folder / "inventory/prod/host_vars"
+    mirrors.mkdir()
+    for name in site.names:
+        (mirrors / f"{name}.json").write_text(json.dumps(lab.settings() | NO_PLATFORM))
+    screens = [type_in(folder, arguments) for arguments in rest]
+    assert [status for status, _ in screens] == [0, 0, 0]
+    assert "4 nodes: 1 ok, 3 changed" in screens[1][1]
+    assert type_in(folder, ["plan", "-i", "prod"])[0] == 0
+    for node in nodes[:3]:
+        said = node.run(f"docker run --rm --gpus all {lab.services.test_image} nvidia-smi -L")
+        assert said.stdout.count("GPU-") == 2
+
+
 def test_from_a_list_of_hosts_to_a_report_and_on_through_the_manual(site, lab):
     site.names = ["gpu07"]
     (node,) = lab.add(spec("gpu07"))
@@ -46,7 +74,7 @@ def test_from_a_list_of_hosts_to_a_report_and_on_through_the_manual(site, lab):
         f"UserKnownHostsFile {folder}/known_hosts\n"
     )
     mirrors = folder / "inventory/prod/host_vars/gpu07.json"
-    settings = lab.settings() | {"provision_platforms": []}
+    settings = lab.settings() | NO_PLATFORM
 
     init, *rest = list(commands(ROOT / "README.md"))[:4]
     assert type_in(folder, init)[0] == 0

@@ -11,6 +11,7 @@ from tests.unit.test_rollout import ALLOWED, batches, finish, fleet, host, refus
 
 UPGRADE = {"provision_driver_version": "595.91.07"}
 NEW_KERNEL = {"paths": {"/boot/vmlinuz-6.12.20-amd64": 150}}
+MIG_OFF = {"smi": {"extra": "<mig_mode><current_mig>Disabled</current_mig></mig_mode>"}}
 SKIPPED = (State.SKIPPED, "rollout-stopped")
 
 
@@ -29,6 +30,7 @@ def canaries(store):
         ("converged", UPGRADE, {}),
         ("converged", {"provision_toolkit_version": "1.20.0"}, {}),
         ("converged", {"provision_kernel_version": "6.12.20-amd64"}, NEW_KERNEL),
+        ("converged", {"provision_mig": ["3g.20gb", "3g.20gb"]}, MIG_OFF),
         ("bare", {}, NEW_KERNEL),  # its reboot, to be rid of nouveau, would start that
     ],
 )

@@ -100,3 +100,18 @@ def test_nothing_is_kept_of_the_middle_of_another_runs_change(store, work):
     node.planned = lambda mode: planned(mode).changed(notes=(note,))
     node.verified(work)
     assert node.writes == 0
+
+
+def test_a_standing_failure_ends_a_node_before_its_cluster_takes_it_back(store, monkeypatch):
+    monkeypatch.setattr(visits, "attending", lambda node: ["slurm"])
+    node = Node(store)
+    node.verified(WRONG)
+    assert node.verified(busy(1)).state == "failed"
+    assert node.verified(exercise(0, 1)).state == "ok"
+
+
+def test_a_node_that_has_no_driver_yet_stays_pending(store):
+    plan_cases(store, {"gpu01": {}}, "verify")
+    answers = {"collector": {"survey": nodes.survey("bare"), "containers": None}}
+    outcome = visits.verify(store.load("gpu01"), lambda module, *_: answers[module]).outcome
+    assert outcome.state == "failed"  # and a write to its journal would have found no answer
