@@ -44,7 +44,7 @@ def test_a_node_whose_test_container_fails_is_not_ok_on_the_next_run_either(site
         assert (result.status, result.states) == (1, {"gpu01": "failed"}), result
         assert (result.changes("gpu01"), result.codes("gpu01")) == (
             changes,
-            ["test-container-failed"],
+            ["test-container-failed"] * 2,  # with the runtime named, and without
         )
 
 
