@@ -47,7 +47,9 @@ def test_ansible_playbook_does_the_same_job(site):
     command = (BIN / "ansible-playbook", "-i", site.inventory, ROOT / "playbooks/site.yml")
     before = files(cpu)
     checked = run(*command, "--check", cwd=site.folder)
-    assert (checked.status, files(cpu) ^ before) == (0, set()), checked
+    # The driver's packages are there, and serve nothing yet.
+    assert (checked.status, files(cpu) ^ before) == (2, set()), checked
+    assert "nouveau-bound" in checked.stdout
     assert "Reboot to unload nouveau" in checked.stdout
 
     applied = run(*command, "-e", "provision_reboot=true", cwd=site.folder)
