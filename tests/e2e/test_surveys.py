@@ -56,7 +56,9 @@ def test_a_saved_survey_has_no_secret_and_gives_the_same_plan(site, os, reposito
     node.run("set -e" + ANY_NODE + repositories.format(secret=SECRET, token=TOKEN, server=server))
     assert CDSW_TOKEN in node.run("cat /etc/cdsw/config/cdsw.conf").stdout
 
-    live = site.provision("plan", "--save-survey", FOLDER)
+    # Only a live plan asks what a drain would wait for.
+    plan = ("plan", "-e", "provision_background_services=sh,sleep")
+    live = site.provision(*plan, "--save-survey", FOLDER)
     assert (live.status, live.states) == (3, {"gpu01": "pending"}), live
     assert "Saved 1 survey" in live.stderr
     assert f"provision bundle create -i lab --from-survey '{FOLDER}'" in live.stderr
@@ -68,7 +70,7 @@ def test_a_saved_survey_has_no_secret_and_gives_the_same_plan(site, os, reposito
     assert json.loads(text)["rehearsals"]
 
     node.power_off()
-    replayed = site.provision("plan", "--from-survey", FOLDER)
+    replayed = site.provision(*plan, "--from-survey", FOLDER)
     assert (replayed.status, replayed.stdout) == (live.status, live.stdout), replayed
 
     document = saved.read(path.parent, "gpu01")
