@@ -34,9 +34,9 @@ def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft)
         draft.findings.append(error("engine-not-responding", message, "See `journalctl -u crio`."))
     if "crictl" not in facts.programs:
         draft.findings.append(
-            warning(
+            (warning if facts.site.gpu_operator else error)(
                 "test-container-skipped",
-                "No test container runs: CRI-O has no client of its own, and crictl is missing.",
+                "No test container can run: CRI-O has no client of its own, and crictl is missing.",
                 "Install cri-tools on the node.",
             )
         )

@@ -202,11 +202,11 @@
   collected: {programs: {runc: null}}
   says: [crio-runtime, '"crun"']
 
-- name: Without crictl, the result says that no container ran
+- name: Without crictl no container can run, so the node is not called well
   node: crio
   collected: {programs: {crictl: null}}
   findings: [test-container-skipped]
-  says: ['"tests": {}']
+  state: blocked
 
 - name: A CRI-O that does not answer is not called well
   node: crio

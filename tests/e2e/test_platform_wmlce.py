@@ -42,7 +42,7 @@ def repository(cluster, tmp_path_factory):
 
 
 def helm_3():
-    return conda.environment("kubernetes-helm=3") / "bin/helm"
+    return conda.environment("kubernetes-helm=3.19.0") / "bin/helm"
 
 
 @pytest.fixture

@@ -158,5 +158,5 @@ entries:
     fix: Run the command that the finding gives on the node.
   test-container-skipped:
     cause: CRI-O is the engine and crictl is missing, or every GPU is in MIG mode with no instance.
-    action: Warns that no container ran.
+    action: Blocks a CRI-O node, whose containers could not be proved. Otherwise it warns.
     fix: Install cri-tools, or set `provision_mig`.

@@ -103,9 +103,11 @@ def real_client():
 
     def build(folder):
         run(sys.executable, "-m", "venv", folder)
-        run(folder / "bin/python", "-m", "pip", "install", f"determined=={NEW}", "setuptools<80")
+        pip = (folder / "bin/python", "-m", "pip", "install", "--constraint", pins)
+        run(*pip, f"determined=={NEW}", "setuptools")
 
-    return cache.entry("determined-client", [NEW, sys.version], build) / "bin/python"
+    pins = Path(__file__).with_name("constraints.txt")
+    return cache.entry("determined-client", [pins, sys.version], build) / "bin/python"
 
 
 if __name__ == "__main__":

@@ -17,7 +17,12 @@ from tests.lab.shell import run, wait_until, write
 
 from .api import Api
 
-PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-helm=4")
+PACKAGES = (
+    "etcd=3.4.16",
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "kubernetes-helm=4.2.0",
+)
 CONTROLLERS = (
     "daemonset,deployment,replicaset,statefulset,job,garbagecollector,namespace,disruption"
 )
