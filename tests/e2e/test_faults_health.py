@@ -12,6 +12,7 @@ from tests.lab.hardware import gpu_address
 
 ANYTHING = ("--yes", "--reboot")
 UPGRADE = ("--upgrade", *ANYTHING)
+RECORD = "/var/lib/provision/verification.json"
 SHORT = ("-e", "provision_survey_timeout=16")
 
 
@@ -31,6 +32,7 @@ def site(shared):
 def node(shared):
     yield shared[1]
     faults.repair(shared[1])
+    shared[1].run(f"rm -f {RECORD}")
 
 
 def verified(site, node, *arguments):
@@ -78,7 +80,7 @@ def test_a_wrong_result_fails_its_gpu_unless_that_is_busy(site, node):
     assert (state, set(said)) == ("failed", {"gpu-computes-wrongly", "gpu-not-exercised"})
     assert f"the GPU at {gpu_address(1)}," in said["gpu-computes-wrongly"]
     assert f"the GPU at {gpu_address(0)}: in use by a process" in said["gpu-not-exercised"]
-    assert probes.files(node) == before
+    assert [line.split()[0] for line in probes.files(node) ^ before] == [RECORD]
 
 
 def test_warnings_do_not_fail_a_node(site, node):
