@@ -29,7 +29,8 @@ def end_sessions(node):
 def held_inside(site, node, log, line, *arguments):
     """Runs provision, and freezes its step once the log gains such a line. Then kills provision."""
     known = int(node.run(f"cat {log} | wc -l").stdout)
-    argv = [BIN / "provision", "-i", "lab", *arguments]
+    watcher = "provision_background_services=bash,timeout,tail,grep"
+    argv = [BIN / "provision", "-i", "lab", "-e", watcher, *arguments]
     with subprocess.Popen(
         argv, cwd=site.folder, env=environment(site.folder), start_new_session=True
     ) as controller:
