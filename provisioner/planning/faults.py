@@ -31,8 +31,9 @@ def with_faults(node: Node, plan: Plan) -> Plan:
     """They are errors among its repairs, and so do not block the run that would put them right."""
     waits = only_waits_for_reboot(plan)
     broken = () if waits or plan.blocked else tuple(_of_driver(node, plan))
-    # Without a word of its own for it, a node that is broken would also be called unverified.
-    faults = (*broken, *_of_verification(node.facts, unfinished=not (waits or broken)))
+    # A node that is broken or blocked has its error, and need not be called unverified too.
+    is_explained = waits or broken or plan.blocked
+    faults = (*broken, *_of_verification(node.facts, unfinished=not is_explained))
     codes = {each.code for each in faults}
     rest = (each for each in plan.repairs if each.code not in codes)
     return plan.model_copy(update={"repairs": (*faults, *rest)}) if faults else plan

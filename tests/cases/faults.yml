@@ -46,7 +46,14 @@
   faults: [verification-unfinished]
   changes: []
 
-- name: Nor is it where the entry is damaged
+- name: A step that is still going on says all that there is to say
+  node: converged
+  collected:
+    journal: {verification: *changed, run: {format: 1, title: Install, running: true}}
+  findings: [step-in-progress]
+  faults: []
+
+- name: An entry that is damaged is not ok either
   node: converged
   collected: {journal: {verification: {}}}
   state: failed
