@@ -34,7 +34,7 @@ def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft)
         draft.findings.append(error("engine-not-responding", message, "See `journalctl -u crio`."))
     if "crictl" not in facts.programs:
         draft.findings.append(
-            (warning if facts.site.gpu_operator else error)(
+            (error if facts.surveyed and not facts.site.gpu_operator else warning)(
                 "test-container-skipped",
                 "No test container can run: CRI-O has no client of its own, and crictl is missing.",
                 "Install cri-tools on the node.",
