@@ -13,10 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from provisioner.bundle.blob import Blob
 from provisioner.bundle.manifest import Contents, Extra
-from provisioner.bundle.reporter import Reporter
-from provisioner.bundle.writer import write_bundle
+from provisioner.bundle.progress import Reporter
+from provisioner.bundle.writer import Blob, write_bundle
 from tests.command import BIN, ROOT
 
 MOST_TIMES_SHA256SUM = 2

@@ -3,4 +3,4 @@
 - name: Undo the newest run
   ansible.builtin.import_playbook: site.yml
   vars:
-    __provision_going_back: true
+    __provision_is_rollback: true

@@ -1,6 +1,7 @@
 """What a run says about a node. These models are the `--json` document."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum, StrEnum
 
 from provisioner.value import Value
@@ -93,7 +94,7 @@ class DriverReport(Value):
     wanted: str | None = None
 
 
-class Turn(Value):
+class BatchSlot(Value):
     """When a node is changed, in a rollout."""
 
     batch: int
@@ -115,7 +116,7 @@ class Outcome(Value):
     applied: tuple[str, ...] = ()
     """The ids of the changes that this run made and then saw in place."""
     findings: tuple[Finding, ...] = ()
-    rollout: Turn | None = None
+    rollout: BatchSlot | None = None
     """None for a node that does not wait for others."""
 
     def ended_by(self, state: State, *findings: Finding) -> "Outcome":
@@ -127,3 +128,15 @@ def exit_status(states: Iterable[State]) -> ExitStatus:
     if unwell - {State.PENDING, State.REBOOT_NEEDED}:
         return ExitStatus.NODE_FAILED
     return ExitStatus.PENDING if unwell else ExitStatus.OK
+
+
+def json_document(
+    outcomes: Mapping[str, Outcome], warnings: Sequence[Finding] = (), limit: str | None = None
+) -> str:
+    nodes = {name: outcome.model_dump(mode="json") for name, outcome in outcomes.items()}
+    document = {"schema": JSON_SCHEMA, "nodes": nodes}
+    if limit:
+        document["limit"] = limit
+    if warnings:
+        document["warnings"] = [each.model_dump(mode="json") for each in warnings]
+    return json.dumps(document, indent=2)

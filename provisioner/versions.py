@@ -36,16 +36,20 @@ def satisfies(version: str, wish: str) -> bool:
     return upstream(version) == wish if is_exact(wish) else str(branch_of(version)) == wish
 
 
-def newest(versions: Iterable[str], rpm: bool = False) -> str | None:
-    """The highest in dpkg's order, or in rpm's."""
-    return max(versions, key=_rpm_rank if rpm else _dpkg_rank, default=None)
+def newest(versions: Iterable[str]) -> str | None:
+    """The highest in dpkg's order, which also suits a vendor's own version numbers."""
+    return max(versions, key=_dpkg_rank, default=None)
+
+
+def newest_rpm(versions: Iterable[str]) -> str | None:
+    return max(versions, key=_rpm_rank, default=None)
 
 
 def newest_kernel(releases: Iterable[str]) -> str | None:
     """The one that boots by default. Only an rpm's release ends in its architecture."""
     versions = {RPM_ENDING.sub("", release): release for release in sorted(releases, reverse=True)}
-    rpm = any(version != release for version, release in versions.items())
-    return versions[newest(versions, rpm) or ""] if versions else None
+    is_rpm = any(version != release for version, release in versions.items())
+    return versions[(newest_rpm if is_rpm else newest)(versions) or ""] if versions else None
 
 
 def _dpkg_rank(version: str) -> Version:

@@ -24,22 +24,29 @@ sys.dont_write_bytecode = True
 
 import types
 
-node = sys.modules["provisioner.node"] = types.ModuleType("provisioner.node")
+
+def module(name):
+    parent, _, own = name.rpartition(".")
+    if name not in sys.modules:
+        sys.modules[name] = types.ModuleType(name)
+        if parent:
+            setattr(module(parent), own, sys.modules[name])
+    return sys.modules[name]
 
 
 def load(name, source):
-    module = sys.modules["provisioner.node." + name] = types.ModuleType(name)
-    setattr(node, name, module)
-    exec(compile(source, name, "exec"), vars(module))
+    exec(compile(source, name, "exec"), vars(module(name)))
 
 
 {modules}
-sys.exit(node.recording.main({release!r}))
+sys.exit(module("provisioner.node.recording").main({release!r}))
 '''
 
 
 def recorder_text() -> str:
-    modules = (f"load({name!r}, {_literal(text)})\n" for name, text in script.sources("recording"))
+    modules = (
+        f"load({name!r}, {_literal(text)})\n" for name, text in script.sources(recording.__name__)
+    )
     release = metadata.version("gpu-provision")
     return TEMPLATE.format(about=recording.__doc__, modules="\n".join(modules), release=release)
 

@@ -8,8 +8,8 @@ from pydantic import AwareDatetime, Field
 
 from provisioner.errors import ParseError
 from provisioner.node.recording import FORMAT
-from provisioner.survey.raw import Command, Survey, shaped
-from provisioner.survey.sections.health import RawExercise
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections import Command, RawActiveChecks
 from provisioner.value import Value
 from tests.command import BIN, ROOT, run
 
@@ -26,13 +26,13 @@ class Job(Value):
     pid: int
     said: str
     survey: Survey
-    probes: RawExercise
+    probes: RawActiveChecks
 
 
 class Answers(Value):
     survey: Survey | None = None
     smi: dict[str, Command] | None = Field(None, alias="nvidia-smi")
-    probes: RawExercise | None = None
+    probes: RawActiveChecks | None = None
     altered: Altered | None = None
     job: Job | None = None
 

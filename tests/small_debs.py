@@ -4,10 +4,10 @@ import hashlib
 from email.utils import formatdate
 
 from provisioner.builder.apt import AptResolver
-from provisioner.builder.resolver import Foreign
+from provisioner.builder.context import TargetSystem
 from provisioner.catalog import load_catalog
-from provisioner.planning.apt import APT_GET
-from provisioner.planning.model import Question, System
+from provisioner.planning.model import DryRunRequest, System
+from provisioner.planning.packages.apt import APT_GET
 from provisioner.survey.origins import Source
 from tests.lab.debs import Package
 from tests.small_rpms import run
@@ -69,15 +69,17 @@ def source(url, *signers, suite="trixie"):
     return Source(url=url, suite=suite, components=["main"] * (suite != "/"), keys=keys)
 
 
-def resolver(workshop, sources, keys=(), machine="x86_64"):
+def resolver(context, sources, keys=(), machine="x86_64"):
     systems = load_catalog().systems
     release, architecture = systems.release("debian", "13"), systems.architectures[machine]
     system = System(release, systems.families["debian"], architecture)
     at_hand = {key.fingerprints[0]: key for key in keys}
-    return AptResolver(Foreign("debian", "13", machine, system, tuple(sources), at_hand), workshop)
+    return AptResolver(
+        TargetSystem("debian", "13", machine, system, tuple(sources), at_hand), context
+    )
 
 
 def question(*specs, files=(), keys=None, query=()):
     commands = {"install": (*APT_GET, "install", *specs)} if specs else {}
     planned = {file.path: file.content for file in files}
-    return Question(keys=keys or {}, files=planned, query=query, commands=commands)
+    return DryRunRequest(keys=keys or {}, files=planned, query=query, commands=commands)

@@ -7,15 +7,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from provisioner.builder.context import BuildContext, TargetSystem
 from provisioner.builder.dnf import DnfResolver
 from provisioner.builder.downloads import Downloads
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.resolver import Foreign
-from provisioner.builder.workshop import Workshop
-from provisioner.bundle.reporter import Reporter
+from provisioner.builder.urls import RepoMap
+from provisioner.bundle.progress import Reporter
 from provisioner.catalog import load_catalog
-from provisioner.planning.dnf import DNF, ERASE
-from provisioner.planning.model import Question, System
+from provisioner.planning.model import DryRunRequest, System
+from provisioner.planning.packages.dnf import DNF, ERASE
 from provisioner.survey.openpgp import parse_keyring
 
 SPEC = """%global __spec_install_post %{{nil}}
@@ -137,27 +136,27 @@ class Listener(Reporter):
         self.warnings.append(text)
 
 
-def workshop(folder, *repo_map):
+def context(folder, *repo_map):
     """Each is a new build, with the cache of the earlier ones in that folder."""
     reporter = Listener()
     downloads = Downloads(folder / "cache/files", reporter, pauses=())
     scratch = Path(tempfile.mkdtemp(dir=folder))
-    return Workshop(scratch, folder / "cache", downloads, RepoMap.parse(repo_map), reporter)
+    return BuildContext(scratch, folder / "cache", downloads, RepoMap.parse(repo_map), reporter)
 
 
-def resolver(workshop, sources, keys=(), version="9.5", machine="x86_64", streams=()):
+def resolver(context, sources, keys=(), version="9.5", machine="x86_64", streams=()):
     systems = load_catalog().systems
     release, architecture = systems.release("rocky", version), systems.architectures[machine]
     system = System(release, systems.families["el"], architecture)
     at_hand = {key.fingerprints[0]: key for key in keys}
-    foreign = Foreign("rocky", version, machine, system, tuple(sources), at_hand, streams)
-    return DnfResolver(foreign, workshop)
+    target = TargetSystem("rocky", version, machine, system, tuple(sources), at_hand, streams)
+    return DnfResolver(target, context)
 
 
 def question(*specs, options=(), prepare=None, **more):
     commands = {"prepare": (*DNF, "install", prepare)} if prepare else {}
     commands["install"] = (*DNF, *options, "install", ERASE, *specs)
-    return Question(**{"keys": {}, "files": {}, "query": (), "commands": commands} | more)
+    return DryRunRequest(**{"keys": {}, "files": {}, "query": (), "commands": commands} | more)
 
 
 def names(packages):

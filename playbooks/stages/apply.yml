@@ -41,18 +41,18 @@
           delay: 0
 
         - name: Keep the packages that the change replaces
-          gpu.provision.point:
-            turn: keep
-          register: __provision_kept
-          until: not __provision_kept.provision_waiting | default('')
+          gpu.provision.restore_point:
+            operation: snapshot
+          register: __provision_snapshot
+          until: not __provision_snapshot.provision_waiting | default('')
           retries: 1000000
           delay: 0
-          when: __provision_node.keeps and not __provision_stopping
+          when: __provision_node.snapshots and not __provision_stopping
 
         # It returns whenever the work that it waits for has changed, so that progress can name that.
         - name: Drain the node
           gpu.provision.drain:
-            turn: leave
+            operation: drain
           register: __provision_drain
           until: not __provision_drain.provision_waiting | default('')
           retries: 1000000  # the action keeps the deadline
@@ -68,9 +68,9 @@
           when: __provision_chroot != '' and __provision_node.changes and not __provision_stopping
 
         - name: Write down what to go back to
-          gpu.provision.point:
-            turn: mark
-          when: __provision_node.marks and not __provision_stopping
+          gpu.provision.restore_point:
+            operation: open
+          when: __provision_node.opens_restore_point and not __provision_stopping
 
         - name: Run the roles that the plan needs
           ansible.builtin.import_tasks: tasks/roles.yml
@@ -81,11 +81,11 @@
         - name: Close the restore point, or turn back to it
           gpu.provision.conclude:
           register: __provision_point
-          when: __provision_node.concludes | default(false)
+          when: __provision_node.closes_restore_point | default(false)
 
         - name: Roll the node back
-          ansible.builtin.include_tasks: tasks/back.yml
-          when: __provision_point.returns | default(false)
+          ansible.builtin.include_tasks: tasks/rollback.yml
+          when: __provision_point.rolls_back | default(false)
 
         - name: Give the GPUs their settings back, if the change has ended early
           gpu.provision.gpu_settings:
@@ -94,7 +94,7 @@
 
         - name: Put the node back into service, if it is fit
           gpu.provision.drain:
-            turn: rejoin
+            operation: resume
           when: __provision_drain.begun | default(false)
 
         - name: Remove the bundle's files and the package lists

@@ -17,7 +17,7 @@
 
     - name: Plan the clusters
       gpu.provision.cluster:
-        turn: plan
+        operation: plan
       run_once: true
       delegate_to: localhost
       register: __provision_cluster
@@ -32,7 +32,7 @@
 
     - name: Put back the nodes that waited for their cluster
       gpu.provision.drain:
-        turn: rejoin_cluster
+        operation: resume_cluster
       when: __provision_drain.begun | default(false) and not __provision_cluster.acts
 
     - name: Check the platforms

@@ -11,7 +11,7 @@
       delegate_to: localhost
       register: __provision_run
 
-    - name: Stop unless --limit leaves out part of a CDSW deployment
+    - name: Stop unless --limit leaves out part of a deployment
       ansible.builtin.meta: end_play
       when: not __provision_run.outside
 
@@ -67,7 +67,7 @@
   tasks:
     - name: Plan
       gpu.provision.plan:
-        rehearsals: 0
+        dry_runs: 0
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
@@ -77,11 +77,11 @@
       when: not __provision_fleet.asking
 
     - name: Ask the package manager what it offers and what it would do
-      gpu.provision.rehearse:
+      gpu.provision.dry_run:
 
     - name: Plan with the offers
       gpu.provision.plan:
-        rehearsals: 1
+        dry_runs: 1
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
@@ -91,11 +91,11 @@
       when: not __provision_fleet.asking
 
     - name: Rehearse the chosen versions
-      gpu.provision.rehearse:
+      gpu.provision.dry_run:
 
     - name: Plan with the rehearsal
       gpu.provision.plan:
-        rehearsals: 2
+        dry_runs: 2
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
@@ -105,11 +105,11 @@
       when: not __provision_fleet.asking
 
     - name: Rehearse what follows from those versions
-      gpu.provision.rehearse:
+      gpu.provision.dry_run:
 
     - name: Plan for the last time
       gpu.provision.plan:
-        rehearsals: 3
+        dry_runs: 3
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
@@ -126,7 +126,7 @@
 
     - name: See what the node is running
       gpu.provision.drain:
-        turn: look
+        operation: preview
 
 - name: Hand out the plans
   hosts: all
@@ -138,7 +138,7 @@
       when: __provision_run.mode == 'plan'
 
     - name: Read the plan
-      gpu.provision.orders:
+      gpu.provision.task_variables:
       register: __provision_node
 
     - name: Stop unless there is a rollout

@@ -1,26 +1,26 @@
 """Begin the node's turn, unless the rollout has stopped or another operator has the node."""
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.outcome import State
-from provisioner.stages import lock, lost_nodes, rollout, slicing, turn
-from provisioner.stages.action import Result, VisitAction
+from provisioner.stages import admission, lock, rollout
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     def perform(self) -> Result:
         super().perform()
-        return self.orders(self.record())
+        return self.task_variables(self.record())
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         if self.stopping():
-            return end(record, State.SKIPPED, turn.UNTOUCHED)
-        if sliced := slicing.refusal(self.variables, record):
+            return end(record, State.SKIPPED, admission.UNTOUCHED)
+        if sliced := rollout.slicing_refusal(self.variables, record):
             return end(record, State.BLOCKED, sliced)
         if refusal := rollout.refusal(self.store, record):
             return end(record, *refusal)
         if not ((record.plan and record.plan.changes) or lock.is_left_over(record)):
             return record
-        record = self.keep(lock.take(record, self.call).changed(admitted=True))
-        lost_nodes.note(record)
-        return turn.look_again(record, self.call) if record.turn else record
+        record = self.checkpoint(lock.take(record, self.call).admit())
+        rollout.note(record)
+        return admission.replan(record, self.call) if record.slot else record

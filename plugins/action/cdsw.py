@@ -3,12 +3,13 @@
 A worker first waits for its sessions. What the commands print comes without the token.
 """
 
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.platforms import cdsw
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.platforms.cdsw import apply as cdsw
+from provisioner.platforms.cdsw.apply import await_rejoin
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"verbs"})
     waiting = ""
 
@@ -17,8 +18,8 @@ class ActionModule(VisitAction):
         changed = not (refused or self.waiting)
         return result | {"failed": refused, "changed": changed, "provision_waiting": self.waiting}
 
-    def visit(self, record: Record) -> Record:
-        record, self.waiting = cdsw.await_rejoin(record, self.call, self.store, self.stopping)
+    def on_node(self, record: Record) -> Record:
+        record, self.waiting = await_rejoin(record, self.call, self.store, self.stopping)
         if not (record.final or self.waiting):
-            cdsw.restart(self.keep(record), self.call, [*map(str, self._task.args["verbs"])])
+            cdsw.restart(self.checkpoint(record), self.call, [*map(str, self._task.args["verbs"])])
         return record

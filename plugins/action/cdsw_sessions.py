@@ -5,14 +5,16 @@ With `cordon`, it only cordons or uncordons that node.
 
 import contextlib
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.errors import ParseError
-from provisioner.stages import deployment, lock
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.platforms import cdsw, cdsw_cordon
+from provisioner.platforms.cdsw import apply as cdsw
+from provisioner.platforms.cdsw import drain
+from provisioner.platforms.cdsw.apply import await_restart
+from provisioner.stages import lock, peers
+from provisioner.stages.remote_call import RemoteError
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"host", "once", "cordon"})
 
     def perform(self) -> Result:
@@ -20,19 +22,17 @@ class ActionModule(VisitAction):
         cordon = self._task.args.get("cordon")
         if master.final and cordon is not False:
             return {"skipped": True}
-        outside = deployment.outside(self.store) or {}
+        outside = peers.outside(self.store) or {}
         node = outside.get(name) or self.store.load(name)
         self.become, self.python, self.renewal = node.become, node.python, lock.renewal(node)
         if cordon:
-            with contextlib.suppress(VisitFailed, ParseError):  # the wait counts it as busy
-                cdsw_cordon.cordon(node, self.call)
+            with contextlib.suppress(RemoteError, ParseError):  # the wait counts it as busy
+                drain.cordon(node, self.call)
             return {}
         if cordon is False:
             self.store.save(master := cdsw.uncordon(master, node, self.call))
             return self.publish(master)
         once = bool(self._task.args.get("once"))
-        master, waiting = cdsw.await_restart(
-            master, node, self.call, self.store, self.stopping, once
-        )
+        master, waiting = await_restart(master, node, self.call, self.store, self.stopping, once)
         self.store.save(master)
         return self.publish(master) | {"failed": master.final, "provision_waiting": waiting}

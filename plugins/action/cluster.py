@@ -1,19 +1,19 @@
 """The steps of the cluster's part that concern all nodes at once."""
 
-from provisioner.stages import cluster, cluster_rollout
-from provisioner.stages.action import Result, StageAction
+from provisioner.ansible_ext.action import Result, StageAction
+from provisioner.stages import cluster
 from provisioner.stages.platforms import stage
 
 
 class ActionModule(StageAction):
-    _VALID_ARGS = frozenset({"turn", "batch"})
+    _VALID_ARGS = frozenset({"operation", "batch"})
 
     def perform(self) -> Result:
-        turn = self._task.args["turn"]
-        if turn == "plan":
+        operation = self._task.args["operation"]
+        if operation == "plan":
             waiting = cluster.stop(self.store) if self.stopping() else cluster.plan(self.store)
             acting = {n for r in self.store for steps in r.cluster_steps.values() for n in steps}
-            rollout = cluster_rollout.plan(self.store) if acting else cluster_rollout.Rollout()
+            rollout = cluster.plan_batches(self.store) if acting else cluster.Rollout()
             return {
                 "waiting": waiting,
                 "acts": bool(acting),
@@ -21,10 +21,10 @@ class ActionModule(StageAction):
                 "drains": list(rollout.drains),
                 "batches": list(range(len(rollout.batches))),
             }
-        if turn == "admit":
+        if operation == "admit":
             batch = int(self._task.args["batch"])
-            return {"names": cluster_rollout.admit(self.store, batch, self.stopping())}
-        if turn == "join":
+            return {"names": cluster.admit(self.store, batch, self.stopping())}
+        if operation == "join":
             cluster.hold_back(self.store)
         else:
             for record in cluster.refresh(self.store).values():

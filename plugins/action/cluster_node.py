@@ -2,13 +2,13 @@
 
 from ansible.utils.display import Display
 
-from provisioner.stages import cluster_rollout
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.stages import cluster
+from provisioner.stages.drain.base import DrainContext
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"operation", "phase", "round"})
 
     def perform(self) -> Result:
@@ -27,12 +27,14 @@ class ActionModule(VisitAction):
         return result | {"provision_waiting": waiting}
 
     def is_due(self, record: Record) -> bool:
-        return cluster_rollout.is_drained(record, self.store) if self.winds_up else record.verified
+        return cluster.is_drained(record, self.store) if self.winds_up else record.verified
 
-    def visit(self, record: Record) -> Record:
-        reach = Reach(self.call, self.store, self.variables["hostvars"].__getitem__, self.stopping)
+    def on_node(self, record: Record) -> Record:
+        context = DrainContext(
+            self.call, self.store, self.variables["hostvars"].__getitem__, self.stopping
+        )
         if self.operation == "prepare":
-            return cluster_rollout.prepare(record, int(self._task.args["round"]), reach)
+            return cluster.prepare(record, int(self._task.args["round"]), context)
         if self.operation == "drain":
-            return cluster_rollout.drain(record, self._task.args["phase"], reach)
-        return cluster_rollout.resume(record, reach)
+            return cluster.drain(record, self._task.args["phase"], context)
+        return cluster.resume(record, context)

@@ -1,27 +1,27 @@
-"""Close the node's restore point. `returns` in the result says that it must go back to it."""
+"""Close the node's restore point. `rolls_back` in the result says that it must go back to it."""
 
-from provisioner.stages import lock, points, rollback
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.stages import lock, restore_points, rollback
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     winds_up = True
 
     def perform(self) -> Result:
         result = super().perform()
         record = self.record()
-        return result | {"returns": record.failure is not None and not record.final}
+        return result | {"rolls_back": record.failure is not None and not record.final}
 
     def is_due(self, record: Record) -> bool:
         has_ended = record.final or record.verified
-        return points.is_open(record) and (has_ended or record.failure is not None)
+        return restore_points.is_open(record) and (has_ended or record.failure is not None)
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         if not record.locked:
             try:
-                record = self.keep(lock.take(record, self.call).changed(admitted=True))
-            except VisitFailed:
+                record = self.checkpoint(lock.take(record, self.call).admit())
+            except RemoteError:
                 return record  # the point is another operator's to close
         return rollback.conclude(record, self.call, self.stopping())

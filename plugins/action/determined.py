@@ -1,15 +1,15 @@
 """Carry out one part of Determined's steps: master, agents or wait."""
 
-from provisioner.stages.action import GateAction, Result
-from provisioner.stages.platforms.determined_start import carry_out
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import GateAction, Result
+from provisioner.platforms.determined.start import carry_out
+from provisioner.stages.state import Record
 
 
 class ActionModule(GateAction):
     _VALID_ARGS = frozenset({"part"})
     acted = False
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         self.acted = carry_out(record, self._task.args["part"], self.call, self.store)
         return record
 

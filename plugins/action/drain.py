@@ -1,25 +1,25 @@
-"""Take one turn in draining a node: `look`, `leave`, `rejoin`, or `rejoin_cluster`.
+"""Take one turn in draining a node: `preview`, `drain`, `resume`, or `resume_cluster`.
 
 `guard` looks at its work again, `before` one of the steps of `planning.drain.Moment`.
 """
 
 from ansible.utils.display import Display
 
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.drain import guard, leave, rejoin
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.stages.drain import drain, guard, resume
+from provisioner.stages.drain.base import DrainContext
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
-    _VALID_ARGS = frozenset({"turn", "before"})
+class ActionModule(RemoteAction):
+    _VALID_ARGS = frozenset({"operation", "before"})
 
     def perform(self) -> Result:
-        self.turn = self._task.args["turn"]
-        self.winds_up = self.turn not in ("leave", "guard")
+        self.operation = self._task.args["operation"]
+        self.winds_up = self.operation not in ("drain", "guard")
         result = super().perform()
         record = self.record()
-        if self.winds_up or (self.turn == "guard" and result.get("skipped")):
+        if self.winds_up or (self.operation == "guard" and result.get("skipped")):
             return result
         if record.drain is None:  # the roles must not run on a node that was not looked at
             return result | {"failed": True}
@@ -30,20 +30,22 @@ class ActionModule(VisitAction):
         return result | {"failed": record.final, "begun": True, "provision_waiting": waiting}
 
     def is_due(self, record: Record) -> bool:
-        if self.turn == "look":
+        if self.operation == "preview":
             return record.will_drain
-        if self.turn == "guard":
+        if self.operation == "guard":
             return bool(guard.harms(record, self._task.args["before"]))
-        if self.turn == "rejoin_cluster":
-            return bool(record.verified and not record.final and record.drain)
-        return self.turn == "leave" or record.drain is not None
+        if self.operation == "resume_cluster":
+            return bool(record.waits_for_cluster and record.drain)
+        return self.operation == "drain" or record.drain is not None
 
-    def visit(self, record: Record) -> Record:
-        reach = Reach(self.call, self.store, self.variables["hostvars"].__getitem__, self.stopping)
-        if self.turn == "look":
-            return leave.look(record, reach)
-        if self.turn == "guard":
-            return guard.guard(record, reach, self._task.args["before"])
-        if self.turn == "leave":
-            return leave.leave(record, reach)
-        return rejoin.rejoin(record, reach, cluster_done=self.turn == "rejoin_cluster")
+    def on_node(self, record: Record) -> Record:
+        context = DrainContext(
+            self.call, self.store, self.variables["hostvars"].__getitem__, self.stopping
+        )
+        if self.operation == "preview":
+            return drain.preview(record, context)
+        if self.operation == "guard":
+            return guard.guard(record, context, self._task.args["before"])
+        if self.operation == "drain":
+            return drain.drain(record, context)
+        return resume.resume(record, context, cluster_done=self.operation == "resume_cluster")

@@ -1,22 +1,22 @@
 """Bring the node all that its install needs. Fails if it cannot be had."""
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.stages import downloads, fetch
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     def perform(self) -> Result:
         skipped = super().perform().get("skipped")
         record = self.record()
         ending = {"skipped": True} if skipped else {"failed": record.final}
-        return self.orders(record) | downloads.waiting(record) | ending
+        return self.task_variables(record) | downloads.waiting(record) | ending
 
     def is_due(self, record: Record) -> bool:
         return fetch.is_due(record) and (record.received is not None or not self.stopping())
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         if self.stopping():
             return downloads.stop(record, self.call)
         kept = fetch.lists_of(record, self.variables)
-        return fetch.fetch(self.keep(record.changed(lists=kept)), self.call)
+        return fetch.fetch(self.checkpoint(record.changed(lists=kept)), self.call)

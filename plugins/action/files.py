@@ -1,11 +1,11 @@
 """Write and remove files, with the secrets that their placeholders stand for."""
 
-from provisioner.planning.steps.acts import Act
-from provisioner.stages.acting import ActingAction
+from provisioner.ansible_ext.action import OperationsAction
+from provisioner.steps import Operation
 
 
-class ActionModule(ActingAction):
+class ActionModule(OperationsAction):
     _VALID_ARGS = frozenset({"write", "remove", "lines"})
 
-    def acts(self) -> list[Act]:
-        return [Act.model_validate(dict(self._task.args))]
+    def operations(self) -> list[Operation]:
+        return [Operation.model_validate(dict(self._task.args))]

@@ -5,15 +5,15 @@
 
 import contextlib
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.errors import ParseError
 from provisioner.outcome import State
-from provisioner.stages import gpu_settings
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
+from provisioner.stages import reload
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"operation"})
 
     def perform(self) -> Result:
@@ -24,11 +24,11 @@ class ActionModule(VisitAction):
         state = record.outcome.state if record.outcome else None
         return not self.winds_up or state not in (State.OK, State.CHANGED, State.UNREACHABLE)
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         if self._task.args["operation"] == "save":
-            return gpu_settings.save(record, self.call)
+            return reload.save_gpu_settings(record, self.call)
         if not self.winds_up:
-            return gpu_settings.restore(record, self.call)
-        with contextlib.suppress(VisitFailed, ParseError):  # the first failure is the one to tell
-            return gpu_settings.restore(record, self.call)
+            return reload.restore_gpu_settings(record, self.call)
+        with contextlib.suppress(RemoteError, ParseError):  # the first failure is the one to tell
+            return reload.restore_gpu_settings(record, self.call)
         return record

@@ -4,11 +4,10 @@
 lists the device plugins that the node has left, each of which is to go once no node has it.
 """
 
-from provisioner.stages.action import Result, StageAction
-from provisioner.stages.call import VisitFailed
+from provisioner.ansible_ext.action import Result, StageAction
+from provisioner.platforms.kubernetes.apply import change, relabel
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms.kubernetes_canary import relabel
-from provisioner.stages.platforms.kubernetes_changes import change
+from provisioner.stages.remote_call import RemoteError
 
 
 class ActionModule(StageAction):
@@ -24,7 +23,7 @@ class ActionModule(StageAction):
                 )
             if labels:
                 relabel(self.store, record.node(), given["node"], labels)
-        except VisitFailed as failure:
+        except RemoteError as failure:
             record = end(record, failure.state, failure.finding)
             self.store.save(record)
             return self.publish(record) | {"failed": True, "msg": failure.finding.message}

@@ -1,8 +1,8 @@
 """Choose the hosts outside --limit that may be a new node's peers. `hosts` in the result."""
 
+from provisioner.ansible_ext.action import Result, StageAction
 from provisioner.settings.resolve import resolve
 from provisioner.stages import peers
-from provisioner.stages.action import Result, StageAction
 
 
 class ActionModule(StageAction):

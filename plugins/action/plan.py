@@ -1,15 +1,15 @@
 """Plan all nodes. `asking` in the result says that a rehearsal must follow."""
 
-from provisioner.stages import fleet
-from provisioner.stages.action import Result, StageAction
+from provisioner.ansible_ext.action import Result, StageAction
+from provisioner.stages import plan as stages
 
 
 class ActionModule(StageAction):
-    _VALID_ARGS = frozenset({"rehearsals"})
+    _VALID_ARGS = frozenset({"dry_runs"})
 
     def perform(self) -> Result:
         limited = len(self.variables["ansible_play_hosts_all"]) < len(
             self.variables["groups"]["all"]
         )
-        asking = fleet.plan(self.store, int(self._task.args["rehearsals"]), limited)
+        asking = stages.plan(self.store, int(self._task.args["dry_runs"]), limited)
         return {"asking": asking, "drains": self.store.beside("drains").exists()}

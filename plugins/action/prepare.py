@@ -6,15 +6,16 @@ from pathlib import Path
 from ansible.utils.display import Display
 from pydantic import TypeAdapter
 
-from provisioner.bundle.reporter import Reporter
+from provisioner.ansible_ext.action import Result, StageAction
+from provisioner.bundle.progress import Reporter
 from provisioner.errors import InputError
 from provisioner.outcome import Change
-from provisioner.settings.leftovers import Leftovers
 from provisioner.settings.resolve import resolve
-from provisioner.stages import deployment, fleet
-from provisioner.stages.action import Result, StageAction
+from provisioner.settings.third_party import Leftovers
+from provisioner.stages import peers
+from provisioner.stages import plan as stages
 from provisioner.stages.bundles import check_bundles
-from provisioner.stages.holder import new_holder
+from provisioner.stages.lock_owner import new_owner
 from provisioner.stages.members import find_members
 
 
@@ -28,7 +29,7 @@ class ActionModule(StageAction):
             settings = resolve(variables["hostvars"], variables["ansible_play_hosts_all"], look)
             members = find_members(variables["hostvars"], settings, variables["groups"]["all"])
             # The command has checked the bundles already.
-            supply = variables.get("__provision_supply") or check_bundles(
+            bundle_index = variables.get("__provision_bundle_index") or check_bundles(
                 settings, self.store.folder.with_name("provision-bundles"), Reporter()
             )
         except InputError as failure:
@@ -43,9 +44,11 @@ class ActionModule(StageAction):
             approved = TypeAdapter(dict[str, list[Change]]).validate_json(
                 Path(approved).read_bytes()
             )
-        holder = new_holder(os.getppid(), variables.get("awx_user_name"))
-        going_back = bool(variables.get("__provision_going_back"))
-        fleet.prepare(self.store, settings, mode, shown, supply, approved, holder, going_back)
+        owner = new_owner(os.getppid(), variables.get("awx_user_name"))
+        is_rollback = bool(variables.get("__provision_is_rollback"))
+        stages.prepare(
+            self.store, settings, mode, shown, bundle_index, approved, owner, is_rollback
+        )
         self.store.members = members
-        outside = deployment.prepare(self.store, members)
+        outside = peers.prepare_outside(self.store, members)
         return {"mode": mode, "clusters": bool(members), "outside": outside}

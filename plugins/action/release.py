@@ -2,25 +2,24 @@
 
 import contextlib
 
+from provisioner.ansible_ext.action import RemoteAction
 from provisioner.errors import ParseError
-from provisioner.stages import lock, lost_nodes, turn
-from provisioner.stages.action import VisitAction
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
+from provisioner.stages import admission, lock, rollout
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     winds_up = True
 
     def is_due(self, record: Record) -> bool:
         return record.locked or not (record.final or record.verified)
 
-    def visit(self, record: Record) -> Record:
+    def on_node(self, record: Record) -> Record:
         if not (record.final or record.verified):
-            record = turn.stopped(record, self.call)
+            record = admission.stopped(record, self.call)
         if record.locked and record.final:
-            with contextlib.suppress(VisitFailed, ParseError):  # then it frees itself
+            with contextlib.suppress(RemoteError, ParseError):  # then it frees itself
                 lock.free(record, self.call)
-                lost_nodes.forget(record)
-            record = record.changed(locked=False)
-        return record.changed(admitted=False)
+                rollout.forget(record)
+        return record.release()

@@ -3,9 +3,9 @@
 After the unload, the result says whether the module is `unloaded`, or the node `reboots` instead.
 """
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.stages import reload
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 
 TURNS = {
     "unload": reload.unload,
@@ -15,20 +15,20 @@ TURNS = {
 }
 
 
-class ActionModule(VisitAction):
-    _VALID_ARGS = frozenset({"turn"})
+class ActionModule(RemoteAction):
+    _VALID_ARGS = frozenset({"operation"})
 
-    def visit(self, record: Record) -> Record:
-        return TURNS[self._task.args["turn"]](record, self.call)
+    def on_node(self, record: Record) -> Record:
+        return TURNS[self._task.args["operation"]](record, self.call)
 
     def perform(self) -> Result:
-        turn = self._task.args["turn"]
-        self.winds_up = turn == "restore"
+        operation = self._task.args["operation"]
+        self.winds_up = operation == "restore"
         try:
             result = super().perform()
-        except reload.Refused as refusal:
+        except reload.ModuleRejected as refusal:
             return {"failed": True, "msg": "The module did not load.", "stderr": str(refusal)}
         record = self.record()
         failed, reboots = record.final and not self.winds_up, bool(record.consent.steps.reboot)
-        unloaded = turn == "unload" and not (failed or reboots)
+        unloaded = operation == "unload" and not (failed or reboots)
         return result | {"failed": failed, "reboots": reboots, "unloaded": unloaded}

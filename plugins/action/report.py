@@ -1,7 +1,7 @@
 """Print the node's outcome, and make Ansible's recap and exit status agree with it."""
 
+from provisioner.ansible_ext.action import Result, StageAction
 from provisioner.outcome import State
-from provisioner.stages.action import Result, StageAction
 
 
 class ActionModule(StageAction):

@@ -3,16 +3,16 @@
 `commands` and `undo` list argvs, or the fields of `planning.steps.acts.Act`.
 """
 
-from provisioner.planning.steps.acts import Act
-from provisioner.stages.acting import ActingAction
-from provisioner.stages.detached import acts_of
+from provisioner.ansible_ext.action import OperationsAction
+from provisioner.stages.detached import operations_of
+from provisioner.steps import Operation
 
 
-class ActionModule(ActingAction):
+class ActionModule(OperationsAction):
     _VALID_ARGS = frozenset({"commands", "undo"})
 
-    def acts(self) -> list[Act]:
-        return acts_of(self._task.args["commands"])
+    def operations(self) -> list[Operation]:
+        return operations_of(self._task.args["commands"])
 
-    def undo(self) -> list[Act]:
-        return acts_of(self._task.args.get("undo", ()))
+    def undo(self) -> list[Operation]:
+        return operations_of(self._task.args.get("undo", ()))

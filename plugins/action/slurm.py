@@ -1,12 +1,12 @@
 """Take one turn in changing a host of a Slurm cluster."""
 
-from provisioner.stages.action import GateAction
-from provisioner.stages.platforms import slurm
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import GateAction
+from provisioner.platforms.slurm import apply as slurm
+from provisioner.stages.state import Record
 
 
 class ActionModule(GateAction):
-    _VALID_ARGS = frozenset({"turn"})
+    _VALID_ARGS = frozenset({"operation"})
 
-    def visit(self, record: Record) -> Record:
-        return slurm.change(record, self._task.args["turn"], self.store, self.call)
+    def on_node(self, record: Record) -> Record:
+        return slurm.change(record, self._task.args["operation"], self.store, self.call)

@@ -1,16 +1,16 @@
 """Survey a node that --limit leaves out, in a task that is delegated to it."""
 
-from provisioner.stages import deployment, peers, visits
-from provisioner.stages.action import Result, VisitAction
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.stages import on_node, peers
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"host", "as_peer"})
 
     def perform(self) -> Result:
         if not self._task.args.get("as_peer"):
-            self.store = deployment.outside_store(self.store)
+            self.store = peers.outside_store(self.store)
         elif peers.has_enough(self.store):
             return {"skipped": True}
         else:
@@ -19,5 +19,5 @@ class ActionModule(VisitAction):
         super().perform()
         return {}  # its outcome is not that of the node that the task runs for
 
-    def visit(self, record: Record) -> Record:
-        return visits.survey(record, self.call)
+    def on_node(self, record: Record) -> Record:
+        return on_node.survey(record, self.call)

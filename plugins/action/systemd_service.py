@@ -4,7 +4,7 @@ from typing import Any
 
 from ansible.plugins.action import normal
 
-from provisioner.stages.lost import Rescuable
+from provisioner.ansible_ext.internals import Rescuable
 
 
 class ActionModule(Rescuable, normal.ActionModule):  # type: ignore[misc]

@@ -1,10 +1,10 @@
 """Remove the bundle's files and the kept package lists, however the node's run has ended."""
 
+from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.stages import delivery, fetch
-from provisioner.stages.action import Result, VisitAction
 
 
-class ActionModule(VisitAction):
+class ActionModule(RemoteAction):
     def perform(self) -> Result:
         record = self.record()
         self.become, self.python = record.become, record.python

@@ -1,11 +1,12 @@
 """Survey the node again, run the test containers, and judge the result."""
 
-from provisioner.stages import software_image, visits
-from provisioner.stages.action import VisitAction
-from provisioner.stages.store import Record
+from provisioner.ansible_ext.action import RemoteAction
+from provisioner.platforms.bright import apply as bright
+from provisioner.stages import on_node
+from provisioner.stages.state import Record
 
 
-class ActionModule(VisitAction):
-    def visit(self, record: Record) -> Record:
-        verify = software_image.verify if record.settings.bright_image else visits.verify
+class ActionModule(RemoteAction):
+    def on_node(self, record: Record) -> Record:
+        verify = bright.verify if record.settings.bright_image else on_node.verify
         return verify(record, self.call)

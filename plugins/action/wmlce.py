@@ -1,11 +1,11 @@
 """Change the node's WML CE release, from the controller. The SSH key never leaves this process."""
 
-from provisioner.stages.action import Result, StageAction
+from provisioner.ansible_ext.action import Result, StageAction
+from provisioner.platforms.kubernetes.kubectl import KubectlFailed
+from provisioner.platforms.wmlce.apply import Cluster
+from provisioner.stages.drain.guard import Wait
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms.kubectl import KubectlFailed
-from provisioner.stages.platforms.waiting import Wait
-from provisioner.stages.platforms.wmlce_cluster import Cluster
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 
 
 class ActionModule(StageAction):

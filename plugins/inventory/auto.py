@@ -5,8 +5,8 @@ from typing import Any
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import auto
 
-from provisioner.reading.loader import InventoryLoader
-from provisioner.reading.sources import Decoding
+from provisioner.inventory.loader import InventoryLoader
+from provisioner.inventory.sources import Decoding
 
 DOCUMENTATION = """
 name: auto

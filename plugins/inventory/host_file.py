@@ -5,8 +5,8 @@ from typing import Any
 
 from ansible.plugins.inventory import BaseFileInventoryPlugin
 
-from provisioner.reading.loader import InventoryLoader
-from provisioner.reading.sources import Decoding, is_host_file
+from provisioner.inventory.loader import InventoryLoader
+from provisioner.inventory.sources import Decoding, is_host_file
 
 DOCUMENTATION = """
 name: host_file
@@ -23,8 +23,8 @@ class InventoryModule(Decoding, BaseFileInventoryPlugin):  # type: ignore[misc]
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         # Not at the top: Ansible loads this plugin for every inventory.
-        from provisioner.reading.host_lists import read_hosts
-        from provisioner.reading.hosts import HostList
+        from provisioner.inventory.host_lists import read_hosts
+        from provisioner.inventory.hosts import HostList
 
         super().parse(inventory, loader, path, cache)
         found = HostList()

@@ -9,12 +9,12 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.inventory import ini
 
-from provisioner.reading import limits
-from provisioner.reading.passwords import PASSWORD
-from provisioner.reading.ranges import BRACKETS
-from provisioner.reading.sources import Decoding, is_host_file
-from provisioner.reading.text import lines_of, refusal
-from provisioner.reading.yaml_text import without_comment
+from provisioner import limits
+from provisioner.inventory.passwords import PASSWORD
+from provisioner.inventory.sources import Decoding, is_host_file
+from provisioner.inventory.yaml_text import without_comment
+from provisioner.ranges import BRACKETS
+from provisioner.text import lines_of, refusal
 
 DOCUMENTATION = """
 name: ini

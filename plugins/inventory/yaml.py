@@ -3,14 +3,14 @@
 import os
 from typing import Any
 
-from ansible._internal._datatag._tags import Origin
 from ansible.plugins.inventory import yaml
 from ansible.plugins.loader import inventory_loader
 
-from provisioner.reading.ranges import split_names
-from provisioner.reading.sources import Decoding
-from provisioner.reading.text import refusal
-from provisioner.reading.yaml_text import TABBED
+from provisioner.ansible_private import Origin
+from provisioner.inventory.sources import Decoding
+from provisioner.inventory.yaml_text import TABBED
+from provisioner.ranges import split_names
+from provisioner.text import refusal
 
 DOCUMENTATION = """
 name: yaml

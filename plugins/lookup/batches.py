@@ -6,8 +6,8 @@ from typing import Any
 from ansible import constants
 from ansible.plugins.lookup import LookupBase
 
-from provisioner.stages.orders import GROUP
-from provisioner.stages.store import Store
+from provisioner.stages.state import Store
+from provisioner.stages.task_variables import GROUP
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]

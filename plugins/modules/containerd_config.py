@@ -37,7 +37,7 @@ TABLE = re.compile(r"^[ \t]*\[\[?([^][,=\n]+)\]\]?[ \t]*(?:#.*)?$", re.MULTILINE
 EMPTY = ('""', "''", "[]", "0", "false")
 
 
-class Refused(Exception):
+class ConfigError(Exception):
     pass
 
 
@@ -72,7 +72,7 @@ def with_value(text: str, key: tuple[str, ...], value: str) -> str:
     match = old.search(text, start, end)
     if match:
         return f"{text[: match.end(1)]}{value}{text[match.end() :]}"
-    return f"{text[:start]}{'  ' * bool(table)}{name} = {value}\n{text[start:]}"
+    return f"{text[:start]}{'  ' if table else ''}{name} = {value}\n{text[start:]}"
 
 
 def top_level_list(text: str, name: str) -> re.Match[str] | None:
@@ -161,7 +161,7 @@ def check(before: str, after: str) -> None:
     old, new = values(before), values(after)
     program = (*plugin_of(version_of(after)), "containerd", "runtimes", "nvidia", "options")
     if new.get((*program, "BinaryName"), '""') in EMPTY:
-        raise Refused("its merged config would still lack the runtime")
+        raise ConfigError("its merged config would still lack the runtime")
     lost = [
         ".".join(key)
         for key, value in old.items()
@@ -170,7 +170,7 @@ def check(before: str, after: str) -> None:
         and new.get(key) != value
     ]
     if lost:
-        raise Refused(f"that would change {', '.join(lost[:3])}")
+        raise ConfigError(f"that would change {', '.join(lost[:3])}")
 
 
 def dumped_config(module: AnsibleModule, path: str) -> str:
@@ -178,7 +178,7 @@ def dumped_config(module: AnsibleModule, path: str) -> str:
     verb = "dump" if os.path.exists(path) else "default"
     status, stdout, stderr = module.run_command([containerd, "--config", path, "config", verb])
     if status != 0:
-        raise Refused("".join(stderr.strip().splitlines()[-1:]))
+        raise ConfigError("".join(stderr.strip().splitlines()[-1:]))
     return str(stdout)
 
 
@@ -218,7 +218,7 @@ def main() -> None:
             if text != texts[each]:
                 edits.append(write(module, each, text))
         check(before, dumped_config(module, path))
-    except (Refused, OSError) as failure:
+    except (ConfigError, OSError) as failure:
         for edit in edits:
             if edit["backup_file"]:
                 shutil.move(edit["backup_file"], edit["path"])

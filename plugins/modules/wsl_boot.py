@@ -39,7 +39,7 @@ def with_script(text: str, script: str) -> str:
         command = re.match(r"(?i)([ \t]*command[ \t]*=[ \t]*)([^#\r\n]*)", line)
         if section == "boot" and command:
             if script not in command[2]:
-                joint = "; " if command[2].strip() else " " * ("#" in line)
+                joint = "; " if command[2].strip() else (" " if "#" in line else "")
                 lines[number] = command[1] + script + joint + line[command.end(1) :]
             return "".join(lines)
     if lines and not lines[-1].endswith("\n"):

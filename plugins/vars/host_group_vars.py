@@ -4,7 +4,7 @@ from typing import Any
 
 from ansible.plugins.vars import BaseVarsPlugin, host_group_vars
 
-from provisioner.reading.loader import SettingsLoader
+from provisioner.inventory.loader import SettingsLoader
 
 DOCUMENTATION = """
 name: host_group_vars

@@ -3,52 +3,161 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from provisioner.builder import evidence
-from provisioner.builder.apt_closure import Closure
+from debian.deb822 import Deb822
+
+from provisioner.builder import trust
 from provisioner.builder.apt_index import Index, Record, write_index
-from provisioner.builder.apt_keys import key_path as key_path
-from provisioner.builder.apt_keys import published_keys, vendor_key
-from provisioner.builder.apt_lists import Entry, Lists, Updater
-from provisioner.builder.apt_root import LISTS, Machine, Root
+from provisioner.builder.apt_keys import key_path, published_keys, vendor_key
+from provisioner.builder.apt_root import LISTS, Entry, Lists, Machine, Root, Updater
+from provisioner.builder.context import Besides, BuildContext, TargetSystem, require
 from provisioner.builder.downloads import AT_ONCE, Wanted
-from provisioner.builder.repo_map import ALIAS
-from provisioner.builder.resolver import Besides, Foreign
-from provisioner.builder.workshop import Workshop, require
-from provisioner.bundle.blob import Blob
-from provisioner.bundle.manifest import Origin, Package
-from provisioner.errors import ParseError
-from provisioner.node.rehearsal import MEASURE
-from provisioner.planning.model import Question
-from provisioner.planning.repositories import bare_url
+from provisioner.bundle.manifest import ALIAS, Origin, Package
+from provisioner.bundle.writer import Blob
+from provisioner.errors import InputError, ParseError, Problem
+from provisioner.node.packages.apt import MEASURE
+from provisioner.planning.model import DryRunRequest
+from provisioner.planning.packages.repositories import bare_url
+from provisioner.survey.dry_run import DryRunResult, Simulation, parse_dry_run, parse_simulation
 from provisioner.survey.openpgp import single_keys
 from provisioner.survey.packages import parse_sources
-from provisioner.survey.raw import RawRehearsal
-from provisioner.survey.rehearsal import Rehearsal, Simulation, parse_rehearsal, parse_simulation
+from provisioner.survey.raw import RawDryRun
 from provisioner.survey.sections import Command
+from provisioner.versions import DRIVER_VERSION, upstream
 from provisioner.wording import listed
 
+UPPER_BOUNDS = ("=", "<<", "<=", "<")
+Solve = Callable[[Sequence[str], bool], Simulation]
+"""Simulates an install of the packages, along with the plan's or alone."""
 PINS = "etc/apt/preferences.d"
 INSTALL = ("apt-get", "install")
 
 
+# All that an install needs on an empty system, and what it may drag along on a node.
+
+
+class Closure:
+    def __init__(self, solve: Solve, index: Index, pins: Iterable[str]) -> None:
+        self._solve, self._index = solve, index
+        self._pins = [
+            (stanza.get("Package", "").split(), stanza["Pin"].removeprefix("version "))
+            for text in pins
+            for stanza in Deb822.iter_paragraphs(text.splitlines(), use_apt_pkg=False)
+            if stanza.get("Pin", "").startswith("version ")
+        ]
+        self._found: dict[tuple[str, str], Record] = {}
+
+    def gather(self, besides: Besides) -> list[Record]:
+        planned = self._solve((), True)
+        if planned.failure:
+            raise InputError(_impossible("the planned packages", planned.failure))
+        self._add(planned)
+        if refused := self._take(self._lacking(besides.names)):
+            raise InputError(*(_impossible(name, why) for name, why in refused.items()))
+        self._take_if_fit(self._lacking(besides.if_offered))
+        waiting = {name: self._index.records(name) for name in besides.tied}
+        while dragged := self._dragged(waiting):
+            self._take_if_fit(list(dragged.values()))
+            waiting = {name: records for name, records in waiting.items() if name not in dragged}
+        return [self._found[key] for key in sorted(self._found)]
+
+    def _lacking(self, specs: Iterable[str]) -> list[str]:
+        had = {spec for name, version in self._found for spec in (name, f"{name}={version}")}
+        return [spec for spec in dict.fromkeys(specs) if spec not in had]
+
+    def _add(self, simulation: Simulation) -> None:
+        for key in simulation.installs.items() - self._found.keys():
+            self._found[key] = self._index.record(*key)
+
+    def _take_if_fit(self, specs: Sequence[str]) -> None:
+        self._take([spec for spec in specs if self._is_offered(spec)])
+
+    def _take(self, specs: Sequence[str]) -> dict[str, str]:
+        """Together, else in halves, else without the plan. Returns why any cannot be had."""
+        if not specs:
+            return {}
+        simulation = self._solve(specs, True)
+        if simulation.failure and len(specs) > 1:
+            half = len(specs) // 2
+            return self._take(specs[:half]) | self._take(specs[half:])
+        if simulation.failure:
+            simulation = self._solve(specs, False)
+        if simulation.failure:
+            return {specs[0]: simulation.failure}
+        self._add(simulation)
+        return {}
+
+    def _is_offered(self, spec: str) -> bool:
+        name, _, version = spec.partition("=")
+        versions = [each.version for each in self._index.records(name)]
+        versions = [each for each in versions if version in ("", each)]
+        pins = [(names, v) for names, v in self._pins if any(fnmatchcase(name, n) for n in names)]
+        # The driver's pin also covers packages that have versions of their own.
+        bound = any(name in names for names, _ in pins) or any(map(_is_drivers, versions))
+        if pins and bound:
+            return any(fnmatchcase(each, pattern) for each in versions for _, pattern in pins)
+        return bool(versions)
+
+    def _dragged(self, waiting: dict[str, list[Record]]) -> dict[str, str]:
+        """By name, how to ask for those that would have to move along with what is found."""
+        found = self._found.values()
+        names = {each.name for each in found}
+        provided = names | {name for each in found for name, _ in each.related("Provides")}
+        sources = {each.source for each in found}
+        families = {name for name, _ in sources}
+        broken = {
+            name
+            for each in found
+            for name, comparison in each.related("Breaks", "Conflicts")
+            if comparison in UPPER_BOUNDS
+        }
+
+        def is_bound(record: Record) -> bool:
+            return record.source[0] in families or any(
+                name in provided and comparison in UPPER_BOUNDS
+                for name, comparison in record.related("Depends", "Pre-Depends")
+            )
+
+        return {
+            name: next((f"{name}={r.version}" for r in records if r.source in sources), name)
+            for name, records in waiting.items()
+            if name not in names and (name in broken or any(map(is_bound, records)))
+        }
+
+
+def _is_drivers(version: str) -> bool:
+    return bool(re.fullmatch(DRIVER_VERSION, upstream(version)))
+
+
+def _impossible(what: str, failure: str) -> Problem:
+    return Problem(
+        f"apt cannot install {what} from the node's repositories: {failure}",
+        "Name a mirror that has all of it with --repo-map.",
+    )
+
+
 class AptResolver:
-    def __init__(self, foreign: Foreign, workshop: Workshop) -> None:
+    def __init__(self, target: TargetSystem, context: BuildContext) -> None:
         require("apt-get")
-        self.foreign, self.workshop = foreign, workshop
-        folder = workshop.folder("apt")
-        self._machine, self._architecture = Machine.read(folder), foreign.system.architecture.dpkg
-        self._updater = Updater(workshop, self._architecture, self._machine)
+        self.target, self.context = target, context
+        folder = context.folder("apt")
+        self._machine, self._architecture = Machine.read(folder), target.system.architecture.dpkg
+        self._updater = Updater(context, self._architecture, self._machine)
         self._root = Root(folder, self._architecture, self._machine)
-        self._keys = dict(foreign.keys)
+        self._keys = dict(target.keys)
         self._vendor_keys: dict[str, Command] = {}
         self._sources: dict[Entry, Lists] = {}
-        self._evidence: dict[Path, evidence.Evidence] = {}
+        self._evidence: dict[Path, trust.Evidence] = {}
 
-    def rehearse(self, question: Question) -> Rehearsal:
+    @staticmethod
+    def check_tools() -> None:
+        require("apt-get")
+
+    def dry_run(self, question: DryRunRequest) -> DryRunResult:
         self._lay_out(question)
         # The planner looks for a repository's URL in these lines.
         failures = "".join(
@@ -56,16 +165,16 @@ class AptResolver:
             for entry, lists in self._sources.items()
             if lists.failure
         )
-        raw = RawRehearsal(
+        raw = RawDryRun(
             keys={path: self._vendor_keys[url] for path, url in question.keys.items()},
             update=Command(stderr=failures),
             versions=self._root.run("apt-cache", "madison", "--", *question.query),
             simulations={name: self._measured(argv) for name, argv in question.commands.items()},
         )
-        return parse_rehearsal(raw)
+        return parse_dry_run(raw, "apt")
 
     def closure(
-        self, question: Question, besides: Besides, origins: Mapping[str, Origin]
+        self, question: DryRunRequest, besides: Besides, origins: Mapping[str, Origin]
     ) -> dict[Package, Blob]:
         def solve(specs: Sequence[str], with_plan: bool) -> Simulation:
             argv = question.commands.get("install", INSTALL) if with_plan else INSTALL
@@ -74,10 +183,10 @@ class AptResolver:
         self._lay_out(question)
         index = Index(self._sources.items(), self._architecture)
         records = Closure(solve, index, _pins(question).values()).gather(besides)
-        title = f"Packages for {self.foreign.system.release.title} on {self.foreign.machine}"
+        title = f"Packages for {self.target.system.release.title} on {self.target.machine}"
         wanted = [record.wanted(self._machine) for record in records]
         vendors = {bare_url(url): origin for url, origin in origins.items()}
-        blobs = dict(zip(records, self.workshop.downloads.fetch_all(title, wanted), strict=True))
+        blobs = dict(zip(records, self.context.downloads.fetch_all(title, wanted), strict=True))
         packages: dict[Package, Blob] = {}
         for file in dict.fromkeys(record.file for record in records):
             own = [record for record in records if record.file == file]
@@ -86,16 +195,16 @@ class AptResolver:
             packages.update(record.package(blobs[record], origin, found) for record in own)
         return packages
 
-    def _evidence_for(self, record: Record) -> evidence.Evidence:
+    def _evidence_for(self, record: Record) -> trust.Evidence:
         if record.file not in self._evidence:
             files = {f.name.rpartition("_")[2]: f for f in self._sources[record.entry].files}
             if "InRelease" in files:
-                signed = evidence.detached(files["InRelease"].read_bytes())
+                signed = trust.detached(files["InRelease"].read_bytes())
             else:
                 signed = files["Release"].read_bytes(), files["Release.gpg"].read_bytes()
             keys = [self._keys[each] for each in record.entry.keys if each in self._keys]
             index = record.file.read_bytes()
-            self._evidence[record.file] = evidence.of_index(keys, *signed, index, self.workshop)
+            self._evidence[record.file] = trust.of_index(keys, *signed, index, self.context)
         return self._evidence[record.file]
 
     @staticmethod
@@ -113,7 +222,7 @@ class AptResolver:
         sizes = self._root.run(argv[0], *MEASURE, *argv[1:]).stdout.partition("\n'")[0]
         return Command(stdout=result.stdout + sizes, stderr=result.stderr)
 
-    def _lay_out(self, question: Question) -> None:
+    def _lay_out(self, question: DryRunRequest) -> None:
         root, entries = self._root, self._entries(question)
         root.clear(PINS)
         for name, text in _pins(question).items():
@@ -128,8 +237,8 @@ class AptResolver:
             (root.lists / name).symlink_to(file.absolute())
         root.write("etc/apt/sources.list.d/all.sources", "\n".join(e.stanza for e in usable))
 
-    def _entries(self, question: Question) -> list[Entry]:
-        own = [each for each in self.foreign.sources if each.enabled and each.suite]
+    def _entries(self, question: DryRunRequest) -> list[Entry]:
+        own = [each for each in self.target.sources if each.enabled and each.suite]
         keyrings = {key_path(source): source.keys for source in own}
         for path, url in question.keys.items():
             keyrings[path] = (*keyrings.get(path, ()), *self._fetch_key(url))
@@ -144,7 +253,7 @@ class AptResolver:
         """Returns its fingerprints, which the planner checks."""
         if url not in self._vendor_keys:
             wanted = Wanted((url,), proxy=self._machine.proxy(url))
-            self._vendor_keys[url] = vendor_key(self.workshop.downloads, wanted)
+            self._vendor_keys[url] = vendor_key(self.context.downloads, wanted)
         with contextlib.suppress(ParseError):
             keys = single_keys(self._vendor_keys[url].stdout.encode())
             self._keys |= keys
@@ -185,7 +294,11 @@ class AptResolver:
         return (
             f"{start}, since the key that signs it is missing"
             + (f": {listed(signers, 'or')}. " if signers else ". ")
-            + f"Of the node's keys for it, this machine lacks {listed(absent)}. " * bool(absent)
+            + (
+                f"Of the node's keys for it, this machine lacks {listed(absent)}. "
+                if absent
+                else ""
+            )
             + "`--key FILE` gives it."
         )
 
@@ -193,10 +306,13 @@ class AptResolver:
         """In the whole build: targets share their mirrors."""
         digest = hashlib.sha256(repr(subject).encode()).hexdigest()
         with contextlib.suppress(FileExistsError):
-            (self.workshop.scratch / f"apt-warned-{digest}").touch(exist_ok=False)
-            self.workshop.reporter.warn(text)
+            (self.context.scratch / f"apt-warned-{digest}").touch(exist_ok=False)
+            self.context.reporter.warn(text)
 
 
-def _pins(question: Question) -> dict[str, str]:
+def _pins(question: DryRunRequest) -> dict[str, str]:
     paths = {PurePosixPath(path): text for path, text in question.files.items()}
     return {path.name: text for path, text in paths.items() if path.parent.match(PINS)}
+
+
+RESOLVER = AptResolver

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from debian.deb822 import Deb822
 
-from provisioner.builder.apt_lists import Entry, Lists
-from provisioner.builder.apt_root import Machine
+from provisioner.builder.apt_root import Entry, Lists, Machine
 from provisioner.builder.downloads import Wanted
-from provisioner.builder.evidence import Evidence, Signed
-from provisioner.bundle.blob import Blob
+from provisioner.builder.trust import Evidence, Signed
 from provisioner.bundle.manifest import Origin, Package
+from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, Problem
 
 STRONG = {"sha256": 64, "sha512": 128}

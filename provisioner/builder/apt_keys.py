@@ -12,17 +12,20 @@ from pathlib import Path
 from debian.arfile import ArError, ArFile
 
 from provisioner.builder.apt_index import Index
-from provisioner.builder.apt_lists import Entry, Updater
+from provisioner.builder.apt_root import Entry, Updater
 from provisioner.builder.downloads import DownloadFailed, Downloads, Wanted
 from provisioner.catalog.archives import load_archives
 from provisioner.errors import InputError, ParseError
-from provisioner.node.scratch import MOST_KEY_BYTES
+from provisioner.node.packages.sandbox import MOST_KEY_BYTES
 from provisioner.survey.openpgp import Keyring, keyring_of, single_keys
 from provisioner.survey.origins import Source
 from provisioner.survey.sections import Command
 from provisioner.versions import newest
 
 KEYRING_PACKAGES = ("debian-archive-keyring", "ubuntu-keyring")
+
+
+# The keys that apt's sources are signed with, and where the builder gets them.
 
 
 def key_path(source: Source) -> str:
@@ -56,7 +59,7 @@ def published_keys(updater: Updater, entry: Entry) -> dict[str, Keyring]:
         records = {record.version: record for record in index.records(name)}
         if version := newest(records):
             with contextlib.suppress(InputError, ArError, OSError, tarfile.TarError):
-                deb = updater.workshop.downloads.fetch(records[version].wanted(updater.machine))
+                deb = updater.context.downloads.fetch(records[version].wanted(updater.machine))
                 for content in _keyrings(deb.source, updater):
                     with contextlib.suppress(ParseError):
                         found = single_keys(content) | found
@@ -69,7 +72,7 @@ def _keyrings(deb: Path, updater: Updater) -> Iterator[bytes]:
         data = next((each for each in members if each.name.startswith("data.tar")), None)
         if data is None:
             return
-        packed = updater.workshop.folder("keyring") / f"data{Path(data.name).suffix}"
+        packed = updater.context.folder("keyring") / f"data{Path(data.name).suffix}"
         packed.write_bytes(data.read())
     # Ubuntu packs with zstd, which apt can read and Python cannot.
     helper = (str(updater.machine.helper), *updater.machine.options)

@@ -1,7 +1,9 @@
 """This machine's apt, in a folder that stands for another system's root."""
 
+import hashlib
 import os
 import re
+import shutil
 import subprocess
 import urllib.parse
 import urllib.request
@@ -9,11 +11,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.builder.downloads import login_for
-from provisioner.builder.workshop import run
+from provisioner.builder.context import BuildContext, run
+from provisioner.builder.downloads import locked, login_for, mark_used
 from provisioner.catalog import load_catalog
 from provisioner.node.system import matches, read
+from provisioner.survey.openpgp import Keyring
 from provisioner.survey.sections import Command
+from provisioner.wording import excerpt
 
 LISTS = "state/lists"
 FOLDERS = (
@@ -58,6 +62,11 @@ OWN_POLICIES = (
     "/etc/crypto-policies/back-ends/*sequoia.config",
     "/var/lib/crypto-config/profiles/current/*sequoia.config",
 )
+SCHEMES = ("http://", "https://", "file:/")
+UPDATE = ("--quiet", "--allow-releaseinfo-change", "--option=pkgCacheFile::Generate=false")
+# A mirror that cannot be reached is only a warning to apt, with exit status 0.
+TROUBLE = re.compile(r"^(?:E: |W: (?=Failed to fetch|Some index))", re.MULTILINE)
+UNVERIFIED = re.compile(r"GPG error|signature verification|is not signed|is no longer signed")
 
 
 @dataclass(frozen=True)
@@ -161,3 +170,74 @@ def with_login(url: str) -> str:
     login = ":".join(urllib.parse.quote(each, safe="") for each in login_for(url) or ())
     place = parts.netloc.rpartition("@")[2]
     return parts._replace(netloc=f"{login}@{place}").geturl() if login else url
+
+
+@dataclass(frozen=True)
+class Entry:
+    url: str
+    suite: str
+    components: tuple[str, ...]
+    keys: tuple[str, ...]
+    """The fingerprints of the only keys that may sign it."""
+
+    @property
+    def stanza(self) -> str:
+        return stanza(self.url, self.suite, self.components)
+
+
+@dataclass(frozen=True)
+class Lists:
+    files: tuple[Path, ...]
+    """Empty where it failed: what an earlier build fetched is not used."""
+    failure: str
+
+    @property
+    def unverified(self) -> bool:
+        return bool(UNVERIFIED.search(self.failure))
+
+
+@dataclass(frozen=True)
+class Updater:
+    context: BuildContext
+    architecture: str
+    machine: Machine
+
+    def update(self, entry: Entry, keys: Mapping[str, Keyring] | None) -> Lists:
+        """Once in a build, whichever resolver asks. With None for keys, nothing is verified."""
+        trusted = None if keys is None else [keys[each] for each in entry.keys if each in keys]
+        name = hashlib.sha256(repr((entry, self.architecture, trusted)).encode()).hexdigest()[:32]
+        folder = self.context.scratch / f"apt-{name}"
+        # apt only links to local lists, and would not check them again at the next build.
+        cache = folder / "own" if entry.url.startswith("file:") else self.context.cache / "apt"
+        (cache / name / "partial").mkdir(parents=True, exist_ok=True)
+        with locked(cache / f"{name}.lock"):
+            mark_used(cache / name, cache / f"{name}.lock")
+            if not (folder / "outcome").exists():
+                root = Root(folder, self.architecture, self.machine)
+                root.write("outcome", _fetch(root, entry, trusted, (cache / name).absolute()))
+        files = sorted(file for file in (folder / LISTS).iterdir() if file.is_file())
+        return Lists(tuple(files), (folder / "outcome").read_text(encoding="utf-8"))
+
+
+def _fetch(root: Root, entry: Entry, keys: list[Keyring] | None, kept: Path) -> str:
+    """Returns why it failed, if it did."""
+    if not entry.url.startswith(SCHEMES):
+        return "it is not an http, https or file URL"
+    text = stanza(with_login(entry.url), entry.suite, entry.components)
+    root.write(
+        "etc/apt/sources.list.d/only.sources", text + ("Trusted: yes\n" if keys is None else "")
+    )
+    for key in keys or ():
+        root.write(f"etc/apt/trusted.gpg.d/{key.fingerprints[0]}.asc", key.text)
+    update = root.run("apt-get", *UPDATE, f"--option=Dir::State::lists={kept}", "update")
+    if not update.ok or TROUBLE.search(update.stderr):
+        return _complaint(update.stderr) or update.complaint
+    for file in kept.iterdir():
+        if file.name.endswith(("Release", "Release.gpg", "_Packages")):
+            shutil.copyfile(file, root.lists / file.name)
+    return ""
+
+
+def _complaint(stderr: str) -> str:
+    lines = re.findall(r"^[EW]: (?!Some index)(.*)", stderr, re.MULTILINE)
+    return excerpt(next(filter(UNVERIFIED.search, lines), "\n".join(lines)), lines=1)

@@ -7,32 +7,24 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from provisioner.builder import dnf, places
-from provisioner.builder.apt import AptResolver
-from provisioner.builder.bare import bare_node
-from provisioner.builder.carried import images_in, settings_from
+from provisioner.builder import urls
+from provisioner.builder.context import BuildContext, TargetSystem, require, resolver_of
 from provisioner.builder.describe import refused
 from provisioner.builder.downloads import Wanted
-from provisioner.builder.evidence import Signed
 from provisioner.builder.images import fetch_image
-from provisioner.builder.repo_map import ALIAS
-from provisioner.builder.request import Group, Kind, Request
-from provisioner.builder.resolver import Foreign, Resolver
-from provisioner.builder.solve import Solution, solve
-from provisioner.builder.trust import local_keys, with_keys
+from provisioner.builder.request import Group, Kind, Request, images_in, settings_from
+from provisioner.builder.solve import Solution, bare_node, solve
+from provisioner.builder.trust import Signed, local_keys, with_keys
 from provisioner.builder.wheels import check_controller, fetch_controller
-from provisioner.builder.workshop import Workshop, require
-from provisioner.bundle.blob import Blob
-from provisioner.bundle.manifest import PART, Contents, Extra, Image, Package, Repository
+from provisioner.bundle.manifest import ALIAS, PART, Contents, Extra, Image, Package, Repository
+from provisioner.bundle.writer import Blob
 from provisioner.catalog import Manager
 from provisioner.errors import InputError, Problem
 from provisioner.node.system import redact
+from provisioner.planning.bundle_index import Platform, file_name
 from provisioner.planning.model import Node
-from provisioner.planning.supply import Platform, file_name
 from provisioner.settings.types import IMAGE_NAME
 from provisioner.survey.openpgp import Keyring
-
-RESOLVERS: dict[Manager, type[Resolver]] = {"apt": AptResolver, "dnf": dnf.DnfResolver}
 
 
 @dataclass(frozen=True)
@@ -51,15 +43,15 @@ class Additions:
 
 
 def gather(
-    request: Request, more: Additions, workshop: Workshop
+    request: Request, more: Additions, context: BuildContext
 ) -> tuple[Contents, dict[str, Blob]]:
     """The blobs are by checksum. Raises InputError, before any download where it can."""
-    groups = [places.mapped(each, workshop.repo_map) for each in request.systems]
-    places.check_known(groups, workshop.repo_map)
+    groups = [urls.mapped(each, context.repo_map) for each in request.systems]
+    urls.check_known(groups, context.repo_map)
     _check(request, groups, more)
     blobs: dict[str, Blob] = {}
-    files = _files((*more.files, *_platforms_files(groups, more)), workshop, blobs)
-    images = _images(groups, more, workshop, blobs)
+    files = _files((*more.files, *_platforms_files(groups, more)), context, blobs)
+    images = _images(groups, more, context, blobs)
 
     keys = {**local_keys(), **more.nodes_keys, **more.given_keys}
     whole, packages = Solution(), dict[tuple[Platform, Manager], dict[Package, Blob]]()
@@ -67,27 +59,27 @@ def gather(
         node = _any_node(group)
         if node.system is None or all(kind.only_verified for kind in group.nodes):
             continue  # it is only verified, which takes the test image
-        workshop.reporter.step(f"Resolving the packages for {group.title}")
-        foreign = Foreign(
+        context.reporter.step(f"Resolving the packages for {group.title}")
+        target = TargetSystem(
             group.os, group.version, group.machine, node.system, group.sources, keys, group.streams
         )
-        resolver = RESOLVERS[node.system.manager](foreign, workshop)
-        solution = solve(group, resolver, more.packages, workshop)
+        resolver = resolver_of(node.system.manager)(target, context)
+        solution = solve(group, resolver, more.packages, context)
         whole.covered += solution.covered
         whole.runfiles |= solution.runfiles
         if (node.platform, node.system.manager) in packages:
-            workshop.reporter.warn(
+            context.reporter.warn(
                 f"Nodes of {group.title} with different repositories share the bundle's, and each "
                 "takes the newest in it. To keep some on older packages, give them a bundle of "
                 "their own."
             )
         packages.setdefault((node.platform, node.system.manager), {}).update(solution.packages)
-    repositories = tuple(_repository(*key, each, workshop, blobs) for key, each in packages.items())
+    repositories = tuple(_repository(*key, each, context, blobs) for key, each in packages.items())
     blobs |= {blob.sha256: blob for blob in whole.runfiles.values()}
 
     controllers = []
     for wish in request.controllers:
-        controller, wheels = fetch_controller(wish.python, wish.machine, workshop, wish.libc)
+        controller, wheels = fetch_controller(wish.python, wish.machine, context, wish.libc)
         controllers.append(controller)
         blobs |= wheels
     contents = Contents(
@@ -116,9 +108,8 @@ def _check(request: Request, groups: Sequence[Group], more: Additions) -> None:
     installing = (each for each in groups if not all(kind.only_verified for kind in each.nodes))
     managers = {node.system.manager for node in map(_any_node, installing) if node.system}
     checks = [partial(check_controller, each.python, each.machine) for each in request.controllers]
-    checks += [partial(require, "apt-get")] * ("apt" in managers)
-    checks += [partial(dnf.check_tools)] * ("dnf" in managers)
-    checks += [partial(require, "skopeo")] * bool(_image_names(groups, more))
+    checks += (partial(resolver_of(each).check_tools) for each in sorted(managers))
+    checks += [partial(require, "skopeo")] if _image_names(groups, more) else []
     for check in checks:
         try:
             check()
@@ -132,13 +123,13 @@ def _repository(
     platform: Platform,
     manager: Manager,
     found: Mapping[Package, Blob],
-    workshop: Workshop,
+    context: BuildContext,
     blobs: dict[str, Blob],
 ) -> Repository:
     # Two groups' mirrors can have one package, signed differently.
     by_file = {package.file: (package, blob) for package, blob in found.items()}
     packages = dict(by_file[name] for name in sorted(by_file))
-    index = RESOLVERS[manager].index(packages, workshop.folder("index"))
+    index = resolver_of(manager).index(packages, context.folder("index"))
     evidence = {blob.evidence for blob in packages.values() if isinstance(blob, Signed)}
     signatures = (blob for each in evidence for blob in (*each.keys, *each.files))
     blobs |= {blob.sha256: blob for blob in (*packages.values(), *index.values(), *signatures)}
@@ -171,15 +162,15 @@ def _own_images(kind: Kind) -> tuple[str, ...]:
 
 
 def _images(
-    groups: Sequence[Group], more: Additions, workshop: Workshop, blobs: dict[str, Blob]
+    groups: Sequence[Group], more: Additions, context: BuildContext, blobs: dict[str, Blob]
 ) -> tuple[Image, ...]:
     images = []
     for name, machine in _image_names(groups, more):
-        source = workshop.repo_map.image(name) if name.startswith(ALIAS) else name
+        source = context.repo_map.image(name) if name.startswith(ALIAS) else name
         if not re.fullmatch(IMAGE_NAME, source, re.ASCII):
             fix = "Name it as `docker pull` would, such as ubuntu:24.04, and check --repo-map."
             raise InputError(Problem(f"{source!r:.80} is not an image's name.", fix))
-        image, parts = fetch_image(source, machine, workshop, more.logins.get(name))
+        image, parts = fetch_image(source, machine, context, more.logins.get(name))
         images.append(image.model_copy(update={"name": name}))
         blobs |= parts
     return tuple(images)
@@ -197,7 +188,9 @@ def _platforms_files(groups: Sequence[Group], more: Additions) -> list[str]:
     return places
 
 
-def _files(given: Sequence[str], workshop: Workshop, blobs: dict[str, Blob]) -> tuple[Extra, ...]:
+def _files(
+    given: Sequence[str], context: BuildContext, blobs: dict[str, Blob]
+) -> tuple[Extra, ...]:
     files: dict[str, Blob] = {}
     for each in dict.fromkeys(given):
         is_url = bool(re.match(r"https?://", each))
@@ -210,7 +203,7 @@ def _files(given: Sequence[str], workshop: Workshop, blobs: dict[str, Blob]) -> 
             raise InputError(Problem(f"--file {each!r:.100} cannot go by that name.", fix))
         path = Path(os.path.expanduser(each))
         if is_url:
-            (files[name],) = workshop.downloads.fetch_all(name, [Wanted((each,))])
+            (files[name],) = context.downloads.fetch_all(name, [Wanted((each,))])
         elif path.is_file() and os.access(path, os.R_OK):
             files[name] = Blob.of(path)
         else:

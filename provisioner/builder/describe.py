@@ -8,25 +8,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from provisioner.builder.archives import default_system
-from provisioner.builder.bare import bare_node, obstacles
-from provisioner.builder.carried import carried, settings_from
-from provisioner.builder.request import Group, Kind, Part
+from provisioner.builder.request import Group, Kind, Part, exported_settings, settings_from
+from provisioner.builder.solve import bare_node, obstacles
+from provisioner.builder.targets import default_system
 from provisioner.errors import InputError, Problem
-from provisioner.planning import repositories
-from provisioner.planning.access import NEWER_PYTHON, lacks_python
-from provisioner.planning.driver_choice import Refusal, choose_driver, source_of
-from provisioner.planning.driver_parts import driver_parts
-from provisioner.planning.driver_source import uses_runfile
-from provisioner.planning.engine import TITLES, engine_in_use, lacks_init
-from provisioner.planning.fabric_manager import has_own_switches
-from provisioner.planning.fabric_packages import installed_manager
-from provisioner.planning.fleet import plan_fleet
-from provisioner.planning.kernel_packages import DebKernels, image_release, kernel_packages
+from provisioner.planning.containers.select import TITLES, engine_in_use, lacks_init
+from provisioner.planning.containers.toolkit import installed_toolkit, wants_newest_toolkit
+from provisioner.planning.driver.select import NoDriverFits, choose_driver, source_of, uses_runfile
+from provisioner.planning.fleet_plan import plan_fleet
+from provisioner.planning.gpu.fabric_manager import installed_manager
 from provisioner.planning.model import Node
-from provisioner.planning.node import draft_of, plan_node
+from provisioner.planning.packages import repositories
+from provisioner.planning.packages.driver_parts import driver_parts
+from provisioner.planning.packages.kernel_packages import image_release
+from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.python import newer_python
+from provisioner.planning.plan import draft_of, plan_node
 from provisioner.planning.platforms import platforms_of
-from provisioner.planning.toolkit import installed_toolkit, wants_newest_toolkit
+from provisioner.planning.system.support import has_own_switches
 from provisioner.survey.entries import EPEL
 from provisioner.survey.origins import Origins, Source
 from provisioner.versions import DRIVER_VERSION, upstream
@@ -80,8 +79,8 @@ def _group(node: Node, origins: Origins) -> Group:
     source, platforms = source_of(node), platforms_of(node.settings)
     replaceable = _replaceable(node, origins.installed)
     switches = node.settings.fabric_manager and has_own_switches(node)
-    packaging = kernel_packages(node)
-    bringers = packaging.newest_bringers if isinstance(packaging, DebKernels) else []
+    packaging = manager_of(node).kernels
+    bringers = packaging.bringers or []
     kind = Kind(
         kernels=tuple(dict.fromkeys((kernels.running, kernels.next))),
         kernel_packages={name: facts.packages[name].version for name in bringers},
@@ -107,7 +106,7 @@ def _group(node: Node, origins: Origins) -> Group:
         tied=tuple(_replaceable(node, origins.tied)),
     )
     usual = draft_of(bare_node(group, kind, settings_from(kind.settings))).needs.install
-    own = [*draft_of(node).needs.install, *[NEWER_PYTHON] * (node.uses_dnf and lacks_python(node))]
+    own = [*draft_of(node).needs.install, *filter(None, [newer_python(node)])]
     packages = sorted({name for name in own if name not in (*usual, *kind.driver_parts)})
     return group.model_copy(
         update={"nodes": (kind.model_copy(update={"packages": tuple(packages)}),)}
@@ -119,11 +118,7 @@ def _sources(node: Node, origins: Origins) -> tuple[Source, ...]:
     os = node.facts.os
     own = tuple(each for each in origins.sources if not _planner_adds(node, each))
     defaults = default_system(os.id, os.version, os.machine) if node.system else None
-    if node.uses_dnf:
-        has_one = any(each.enabled and not EPEL.fullmatch((each.id or "").lower()) for each in own)
-    else:
-        has_one = any("main" in each.components for each in own)
-    if has_one or defaults is None:
+    if any(map(_is_archive, own)) or defaults is None:
         return own
     taken = {each.id for each in defaults.sources if each.id}
     return (*(each for each in own if each.id not in taken), *defaults.sources)
@@ -142,8 +137,8 @@ def _replaceable(node: Node, names: Iterable[str]) -> list[str]:
 
 def _takes_signed_modules(node: Node) -> bool:
     """Ubuntu's. On EL a bare node gets no prebuilt modules."""
-    source = None if node.uses_dnf else source_of(node)
-    with contextlib.suppress(Refusal):
+    source = source_of(node) if node.system and node.system.release.family != "el" else None
+    with contextlib.suppress(NoDriverFits):
         if node.system and source and node.facts.gpus and not node.facts.windows:
             return choose_driver(node, node.system, source).prebuilt is not None
     return False
@@ -165,7 +160,7 @@ def _settled(node: Node) -> dict[str, Any]:
         chosen["driver_version"] = version or node.settings.driver_version
     elif source and node.facts.gpus:
         chosen["driver_source"] = source
-        with contextlib.suppress(Refusal):  # which the bare node meets too
+        with contextlib.suppress(NoDriverFits):  # which the bare node meets too
             choice = choose_driver(node, node.system, source)
             chosen["driver_version"] = choice.wish
             if node.facts.driver.package:  # it keeps its flavour, whichever a new one would get
@@ -184,7 +179,7 @@ def _settled(node: Node) -> dict[str, Any]:
         or lacks_init(node)
     ):
         chosen["docker_source"] = "docker"
-    return carried(node.settings.model_copy(update=chosen))
+    return exported_settings(node.settings.model_copy(update=chosen))
 
 
 def _parts(node: Node) -> Iterator[Part]:
@@ -239,3 +234,10 @@ def _joined(first: Group, second: Group) -> Group:
             "tied": tuple(sorted({*first.tied, *second.tied})),
         }
     )
+
+
+def _is_archive(source: Source) -> bool:
+    """Whether it may be the distribution's own. An entry has an id, or else components."""
+    if source.id is None:
+        return "main" in source.components
+    return source.enabled and not EPEL.fullmatch(source.id.lower())

@@ -1,40 +1,150 @@
 """Packages for EL nodes, from this machine's dnf."""
 
+import gzip
+import hashlib
 import re
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from provisioner.builder.dnf_repos import Repo, mapped, own_repos, repos_in
-from provisioner.builder.dnf_solver import Answer, Job, Rpm, Solver, dnf_python
-from provisioner.builder.dnf_trust import Trust, unsigned_index
+from provisioner.builder.context import (
+    Besides,
+    BuildContext,
+    TargetSystem,
+    missing_tool,
+    require,
+    run,
+)
+from provisioner.builder.dnf_solver import (
+    Answer,
+    Job,
+    Repo,
+    Rpm,
+    Solver,
+    dnf_python,
+    mapped,
+    own_repos,
+    repos_in,
+)
+from provisioner.builder.dnf_trust import Trust, files_in, keys_in, refusals, unsigned_index
 from provisioner.builder.downloads import DownloadFailed, Wanted
-from provisioner.builder.evidence import Signed
-from provisioner.builder.resolver import Besides, Foreign
-from provisioner.builder.rpm_index import write_index
-from provisioner.builder.rpm_signatures import files_in, keys_in, refusals
-from provisioner.builder.workshop import Workshop, missing_tool, require
-from provisioner.bundle.blob import Blob
+from provisioner.builder.trust import Signed
 from provisioner.bundle.manifest import Origin, Package
+from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, ParseError, Problem
 from provisioner.node.system import redact
-from provisioner.planning.model import Question
-from provisioner.planning.repositories import bare_url
+from provisioner.planning.model import DryRunRequest
+from provisioner.planning.packages.repositories import bare_url
 from provisioner.survey.dnf import dnf_complaint, parse_dnf_repositories, whole_name
+from provisioner.survey.dry_run import DryRunResult, Simulation, parse_dry_run
 from provisioner.survey.openpgp import Keyring, keyring_of, packets_in, single_keys
-from provisioner.survey.raw import RawRehearsal
-from provisioner.survey.rehearsal import Rehearsal, Simulation, parse_rehearsal
+from provisioner.survey.raw import RawDryRun
 from provisioner.survey.sections import Command
 from provisioner.wording import listed
 
+CREATEREPO = (
+    "createrepo_c",
+    "--quiet",
+    "--no-database",
+    "--simple-md-filenames",
+    "--checksum=sha256",
+    "--general-compress-type=gz",
+    "--changelog-limit=0",
+)
+# Most of a file list. The other files stay, since a package of the node's may depend on one.
+BULK = re.compile(
+    r"/usr/(src|include|share/(doc|i18n|info|licenses|locale|man)|lib/(\.build-id|locale))/"
+    r"|(/usr)?/lib/(firmware|modules)/|.*\.pyc$"
+)
+IDENTITY = re.compile(
+    r'<name>(.*)</name>\s*<arch>.*\s*<version epoch="(.*)" ver="(.*)" rel="(.*)"/>\s*<[^>]*>(\w+)'
+)
+REPOMD = """<?xml version="1.0" encoding="UTF-8"?>
+<repomd xmlns="http://linux.duke.edu/metadata/repo">
+{}</repomd>
+"""
+ENTRY = """  <data type="{kind}">
+    <checksum type="sha256">{blob.sha256}</checksum>
+    <open-checksum type="sha256">{inner}</open-checksum>
+    <location href="{path}"/>
+    <size>{blob.size}</size>
+  </data>
+"""
 NOTHING = Simulation(failure=None, installs={}, removes=())
 
 
-def check_tools() -> None:
-    """Raises InputError."""
-    if dnf_python() is None:
-        raise InputError(missing_tool("dnf"))
-    require("createrepo_c", "rpmkeys", "rpm2archive", "gpgv")
+def write_index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:
+    """createrepo_c's, without what dnf does not need and what differs from run to run."""
+    (folder / "repodata").mkdir(parents=True, exist_ok=True)
+    primary, filelists = _created(packages, folder)
+    _check_names(packages, primary)
+    primary = re.sub(r'<time file="\d+" build="(\d+)"', r'<time file="\1" build="\1"', primary)
+    primary = re.sub(r"<description>[^<]*</description>", "<description/>", primary)
+    needs = " ".join(re.findall(r'<rpm:entry name="([^"]*)"', primary))
+    needed = set(re.findall(r"/[^\s()]+", needs))
+    filelists = re.sub(
+        r" *<file\b[^>]*>([^<]*)</file>\n",
+        lambda file: "" if BULK.match(file[1]) and file[1] not in needed else file[0],
+        filelists,
+    )
+    files, entries = {}, ""
+    for kind, text in (("primary", primary), ("filelists", filelists)):
+        path, content = f"repodata/{kind}.xml.gz", text.encode()
+        files[path] = _written(folder / path, gzip.compress(content, mtime=0))
+        inner = hashlib.sha256(content).hexdigest()
+        entries += ENTRY.format(kind=kind, blob=files[path], inner=inner, path=path)
+    path = "repodata/repomd.xml"
+    return files | {path: _written(folder / path, REPOMD.format(entries).encode())}
+
+
+def _check_names(packages: Mapping[Package, Blob], primary: str) -> None:
+    """A repository's index is seldom signed, and could pass one signed package off as another."""
+    found = {
+        (name, f"{epoch}:{version}-{release}".removeprefix("0:"), sha256)
+        for name, epoch, version, release, sha256 in IDENTITY.findall(primary)
+    }
+    for package, blob in packages.items():
+        if (package.name, package.version, blob.sha256) not in found:
+            problem = Problem(
+                f"What its repository gave as {package.file} is another package.",
+                "Name another mirror with --repo-map.",
+            )
+            raise InputError(problem)
+
+
+def _written(path: Path, content: bytes) -> Blob:
+    path.write_bytes(content)
+    return Blob.of(path)
+
+
+def _created(packages: Mapping[Package, Blob], folder: Path) -> tuple[str, str]:
+    blobs = {package.file: blob for package, blob in packages.items()}
+    for package, blob in packages.items():
+        if blob.sha256 != blobs[package.file].sha256:
+            problem = Problem(
+                f"Two repositories have different packages that are both called {package.file}.",
+                "Make a bundle for each of the kinds of node that use them.",
+            )
+            raise InputError(problem)
+    with tempfile.TemporaryDirectory(dir=folder.absolute()) as name:
+        links = Path(name)
+        for file, blob in blobs.items():
+            (links / file).symlink_to(blob.source.absolute())
+        done = run([*CREATEREPO, links])
+        if done.ok:
+            primary, filelists = (
+                gzip.decompress((links / f"repodata/{kind}.xml.gz").read_bytes()).decode()
+                for kind in ("primary", "filelists")
+            )
+            # A package that it cannot read is only a warning to it.
+            if primary.count("<package ") == len(blobs):
+                return primary, filelists
+    problem = Problem(
+        f"createrepo_c cannot index the packages: {done.complaint}",
+        f"Check that there is room in {folder}, and that its version reads these packages.",
+    )
+    raise InputError(problem)
 
 
 @dataclass(frozen=True)
@@ -47,14 +157,20 @@ class Addition:
 
 
 class DnfResolver:
-    def __init__(self, foreign: Foreign, workshop: Workshop) -> None:
-        check_tools()
-        self.foreign, self.workshop = foreign, workshop
-        self.solver, self.trust = Solver(foreign, workshop), Trust(workshop, foreign.keys)
+    def __init__(self, target: TargetSystem, context: BuildContext) -> None:
+        self.check_tools()
+        self.target, self.context = target, context
+        self.solver, self.trust = Solver(target, context), Trust(context, target.keys)
         self._fetched: dict[str, Keyring | str] = {}
         self._additions: dict[str, Addition] = {}
 
-    def rehearse(self, question: Question) -> Rehearsal:
+    @staticmethod
+    def check_tools() -> None:
+        if dnf_python() is None:
+            raise InputError(missing_tool("dnf"))
+        require("createrepo_c", "rpmkeys", "rpm2archive", "gpgv")
+
+    def dry_run(self, question: DryRunRequest) -> DryRunResult:
         job, addition, keys = self._job(question), self._addition(question), self._keys(question)
         answer = self.solver.ask(replace(job, query=question.query))
         failures = answer.failures | {
@@ -68,22 +184,22 @@ class DnfResolver:
             "install": _simulation(answer),
         }
         listing = Command(stdout="\n".join(answer.offers))
-        raw = RawRehearsal(keys={}, update=Command(), versions=listing, simulations={})
-        return Rehearsal(
+        raw = RawDryRun(keys={}, update=Command(), versions=listing, simulations={})
+        return DryRunResult(
             keys={path: key for path, key in keys.items() if isinstance(key, Keyring)},
             key_failures={path: key for path, key in keys.items() if isinstance(key, str)},
             update_failures=tuple(f"{name}: {cause}" for name, cause in failures.items()),
-            offers=parse_rehearsal(raw, "dnf").offers,
+            available=parse_dry_run(raw, "dnf").available,
             simulations={name: known.get(name, NOTHING) for name in question.commands},
             added=parse_dnf_repositories(dict(addition.files)),
         )
 
     def closure(
-        self, question: Question, besides: Besides, origins: Mapping[str, Origin]
+        self, question: DryRunRequest, besides: Besides, origins: Mapping[str, Origin]
     ) -> dict[Package, Blob]:
         job = self._job(question)
         answer = self.solver.ask(replace(job, besides=besides))
-        system = f"{self.foreign.os} {self.foreign.version} on {self.foreign.machine}"
+        system = f"{self.target.os} {self.target.version} on {self.target.machine}"
         if answer.failure:
             fix = "Check that the nodes' repositories have it, or name others with --repo-map."
             raise InputError(Problem(f"dnf cannot provide for {system}: {_failure(answer)}", fix))
@@ -98,9 +214,7 @@ class DnfResolver:
         return write_index(packages, folder)
 
     def _download(self, title: str, job: Job, answer: Answer) -> dict[Rpm, Signed]:
-        fetched = self.workshop.downloads.fetch_all(
-            title, list(map(answer.wanted, answer.packages))
-        )
+        fetched = self.context.downloads.fetch_all(title, list(map(answer.wanted, answer.packages)))
         blobs = dict(zip(answer.packages, fetched, strict=True))
         signed: dict[Rpm, Signed] = {}
         for repo in job.repos:
@@ -110,11 +224,11 @@ class DnfResolver:
                 )
         return {rpm: signed[rpm] for rpm in blobs}
 
-    def _job(self, question: Question) -> Job:
+    def _job(self, question: DryRunRequest) -> Job:
         keys = {path: key for path, key in self._keys(question).items() if isinstance(key, Keyring)}
-        vendors = list(repos_in(question.files, keys, self.foreign))
+        vendors = list(repos_in(question.files, keys, self.target))
         urls = {bare_url(repo.url) for repo in vendors}
-        own = [repo for repo in own_repos(self.foreign) if bare_url(repo.url) not in urls]
+        own = [repo for repo in own_repos(self.target) if bare_url(repo.url) not in urls]
         repos = {repo.id: repo for repo in (*self._addition(question).repos, *own, *vendors)}
         words = [word for argv in question.commands.values() for word in argv]
         install = question.commands.get("install", ("install",))
@@ -126,7 +240,7 @@ class DnfResolver:
             hotfixes=re.findall(r"--setopt=(\S+)\.module_hotfixes=1", " ".join(words)),
         )
 
-    def _keys(self, question: Question) -> dict[str, Keyring | str]:
+    def _keys(self, question: DryRunRequest) -> dict[str, Keyring | str]:
         """By path: the key, or why it cannot be had."""
         for url in question.keys.values():
             if url not in self._fetched:
@@ -135,7 +249,7 @@ class DnfResolver:
 
     def _fetch_key(self, url: str) -> Keyring | str:
         try:
-            content = self.workshop.downloads.fetch(Wanted((url,))).source.read_bytes()
+            content = self.context.downloads.fetch(Wanted((url,))).source.read_bytes()
             keyring = keyring_of(packets_in(content.decode("latin-1")) or content)
             self.trust.keys |= single_keys(keyring.text.encode())
         except DownloadFailed as failure:
@@ -144,7 +258,7 @@ class DnfResolver:
             return str(failure)
         return keyring
 
-    def _addition(self, question: Question) -> Addition:
+    def _addition(self, question: DryRunRequest) -> Addition:
         if "prepare" not in question.commands:
             return Addition()
         spec = question.commands["prepare"][-1]
@@ -158,7 +272,7 @@ class DnfResolver:
 
     def _add_by_name(self, name: str) -> Addition:
         """Its dependencies are on every node, and none of this goes into the bundle."""
-        job = Job([repo for repo in own_repos(self.foreign) if repo.enabled], [name])
+        job = Job([repo for repo in own_repos(self.target) if repo.enabled], [name])
         answer = self.solver.ask(job)
         if answer.failure:
             return Addition(_failure(answer))
@@ -169,17 +283,17 @@ class DnfResolver:
         return self._added(files, signers)
 
     def _add_by_url(self, given: str) -> Addition:
-        url = self.workshop.repo_map.url(given)
+        url = self.context.repo_map.url(given)
         if url is None:
             return Addition(f"--repo-map leaves out {redact(given)}.")
-        package = self.workshop.downloads.fetch(Wanted((url,))).source
+        package = self.context.downloads.fetch(Wanted((url,))).source
         files = files_in(package)
-        if refusals([package], self.foreign.keys.values(), self.workshop.folder("rpmkeys")):
+        if refusals([package], self.target.keys.values(), self.context.folder("rpmkeys")):
             own = {name: key for keys in keys_in(files).values() for name, key in keys.items()}
-            if refused := refusals([package], own.values(), self.workshop.folder("rpmkeys")):
+            if refused := refusals([package], own.values(), self.context.folder("rpmkeys")):
                 fix = "Name the epel-release package of EPEL, or a copy, in provision_epel_url."
                 raise InputError(Problem(f"{redact(url)} {refused[package].reason}.", fix))
-            self.workshop.reporter.warn(
+            self.context.reporter.warn(
                 f"EPEL's key {listed(own)} is trusted only because it came from {redact(url)}, as "
                 "it would be on a node. To have that checked, give the key with --key FILE."
             )
@@ -194,8 +308,8 @@ class DnfResolver:
             keys[path] = Keyring(text=text, fingerprints=tuple(found))
         texts = {p: data.decode(errors="replace") for p, data in files.items() if ".repo" in p}
         repos = (
-            mapped(replace(repo, fingerprints=repo.fingerprints or signers), self.workshop.repo_map)
-            for repo in repos_in(texts, keys, self.foreign)
+            mapped(replace(repo, fingerprints=repo.fingerprints or signers), self.context.repo_map)
+            for repo in repos_in(texts, keys, self.target)
         )
         return Addition(None, texts, tuple(filter(None, repos)))
 
@@ -229,3 +343,6 @@ def _package(rpm: Rpm, blob: Signed, origin: Origin) -> Package:
         licence=rpm.licence,
         signed_index=blob.evidence.signed_index,
     )
+
+
+RESOLVER = DnfResolver

@@ -7,19 +7,20 @@ import os
 import re
 import shutil
 import urllib.parse
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from provisioner.builder.dnf_repos import Repo
+from provisioner.builder.context import Besides, BuildContext, TargetSystem, missing_tool, run
 from provisioner.builder.downloads import FAILURES, Wanted, login_for, open_url
-from provisioner.builder.resolver import Besides, Foreign
-from provisioner.builder.workshop import Workshop, missing_tool, run
+from provisioner.builder.urls import RepoMap
 from provisioner.errors import InputError, Problem
 from provisioner.node.system import redact
+from provisioner.survey.dnf import parse_dnf_repositories, parse_ini
+from provisioner.survey.openpgp import Keyring
 from provisioner.survey.site import LOCK_LIST
 from provisioner.value import Value
 from provisioner.wording import excerpt
@@ -30,6 +31,71 @@ MODULES = "/etc/dnf/modules.d"
 INDEX = "repodata/repomd.xml"
 MOST_MIRRORS = 5
 DECOMPRESS = "import sys, libdnf; libdnf.utils.decompress(*sys.argv[1:], 0o644)"
+
+
+@dataclass(frozen=True)
+class Repo:
+    id: str
+    url: str
+    is_list: bool = False
+    enabled: bool = True
+    fingerprints: tuple[str, ...] = ()
+    """Of the keys that may sign for it."""
+    signs_index: bool = False
+    """Whether the signature on its index stands for its packages."""
+
+
+def own_repos(target: TargetSystem) -> Iterator[Repo]:
+    for number, source in enumerate(target.sources, 1):
+        name = re.sub(r"[^A-Za-z0-9_.:-]", "_", source.id or f"source-{number}")
+        yield Repo(name, source.url, source.is_list, source.enabled, source.keys)
+
+
+def repos_in(
+    files: Mapping[str, str], keys: Mapping[str, Keyring], target: TargetSystem
+) -> Iterator[Repo]:
+    """Those of .repo files. `keys` are by their path on the node."""
+    for each in parse_dnf_repositories(dict(files)):
+        fields = parse_ini(files[each.path])[each.id]
+        paths = [expanded(url, target).removeprefix("file://") for url in each.keys]
+        if each.urls:
+            yield Repo(
+                each.id,
+                expanded(each.urls[0], target),
+                is_list=not fields.get("baseurl"),
+                enabled=each.enabled,
+                fingerprints=tuple(
+                    key for path in paths if path in keys for key in keys[path].fingerprints
+                ),
+                signs_index=fields.get("repo_gpgcheck") == "1" and fields.get("gpgcheck") == "0",
+            )
+
+
+def expanded(text: str, target: TargetSystem) -> str:
+    """With dnf's variables. EPEL 10 has ${NAME:+WORD}, which an older dnf does not know."""
+    major, _, minor = target.version.partition(".")
+    values = {
+        "releasever": major,
+        "releasever_major": major,
+        "releasever_minor": minor,
+        "basearch": target.machine,
+        "arch": target.machine,
+        "ociregion": "",
+        "ocidomain": "oracle.com",
+    }
+
+    def value(match: re.Match[str]) -> str:
+        name = match[1] or match[2]
+        if match[3] == "+":
+            return match[4] if values.get(name) else ""
+        return values.get(name) or match[4] if match[3] else values.get(name, match[0])
+
+    return re.sub(r"\$(?:(\w+)|\{(\w+)(?::([+-])([^}]*))?\})", value, text)
+
+
+def mapped(repo: Repo, repo_map: RepoMap) -> Repo | None:
+    place = repo_map.repository(repo.id, repo.url, repo.is_list)
+    return None if place is None else replace(repo, url=place[0], is_list=place[1])
 
 
 class Rpm(Value):
@@ -96,12 +162,12 @@ def dnf_python() -> str | None:
     return next((each for each in found if run([each, "-Ic", "import dnf, hawkey"]).ok), None)
 
 
-def primary_of(answer: Answer, repo: str, workshop: Workshop) -> bytes:
+def primary_of(answer: Answer, repo: str, context: BuildContext) -> bytes:
     """A repository's primary.xml. dnf's library reads zstd, which Python cannot."""
     entry = ElementTree.parse(answer.indexes[repo]).find("{*}data[@type='primary']/{*}location")
     location = entry.get("href", "") if entry is not None else ""
-    fetched = workshop.downloads.fetch(Wanted(answer.urls(repo, location))).source
-    folder = workshop.folder("primary")
+    fetched = context.downloads.fetch(Wanted(answer.urls(repo, location))).source
+    folder = context.folder("primary")
     packed, plain = folder / f"packed{Path(location).suffix}", folder / "plain"
     packed.symlink_to(fetched.absolute())
     done = run([dnf_python() or PYTHONS[0], "-IBc", DECOMPRESS, packed, plain])
@@ -112,12 +178,12 @@ def primary_of(answer: Answer, repo: str, workshop: Workshop) -> bytes:
 
 
 class Solver:
-    def __init__(self, foreign: Foreign, workshop: Workshop) -> None:
-        self.foreign, self.workshop = foreign, workshop
-        self.major = foreign.system.release.version
-        self.cache = workshop.cache.absolute() / "dnf" / f"el{self.major}-{foreign.machine}"
+    def __init__(self, target: TargetSystem, context: BuildContext) -> None:
+        self.target, self.context = target, context
+        self.major = target.system.release.version
+        self.cache = context.cache.absolute() / "dnf" / f"el{self.major}-{target.machine}"
         # Each repository that this build has tried, for any target, with why it failed.
-        self.tried = workshop.scratch / "dnf-tried"
+        self.tried = context.scratch / "dnf-tried"
         for folder in (self.cache, self.tried):
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -132,7 +198,7 @@ class Solver:
             self._record(repo).write_text(failures[repo])
             if failures[repo] and repo in new:
                 by_id = "" if repo.id.startswith("provision-") else f" {repo.id}=URL"
-                self.workshop.reporter.warn(
+                self.context.reporter.warn(
                     f"The repository {repo.id} is left out: {failures[repo]}. If it is needed, "
                     f"name a mirror with --repo-map{by_id}."
                 )
@@ -153,7 +219,7 @@ class Solver:
             "root": str(self._root(job.files)),
             "cache": str(self.cache),
             "major": self.major,
-            "machine": self.foreign.machine,
+            "machine": self.target.machine,
             "authorities": os.environ.get("SSL_CERT_FILE", ""),
             "repos": [
                 {"id": repo.id, "revalidate": repo in new, "options": _options(repo, job)}
@@ -174,10 +240,10 @@ class Solver:
 
     def _root(self, files: Mapping[str, str]) -> Path:
         """An installation with nothing in it but the state of the modules."""
-        root = self.workshop.folder("dnf").absolute()
+        root = self.context.folder("dnf").absolute()
         folder = root / MODULES.lstrip("/")
         folder.mkdir(parents=True)
-        streams = "\n".join(self.foreign.streams)
+        streams = "\n".join(self.target.streams)
         for name, stream in re.findall(r"(?m)^([\w.+-]+):([\w.+-]*)$", streams):
             state = "enabled" if stream else "disabled"
             text = f"[{name}]\nname={name}\nstream={stream}\nprofiles=\nstate={state}\n"
@@ -205,6 +271,8 @@ def _probe(repo: Repo, again: bool = True) -> str:
         reason = cause if hasattr(cause, "code") else getattr(cause, "reason", cause)
         if again and not isinstance(reason, TimeoutError):
             return _probe(repo, again=False)
-        login = ", and ~/.netrc has no login that it takes" * (getattr(cause, "code", 0) == 401)
+        login = (
+            ", and ~/.netrc has no login that it takes" if getattr(cause, "code", 0) == 401 else ""
+        )
         return redact(f"{url} cannot be read ({reason}){login}")
     return ""

@@ -1,26 +1,80 @@
 """Which keys vouch for which repository's packages."""
 
-from collections.abc import Callable, Iterator, Mapping
+import contextlib
+import io
+import os
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from provisioner.builder import evidence
-from provisioner.builder.dnf_repos import Repo
-from provisioner.builder.dnf_solver import INDEX, Answer, Rpm, primary_of
+from provisioner.builder import trust
+from provisioner.builder.context import BuildContext
+from provisioner.builder.dnf_solver import INDEX, Answer, Repo, Rpm, primary_of
 from provisioner.builder.downloads import DownloadFailed, Wanted
-from provisioner.builder.rpm_signatures import files_in, keys_in, refusals, signs
-from provisioner.builder.workshop import Workshop
-from provisioner.bundle.blob import Blob
-from provisioner.errors import InputError, Problem
-from provisioner.survey.openpgp import Keyring
-from provisioner.survey.signatures import Refusal
+from provisioner.bundle.writer import Blob
+from provisioner.errors import InputError, ParseError, Problem
+from provisioner.node.packages.signatures import check_detached, check_rpms
+from provisioner.survey.openpgp import (
+    Keyring,
+    Rejection,
+    packets_in,
+    parse_rpm_refusal,
+    single_keys,
+)
+from provisioner.survey.sections import Command
 from provisioner.wording import counted, listed
 
+KEY_FOLDER = "/etc/pki/rpm-gpg/"
+MOST_FILE_BYTES = 1 << 20
 MOST_RELEASE_BYTES = 5 << 20
 
 
+# Check rpm packages, and the index of a repository, against given keys and no others.
+
+
+def refusals(files: Sequence[Path], keys: Iterable[Keyring], folder: Path) -> dict[Path, Rejection]:
+    """Of the packages that none of the keys vouches for. `folder` is an empty one."""
+    said = check_rpms(list(map(str, files)), [key.text for key in keys], str(folder.absolute()))
+    return {Path(file): parse_rpm_refusal(Command(**each)) for file, each in said.items()}
+
+
+def signs(signature: Path, file: Path, keys: Iterable[Keyring], folder: Path) -> bool:
+    """Whether a detached signature is good, and by one of the keys. `folder` is an empty one."""
+    ring = b"".join(packets_in(key.text) for key in keys)
+    return Command(**check_detached(str(signature), str(file), ring, str(folder.absolute()))).ok
+
+
+def files_in(package: Path) -> dict[str, bytes]:
+    """The small files that a package has under /etc. Nothing is written."""
+    with open(package, "rb") as file:
+        archive = subprocess.run(["rpm2archive", "-"], stdin=file, capture_output=True).stdout
+    files = {}
+    with (
+        contextlib.suppress(tarfile.TarError, EOFError),
+        tarfile.open(fileobj=io.BytesIO(archive)) as tar,
+    ):
+        for member in tar:
+            path = os.path.normpath(f"/{member.name}")
+            wanted = path.startswith("/etc/") and member.size <= MOST_FILE_BYTES
+            if wanted and member.isfile() and (content := tar.extractfile(member)):
+                files[path] = content.read()
+    return files
+
+
+def keys_in(files: dict[str, bytes]) -> dict[str, dict[str, Keyring]]:
+    """By path, and then by fingerprint."""
+    found = {}
+    for path, content in files.items():
+        if path.startswith(KEY_FOLDER):
+            with contextlib.suppress(ParseError):
+                found[path] = single_keys(content)
+    return found
+
+
 class Trust:
-    def __init__(self, workshop: Workshop, at_hand: Mapping[str, Keyring]) -> None:
-        self.workshop = workshop
+    def __init__(self, context: BuildContext, at_hand: Mapping[str, Keyring]) -> None:
+        self.context = context
         self.keys = dict(at_hand)
         """By fingerprint. A key counts only for the repositories that name it."""
         self._indexes: dict[tuple[Repo, Blob], Path | None] = {}
@@ -38,27 +92,27 @@ class Trust:
         if (repo, index) not in self._indexes:
             try:
                 wanted = Wanted(answer.urls(repo.id, f"{INDEX}.asc"))
-                signature = self.workshop.downloads.fetch(wanted).source
+                signature = self.context.downloads.fetch(wanted).source
             except DownloadFailed:
                 return None
-            folder = self.workshop.folder("gpgv")
+            folder = self.context.folder("gpgv")
             good = signs(signature, index.source, self.of(repo), folder)
             self._indexes[repo, index] = signature if good else None
         return self._indexes[repo, index]
 
     def check(
         self, repo: Repo, packages: Mapping[Rpm, Blob], answer: Answer, search: Callable[[], Answer]
-    ) -> dict[Rpm, evidence.Signed]:
+    ) -> dict[Rpm, trust.Signed]:
         """With what nodes will check. Raises InputError. `search` lists packages that hold keys."""
         by_index = self._resting_on_index(repo, packages, answer, search)
-        own = indexed = evidence.of_keys(self.of(repo), self.workshop)
+        own = indexed = trust.of_keys(self.of(repo), self.context)
         if by_index and (signature := self._signature(repo, answer)):
             files = (answer.indexes[repo.id].read_bytes(), signature.read_bytes())
-            primary = primary_of(answer, repo.id, self.workshop)
-            indexed = evidence.of_index(self.of(repo), *files, primary, self.workshop)
+            primary = primary_of(answer, repo.id, self.context)
+            indexed = trust.of_index(self.of(repo), *files, primary, self.context)
             indexed.check(repo.id, (packages[rpm] for rpm in by_index))
         return {
-            rpm: evidence.Signed(b.source, b.sha256, b.size, indexed if rpm in by_index else own)
+            rpm: trust.Signed(b.source, b.sha256, b.size, indexed if rpm in by_index else own)
             for rpm, b in packages.items()
         }
 
@@ -85,8 +139,8 @@ class Trust:
             raise InputError(self._problem(repo, names[path], refusal, len(refused) - 1))
         return unsigned
 
-    def _refusals(self, repo: Repo, files: list[Path]) -> dict[Path, Refusal]:
-        return refusals(files, self.of(repo), self.workshop.folder("rpmkeys"))
+    def _refusals(self, repo: Repo, files: list[Path]) -> dict[Path, Rejection]:
+        return refusals(files, self.of(repo), self.context.folder("rpmkeys"))
 
     def _missing(self, repo: Repo) -> list[str]:
         return [each for each in repo.fingerprints if each not in self.keys]
@@ -99,7 +153,7 @@ class Trust:
         small = [rpm for rpm in answer.with_keys if rpm.size <= MOST_RELEASE_BYTES]
         for rpm in sorted(small, key=lambda rpm: (rpm.repo != repo.id, "keys" not in rpm.name)):
             try:
-                package = self.workshop.downloads.fetch(answer.wanted(rpm))
+                package = self.context.downloads.fetch(answer.wanted(rpm))
             except DownloadFailed:
                 continue
             for keys in keys_in(files_in(package.source)).values():
@@ -109,12 +163,12 @@ class Trust:
             if not self._missing(repo):
                 return
 
-    def _problem(self, repo: Repo, rpm: Rpm, refusal: Refusal, others: int) -> Problem:
+    def _problem(self, repo: Repo, rpm: Rpm, refusal: Rejection, others: int) -> Problem:
         cause, missing = (
             f"{rpm} from the repository {repo.id} {refusal.reason}",
             self._missing(repo),
         )
-        more = f" {counted(others, 'other package')} from it failed too." * bool(others)
+        more = f" {counted(others, 'other package')} from it failed too." if others else ""
         if refusal.stranger and missing:
             return Problem(
                 f"{cause}. Of the keys that nodes trust for it, no release package holds "

@@ -1,26 +1,58 @@
 """A container image, from its registry to the blobs of a bundle."""
 
+import base64
 import contextlib
 import fcntl
 import hashlib
 import json
+import os
+import re
 import shutil
-from collections.abc import Iterator
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from provisioner.builder.cache import mark_used
-from provisioner.builder.skopeo import Skopeo, watch
-from provisioner.builder.workshop import Workshop, require
-from provisioner.bundle.blob import Blob
+from provisioner.builder.context import BuildContext, require
+from provisioner.builder.downloads import mark_used
 from provisioner.bundle.manifest import Image
-from provisioner.bundle.reporter import Advance
+from provisioner.bundle.progress import Advance
+from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, Problem
-from provisioner.node.image_names import qualified, split_name
-from provisioner.wording import listed
+from provisioner.node.containers.daemons import qualified, split_name
+from provisioner.wording import excerpt, listed
 
+SILENCE = 120
+"""In seconds: skopeo itself waits for ever on a line that has gone dead."""
+GLANCE = 0.2
+# By what skopeo says, the fix for a failure that another attempt would only repeat.
+LASTING = {
+    r"no space left|quota exceeded": "Make room for the cache, or put it elsewhere with --cache.",
+    r"x509|unknown authority": (
+        "Put the certificate of its authority at ~/.config/containers/certs.d/{registry}/ca.crt."
+    ),
+    r"HTTP response to HTTPS": (
+        "If the registry is meant to have no TLS, add --repo-map {registry}=http://{registry}."
+    ),
+    r"manifest unknown|name unknown|not found|Code: 404|invalid reference": (
+        "Check the image's name and tag."
+    ),
+    r"unauthorized|authentication required|denied|invalid username|forbidden": (
+        "Check the image's name. If its registry needs a login, run `skopeo login {registry}`, or "
+        "for the test image set provision_registry_login."
+    ),
+    r"toomanyrequests|too many requests": "Run `skopeo login {registry}`, or try again later.",
+    r"policy|source image rejected": "See the trust policy, /etc/containers/policy.json.",
+}
+NO_ROUTE = (
+    "Check this machine's route and https_proxy, or name another registry with --repo-map. The "
+    "layers that have arrived are kept."
+)
 # By `uname -m`: what registries call it, and the variant that every such machine can run.
 PLATFORMS = {"x86_64": ("amd64", "v1"), "aarch64": ("arm64", "v8")}
 CONFIGS = (
@@ -28,8 +60,108 @@ CONFIGS = (
     "application/vnd.docker.container.image.v1+json",
 )
 ZSTD = b"\x28\xb5\x2f\xfd"
-
 Shape = TypeVar("Shape", bound=BaseModel)
+
+
+# skopeo, at one repository of a registry: its login, its retries and what its failures mean.
+
+
+@dataclass(frozen=True)
+class Skopeo:
+    name: str
+    """The image, for messages."""
+    repository: str
+    """With its registry."""
+    plain_http: bool
+    login: str | None
+    pauses: Sequence[float]
+
+    @property
+    def registry(self) -> str:
+        return self.repository.partition("/")[0]
+
+    def inspect(self, version: str, *options: str) -> bytes:
+        """`version` is :TAG or @DIGEST."""
+        source = f"docker://{self.repository}{version}"
+        return self._run(["inspect", "--raw", *options, source], lambda: 0)
+
+    def copy(self, digest: str, layout: Path, blobs: Path, arrived: Callable[[], int]) -> None:
+        """Byte for byte, but for what `blobs` has. `arrived` is asked often, for a byte count."""
+        options = ["--quiet", "--preserve-digests", "--remove-signatures"]
+        options += ["--dest-shared-blob-dir", str(blobs)]
+        # By a relative path, since a colon in it would end it.
+        ends = [f"docker://{self.repository}@{digest}", f"oci:{layout.name}"]
+        self._run(["copy", *options, *ends], arrived, layout.parent)
+
+    def _run(
+        self, arguments: list[str], arrived: Callable[[], int], folder: Path | None = None
+    ) -> bytes:
+        if self.plain_http:
+            arguments.append("--src-tls-verify=false" if folder else "--tls-verify=false")
+        for pause in (0, *self.pauses):
+            time.sleep(pause)
+            with self._login_options() as login:
+                output, said = watch(["skopeo", *arguments, *login], arrived, folder)
+            if said is None:
+                return output
+            fix = next((fix for words, fix in LASTING.items() if re.search(words, said, re.I)), "")
+            if fix:
+                break
+        cause = f"The image {self.name} cannot be fetched from {self.registry}: {said}"
+        raise InputError(Problem(cause, (fix or NO_ROUTE).format(registry=self.registry)))
+
+    @contextlib.contextmanager
+    def _login_options(self) -> Iterator[list[str]]:
+        """The file has no name and is on no disk, so not even a killed build leaves it behind."""
+        if self.login is None:
+            yield []
+            return
+        auth = base64.b64encode(self.login.encode()).decode()
+        with open(os.memfd_create("login"), "w") as file:
+            json.dump({"auths": {self.registry: {"auth": auth}}}, file)
+            file.flush()
+            yield ["--authfile", f"/proc/{os.getpid()}/fd/{file.fileno()}"]
+
+
+def watch(
+    argv: list[str], arrived: Callable[[], int], folder: Path | None
+) -> tuple[bytes, str | None]:
+    """What skopeo printed, and its complaint if it failed or stalled."""
+    with (
+        tempfile.TemporaryDirectory() as logins,
+        subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=folder,
+            env=_environment(logins),
+        ) as process,
+    ):
+        try:
+            count, since = arrived(), time.monotonic()
+            while time.monotonic() - since < SILENCE:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output, said = process.communicate(timeout=GLANCE)
+                    return output, _complaint(said) if process.returncode else None
+                if (now := arrived()) != count:
+                    count, since = now, time.monotonic()
+            return b"", f"nothing arrived for {SILENCE} s"
+        finally:
+            process.kill()
+
+
+def _environment(empty: str) -> dict[str, str]:
+    """Outside a login session skopeo looks in /run/containers, and fails if only root may."""
+    closed = os.path.exists("/run/containers") and not os.access("/run/containers", os.X_OK)
+    return ({"XDG_RUNTIME_DIR": empty} if closed else {}) | dict(os.environ)
+
+
+def _complaint(stderr: bytes) -> str:
+    said = stderr.decode("utf-8", "replace")
+    fatal = re.search(r'level=fatal msg="(.*)"', said)
+    words = fatal[1].replace('\\"', '"').replace("\\n", " ") if fatal else said
+    return excerpt(words) or "skopeo ended without a word"
 
 
 class Platform(BaseModel):
@@ -67,16 +199,16 @@ class ImageManifest(BaseModel):
 
 
 def fetch_image(
-    name: str, machine: str, workshop: Workshop, login: str | None = None
+    name: str, machine: str, context: BuildContext, login: str | None = None
 ) -> tuple[Image, dict[str, Blob]]:
     """The image and its blobs by checksum. `login` is user:password. Raises InputError."""
     require("skopeo")
-    workshop.reporter.step(f"Fetching the image {name} for {machine}")
-    skopeo, version = _source(name, workshop, login)
+    context.reporter.step(f"Fetching the image {name} for {machine}")
+    skopeo, version = _source(name, context, login)
     checksum, manifest = _choose(skopeo, version, machine)
-    blobs = _download(skopeo, checksum, manifest, workshop)
+    blobs = _download(skopeo, checksum, manifest, context)
     if any(_is_zstd(blobs[layer.sha256]) for layer in manifest.layers):
-        checksum, manifest, blobs = _with_gzip(name, blobs[checksum], workshop)
+        checksum, manifest, blobs = _with_gzip(name, blobs[checksum], context)
     image = Image(
         name=name,
         machine=machine,
@@ -87,19 +219,19 @@ def fetch_image(
     return image, blobs
 
 
-def _source(name: str, workshop: Workshop, login: str | None) -> tuple[Skopeo, str]:
+def _source(name: str, context: BuildContext, login: str | None) -> tuple[Skopeo, str]:
     own, version = split_name(qualified(name))
-    whole = workshop.repo_map.image(own + version)
+    whole = context.repo_map.image(own + version)
     # A map can name the repository, which a tag then follows with no slash between.
     by = own + version if whole != own + version else own
-    repository, mapped_version = split_name(workshop.repo_map.image(by))
+    repository, mapped_version = split_name(context.repo_map.image(by))
     same_registry = repository.partition("/")[0] == own.partition("/")[0]
     skopeo = Skopeo(
         name=name,
         repository=repository,
-        plain_http=(workshop.repo_map.url(by) or "").startswith("http://"),
+        plain_http=(context.repo_map.url(by) or "").startswith("http://"),
         login=login if same_registry else None,  # a site's password is not for another's server
-        pauses=workshop.downloads.pauses,
+        pauses=context.downloads.pauses,
     )
     return skopeo, mapped_version or version
 
@@ -126,12 +258,12 @@ def _choose(skopeo: Skopeo, version: str, machine: str) -> tuple[str, ImageManif
 
 
 def _download(
-    skopeo: Skopeo, checksum: str, manifest: ImageManifest, workshop: Workshop
+    skopeo: Skopeo, checksum: str, manifest: ImageManifest, context: BuildContext
 ) -> dict[str, Blob]:
     sizes = {each.sha256: each.size for each in (manifest.config, *manifest.layers)}
     with (
-        _own_cache(workshop) as cache,
-        workshop.reporter.transfer(skopeo.name, sum(sizes.values())) as advance,
+        _own_cache(context) as cache,
+        context.reporter.transfer(skopeo.name, sum(sizes.values())) as advance,
     ):
         paths = {sha256: cache / "blobs/sha256" / sha256 for sha256 in (checksum, *sizes)}
         blobs = dict(_intact(paths))
@@ -143,9 +275,9 @@ def _download(
 
 
 @contextlib.contextmanager
-def _own_cache(workshop: Workshop) -> Iterator[Path]:
+def _own_cache(context: BuildContext) -> Iterator[Path]:
     """One build at a time, which clears away the half layers of one that was killed."""
-    cache = workshop.cache.absolute() / "images"
+    cache = context.cache.absolute() / "images"
     (cache / "blobs").mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -188,11 +320,11 @@ def _is_zstd(layer: Blob) -> bool:
 
 
 def _with_gzip(
-    name: str, manifest: Blob, workshop: Workshop
+    name: str, manifest: Blob, context: BuildContext
 ) -> tuple[str, ImageManifest, dict[str, Blob]]:
     """Docker before 23 cannot read zstd. The config names layers unpacked, so the id stays."""
-    workshop.reporter.step(f"Compressing the layers of {name} with gzip")
-    folder = workshop.folder("image")
+    context.reporter.step(f"Compressing the layers of {name} with gzip")
+    folder = context.folder("image")
     entry = {
         "mediaType": "application/vnd.oci.image.manifest.v1+json",
         "digest": f"sha256:{manifest.sha256}",
@@ -208,7 +340,7 @@ def _with_gzip(
     _, said = watch([*command, "oci:zstd", "oci:gzip"], written, folder)
     if said:
         cause = f"The layers of {name} cannot be compressed with gzip: {said}"
-        raise InputError(Problem(cause, f"Check that {workshop.scratch.parent} has room for them."))
+        raise InputError(Problem(cause, f"Check that {context.scratch.parent} has room for them."))
     (new,) = _parsed(Index, (folder / "gzip/index.json").read_bytes(), name).manifests or ()
     blobs = {path.name: Blob.of(path) for path in made.iterdir()}
     return new.sha256, _parsed(ImageManifest, (made / new.sha256).read_bytes(), name), blobs

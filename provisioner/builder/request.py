@@ -1,5 +1,6 @@
 """What a site needs, and nothing else about it. A stored format: see docs/bundle-format.md."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,9 +9,12 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
 from provisioner.bundle.manifest import Name
 from provisioner.errors import InputError, Problem
+from provisioner.settings.model import PREFIX, Settings
+from provisioner.settings.validate import InvalidSettings, validate
 from provisioner.survey.origins import Source, Word
 from provisioner.survey.packages import PACKAGE_VERSION
 from provisioner.value import Value
+from provisioner.versions import branch_of
 from provisioner.wording import excerpt
 
 FORMAT = 1
@@ -20,7 +24,6 @@ HEADING = """\
 #   provision bundle create --request THIS-FILE -o site.bundle
 """
 REMAKE = "Make it again with `provision bundle request`."
-
 # One that ended in a dash would have apt remove it.
 PACKAGE_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.+-]*[A-Za-z0-9_+])?"
 PackageName = Annotated[str, StringConstraints(pattern=rf"^{PACKAGE_NAME}$")]
@@ -31,6 +34,25 @@ Names = Annotated[
     tuple[PackageName, ...],
     BeforeValidator(lambda value: value.split() if isinstance(value, str) else value),
 ]
+# Not those of the platforms, whose needs a request lists as images and files.
+URLS = tuple(name for name in Settings.__annotations__ if name.endswith("_url"))
+IMAGES = ("test_image", "bundle_images")
+CARRIED = (
+    "driver_version",
+    "driver_source",
+    "driver_modules",
+    "driver_packages",
+    "driver_runfile_sha256",
+    "fabric_manager",
+    "dcgm",
+    "toolkit_version",
+    "kernel_version",
+    "engine",
+    "docker_source",
+    *IMAGES,
+    *URLS,
+    *(name for name in Settings.__annotations__ if name.endswith("_fingerprint")),
+)
 
 
 class Kind(Value):
@@ -132,3 +154,64 @@ def read_request(path: Path) -> Request:
         cause = f"{path}, at {'.'.join(map(str, first['loc']))}: {first['msg']}."
         fix = f"A version or a device id needs its quotes. If that is not it: {REMAKE}"
         raise InputError(Problem(cause, fix)) from None
+
+
+def exported_settings(settings: Settings, also: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Those that are not at their default, or are among `also`."""
+    values = settings.model_dump(mode="json", include=set(CARRIED))
+    return {
+        name: values[name]
+        for name in CARRIED
+        if name in also or getattr(settings, name) != Settings.model_fields[name].default
+    }
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    """Without the images, whose names may be hidden. Raises InputError."""
+    try:
+        return validate({PREFIX + name: v for name, v in values.items() if name not in IMAGES})
+    except InvalidSettings as invalid:
+        raise InputError(*invalid.problems.values()) from None
+
+
+def images_in(values: Mapping[str, Any]) -> list[str]:
+    if values.get("engine") == "none":
+        return []
+    more = values.get("bundle_images", [])
+    test_image = values.get("test_image", Settings.model_fields["test_image"].default)
+    return list(map(str, (test_image, *(more if isinstance(more, list) else [more]))))
+
+
+def with_urls(
+    values: Mapping[str, Any], url: Callable[[str], str], image: Callable[[str], str]
+) -> dict[str, Any]:
+    """With each URL and each image's name changed."""
+    changed = dict(values)
+    for name, value in values.items():
+        if name in URLS and isinstance(value, str):
+            changed[name] = url(value)
+        elif name in IMAGES:
+            changed[name] = [*map(image, value)] if isinstance(value, list) else image(value)
+    return changed
+
+
+def overridden(group: Group, given: Mapping[str, Any], upgrade: bool) -> Group:
+    """With the settings of the command line in place of the request's."""
+
+    def changed(kind: Kind) -> Kind:
+        settings = dict(kind.settings)
+        if upgrade:
+            settings.pop("toolkit_version", None)
+            branch = branch_of(str(settings.get("driver_version")))
+            if branch and settings.get("driver_source") != "runfile":
+                settings["driver_version"] = str(branch)
+        settings |= given
+        # What the nodes have is no answer to a wish for another version.
+        has = (
+            part
+            for part in kind.has
+            if settings.get(f"{part}_version") == kind.settings.get(f"{part}_version")
+        )
+        return kind.model_copy(update={"settings": settings, "has": tuple(has)})
+
+    return group.model_copy(update={"nodes": tuple(map(changed, group.nodes))})

@@ -1,31 +1,72 @@
 """Plan each kind of node of a group, with this machine's apt or dnf in the node's place."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from provisioner.builder.bare import bare_node, obstacles
-from provisioner.builder.carried import settings_from
+from provisioner.builder.apt_keys import key_path
+from provisioner.builder.context import Besides, BuildContext, Resolver
 from provisioner.builder.downloads import Wanted
-from provisioner.builder.request import Group, Kind, Part
-from provisioner.builder.resolver import Besides, Resolver
-from provisioner.builder.workshop import Workshop
-from provisioner.bundle.blob import Blob
+from provisioner.builder.request import Group, Kind, Part, settings_from
 from provisioner.bundle.manifest import Covered, Origin, Package, Runfile
+from provisioner.bundle.writer import Blob
+from provisioner.catalog import load_catalog
+from provisioner.checks.driver import check_driver
 from provisioner.errors import InputError, Problem
-from provisioner.outcome import Finding
-from provisioner.planning import repositories
-from provisioner.planning.driver_choice import NVIDIA_PATH, source_of
-from provisioner.planning.driver_source import uses_runfile
-from provisioner.planning.engine import engine_in_use
-from provisioner.planning.kernel_packages import kernel_packages
-from provisioner.planning.model import Node, Offers, Plan, Question
-from provisioner.planning.node import draft_of, plan_node
-from provisioner.stages.fleet import REHEARSALS
-from provisioner.survey.dnf import whole_name
-from provisioner.versions import satisfies
+from provisioner.node import collector
+from provisioner.outcome import Finding, Severity
+from provisioner.planning.containers.select import engine_in_use
+from provisioner.planning.driver.select import source_of, uses_runfile
+from provisioner.planning.model import DryRun, DryRunRequest, Node, Plan
+from provisioner.planning.packages import repositories
+from provisioner.planning.packages.driver_parts import NVIDIA_PATH
+from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.plan import draft_of, plan_node
+from provisioner.settings.model import Settings
+from provisioner.stages.plan import DRY_RUNS
+from provisioner.survey import packages as survey_packages
+from provisioner.survey.dnf import DnfRepository, whole_name
+from provisioner.survey.fabric import Fabric
+from provisioner.survey.facts import Facts, parse_survey
+from provisioner.survey.module import ModuleFacts
+from provisioner.survey.packages import AptSource
+from provisioner.survey.raw import Survey
+from provisioner.survey.sections import RawEngines
+from provisioner.survey.signing import Signing
+from provisioner.survey.site import Site
+from provisioner.survey.system import BRIDGE_CLASS, GPU_CLASSES, PciDevice
+from provisioner.versions import is_exact, satisfies
 from provisioner.wording import listed
 
-NO_QUESTION = Question(keys={}, files={}, query=(), commands={})
+NOTHING_SEEN = {
+    "format": 2,
+    **{name: Survey.model_fields[name].default.model_dump() for name in collector.SECTIONS},
+    "uid": 0,
+    "python": "python3",
+    "paths": {},
+    "libraries": [],
+    "programs": [],
+    "pci": [],
+    "modinfo": {},
+    "packages": {},
+    "units": {},
+    "dpkg": {"locked": False, "last_command": None, "last_failed": False},
+    "smi": None,
+    "secure_boot": None,
+    "processes": [],
+    "gpu_holders": [],
+    "kubelet_endpoint": None,
+    "docker": {"running": False, "flags": [], "info": None, "config_path": "", "config": {}},
+}
+# It is only ever configured, and never installed.
+CRIO = {
+    "programs": ["crio", "crun"],
+    "units": {"stdout": "Id=crio.service"},
+    "engines": {
+        **RawEngines().model_dump(),
+        "crio": {"version": "crio version 1.33.0", "process": None, "live": "", "files": {}},
+    },
+}
+NO_QUESTION = DryRunRequest(keys={}, files={}, query=(), commands={})
 # By a finding's code, the part that it says cannot be had.
 PARTS: dict[str, Part] = {
     "driver-unavailable": "driver",
@@ -43,6 +84,100 @@ FIXES = {
 }
 
 
+# A node of a request as the planner would find it with nothing installed.
+
+
+def bare_node(group: Group, kind: Kind, settings: Settings, kept: Collection[Part] = ()) -> Node:
+    """With `kept`, it has those parts already."""
+    catalog, blank = load_catalog(), _blank(group, kind.kernels[0], settings.engine)
+    packages = dict(kind.kernel_packages)
+    if "toolkit" in kept:
+        packages |= dict.fromkeys(catalog.toolkit.packages, settings.toolkit_version)
+    kernels = {
+        "installed": kind.kernels,
+        "chosen": kind.kernels[-1] if settings.kernel_version == "keep" else None,
+        "with_headers": kind.kernels if "headers" in kept else (),
+    }
+    if settings.kernel_version not in ("keep", "latest"):
+        kernels["chosen"] = settings.kernel_version  # the boot loader is the real node's concern
+    system = Node(settings, blank, catalog).system
+    facts = {
+        "surveyed": False,
+        "pci": _devices(kind),
+        "kernels": blank.kernels.model_copy(update=kernels),
+        "packages": {
+            name: survey_packages.Package(version=version, configured=True, maintainer="")
+            for name, version in packages.items()
+        },
+        "apparmor": system is None or system.family.traits.has_apparmor,
+        "sources": tuple(
+            AptSource(
+                path="/etc/apt/sources.list",
+                url=each.url,
+                suite=each.suite,
+                components=each.components,
+                signed_by=key_path(each),
+            )
+            for each in group.sources
+            if each.suite
+        ),
+        "site": Site(
+            dnf_repositories=tuple(
+                DnfRepository(
+                    id=each.id, path="", enabled=each.enabled, urls=(each.url,), keys=(), proxy=None
+                )
+                for each in group.sources
+                if each.id
+            )
+        ),
+        "fabric": Fabric(bridged=kind.nvswitch == "bridge"),
+        "module": ModuleFacts(
+            signing=Signing(enforcer="Secure Boot" if kind.signed_modules else None)
+        ),
+    }
+    if ("driver" in kept or settings.driver_source == "none") and is_exact(settings.driver_version):
+        facts["driver"] = blank.driver.model_copy(update={"libraries": settings.driver_version})
+    chosen = {"gpu_count": len(kind.gpus), "os_update": False}
+    chosen_source = {"driver_source": "none"} if "driver" in kept else {}
+    return Node(
+        settings.model_copy(update=chosen | chosen_source), blank.model_copy(update=facts), catalog
+    )
+
+
+def obstacles(node: Node, plan: Plan) -> list[Finding]:
+    """The errors of a bare node's plan that a real node would meet too."""
+    # A driver that is not provision's to install has not been loaded here.
+    health = set(check_driver(node.facts, node.catalog, plan.wanted_driver))
+    return [
+        each
+        for each in plan.findings
+        # With nothing installed, the headers bring their kernel. A node's own plan checks that.
+        if each.severity is Severity.ERROR and each.code != "kernel-update-unasked"
+        if each not in health
+    ]
+
+
+def _blank(group: Group, kernel: str, engine: str) -> Facts:
+    release = f"ID={group.os}\nVERSION_ID={group.version}\nVERSION_CODENAME={group.codename or ''}"
+    files = {
+        "/etc/os-release": f'{release}\nPRETTY_NAME="{group.os} {group.version}"',
+        "/proc/sys/kernel/osrelease": kernel,
+        "/proc/sys/kernel/random/boot_id": "none",
+    }
+    seen = NOTHING_SEEN | (CRIO if engine == "crio" else {})
+    return parse_survey(Survey.model_validate(seen | {"machine": group.machine, "files": files}))
+
+
+def _devices(kind: Kind) -> tuple[PciDevice, ...]:
+    switch = load_catalog().gpus.nvswitch_ids[0].partition("-")[0]
+    devices = [(each, GPU_CLASSES[-1]) for each in kind.gpus]
+    devices += [(switch, BRIDGE_CLASS)] if kind.nvswitch == "pci" else []
+    return tuple(
+        PciDevice(address=f"0000:{bus:02x}:00.0", device_id=id, device_class=sort, driver=None)
+        for bus, (id, sort) in enumerate(devices, 1)
+    )
+
+
 @dataclass
 class Solution:
     covered: list[Covered] = field(default_factory=list)
@@ -50,19 +185,21 @@ class Solution:
     runfiles: dict[Runfile, Blob] = field(default_factory=dict)
 
 
-def solve(group: Group, resolver: Resolver, names: Sequence[str], workshop: Workshop) -> Solution:
+def solve(
+    group: Group, resolver: Resolver, names: Sequence[str], context: BuildContext
+) -> Solution:
     """`names` are packages that the operator adds. Raises InputError."""
     solution = Solution()
     for kind in (each for each in group.nodes if not each.only_verified):
-        node, plan = _settle(group, kind, resolver, workshop)
-        offers = node.offers
-        question = offers.question if offers else NO_QUESTION
-        if offers is None:
-            resolver.rehearse(question)
+        node, plan = _settle(group, kind, resolver, context)
+        dry_run = node.dry_run
+        question = dry_run.request if dry_run else NO_QUESTION
+        if dry_run is None:
+            resolver.dry_run(question)
         parts = [
             name
             for name in kind.driver_parts
-            for offer in (offers.answer.offers.get(name, ()) if offers else ())
+            for offer in (dry_run.answer.available.get(name, ()) if dry_run else ())
             if plan.wanted_driver and satisfies(offer.version, plan.wanted_driver)
         ]
         optional = tuple(
@@ -70,13 +207,13 @@ def solve(group: Group, resolver: Resolver, names: Sequence[str], workshop: Work
         )
         packages = resolver.closure(question, Besides(names, optional, group.tied), _origins(node))
         solution.packages |= packages
-        solution.runfiles |= dict(_runfiles(node, workshop))
-        solution.covered += [_covered(node, plan, kind)] * bool(kind.gpus)
+        solution.runfiles |= dict(_runfiles(node, context))
+        solution.covered += [_covered(node, plan, kind)] if kind.gpus else []
     gathered = {name for each in solution.packages for name in _names(each)}
     for kind in group.nodes:
         if absent := sorted(set(kind.packages) - gathered):
             title = _title(group, kind)
-            workshop.reporter.warn(f"{title} need {listed(absent)}, which cannot be had.")
+            context.reporter.warn(f"{title} need {listed(absent)}, which cannot be had.")
     return solution
 
 
@@ -91,40 +228,42 @@ def _also(group: Group, kind: Kind) -> Iterator[str]:
         node = bare_node(group, kind, settings)
         assert node.system is not None
         yield from node.system.family.build_packages or node.catalog.systems.build_packages
-        yield from map(kernel_packages(node).headers, kind.kernels)
+        yield from map(manager_of(node).kernels.headers, kind.kernels)
 
 
 def _names(package: Package) -> tuple[str, str]:
     return package.name, whole_name(package.name, package.version, package.architecture)
 
 
-def _settle(group: Group, kind: Kind, resolver: Resolver, workshop: Workshop) -> tuple[Node, Plan]:
+def _settle(
+    group: Group, kind: Kind, resolver: Resolver, context: BuildContext
+) -> tuple[Node, Plan]:
     """What the nodes have already is left out if the repositories have dropped it."""
     settings, kept = settings_from(kind.settings), set[Part]()
     while True:
-        node, plan = _rehearsed(bare_node(group, kind, settings, kept), kind, resolver)
+        node, plan = _resolved(bare_node(group, kind, settings, kept), kind, resolver)
         errors = obstacles(node, plan)
         if not errors:
             return node, plan
         spared = {PARTS[each.code] for each in errors if each.code in PARTS} & set(kind.has) - kept
         if not spared:
             raise InputError(*(_problem(group, kind, each) for each in errors))
-        workshop.reporter.warn(
+        context.reporter.warn(
             f"{_title(group, kind)} have a {listed(sorted(spared))} that the repositories no "
             "longer offer. The bundle serves them as they are, but could not set one up anew."
         )
         kept |= spared
 
 
-def _rehearsed(node: Node, kind: Kind, resolver: Resolver) -> tuple[Node, Plan]:
-    for _ in range(REHEARSALS + 1):
+def _resolved(node: Node, kind: Kind, resolver: Resolver) -> tuple[Node, Plan]:
+    for _ in range(DRY_RUNS + 1):
         # The plan itself has no question while it is blocked by what is no obstacle here.
-        plan, question = plan_node(node), draft_of(node).question
+        plan, question = plan_node(node), draft_of(node).request
         if question is None or obstacles(node, plan):
             return node, plan
         query = tuple(dict.fromkeys((*question.query, *kind.driver_parts)))
-        answer = resolver.rehearse(question.model_copy(update={"query": query}))
-        node = replace(node, offers=Offers(question=question, answer=answer))
+        answer = resolver.dry_run(question.model_copy(update={"query": query}))
+        node = replace(node, dry_run=DryRun(request=question, answer=answer))
     cause = "The repositories changed while the bundle was planned."
     raise InputError(Problem(cause, "Run the same command again."))
 
@@ -152,11 +291,11 @@ def _origins(node: Node) -> Mapping[str, Origin]:
     }
 
 
-def _runfiles(node: Node, workshop: Workshop) -> Iterator[tuple[Runfile, Blob]]:
+def _runfiles(node: Node, context: BuildContext) -> Iterator[tuple[Runfile, Blob]]:
     runfile, version = draft_of(node).needs.runfile, node.settings.driver_version
     if runfile:
         wanted = Wanted((runfile.url,), runfile.checksums)
-        (blob,) = workshop.downloads.fetch_all(f"The .run file of driver {version}", [wanted])
+        (blob,) = context.downloads.fetch_all(f"The .run file of driver {version}", [wanted])
         yield Runfile(version=version, machine=node.facts.os.machine, sha256=blob.sha256), blob
 
 

@@ -1,13 +1,20 @@
 """--target: a group of a request, for nodes that are not installed yet."""
 
+import platform
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from provisioner.builder.archives import default_system
 from provisioner.builder.request import Group, Kind
+from provisioner.builder.urls import URL, RepoMap
+from provisioner.bundle.manifest import ALIAS
 from provisioner.catalog import load_catalog
-from provisioner.catalog.tied import usually_tied
+from provisioner.catalog.archives import load_archives, usually_version_locked
 from provisioner.errors import InputError, Problem
-from provisioner.planning.access import NEWER_PYTHON
+from provisioner.node.system import read, redact
+from provisioner.survey.origins import Source
+from provisioner.survey.packages import AptSource, parse_sources
 from provisioner.wording import listed
 
 EXAMPLE = "os=ubuntu24.04,arch=x86_64,kernel=6.8.0-51-generic,gpu=H100"
@@ -17,6 +24,79 @@ OS_NAMES = {"alma": "almalinux", "oracle": "ol", "rockylinux": "rocky"}
 OLDER_THAN_ANY = "1.0"
 # The boards of these have their switches behind an InfiniBand bridge.
 FIRST_BRIDGED = "2900"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    codename: str
+    sources: tuple[Source, ...]
+    kernel_flavour: str
+    """What follows linux-image- in the usual metapackage's name. EL has neither."""
+
+
+def default_system(os: str, version: str, machine: str) -> Defaults | None:
+    distribution = load_archives().get(os)
+    architecture = load_catalog().systems.architectures.get(machine)
+    if distribution is None or architecture is None:
+        return None
+    release = version if version in distribution.releases else version.partition(".")[0]
+    edition = distribution.releases.get(release)
+    if edition is None:
+        return None
+
+    def filled(text: str) -> str:
+        return text.format(
+            release=release, codename=edition.codename, machine=machine, dpkg=architecture.dpkg
+        )
+
+    sources = tuple(
+        Source(
+            url=ALIAS + filled(each.url),
+            suite=filled(each.suite) or None,
+            components=distribution.components,
+            id=filled(each.id) or None,
+            enabled=each.enabled,
+            keys=edition.keys,
+        )
+        for each in distribution.sources
+        if not each.only or {release, machine} & set(each.only)
+    )
+    return Defaults(edition.codename, sources, filled(distribution.kernel_flavour))
+
+
+def local_mirrors(folder: Path = Path("/etc/apt")) -> RepoMap:
+    """The aliases that this machine's own apt sources answer."""
+    paths = (*folder.glob("sources.list.d/*.list"), *folder.glob("sources.list.d/*.sources"))
+    sources = parse_sources(
+        {
+            f"/etc/apt/{path.relative_to(folder)}": read(str(path)) or ""
+            for path in (folder / "sources.list", *paths)
+        }
+    )
+    mirrors: dict[str, str] = {}
+    # Others publish under a release's codename too, but have no suite of updates.
+    for source in sorted(sources, key=lambda each: not each.suite.endswith("-updates")):
+        url = redact(source.url).rstrip("/")
+        for alias in _aliases(source) if re.fullmatch(URL, url) else ():
+            mirrors.setdefault(ALIAS + alias, url)
+    return RepoMap(tuple(mirrors.items()))
+
+
+def _aliases(source: AptSource) -> Iterator[str]:
+    codename, _, pocket = source.suite.partition("-")
+
+    def is_of(os: str) -> bool:
+        if source.signed_by:
+            return f"/{os}-archive" in source.signed_by
+        return any(each.codename == codename for each in load_archives()[os].releases.values())
+
+    if "main" not in source.components or pocket not in ("", "updates", "security"):
+        return
+    if is_of("debian"):
+        yield "debian-security" if pocket == "security" else "debian"
+    elif is_of("ubuntu") and pocket != "security":
+        has_ports = "ubuntu-ports" in source.url or platform.machine() != "x86_64"
+        yield "ubuntu-ports" if has_ports else "ubuntu"
 
 
 def parse_target(text: str) -> Group:
@@ -47,6 +127,10 @@ def parse_target(text: str) -> Group:
     if not (latest or flavour or machine in kernel):
         kernel += f".{machine}"
     gpus = tuple(dict.fromkeys(id for name in fields["gpu"].split("+") for id in _gpus(text, name)))
+    release = load_catalog().systems.release(os, version)
+    assert release is not None
+    family = load_catalog().systems.families[release.family]
+    python = family.traits.newer_python
     on_boards = [each for each in gpus if load_catalog().fabric.smallest_board(each)]
     kind = Kind(
         kernels=(OLDER_THAN_ANY if latest else kernel,),
@@ -57,7 +141,7 @@ def parse_target(text: str) -> Group:
         # Elsewhere a module is built all the same, and signed with a key of the site's.
         signed_modules=secure in ("yes", "true") and os == "ubuntu",
         settings={"kernel_version": "latest"} if latest else {},
-        packages=(NEWER_PYTHON,) if not flavour and version.partition(".")[0] == "8" else (),
+        packages=(python,) if python and release.version == "8" else (),
         if_offered=(f"linux-headers-{flavour}",) if flavour else (),
     )
     return Group(
@@ -67,7 +151,7 @@ def parse_target(text: str) -> Group:
         machine=machine,
         nodes=(kind,),
         sources=defaults.sources,
-        tied=usually_tied("apt" if flavour else "dnf"),
+        tied=usually_version_locked(family.manager),
     )
 
 
@@ -88,7 +172,7 @@ def _system(text: str, name: str) -> tuple[str, str]:
     systems = load_catalog().systems
     match = re.fullmatch(r"([a-z]+)[ :_-]?(\d\d?)(?:(\.\d\d?)|(04))?", name.lower(), re.ASCII)
     os = OS_NAMES.get(match[1], match[1]) if match else ""
-    version = match[2] + (match[3] or f".{match[4]}" * bool(match[4])) if match else ""
+    version = match[2] + (match[3] or (f".{match[4]}" if match[4] else "")) if match else ""
     if os == "el" or systems.release(os, version) is None:
         known = (
             f"{id}{each.version}"

@@ -1,12 +1,20 @@
-"""The keys that a group's repositories may be signed with."""
+"""The keys that repositories may be signed with, and the signatures that a bundle passes on."""
 
 import contextlib
+import gzip
+import hashlib
+import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
-from provisioner.builder.archives import default_system
+from provisioner.builder.context import BuildContext
 from provisioner.builder.request import Group
+from provisioner.builder.targets import default_system
+from provisioner.bundle.manifest import SignedIndex
+from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, ParseError, Problem
+from provisioner.node.packages.signatures import unlisted
 from provisioner.node.system import matches
 from provisioner.survey.openpgp import Keyring, single_keys
 from provisioner.survey.origins import Source
@@ -17,6 +25,11 @@ KEYRINGS = (
     "/etc/apt/keyrings/*",
     "/etc/apt/trusted.gpg.d/*",
     "/etc/pki/rpm-gpg/*",
+)
+CLEARSIGNED = re.compile(
+    rb"-----BEGIN PGP SIGNED MESSAGE-----\n(?:[^\n]+\n)*\n(.*?)\n"
+    rb"(-----BEGIN PGP SIGNATURE-----\n.*?-----END PGP SIGNATURE-----)",
+    re.DOTALL,
 )
 
 
@@ -62,3 +75,67 @@ def with_keys(group: Group, given: Mapping[str, Keyring]) -> Group:
         return source.model_copy(update={"keys": tuple(dict.fromkeys(keys))})
 
     return group.model_copy(update={"sources": tuple(map(trusted, group.sources))})
+
+
+# What a bundle carries so that nodes can check the vendors' signatures themselves.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For the packages of one repository."""
+
+    keys: tuple[Blob, ...]
+    files: tuple[Blob, ...] = ()
+    """The release file, its signature and the index. None where each package is signed."""
+
+    @property
+    def signed_index(self) -> SignedIndex | None:
+        if not self.files:
+            return None
+        release, signature, index = (each.sha256 for each in self.files)
+        return SignedIndex(release=release, signature=signature, index=index)
+
+    def check(self, repository: str, packages: Iterable[Blob]) -> None:
+        """Raises InputError now, where the nodes would refuse the packages inside the site."""
+        release, _, index = (str(each.source) for each in self.files)
+        if unlisted(release, index, [str(each.source) for each in packages]):
+            problem = Problem(
+                f"No SHA-256 or stronger checksums lead from the signed index of {repository} to "
+                "its packages.",
+                "Have its index made again with SHA-256, or name another mirror with --repo-map. "
+                "If that is so already, delete the cache.",
+            )
+            raise InputError(problem)
+
+
+@dataclass(frozen=True)
+class Signed(Blob):
+    """A package's file."""
+
+    evidence: Evidence
+
+
+def of_keys(keys: Iterable[Keyring], context: BuildContext) -> Evidence:
+    return Evidence(tuple(_blob(key.text.encode(), context) for key in keys))
+
+
+def of_index(
+    keys: Iterable[Keyring], release: bytes, signature: bytes, index: bytes, context: BuildContext
+) -> Evidence:
+    """`index` is not compressed. Every node's Python reads gzip, which vendors need not use."""
+    files = (release, signature, gzip.compress(index, 6, mtime=0))
+    return Evidence(of_keys(keys, context).keys, tuple(_blob(each, context) for each in files))
+
+
+def detached(in_release: bytes) -> tuple[bytes, bytes]:
+    """The signed text and its signature, apart, as RFC 9580 has them in section 7.2."""
+    parts = CLEARSIGNED.search(in_release.replace(b"\r\n", b"\n"))
+    text, signature = parts.groups() if parts else (b"", b"")
+    return re.sub(rb"(?m)^- |[ \t]+$", b"", text), signature + b"\n"
+
+
+def _blob(content: bytes, context: BuildContext) -> Blob:
+    sha256 = hashlib.sha256(content).hexdigest()
+    path = context.scratch / f"evidence-{sha256}"
+    path.write_bytes(content)
+    return Blob(path, sha256, len(content))

@@ -2,38 +2,214 @@
 
 import contextlib
 import hashlib
+import importlib.util
 import json
 import re
 import shutil
+import sys
+import sysconfig
 import tempfile
-from collections.abc import Mapping, Sequence
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from importlib import metadata
+from importlib.metadata import Distribution, PathDistribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
-from provisioner.builder.cache import mark_used
-from provisioner.builder.own_wheel import NAME, own_wheel
-from provisioner.builder.wheel_download import download
-from provisioner.builder.wheel_needs import (
-    OLDEST_GLIBC,
-    Interpreter,
-    closure,
-    field,
-    licence,
-    name_of,
-    read_wheel,
-    requirements,
-)
-from provisioner.builder.workshop import Workshop
-from provisioner.bundle.blob import Blob
+from provisioner.builder.context import BuildContext, run
+from provisioner.builder.downloads import mark_used
+from provisioner.builder.own_package import NAME, own_wheel
 from provisioner.bundle.manifest import Controller, Wheel
+from provisioner.bundle.writer import Blob
 from provisioner.catalog import load_catalog
 from provisioner.errors import InputError, Problem
-from provisioner.wording import listed
+from provisioner.wording import excerpt, listed
 
+OLDEST_GLIBC = 28
+"""The minor version that EL 8 has."""
+# Before PEP 600, by glibc's minor version.
+OLD_TAGS = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+BLAMED = r"(?:requested \(constraint\)|No matching distribution found for) ([\w.-]+)"
+UNREACHED = r"(?:after connection broken by|Could not fetch URL) .*"
 MOST_ROUNDS = 8
 EXAMPLE = "--controller 3.12,x86_64"
+
+
+# What Python packages say of themselves, and which of them another machine needs.
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """A controller's CPython."""
+
+    python: str
+    machine: str
+    glibc: int = OLDEST_GLIBC
+
+    def __str__(self) -> str:
+        return f"Python {self.python} on {self.machine}"
+
+    @property
+    def platforms(self) -> list[str]:
+        """The best first. A wheel that needs a new glibc comes last, as it runs in fewer places."""
+        minors = [*range(min(self.glibc, OLDEST_GLIBC), 4, -1)]
+        minors += range(OLDEST_GLIBC + 1, self.glibc + 1)
+        tags = (tag for minor in minors for tag in (f"manylinux_2_{minor}", OLD_TAGS.get(minor)))
+        return [f"{tag}_{self.machine}" for tag in tags if tag]
+
+    def needs(self, requirement: Requirement, extras: Iterable[str] = ()) -> bool:
+        environment = {
+            "implementation_name": "cpython",
+            "implementation_version": f"{self.python}.0",
+            "os_name": "posix",
+            "platform_machine": self.machine,
+            "platform_python_implementation": "CPython",
+            "platform_system": "Linux",
+            "python_full_version": f"{self.python}.0",
+            "python_version": self.python,
+            "sys_platform": "linux",
+        }
+        marker = requirement.marker
+        return not marker or any(
+            marker.evaluate(environment | {"extra": extra}) for extra in ("", *extras)
+        )
+
+    def runs(self, package: Distribution) -> bool:
+        return f"{self.python}.0" in SpecifierSet(field(package, "Requires-Python"))
+
+
+def field(package: Distribution, name: str) -> str:
+    return str((package.metadata.get_all(name) or [""])[0]).strip()
+
+
+def name_of(package: Distribution | Requirement) -> str:
+    return canonicalize_name(package.name)
+
+
+def read_wheel(path: Path) -> Distribution:
+    folders = (each for each in zipfile.Path(path).iterdir() if each.name.endswith(".dist-info"))
+    return PathDistribution(next(folders))  # type: ignore[arg-type, unused-ignore]
+
+
+def licence(package: Distribution) -> str:
+    """The old field is free text, at times a whole licence, so a classifier goes before it."""
+    classified = [
+        each.rpartition(" :: ")[2]
+        for each in package.metadata.get_all("Classifier") or ()
+        if each.startswith("License :: ") and not each.endswith("OSI Approved")
+    ]
+    text = field(package, "License").partition("\n")[0]
+    if re.fullmatch(r"UNKNOWN|.{80,}", text):
+        text = ""
+    return field(package, "License-Expression") or ", ".join(classified) or text
+
+
+def closure(
+    roots: Iterable[Requirement], at_hand: Mapping[str, Distribution], target: Interpreter
+) -> tuple[set[str], list[Requirement]]:
+    """The names that `roots` lead to, and all that is asked of those that are absent or unfit."""
+    asked: dict[str, set[Requirement]] = {}
+    unmet = set()
+    waiting = list(roots)
+    while waiting:
+        requirement = waiting.pop()
+        name = name_of(requirement)
+        if requirement in asked.setdefault(name, set()):
+            continue
+        asked[name].add(requirement)
+        package = at_hand.get(name)
+        if package and requirement.specifier.contains(package.version, prereleases=True):
+            waiting += requirements(package, target, requirement.extras)
+        else:
+            unmet.add(name)
+    return set(asked), sorted((each for name in unmet for each in asked[name]), key=str)
+
+
+def requirements(
+    package: Distribution, target: Interpreter, extras: Iterable[str] = ()
+) -> list[Requirement]:
+    """Those that hold on the target, without their markers."""
+    found = [
+        each for each in map(Requirement, package.requires or ()) if target.needs(each, extras)
+    ]
+    for each in found:
+        each.marker = None
+    return found
+
+
+# pip, with the operator's own configuration, fetching wheels for another machine.
+
+
+def download(
+    wanted: Sequence[Requirement],
+    pins: Mapping[str, str],
+    target: Interpreter,
+    context: BuildContext,
+) -> list[Path]:
+    """`wanted` and what pip takes them to need. A pin that cannot be kept is given up."""
+    while True:
+        folder = context.folder("wheels")
+        constraints = folder / "constraints.txt"
+        constraints.write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
+        argv = [
+            *pip(),
+            "download",
+            "--disable-pip-version-check",
+            "--no-input",
+            "--no-color",
+            "--progress-bar=off",
+            "--only-binary=:all:",
+            "--implementation=cp",
+            f"--python-version={target.python}",
+            f"--abi=cp{target.python.replace('.', '')}",
+            *(f"--platform={each}" for each in target.platforms),
+            f"--cache-dir={context.cache.absolute() / 'pip'}",
+            f"--constraint={constraints}",
+            f"--dest={folder}",
+            *map(str, wanted),
+        ]
+        done = run(argv, {"PIP_REQUIRE_VIRTUALENV": "0"})
+        if done.status == 0:
+            return sorted(folder.glob("*.whl"))
+        if not pins or re.search(UNREACHED, done.stderr):
+            raise InputError(_failed(done.stderr, target))
+        blamed = set(map(canonicalize_name, re.findall(BLAMED, done.stdout + done.stderr)))
+        kept = {name: version for name, version in pins.items() if name not in blamed}
+        pins = kept if kept != pins else {}
+
+
+def pip() -> list[str]:
+    """pipx and uv make environments without pip, but Python has one for making its own."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-P", "-m", "pip"]
+    bundled = Path(sysconfig.get_path("stdlib"), "ensurepip/_bundled")
+    for folder in filter(None, (sysconfig.get_config_var("WHEEL_PKG_DIR"), bundled)):
+        for wheel in sorted(Path(folder).glob("pip-*.whl"), reverse=True):
+            return [sys.executable, str(wheel / "pip")]
+    problem = Problem(
+        f"A bundle needs pip for provision's own wheels, and {sys.executable} does not have it.",
+        "Run `apt-get install python3-venv` on Debian or Ubuntu, or install pip into that Python.",
+    )
+    raise InputError(problem)
+
+
+def _failed(complaint: str, target: Interpreter) -> Problem:
+    if unreached := re.findall(UNREACHED, complaint):
+        return Problem(
+            f"pip cannot reach its index for provision's own wheels: {excerpt(unreached[-1])}",
+            "Check this machine's route and https_proxy, and the index in `pip config list`.",
+        )
+    errors = re.findall(r"^ERROR: (?!Ignored |Could not find a version)(.*)", complaint, re.M)
+    reason = excerpt("\n".join(errors) or complaint.strip().rpartition("\n")[2])
+    return Problem(
+        f"pip cannot get provision's wheels for {target} with glibc 2.{target.glibc}: {reason}",
+        "Check that the index in `pip config list` answers and has such a wheel, or name another "
+        "Python with --controller.",
+    )
 
 
 def check_controller(python: str, machine: str) -> None:
@@ -52,16 +228,16 @@ def check_controller(python: str, machine: str) -> None:
 
 
 def fetch_controller(
-    python: str, machine: str, workshop: Workshop, libc: str | None = None
+    python: str, machine: str, context: BuildContext, libc: str | None = None
 ) -> tuple[Controller, dict[str, Blob]]:
     """`libc` is the controller's version of glibc. The blobs are by checksum."""
     check_controller(python, machine)
     target = Interpreter(python, machine, _glibc(libc))
-    workshop.reporter.step(f"Fetching provision's wheels for {target}")
+    context.reporter.step(f"Fetching provision's wheels for {target}")
     roots = [Requirement("pip"), *requirements(metadata.distribution(NAME), target)]
     blobs = [
-        Blob.of(own_wheel(workshop.folder("wheel"))),
-        *fetch_wheels(roots, tested_versions(roots, target), target, workshop),
+        Blob.of(own_wheel(context.folder("wheel"))),
+        *fetch_wheels(roots, tested_versions(roots, target), target, context),
     ]
     wheels = sorted(map(_described, blobs), key=lambda wheel: wheel.name)
     controller = Controller(python=python, machine=machine, wheels=tuple(wheels))
@@ -84,11 +260,14 @@ def tested_versions(roots: Sequence[Requirement], target: Interpreter) -> dict[s
 
 
 def fetch_wheels(
-    roots: Sequence[Requirement], pins: Mapping[str, str], target: Interpreter, workshop: Workshop
+    roots: Sequence[Requirement],
+    pins: Mapping[str, str],
+    target: Interpreter,
+    context: BuildContext,
 ) -> list[Blob]:
     """The same question gets the same wheels for as long as the cache is kept."""
     question = json.dumps([repr(target), sorted(map(str, roots)), sorted(pins.items())])
-    folder = workshop.cache / "wheels"
+    folder = context.cache / "wheels"
     index = folder / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(index.read_text())
@@ -96,8 +275,8 @@ def fetch_wheels(
         if all(blob.sha256 == blob.source.parent.name for blob in blobs):
             mark_used(index, *(blob.source for blob in blobs))
             return blobs
-    fetched = [Blob.of(path) for path in _resolve(roots, pins, target, workshop)]
-    listing = workshop.folder("wheels") / index.name
+    fetched = [Blob.of(path) for path in _resolve(roots, pins, target, context)]
+    listing = context.folder("wheels") / index.name
     listing.write_text(json.dumps([[blob.sha256, blob.source.name] for blob in fetched]))
     try:
         for blob in fetched:
@@ -113,14 +292,17 @@ def fetch_wheels(
 
 
 def _resolve(
-    roots: Sequence[Requirement], pins: Mapping[str, str], target: Interpreter, workshop: Workshop
+    roots: Sequence[Requirement],
+    pins: Mapping[str, str],
+    target: Interpreter,
+    context: BuildContext,
 ) -> list[Path]:
     """pip reads markers for this Python, so it fetches too much and too little for another."""
     paths: dict[str, Path] = {}
     unmet = list(roots)
     for _ in range(MOST_ROUNDS):
         renewed = set(map(name_of, unmet))
-        for path in download(unmet, pins, target, workshop):
+        for path in download(unmet, pins, target, context):
             name = name_of(read_wheel(path))
             if name in renewed or name not in paths:
                 paths[name] = path

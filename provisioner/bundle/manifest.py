@@ -1,9 +1,11 @@
 """What a bundle says of itself. A stored format: see docs/bundle-format.md."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, StringConstraints
 
+from provisioner.catalog import Manager
 from provisioner.value import Value
 
 FORMAT = 2
@@ -11,13 +13,15 @@ MANIFEST, SIGNATURE, LAUNCHER = "manifest.json", "manifest.json.sig", "install.p
 LARGEST_MANIFEST = 16 * 1024 * 1024
 # How a name starts whose host is not told: alias:NAME, and then the path below it.
 ALIAS = "alias:"
-
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 # Relative, and with nothing in it that a shell, apt or a file system would take amiss.
 PART = r"[A-Za-z0-9_][A-Za-z0-9_.+~^@=%-]{0,254}"
 Name = Annotated[str, StringConstraints(pattern=rf"^{PART}$")]
 RelativePath = Annotated[str, StringConstraints(pattern=rf"^{PART}(/{PART}){{0,7}}$")]
 Origin = Literal["system", "driver", "toolkit", "docker"]
+IMAGES = "images"
+SIGNED_INDEX = ("release", "release.asc", "index.gz")
+Kind = Literal["packages", "signatures", "runfiles", "images", "wheels", "files"]
 
 
 class Member(Value):
@@ -70,7 +74,7 @@ class Repository(Value):
     version: Name
     """As the catalog names releases: 13, 24.04, 9."""
     machine: Name
-    manager: Literal["apt", "dnf"]
+    manager: Manager
     index: dict[RelativePath, Sha256]
     """The files that make a folder of the packages a repository."""
     packages: tuple[Package, ...]
@@ -167,3 +171,67 @@ class Manifest(Value):
     """The files that `contents` names and that are left out, since the site has them."""
     split: int | None = Field(default=None, gt=0)
     """The size of the parts that it was written in."""
+
+
+# What the files that a bundle's contents name are called, in the tar and once unpacked.
+
+
+class Named(NamedTuple):
+    kind: Kind
+    name: str
+    sha256: str
+    describes: bool = False
+    """It says what other files are, so a plan reads it and an update always holds it."""
+
+
+def repository_folder(repository: Repository) -> str:
+    return f"{repository.os}{repository.version}-{repository.machine}"
+
+
+def runfile_name(runfile: Runfile) -> str:
+    return f"NVIDIA-Linux-{runfile.machine}-{runfile.version}.run"
+
+
+def image_blobs(image: Image) -> tuple[str, ...]:
+    return (image.manifest, image.config, *image.layers)
+
+
+def blob_name(sha256: str) -> str:
+    return f"blobs/sha256/{sha256}"
+
+
+def named(contents: Contents) -> Iterator[Named]:
+    for repository in contents.repositories:
+        folder = repository_folder(repository)
+        for path, sha256 in repository.index.items():
+            yield Named("packages", f"{folder}/{path}", sha256, describes=True)
+        for package in repository.packages:
+            yield Named("packages", f"{folder}/{package.file}", package.sha256)
+        for sha256 in repository.keys:
+            yield Named("signatures", f"keys/{sha256[:16]}.asc", sha256, describes=True)
+        for signed in dict.fromkeys(filter(None, (p.signed_index for p in repository.packages))):
+            for name, sha256 in zip(SIGNED_INDEX, signed.files, strict=True):
+                yield Named("signatures", f"{signed.index[:16]}/{name}", sha256)
+    for runfile in contents.runfiles:
+        yield Named("runfiles", runfile_name(runfile), runfile.sha256)
+    for image in contents.images:
+        for sha256 in image_blobs(image):
+            yield Named("images", blob_name(sha256), sha256, sha256 not in image.layers)
+    for controller in contents.controllers:
+        for wheel in controller.wheels:
+            yield Named("wheels", wheel.file, wheel.sha256)
+    for extra in contents.files:
+        yield Named("files", extra.name, extra.sha256)
+
+
+def paths(contents: Contents) -> dict[str, str]:
+    """Each path's checksum. Of two files with one name, the later goes in a folder of its own."""
+    found: dict[str, str] = {}
+    # Removable media often take README and readme for one name.
+    taken: dict[str, str] = {}
+    for each in named(contents):
+        path = f"{each.kind}/{each.name}"
+        if taken.setdefault(path.lower(), each.sha256) != each.sha256:
+            path = f"{each.kind}/{each.sha256[:16]}/{each.name}"
+        found[path] = each.sha256
+    return found

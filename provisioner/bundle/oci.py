@@ -5,9 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from provisioner.bundle.manifest import Image
-from provisioner.bundle.opened import PIECE, Opened
-from provisioner.bundle.paths import blob_name
+from provisioner.bundle.manifest import Image, blob_name
+from provisioner.bundle.parts import PIECE, Opened
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 INDEX = "application/vnd.oci.image.index.v1+json"

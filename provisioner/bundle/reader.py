@@ -1,33 +1,50 @@
 """Opening a bundle: its signature, then its manifest, then its files."""
 
+import contextlib
 import hashlib
 import json
+import os
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
 from provisioner.bundle import tar
-from provisioner.bundle.archive import NAME_A_BUNDLE, Archive
+from provisioner.bundle.errors import reading, refusal, writing
+from provisioner.bundle.installer.vouching import (
+    operator_vouches,
+    other_digest,
+    unvouched,
+    was_made_here,
+)
 from provisioner.bundle.manifest import (
     FORMAT,
+    IMAGES,
     LARGEST_MANIFEST,
     LAUNCHER,
     MANIFEST,
     SIGNATURE,
     Manifest,
     Member,
+    named,
+    paths,
 )
-from provisioner.bundle.opened import Opened, Voucher
-from provisioner.bundle.parts import check_part_sizes, find_parts, split_base
-from provisioner.bundle.paths import named
-from provisioner.bundle.refusal import reading, refusal
-from provisioner.bundle.reporter import Advance, Reporter
+from provisioner.bundle.oci import layout_files
+from provisioner.bundle.parts import (
+    NAME_A_BUNDLE,
+    Archive,
+    Opened,
+    Voucher,
+    check_part_sizes,
+    find_parts,
+    split_base,
+)
+from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.signature import LARGEST_SIGNATURE, check_signature, trusted_keys
-from provisioner.starter.vouching import other_digest, was_made_here
-from provisioner.wording import excerpt
+from provisioner.bundle.writer import staging, uninterrupted
+from provisioner.wording import excerpt, listed
 
 
 @dataclass(frozen=True)
@@ -196,3 +213,83 @@ def _faults(manifest: Manifest) -> Iterator[str]:
             yield f"{file.kind}/{file.name} is neither a member nor inherited"
         elif file.describes and file.sha256 not in stored:
             yield f"{file.kind}/{file.name} cannot be inherited"
+
+
+# The rule that a bundle is used only if something vouches for it.
+
+
+def vouched(bundle: Opened, may_ask: bool) -> Opened:
+    """Raises InputError, unless the operator says yes where nothing else vouches."""
+    if bundle.vouched_by:
+        return bundle
+    if may_ask and operator_vouches(bundle.name, bundle.id, bundle.signer):
+        return bundle.model_copy(update={"vouched_by": "operator"})
+    raise refusal(*unvouched(bundle.name, bundle.signer))
+
+
+# Writing a bundle's files into a folder, checked in the same pass.
+
+
+def unpack_bundle(
+    path: Path, folder: Path, trust: Path | None, digests: Collection[str], reporter: Reporter
+) -> Opened:
+    framed = open_frame(path, trust, digests)
+    bundle = vouched(framed.opened, may_ask=True)
+    files = _files(bundle)
+    size = sum(member.size for member in files.values())
+    with writing(folder), _made(folder):
+        _check_free(folder, {MANIFEST, SIGNATURE, *(name.partition("/")[0] for name in files)})
+        with staging(folder, size) as staged:
+            with reporter.transfer(f"Unpacking {path.name}", size) as advance:
+                for name, member in files.items():
+                    _write(staged / name, framed.checked(member, advance))
+            for name, text in layout_files(bundle):
+                _write(staged / IMAGES / name, [text])
+            if framed.signature:
+                _write(staged / SIGNATURE, [framed.signature])
+            _write(staged / MANIFEST, [framed.text])
+            # The manifest comes last, to show that the rest is there.
+            names = sorted(os.listdir(staged), key=lambda name: name == MANIFEST)
+            _check_free(folder, names)
+            with uninterrupted():
+                for name in names:
+                    (staged / name).rename(folder / name)
+    return bundle
+
+
+def _files(bundle: Opened) -> dict[str, Member]:
+    """What is stored once is written under each of its names."""
+    stored = {member.sha256: member for member in bundle.manifest.members}
+    files = {member.path: member for member in stored.values()}
+    for path, sha256 in paths(bundle.manifest.contents).items():
+        if sha256 in stored:
+            files.setdefault(path, stored[sha256])
+    return files
+
+
+@contextlib.contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """What is made here is removed again after a failure."""
+    new = [each for each in (folder, *folder.parents) if not each.exists()]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
+    except BaseException:
+        for each in new:
+            with contextlib.suppress(OSError):
+                each.rmdir()
+        raise
+
+
+def _check_free(folder: Path, names: Iterable[str]) -> None:
+    if taken := sorted(name for name in names if os.path.lexists(folder / name)):
+        raise refusal(
+            f"{folder} already holds {listed(taken)}, and nothing is overwritten.",
+            "Name a new or empty folder.",
+        )
+
+
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "xb") as file:
+        file.writelines(pieces)

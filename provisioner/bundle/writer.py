@@ -1,17 +1,25 @@
 """Writing a bundle."""
 
+import contextlib
+import fcntl
 import hashlib
 import importlib.metadata
+import itertools
+import os
 import re
+import shutil
+import signal
+import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
 from rich.filesize import decimal
 
 from provisioner.bundle import tar
-from provisioner.bundle.blob import Blob
+from provisioner.bundle.errors import reading, refusal, writing
 from provisioner.bundle.manifest import (
     LARGEST_MANIFEST,
     LAUNCHER,
@@ -19,18 +27,140 @@ from provisioner.bundle.manifest import (
     Contents,
     Manifest,
     Member,
+    named,
+    paths,
 )
-from provisioner.bundle.opened import PIECE, Opened, Part
-from provisioner.bundle.output import output_paths, publish, superseded, write_parts
-from provisioner.bundle.parts import MOST_PARTS, part_sizes, tail_size
-from provisioner.bundle.paths import named, paths
-from provisioner.bundle.refusal import reading, refusal, writing
-from provisioner.bundle.reporter import Advance, Reporter
+from provisioner.bundle.parts import (
+    MOST_PARTS,
+    PIECE,
+    Opened,
+    Part,
+    begins_a_bundle,
+    part_path,
+    part_sizes,
+    run_of_parts,
+    tail_size,
+)
+from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.signature import check_key, check_signature, sign_manifest
-from provisioner.bundle.staging import staging
 
+PREFIX = ".provision-partial-"
 SMALLEST_SPLIT = 1_000_000
 SIZE_FIX = "Give a size such as 700M or 4G. K, M, G and T count in 1000s; KiB to TiB in 1024s."
+
+
+# Files are written under a hidden folder, and get their names only once all are whole.
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        except OSError:
+            held = False
+        yield held
+    finally:
+        os.close(descriptor)
+
+
+def _sweep(parent: Path) -> None:
+    """Removes what a killed run left. An empty folder may be about to be locked."""
+    for folder in parent.glob(f"{PREFIX}*"):
+        with contextlib.suppress(OSError), _locked(folder) as abandoned:
+            if abandoned and any(folder.iterdir()):
+                shutil.rmtree(folder)
+
+
+@contextlib.contextmanager
+def staging(parent: Path, size: int) -> Iterator[Path]:
+    """A folder in `parent` with room for `size` bytes, which is removed at the end."""
+    _sweep(parent)
+    disk = shutil.disk_usage(parent)
+    # Some FUSE file systems report no size at all.
+    if disk.total and disk.free < size:
+        raise refusal(
+            f"{parent} has {decimal(disk.free)} free, and {decimal(size)} is needed.",
+            "Free some space, or write to another disk.",
+        )
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        with _locked(folder):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits until a few renames are all done."""
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def write_parts(folder: Path, sizes: Sequence[int], pieces: Iterator[bytes]) -> list[Path]:
+    files = [folder / str(number) for number in range(len(sizes))]
+    rest = memoryview(b"")
+    for path, left in zip(files, sizes, strict=True):
+        with open(path, "xb") as file:
+            while left:
+                rest = rest or memoryview(next(pieces))
+                written = file.write(rest[:left])
+                rest, left = rest[written:], left - written
+            file.flush()
+            os.fsync(file.fileno())
+    return files
+
+
+def superseded(output: Path, parts: int | None) -> list[Path]:
+    """The files of an earlier bundle that a new one, in so many parts, does away with."""
+    old = run_of_parts(output)
+    found = old if old and begins_a_bundle(old[0]) else []
+    if parts:
+        # A reader would take these for more of the new one.
+        after = run_of_parts(output, parts + 1)
+        stale = itertools.takewhile(lambda path: not begins_a_bundle(path), after)
+        found = [*found, *stale, *filter(Path.is_file, [output])]
+    return list(dict.fromkeys(found))
+
+
+def output_paths(output: Path, parts: int | None) -> list[Path]:
+    return [part_path(output, n) for n in range(1, parts + 1)] if parts else [output]
+
+
+def publish(files: Sequence[Path], names: Sequence[Path], old: Sequence[Path]) -> None:
+    """The old first part goes first and the new one comes last, so no mixture looks whole."""
+    with uninterrupted():
+        for path in old:
+            path.unlink()
+        for file, name in reversed(list(zip(files, names, strict=True))):
+            file.replace(name)
+    # Not every file system can sync a folder.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(names[0].parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@dataclass(frozen=True)
+class Blob:
+    source: Path
+    sha256: str
+    size: int
+
+    @classmethod
+    def of(cls, source: Path) -> "Blob":
+        with open(source, "rb") as file:
+            return cls(source, hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
 
 
 def parse_size(text: str) -> int:

@@ -9,18 +9,40 @@ import yaml
 from pydantic import Field
 
 from provisioner.catalog.fabric import Fabric
-from provisioner.catalog.ids import in_ranges
-from provisioner.catalog.toolkit import Toolkit as Toolkit
+from provisioner.catalog.pci import in_ranges
 from provisioner.value import Value
 from provisioner.versions import numbers
 
 Flavour = Literal["open", "proprietary"]
 PackageSource = Literal["nvidia", "distro"]
 Manager = Literal["apt", "dnf"]
-
 FIRST_OPEN_ID = "1e00"
 # Ten times as fast, where PyYAML was built with it.
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Toolkit(Value):
+    packages: tuple[str, ...]
+    floor: str
+    first_safe: str
+    first_refreshing: str
+    docker_reads_cdi: str
+    docker_defaults_to_cdi: str
+    docker_drops_hook: str = ""
+    first_without_hook: str = ""
+    first_with_mig_monitor: str = ""
+    first_linking: str = ""
+    first_naming_groups: str = ""
+    reads_cdi: dict[str, str] = Field(default_factory=dict)
+    reads_groups: dict[str, str] = Field(default_factory=dict)
+    podman_appends: str = ""
+    podman_reads_root: str = ""
+    engine_packages: dict[str, dict[str, tuple[str, ...]]] = Field(default_factory=dict)
+    docker_clients: dict[str, str] = Field(default_factory=dict)
+    docker_flag_keys: dict[str, str] = Field(default_factory=dict)
+    cuda_by_branch: dict[int, str] = Field(default_factory=dict)
+    first_cuda_without_volta: int = 0
+    first_turing_id: str = ""
 
 
 class Generation(Value):
@@ -99,8 +121,29 @@ class DriverPackages(Value):
         return (*self.components, *later)
 
 
+class Traits(Value):
+    """What distributions do differently, beside their package manager."""
+
+    authorities: str
+    """The folder for a site's certificate authorities."""
+    authority_bundle: str
+    has_apparmor: bool
+    has_docker: bool
+    """Whether it packages Docker itself."""
+    has_init_scripts: bool
+    has_dma_buf: bool
+    """Whether its kernels have DMA-BUF for RDMA, whatever their version."""
+    bridge_modules: str
+    """The part of a kernel's modules that has those of an NVSwitch bridge."""
+    newer_python: str | None
+    """The package for a node whose Python is too old for Ansible."""
+    python_with_venv: str
+    rdma_packages: tuple[str, ...]
+
+
 class Family(Value):
-    manager: Manager = "apt"
+    manager: Manager
+    traits: Traits
     nvidia: DriverPackages
     distro: DriverPackages
     docker_components: tuple[str, ...] = ()

@@ -1,11 +1,14 @@
-"""The distributions' own repositories, for a node that is not installed yet."""
+"""For a node that is not installed yet: its distribution's repositories, and its usual packages."""
 
 from functools import cache
 from importlib.resources import files
 
 import yaml
 
+from provisioner.catalog import Manager
 from provisioner.value import Value
+
+# The distributions' own repositories, for a node that is not installed yet.
 
 
 class Edition(Value):
@@ -39,3 +42,11 @@ def load_archives() -> dict[str, Distribution]:
     """By ID in os-release."""
     text = (files("provisioner.catalog") / "archives.yml").read_text(encoding="utf-8")
     return {name: Distribution(**fields) for name, fields in yaml.safe_load(text).items()}
+
+
+# What a server is taken to have installed, where none can be asked.
+
+
+def usually_version_locked(manager: Manager) -> tuple[str, ...]:
+    text = (files(__package__) / "tied.yml").read_text(encoding="utf-8")
+    return tuple(yaml.safe_load(text)[manager].split())

@@ -1,10 +1,11 @@
-"""The kernels that each driver is known to build for."""
+"""What decides whether a module builds: each driver's known kernels, and each OS's compilers."""
 
 from functools import cache
 from importlib.resources import files
 
 import yaml
 
+from provisioner.value import Value
 from provisioner.versions import branch_of, numbers
 
 
@@ -19,3 +20,16 @@ def builds_up_to(table: str, driver: str) -> tuple[int, ...]:
     rows = _tables().get(table, {}).items()
     own = (to for since, to in rows if numbers(driver) >= numbers(since) >= (branch_of(driver),))
     return max(map(numbers, own), default=())
+
+
+class Compilers(Value):
+    default: dict[str, int]
+    package: str
+    path: str
+    dkms_names: tuple[str, ...]
+
+
+@cache
+def compilers(family: str) -> Compilers:
+    text = (files("provisioner.catalog") / "compilers.yml").read_text(encoding="utf-8")
+    return Compilers.model_validate(yaml.safe_load(text)[family])

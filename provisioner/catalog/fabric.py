@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from provisioner.catalog.ids import in_ranges
+from provisioner.catalog.pci import in_ranges
 from provisioner.value import Value
 
 

@@ -3,6 +3,18 @@
 # package of a set carries the driver's version. {branch} is the branch's number.
 families:
   ubuntu:
+    manager: apt
+    traits: &debian
+      authorities: /usr/local/share/ca-certificates
+      authority_bundle: /etc/ssl/certs/ca-certificates.crt
+      has_apparmor: true
+      has_docker: true
+      has_init_scripts: true
+      has_dma_buf: false
+      bridge_modules: modules-extra
+      newer_python: null
+      python_with_venv: python{version}-venv
+      rdma_packages: [rdma-core, ibverbs-providers, ibverbs-utils, infiniband-diags]
     nvidia:
       sets:
         - last_branch: 580
@@ -38,6 +50,8 @@ families:
     docker_components: [universe]
     from_components: [docker.io, podman, conmon, crun, netavark, "golang-github-containers-*"]
   debian:
+    manager: apt
+    traits: *debian
     nvidia:
       components: [contrib]
       sets:
@@ -59,6 +73,17 @@ families:
   el:
     ids: [rhel, rocky, almalinux, ol]
     manager: dnf
+    traits:
+      authorities: /etc/pki/ca-trust/source/anchors
+      authority_bundle: /etc/pki/tls/cert.pem
+      has_apparmor: false
+      has_docker: false
+      has_init_scripts: false
+      has_dma_buf: true
+      bridge_modules: modules
+      newer_python: python3.12
+      python_with_venv: python{version}
+      rdma_packages: [rdma-core, libibverbs, libibverbs-utils, infiniband-diags]
     nvidia:
       sets:
         - open: [kmod-nvidia-open-dkms, nvidia-driver-cuda, nvidia-modprobe, nvidia-persistenced]

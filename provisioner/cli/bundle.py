@@ -1,13 +1,252 @@
 """provision bundle"""
 
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-from provisioner.cli.bundle_create import create
-from provisioner.cli.bundle_request import request
-from provisioner.cli.bundle_show import show
-from provisioner.cli.bundle_unpack import unpack
-from provisioner.cli.bundle_verify import verify
+from provisioner.cli.bundle_progress import print_bundle
+from provisioner.cli.options import DIGEST, SHARED, UPGRADE, Request, with_options
+from provisioner.cli.plan import folder_of_surveys
 from provisioner.cli.verbs import AnyOrder
+from provisioner.errors import InputError, Problem
+from provisioner.report.text import printable
+
+FROM_SURVEY = click.option(
+    "--from-survey",
+    callback=folder_of_surveys,
+    metavar="DIR",
+    help="Take the nodes from `plan --save-survey`, and connect to none.",
+)
+REPO_MAP = click.option(
+    "--repo-map",
+    multiple=True,
+    metavar="FROM=TO",
+    help="Use TO in place of a URL or registry that starts with FROM. May repeat.",
+)
+PATH = click.Path(path_type=Path)
+OPTIONS = (
+    click.option("-o", "--output", required=True, type=PATH, metavar="FILE", help="The bundle."),
+    FROM_SURVEY,
+    click.option(
+        "--request",
+        "requests",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Take the nodes from `bundle request`. May repeat.",
+    ),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="NODE",
+        help="A node that is not installed yet, as os=ubuntu24.04,arch=x86_64,kernel=latest,"
+        "gpu=H100. May repeat.",
+    ),
+    REPO_MAP,
+    click.option(
+        "--key",
+        "keys",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Trust this OpenPGP key for the nodes' repositories. May repeat.",
+    ),
+    click.option("--package", "packages", multiple=True, metavar="NAME", help="Add a package."),
+    click.option("--image", "images", multiple=True, metavar="NAME", help="Add an image."),
+    click.option("--file", "files", multiple=True, metavar="PATH|URL", help="Add a file."),
+    click.option(
+        "--controller",
+        "controllers",
+        multiple=True,
+        metavar="PYTHON,ARCH",
+        help="Add provision for a controller, as 3.12,x86_64.  [default: the one that surveyed]",
+    ),
+    click.option("--sign", type=PATH, metavar="KEY", help="Sign it with this SSH key."),
+    click.option("--since", type=PATH, metavar="BUNDLE", help="Leave out what this bundle has."),
+    click.option("--split", metavar="SIZE", help="Write parts of at most this size, as 4G."),
+    click.option(
+        "--cache",
+        type=PATH,
+        metavar="DIR",
+        help="Keep downloads here.  [default: ~/.cache/provision]",
+    ),
+    click.option(
+        "--cache-limit",
+        default="20G",
+        metavar="SIZE",
+        help="Beyond this, drop the downloads that were used longest ago.  [default: 20G]",
+    ),
+)
+
+UNCHECKED_PATH = click.Path(path_type=Path, readable=False)
+FILE = click.argument("file", type=UNCHECKED_PATH)
+TRUST = click.option(
+    "--trust",
+    type=UNCHECKED_PATH,
+    metavar="FILE",
+    help="Require a signature by one of these public keys, or allowed signers.",
+)
+JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+
+
+@click.command()
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file.",
+)
+@with_options(FROM_SURVEY, REPO_MAP, UPGRADE, *SHARED)
+def request(
+    output: Path, from_survey: Path | None, repo_map: tuple[str, ...], **values: Any
+) -> int:
+    """Write what the nodes need, for a machine outside.
+
+    The file has no host name, address or secret of the site's.
+    """
+    from provisioner.builder import request as builder_request
+    from provisioner.builder import urls
+    from provisioner.builder.request import request_text
+    from provisioner.builder.urls import RepoMap
+    from provisioner.cli.bundle_build import needs_of_inventory
+
+    mirrors, aliases = RepoMap.parse(repo_map), urls.Aliases()
+    if not output.parent.is_dir():
+        raise InputError(Problem(f"There is no folder {output.parent}.", "Correct --output."))
+    asked = Request.of(values)
+    needs = needs_of_inventory(asked, from_survey)
+    groups = tuple(urls.hidden(urls.mapped(each, mirrors), aliases) for each in needs.groups)
+    text = request_text(
+        builder_request.Request(format=1, controllers=needs.controllers, systems=groups)
+    )
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as failure:
+        raise InputError(Problem(f"{output}: {failure.strerror}.", "Correct --output.")) from None
+
+    lines = [f"Wrote {output}, {text.count(chr(10))} lines. Read it before it leaves the site."]
+    if aliases.names:
+        lines += ["", "It does not say that:"]
+        lines += [f"  {name} is {place}" for place, name in aliases.names.items()]
+    maps = "".join(f" --repo-map {name}=URL" for name in aliases.names.values())
+    lines += [
+        "",
+        "Outside, run:",
+        f"  provision bundle create --request {output.name}{maps} -o site.bundle",
+    ]
+    click.echo("\n".join(map(printable, lines)), err=asked.as_json)
+    if asked.as_json:
+        names = {name: place for place, name in aliases.names.items()}
+        click.echo(json.dumps({"schema": 1, "request": str(output), "aliases": names}))
+    return 0
+
+
+@click.command()
+@with_options(*OPTIONS, UPGRADE, *SHARED)
+def create(**values: Any) -> int:
+    """Download all that the nodes need into one file.
+
+    The nodes are those of an inventory, live or as surveyed earlier, or those of --request and
+    --target. It needs no root.
+    """
+    from provisioner.cli.bundle_build import Order, make
+
+    order = Order(**{name: values.pop(name) for name in Order.__dataclass_fields__})
+    make(order, Request.of(values))
+    return 0
+
+
+def checked(file: Path, trust: Path | None, digests: tuple[str, ...]) -> "Opened":
+    from provisioner.bundle.reader import open_bundle
+    from provisioner.cli.bundle_progress import terminal_reporter
+
+    reporter = terminal_reporter()
+    bundle = open_bundle(file, trust, reporter, digests=digests)
+    if bundle.caution:
+        reporter.warn(bundle.caution)
+    return bundle
+
+
+@click.command()
+@FILE
+@TRUST
+@DIGEST
+@JSON
+def verify(file: Path, trust: Path | None, digest: tuple[str, ...], as_json: bool) -> int:
+    """Check a bundle's signature, its manifest and every file."""
+    from provisioner.report.bundle import update_note, verified_document, verified_line
+
+    bundle = checked(file, trust, digest)
+    click.echo(verified_document(bundle) if as_json else verified_line(bundle))
+    if not as_json and (note := update_note(bundle.manifest)):
+        click.echo(note)
+    return 0
+
+
+if TYPE_CHECKING:
+    from provisioner.bundle.parts import Opened
+
+
+@click.command()
+@FILE
+@TRUST
+@DIGEST
+@JSON
+@click.option("--sbom", metavar="OUT", help="Write a CycloneDX SBOM. With -, print only that.")
+def show(
+    file: Path, trust: Path | None, digest: tuple[str, ...], as_json: bool, sbom: str | None
+) -> int:
+    """Check a bundle, and list its targets, versions and sizes."""
+    from provisioner.report.bundle import sbom as sbom_of
+
+    if sbom == "-" and as_json:
+        raise click.UsageError("--json and --sbom - would both print. Give --sbom a file's name.")
+    bundle = checked(file, trust, digest)
+    if sbom == "-":
+        click.echo(sbom_of(bundle))
+        return 0
+    if sbom is not None:
+        _save(sbom_of(bundle), Path(sbom))
+    print_bundle(bundle, as_json)
+    return 0
+
+
+def _save(text: str, out: Path) -> None:
+    from provisioner.bundle.errors import refusal, writing
+    from provisioner.bundle.parts import belongs_to_a_bundle
+
+    with writing(out):
+        if out.is_file() and belongs_to_a_bundle(out):
+            raise refusal(f"The SBOM would replace the bundle {out}.", "Give --sbom another name.")
+        out.write_text(f"{text}\n")
+
+
+@click.command()
+@FILE
+@click.argument("folder", metavar="DIR", type=UNCHECKED_PATH)
+@TRUST
+@DIGEST
+def unpack(file: Path, folder: Path, trust: Path | None, digest: tuple[str, ...]) -> int:
+    """Check a bundle, and write its files into DIR.
+
+    Its images become an OCI layout there.
+    """
+    from provisioner.bundle.reader import unpack_bundle
+    from provisioner.cli.bundle_progress import terminal_reporter
+    from provisioner.report.bundle import update_note, verified_line
+    from provisioner.report.text import printable
+
+    reporter = terminal_reporter()
+    bundle = unpack_bundle(file, folder, trust, digest, reporter)
+    if note := update_note(bundle.manifest):
+        reporter.warn(note)
+    click.echo(verified_line(bundle))
+    click.echo(printable(f"Unpacked into {folder}."))
+    return 0
 
 
 @click.group(cls=AnyOrder, commands=[request, create, verify, show, unpack])

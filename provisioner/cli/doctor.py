@@ -29,8 +29,7 @@ def doctor(accept_host_keys: bool, **values: Any) -> int:
     from provisioner.report import remote, text
 
     with open_fleet("doctor", values) as (session, fleet):
-        from provisioner.remote.controller import check_controller
-        from provisioner.remote.examination import examine
+        from provisioner.remote.doctor import check_controller, examine
 
         own = tuple(check_controller(fleet.targets))
         controller = Outcome(state=State.FAILED if has_error(own) else State.OK, findings=own)

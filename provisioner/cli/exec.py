@@ -69,7 +69,7 @@ def exec_command(
     from provisioner.report import remote, text
 
     with open_fleet("exec", values) as (session, fleet):
-        from provisioner.remote.execution import Order, execute
+        from provisioner.remote.fleet import Order, execute
 
         with counting(session, fleet, "Running"):
             results = execute(fleet, Order(command, sudo, deadline, max_output))

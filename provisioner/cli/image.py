@@ -10,12 +10,12 @@ import click
 
 from provisioner.cli.options import with_options
 from provisioner.cli.verbs import AnyOrder
-from provisioner.node.image_names import qualified
+from provisioner.node.containers.daemons import qualified
 from provisioner.report.text import printable
 from provisioner.settings.types import IMAGE_NAME
 
 if TYPE_CHECKING:
-    from provisioner.imaging.recipe import Base, Recipe
+    from provisioner.imaging.recipes import Base, Recipe
 
 # As registries have it: only the host and the tag may have capitals.
 TAG = r"([A-Za-z0-9][\w.-]*(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?"
@@ -23,7 +23,7 @@ TAG = r"([A-Za-z0-9][\w.-]*(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-
 
 def _matching(pattern: str, expected: str) -> Callable[[click.Context, click.Parameter, Any], Any]:
     def check(_: click.Context, __: click.Parameter, given: Any) -> Any:
-        for value in given if isinstance(given, tuple) else [given] * (given is not None):
+        for value in given if isinstance(given, tuple) else ([given] if given is not None else []):
             if not re.fullmatch(pattern, value, re.ASCII):
                 raise click.BadParameter(f"{value!r:.80} is not {expected}.")
         return given
@@ -66,8 +66,8 @@ COMMON = (
 @click.option("--fingerprint", multiple=True, help="Of that mirror's key, if it is not NVIDIA's.")
 def cdsw(cuda: str | None, repo: str | None, fingerprint: tuple[str, ...], **common: Any) -> int:
     """A CDSW engine with CUDA and cuDNN."""
-    from provisioner.builder.carried import settings_from
-    from provisioner.imaging.cdsw import recipe
+    from provisioner.builder.request import settings_from
+    from provisioner.platforms.cdsw.recipe import recipe
 
     given = {"driver_repo_key_fingerprint": fingerprint} | (
         {"driver_repo_url": repo} if repo else {}
@@ -88,10 +88,11 @@ def cdsw(cuda: str | None, repo: str | None, fingerprint: tuple[str, ...], **com
 )
 def mofed(archive: Path, **common: Any) -> int:
     """An image with MLNX_OFED's user space."""
-    from provisioner.imaging.mofed import folder_of, recipe
+    from provisioner.imaging import recipes
+    from provisioner.imaging.recipes import folder_of
 
     folder_of(archive)
-    return _build(lambda base: recipe(base, archive), **common)
+    return _build(lambda base: recipes.recipe(base, archive), **common)
 
 
 @click.command()
@@ -114,9 +115,9 @@ def mofed(archive: Path, **common: Any) -> int:
 )
 def bright(packages: tuple[str, ...], files: tuple[Path, ...], **common: Any) -> int:
     """Bright's light image, with environment-modules."""
-    from provisioner.imaging.bright import recipe
+    from provisioner.platforms.bright import recipe as bright_recipe
 
-    return _build(lambda base: recipe(base, packages, files), **common)
+    return _build(lambda base: bright_recipe.recipe(base, packages, files), **common)
 
 
 def _build(
@@ -138,7 +139,9 @@ def _build(
     builder.build(found, recipe, tag)
     if push:
         builder.push(tag)
-    click.echo(f"Built{' and pushed' * push} {tag}.\n{recipe.next_steps.format(image=tag)}")
+    click.echo(
+        f"Built{' and pushed' if push else ''} {tag}.\n{recipe.next_steps.format(image=tag)}"
+    )
     return 0
 
 

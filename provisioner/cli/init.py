@@ -14,7 +14,7 @@ from provisioner.report.text import printable
 from provisioner.wording import counted, excerpt, host_ranges, listed
 
 if TYPE_CHECKING:
-    from provisioner.reading.hosts import HostList
+    from provisioner.inventory.hosts import HostList
 
 FILE_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".yml", ".yaml", ".ini", ".lst", ".list", ".xlsx")
 STANDARD_INPUT = "standard input"
@@ -50,8 +50,8 @@ def init(
       sinfo | provision init prod
       kubectl get nodes -o wide | provision init prod
     """
-    from provisioner.reading import new_inventory as new
-    from provisioner.reading.first_settings import first_settings
+    from provisioner.inventory import new
+    from provisioner.inventory.new import first_settings
 
     new.check_name(name)
     settings = first_settings(extra_vars, user, private_key)
@@ -81,9 +81,9 @@ def _say(text: str, indent: str = "") -> None:
 
 
 def _gather(sources: tuple[str, ...]) -> "HostList":
-    from provisioner.reading.host_lists import read_hosts
-    from provisioner.reading.hosts import HostList, Row
-    from provisioner.reading.text import decode, read_bytes, read_stream
+    from provisioner.inventory.host_lists import read_hosts
+    from provisioner.inventory.hosts import HostList, Row
+    from provisioner.text import decode, read_bytes, read_stream
 
     found = HostList()
     for source in sources:

@@ -6,8 +6,7 @@ import sys
 import click
 
 from provisioner.cli import streams
-from provisioner.cli.help import Formatter
-from provisioner.cli.verbs import AnyOrder, OnDemand
+from provisioner.cli.verbs import AnyOrder, Formatter, OnDemand
 from provisioner.errors import Failure, InputError, Problem
 
 MOST_PROBLEMS = 20

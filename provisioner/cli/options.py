@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import click
 
-from provisioner.cli.bundle_verify import DIGEST
+from provisioner.bundle.installer.vouching import parse_digest
 from provisioner.runner.options import Options
-from provisioner.settings.share import parse_share
+from provisioner.settings.types import parse_share
 
 Verb = TypeVar("Verb", bound=Callable[..., Any])
-
 SHARED = (
     click.option(
         "-i",
@@ -82,6 +81,35 @@ SHARED = (
 UPGRADE = click.option(
     "--upgrade", is_flag=True, help="Take the branch's newest driver and the newest toolkit."
 )
+SWITCHES = (
+    "reboot",
+    "approve",
+    "upgrade",
+    "deep",
+    "force",
+    "retry",
+    "rollback_each",
+    "rollback_further",
+    "rollback_uninstall",
+)
+VALUES = ("batch", "max_failures", "drain_timeout")
+STANDARD_OUTPUT = "-"
+
+
+def _digests(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return tuple(map(parse_digest, given))
+    except ValueError as failure:
+        raise click.BadParameter(f"it {failure}.") from None
+
+
+DIGEST = click.option(
+    "--digest",
+    multiple=True,
+    callback=_digests,
+    metavar="SHA256",
+    help="Accept the bundle for which `bundle create` printed this. May repeat.",
+)
 BUNDLE = (
     click.option(
         "--bundle",
@@ -147,18 +175,6 @@ CONSENT = (
     ),
     click.option("--retry", is_flag=True, help="Try a version again that was rolled back."),
 )
-SWITCHES = (
-    "reboot",
-    "approve",
-    "upgrade",
-    "deep",
-    "force",
-    "retry",
-    "rollback_each",
-    "rollback_further",
-    "rollback_uninstall",
-)
-VALUES = ("batch", "max_failures", "drain_timeout")
 
 
 @dataclass(frozen=True)
@@ -172,7 +188,7 @@ class Request:
         as_json, log_file = values.pop("as_json"), values.pop("log_file")
         switches = tuple(name for name in SWITCHES if values.pop(name, False))
         settings = [(name, str(value)) for name in VALUES if (value := values.pop(name, None))]
-        settings += [("rollback", "false")] * values.pop("no_rollback", False)
+        settings += [("rollback", "false")] if values.pop("no_rollback", False) else []
         options = Options(switches=switches, settings=tuple(settings), **values)
         return cls(options, as_json, log_file)
 

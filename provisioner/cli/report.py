@@ -4,12 +4,11 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, SHARED, STANDARD_OUTPUT, Request, with_options
 from provisioner.cli.plan import folder_of_surveys
 from provisioner.errors import InputError, Problem
 
 SUFFIXES = {".html": "html", ".htm": "html", ".csv": "csv", ".xml": "junit", ".prom": "prometheus"}
-STANDARD_OUTPUT = "-"
 
 
 @click.command()

@@ -10,19 +10,14 @@ from rich.console import Console
 from rich.text import Text
 
 from provisioner.cli import surveys
-from provisioner.cli.options import Request
-from provisioner.cli.report import STANDARD_OUTPUT
+from provisioner.cli.options import STANDARD_OUTPUT, Request
 from provisioner.cli.session import Session, open_session
 from provisioner.errors import Failure, InputError, Problem
-from provisioner.outcome import ExitStatus, exit_status
+from provisioner.outcome import ExitStatus, exit_status, json_document
 from provisioner.report import text
-from provisioner.report.document import json_document
+from provisioner.report.exports import csv_text, junit_text, metrics_text
 from provisioner.report.files import check_writable, write_whole
-from provisioner.report.fleet import Fleet, with_plan
-from provisioner.report.junit import junit_text
-from provisioner.report.metrics import metrics_text
-from provisioner.report.recorded import continued, last_record, recorded_fleet
-from provisioner.report.spreadsheet import csv_text
+from provisioner.report.fleet import Fleet, continued, last_record, recorded_fleet, with_plan
 from provisioner.report.web import page_text
 from provisioner.runner.events import Progress
 from provisioner.runner.record import read_record

@@ -39,7 +39,7 @@ def rollback(check: bool, **values: Any) -> int:
     Consent, batches and draining are as for `provision apply`.
     """
     with open_session("rollback", Request.of(values)) as session:
-        session.job = session.job.with_variables({"__provision_going_back": True})
+        session.job = session.job.with_variables({"__provision_is_rollback": True})
         if not check:
             return carry_out(session)
         progress = session.run("plan")

@@ -16,9 +16,8 @@ from provisioner.outcome import ExitStatus, Outcome
 from provisioner.report.text import printable
 from provisioner.runner.events import NodeProgress, Progress
 from provisioner.stages import replay
-from provisioner.stages.saved import VARIABLE
-from provisioner.stages.sharing import Sharing
-from provisioner.stages.store import Record
+from provisioner.stages.saved import VARIABLE, Sharing
+from provisioner.stages.state import Record
 from provisioner.survey import saved
 from provisioner.survey.origins import Origins, parse_origins
 from provisioner.survey.saved import SavedController
@@ -125,7 +124,9 @@ def _run_saving(session: Session, playbook: str, folder: Path) -> Progress:
 def _new_records(session: Session) -> Iterable[Record]:
     inputs = session.job.inputs
     return (
-        Record(name=name, mode="plan", settings=inputs.settings[name], supply=inputs.supply_file)
+        Record(
+            name=name, mode="plan", settings=inputs.settings[name], bundle_index=inputs.index_file
+        )
         for name in inputs.hosts
     )
 
@@ -172,7 +173,7 @@ def _next_command(session: Session, folder: Path) -> str:
     words += ["--limit", options.limit] if options.limit else []
     command = shlex.join(["provision", "bundle", "create", *words, "--from-survey", str(folder)])
     # Their values can be secret.
-    return f"{command} -o site.bundle" + ", with the same -e" * bool(options.extra_vars)
+    return f"{command} -o site.bundle" + (", with the same -e" if options.extra_vars else "")
 
 
 def _age(taken: datetime) -> str:

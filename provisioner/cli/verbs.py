@@ -2,11 +2,15 @@
 
 import difflib
 import importlib
+import re
 from collections import UserDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
+
+# As Click adds it: [1<=x<=86400]. A value outside it gets an error that says so.
+RANGE = re.compile(r"\s*\[(\d+<=)?x[<>]=\d+\]$")
 
 
 class OnDemand(UserDict[str, Any]):
@@ -64,3 +68,11 @@ def _parameters(command: click.Command) -> Iterator[click.Parameter]:
     yield from command.params
     for each in command.commands.values() if isinstance(command, click.Group) else ():
         yield from _parameters(each)
+
+
+class Formatter(click.HelpFormatter):
+    def write_dl(
+        self, rows: Iterable[tuple[str, str]], col_max: int = 25, col_spacing: int = 2
+    ) -> None:
+        plain = [(term, RANGE.sub("", meaning)) for term, meaning in rows]
+        super().write_dl(plain, col_max, col_spacing)

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from provisioner.errors import Failure, InputError, Problem
-from provisioner.imaging.recipe import FOLDER, Base, Recipe
-from provisioner.node.image_names import qualified
+from provisioner.imaging.recipes import FOLDER, Base, Recipe
+from provisioner.node.containers.daemons import qualified
 from provisioner.node.system import redact
 from provisioner.survey.system import parse_assignments
 from provisioner.wording import excerpt
@@ -93,7 +93,8 @@ class Engine:
             self._must("The build failed", "start", "--attach", name, shown=True)
             changes = [
                 f"ENTRYPOINT {json.dumps(before.get('Entrypoint') or [])}",
-                f"CMD {json.dumps(before.get('Cmd') or ['sh'] * (not before.get('Entrypoint')))}",
+                "CMD "
+                f"{json.dumps(before.get('Cmd') or ([] if before.get('Entrypoint') else ['sh']))}",
                 f"USER {before.get('User') or 'root'}",
                 *(f"ENV {k}={json.dumps(v)}" for k, v in recipe.environment.items()),
                 *(f"LABEL {name}={json.dumps(text)}" for name, text in recipe.labels.items()),

@@ -7,7 +7,8 @@ import re
 import time
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
-from provisioner.node import daemons, docker, units
+from provisioner.node import units
+from provisioner.node.containers import daemons, docker
 from provisioner.node.system import (
     Json,
     link_target,
@@ -15,6 +16,7 @@ from provisioner.node.system import (
     matches,
     pids,
     process_name,
+    process_status,
     read,
     run,
 )
@@ -138,15 +140,10 @@ def _watched(table: Table, watched: List[str], seconds: float) -> Dict[str, floa
     ready, used = set(watched), {pid: table.cpu[pid][0] for pid in watched}
     for _ in range(GLANCES):
         time.sleep(seconds / GLANCES)
-        ready = {pid for pid in ready if status(pid)[:1] == ["R"]}
-    spent = {pid: sum(map(int, status(pid)[11:15])) - used[pid] for pid in watched}
+        ready = {pid for pid in ready if process_status(pid)[:1] == ["R"]}
+    spent = {pid: sum(map(int, process_status(pid)[11:15])) - used[pid] for pid in watched}
     ticks = (time.monotonic() - table.taken) * os.sysconf("SC_CLK_TCK")
     return {pid: max(spent[pid] / ticks, float(pid in ready)) for pid in watched}
-
-
-def status(pid: str) -> List[str]:
-    """Its state, its parent, and more."""
-    return (read(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
 
 
 def _processes(table: Table, threads: Set[str]) -> Iterator[Json]:

@@ -9,28 +9,21 @@ from typing import Any, Dict, List, Optional, Tuple
 
 from provisioner.node import (
     activity,
-    displays,
-    engines,
-    epel,
     fabric,
-    foreign,
+    gpu_users,
     health,
     journal,
-    kernel_modules,
-    kernels,
     machine,
     module,
-    own_builds,
-    own_installs,
-    package_origins,
-    packages,
+    out_of_tree,
     site,
-    stores,
-    transaction,
     units,
     wsl,
 )
-from provisioner.node.docker import collect_docker
+from provisioner.node.containers import engines, stores
+from provisioner.node.containers.docker import collect_docker
+from provisioner.node.health import SMI_DEADLINE
+from provisioner.node.packages import apt_lists, installed, managers, own_installs
 from provisioner.node.system import (
     Json,
     has_program,
@@ -45,10 +38,6 @@ from provisioner.node.system import (
 )
 
 FORMAT = 2
-SMI_DEADLINE = health.SMI_DEADLINE
-MODULE_NAMES = module.MODULE_NAMES
-MOK_CERTIFICATES = module.MOK_CERTIFICATES
-build_errors = module.build_errors
 
 # Each adds a part of its own to the survey, and may lengthen the lists below.
 SECTIONS: Dict[str, Any] = {
@@ -140,7 +129,7 @@ UNITS = (
 
 def survey(
     verifying: bool = False,
-    patience: float = SMI_DEADLINE,
+    timeout: float = SMI_DEADLINE,
     image: str = "",
     engine: str = "auto",
     images: Optional[List[str]] = None,
@@ -154,13 +143,13 @@ def survey(
     clock_offset = None if now is None else round(time.time() - now)
     noted = journal.collect()  # first, or a step could end between a look at its work and this
     if "transaction" in noted:
-        noted["transaction"]["rpms"] = transaction.rpms(noted["transaction"])
+        noted["transaction"]["rpms"] = installed.rpms(noted["transaction"])
     processes = _processes()
     files = _files()
     paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
     loaded, in_wsl = "/proc/driver/nvidia/version" in files, wsl.is_wsl()
-    smi = wsl.report(patience) if in_wsl else health.query(loaded, verifying, patience)
-    locks = packages.kernel_locks()
+    smi = wsl.report(timeout) if in_wsl else health.query(loaded, verifying, timeout)
+    locks = installed.kernel_locks()
     collected: Json = {
         "format": FORMAT,
         "uid": os.geteuid(),
@@ -172,10 +161,10 @@ def survey(
         "programs": [name for name in _wanted("programs", PROGRAMS) if has_program(name)],
         "pci": _pci(),
         "modinfo": module.modinfo(),
-        "packages": packages.installed(_wanted("packages", PACKAGES)),
+        "packages": managers.current().installed(_wanted("packages", PACKAGES)),
         "units": units.states(_wanted("units", UNITS)),
         "smi": smi,
-        "dpkg": packages.dpkg_state(locks),
+        "dpkg": installed.dpkg_state(locks),
         "secure_boot": module.secure_boot(),
         "processes": sorted(processes),
         "gpu_holders": health.gpu_holders() if smi and smi["status"] != 0 else [],
@@ -184,9 +173,9 @@ def survey(
         "journal": noted,
         "activity": activity.collect(),
         "clock_offset": clock_offset,
-        "kernel_modules": kernel_modules.collect(),
+        "kernel_modules": module.packaged_apart(),
         "module_rules": module.rules(),
-        "foreign_modules": foreign.modules(),
+        "foreign_modules": out_of_tree.modules(),
         "identity": machine.identity(),
         "control_plane": machine.control_plane(),
     }
@@ -198,14 +187,14 @@ def survey(
         for name, section in SECTIONS.items()
     }
     collected.update(sections)
-    collected["displays"] = displays.collect(collected)
-    collected["own_epel"] = epel.collect(collected)
-    collected["kernel_offers"] = kernels.offered(collected)
-    collected["package_origins"] = package_origins.collect(collected)
-    collected["own_builds"] = own_builds.collect()
+    collected["displays"] = gpu_users.displays(collected)
+    collected["own_epel"] = own_installs.own_epel(collected)
+    collected["kernel_offers"] = apt_lists.offered_kernels(collected)
+    collected["package_origins"] = apt_lists.origins(collected)
+    collected["own_builds"] = apt_lists.own_builds()
     collected["own_installs"] = own_installs.collect(collected)
     holders = collected["module"]["holders"]
-    collected["holder_units"] = {pid: foreign.unit_of(pid) for pid, _ in holders}
+    collected["holder_units"] = {pid: out_of_tree.unit_of(pid) for pid, _ in holders}
     if images:
         collected["stores"] = stores.collect(collected, images)
         # An engine often has a disk of its own.
@@ -213,7 +202,9 @@ def survey(
         collected["site"]["disks"].update({root: site.disk(root) for root in roots})
     if platforms:
         collected["platforms"] = {
-            name: importlib.import_module(f"provisioner.node.{name}").collect(collected, **given)
+            name: importlib.import_module(f"provisioner.node.platforms.{name}").collect(
+                collected, **given
+            )
             for name, given in platforms.items()
         }
     return collected
@@ -225,14 +216,14 @@ def verify(
     engine: Optional[Json] = None,
     gpus: Optional[Json] = None,
     may_load: bool = False,
-    patience: float = SMI_DEADLINE,
+    timeout: float = SMI_DEADLINE,
     images: Optional[Json] = None,
     platforms: Optional[Dict[str, Json]] = None,
 ) -> Json:
     """The survey, the work for the GPUs and the test containers, in one visit."""
     name = (engine or {}).get("name", "auto")
     collected = survey(
-        may_load, patience, image, name, images["names"] if images else None, platforms
+        may_load, timeout, image, name, images["names"] if images else None, platforms
     )
     return {
         "survey": collected,

@@ -8,17 +8,22 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 import signal
 import time
-from typing import Dict, List, Optional
+from typing import Callable, Dict, Iterator, List, Optional
 
-from provisioner.node import acts, journal, verification
-from provisioner.node.system import Json, read, run
+from provisioner.node import journal, operations
+from provisioner.node.packages import downloads
+from provisioner.node.system import Json, modified, read, replacing, run
 
 SUBJECT = "run"
 FORMAT = 1
 # An image gets a new /run at each visit.
 RESULTS = {False: "/run/provision-run.json", True: "/var/tmp/provision-run.json"}
+DOWNLOAD_FOLDER = "/run/provision-download"
+ABANDONED = 120
+"""The seconds without a call after which the controller counts as gone."""
 
 
 def start(
@@ -39,8 +44,8 @@ def start(
             if not take(lock, fcntl.LOCK_EX, seconds):
                 return {"state": "running" if _noted() == id else "queued"}
             if _noted() != id and _results(id, in_image) is None:
-                if not in_image and any(act.get("changes", True) for act in todo):
-                    verification.owe()
+                if not in_image and any(operation.get("changes", True) for operation in todo):
+                    journal.owe_verification()
                 journal.save(SUBJECT, {"format": FORMAT, "id": id, "title": title})
                 child = os.fork()
                 if child == 0:
@@ -105,7 +110,7 @@ def _work(
     """Never returns."""
     try:
         leave_connection()
-        results = acts.perform(todo, undo, environment)
+        results = operations.perform(todo, undo, environment)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(RESULTS[in_image])
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -138,3 +143,82 @@ def _leave_session() -> None:
         end = time.monotonic() + 10
         while unit not in (read("/proc/self/cgroup") or unit) and time.monotonic() < end:
             time.sleep(0.01)
+
+
+# Download in a process of its own, so that the controller can show progress and can stop it.
+#
+# Unlike a detached step it changes nothing, so it ends as soon as nobody wants it.
+
+
+def follow_download(id: str, work: Callable[[], Json], seconds: int) -> Json:
+    """Begin `work`, unless a call with this id has. An earlier id's work ends.
+
+    Returns the bytes `received`, and once it is over its `answer` or its `failure`.
+    """
+    os.makedirs(DOWNLOAD_FOLDER, mode=0o700, exist_ok=True)
+    _save("wanted", {"id": id})
+    with _lock() as lock:
+        if _load("state").get("id") != id:
+            if not take(lock, fcntl.LOCK_EX, seconds):
+                return {"received": 0}
+            _save("state", {"id": id, "received": 0})
+            if os.fork() == 0:
+                _download(id, work)
+    with _lock() as lock:
+        is_over = take(lock, fcntl.LOCK_SH, seconds)
+    state = _load("state")
+    state.pop("id", None)
+    if not is_over:
+        return {"received": state.get("received", 0)}
+    shutil.rmtree(DOWNLOAD_FOLDER, ignore_errors=True)
+    return state if "answer" in state else {"failure": "its process was killed", **state}
+
+
+def stop_download(seconds: int) -> Json:
+    with contextlib.suppress(FileNotFoundError):
+        _save("wanted", {})
+        with _lock() as lock:
+            take(lock, fcntl.LOCK_SH, seconds)
+    shutil.rmtree(DOWNLOAD_FOLDER, ignore_errors=True)
+    return {}
+
+
+def _download(id: str, work: Callable[[], Json]) -> None:
+    """Never returns."""
+
+    def report(*_: object) -> None:
+        silence = time.time() - (modified(f"{DOWNLOAD_FOLDER}/wanted") or 0)
+        if _load("wanted").get("id") != id or silence > ABANDONED:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise SystemExit
+        _save("state", {"id": id, "received": downloads.METER.received})
+
+    try:
+        leave_connection()
+        signal.signal(signal.SIGALRM, report)
+        signal.setitimer(signal.ITIMER_REAL, 1, 1)
+        try:
+            ending: Json = {"answer": work()}
+        except Exception as failure:
+            ending = {"failure": f"{type(failure).__name__}: {failure}"}
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        _save("state", dict(ending, id=id, received=downloads.METER.received))
+    finally:
+        os._exit(0)
+
+
+@contextlib.contextmanager
+def _lock() -> Iterator[int]:
+    """A process that is forked while this is taken holds it until it ends."""
+    with open(f"{DOWNLOAD_FOLDER}/lock", "a") as file:
+        yield file.fileno()
+
+
+def _load(name: str) -> Json:
+    loaded: Json = json.loads(read(f"{DOWNLOAD_FOLDER}/{name}") or "{}")
+    return loaded
+
+
+def _save(name: str, content: Json) -> None:
+    with replacing(f"{DOWNLOAD_FOLDER}/{name}", durable=False) as file:
+        file.write(json.dumps(content).encode("ascii"))

@@ -3,16 +3,9 @@
 import re
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import smi, training
-from provisioner.node.system import (
-    Json,
-    has_program,
-    link_target,
-    listing,
-    matches,
-    read,
-    run,
-)
+from provisioner.node import smi
+from provisioner.node.platforms import training
+from provisioner.node.system import Json, has_program, link_target, listing, matches, read, run
 
 ONLINING = "/sys/devices/system/memory/auto_online_blocks"
 # What the collector's own lists gain: files, paths, programs, packages and units.

@@ -1,33 +1,86 @@
-"""Download a transaction's packages into the node's cache, and change none of its configuration."""
+"""Bring a node what its install needs: the package lock, packages, a runfile and a Python."""
 
 import contextlib
 import os
+import tempfile
 import threading
-from typing import Dict, Iterator, List, Optional, Sequence
+import time
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
-from provisioner.node import (
-    background,
-    journal,
-    lists,
-    lock,
-    preflight,
-    rehearsal,
-    scratch,
-    transfer,
-)
-from provisioner.node.system import Json
+from provisioner.node import detached, files, journal, lock
+from provisioner.node.packages import bundled, dnf, downloads, dry_run, installed, lists, snapshots
+from provisioner.node.packages import sandbox as packages_sandbox
+from provisioner.node.packages.sandbox import Sandbox
+from provisioner.node.system import Json, run
 
+INSTALL_DEADLINE = 600
 RENEWAL = 30
 
 
-def follow(id: str, seconds: int, arguments: Json) -> Json:
-    return background.follow(id, lambda: fetch(**arguments), seconds)
+# The last things that can refuse a node: a held lock, a download, a Python for Ansible.
+#
+# It changes its node, since Ansible's modules may not run there before it has.
+
+
+def prepare(
+    lock_timeout: int,
+    runfile: Optional[Json],
+    edits: Sequence[Json],
+    python: List[str],
+    route: Json,
+) -> Json:
+    """Stops at the first thing that goes wrong."""
+    answer: Json = {"lock_holder": _await_lock(lock_timeout), "download": None, "python": None}
+    if answer["lock_holder"]:
+        return answer
+    if runfile:
+        answer["download"] = result = _download_runfile(runfile, route)
+        if result["stdout"] not in runfile["checksums"]:
+            with contextlib.suppress(OSError):
+                os.unlink(runfile["path"])
+            with contextlib.suppress(OSError):
+                os.rmdir(os.path.dirname(runfile["path"]))
+            return answer
+    for edit in edits:
+        files.assign(**edit)
+    if python:
+        with tempfile.TemporaryDirectory(prefix="provision-", dir="/var/tmp") as root:
+            argv = [python[0], *dnf.trust_options(root, route), *python[1:]]
+            answer["python"] = run(argv, INSTALL_DEADLINE)
+    return answer
+
+
+def _download_runfile(runfile: Json, route: Json) -> Json:
+    """Unless an earlier run has left it here whole."""
+    downloads.keep_only(runfile["path"])
+    with contextlib.suppress(OSError):
+        present = bundled.checksum(runfile["path"])
+        if present in runfile["checksums"]:
+            return {"status": 0, "stdout": present, "stderr": ""}
+        os.unlink(runfile["path"])
+    return downloads.fetch(runfile["url"], runfile["path"], route)
+
+
+def _await_lock(seconds: int) -> Optional[str]:
+    end = time.monotonic() + seconds
+    while installed.lock_holder() and time.monotonic() < end:
+        time.sleep(1)
+    return installed.lock_holder()
+
+
+# Download a transaction's packages into the node's cache, and change none of its configuration.
+
+
+def follow(id: str, seconds: int, name: str, arguments: Json) -> Json:
+    """Run `fetch` or `obtain` in the background."""
+    work: Callable[..., Json] = fetch if name == fetch.__name__ else obtain
+    return detached.follow_download(id, lambda: work(**arguments), seconds)
 
 
 def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) -> Json:
     """`first` has arguments for `preflight.prepare`, `packages` for `download`."""
     with _lease_renewed():
-        answer: Json = {"first": preflight.prepare(**first) if first else None, "downloads": {}}
+        answer: Json = {"first": prepare(**first) if first else None, "downloads": {}}
         if packages and not (answer["first"] or {}).get("lock_holder"):
             try:
                 answer["downloads"] = download(kept=kept, **packages)
@@ -36,34 +89,61 @@ def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) 
     return answer
 
 
-def download(
+def download(kept: Optional[str], **wanted: Any) -> Dict[str, Json]:
+    """Each command's result, up to the first that fails. `wanted` is a `steps.Fetch`."""
+    with _prepared(kept, **wanted) as (sandbox, results, has_old_lists):
+        for name, argv in wanted["commands"].items():
+            if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
+                continue
+            results[name] = sandbox.download(argv)
+            # The mirror may have moved on since the lists were fetched.
+            if results[name]["status"] != 0 and has_old_lists and not downloads.METER.has_stalled:
+                has_old_lists = False
+                sandbox.update()
+                results[name] = sandbox.download(argv)
+            if results[name]["status"] != 0:
+                break
+    return results
+
+
+def obtain(versions: Dict[str, str], fetch: Optional[Json], folder: Optional[str]) -> Json:
+    """Get the packages that a change will replace into the node's store.
+
+    `fetch` says how the new packages were downloaded, and `folder` has the lists of that.
+    """
+    try:
+        lacking, said = {name: versions[name] for name in snapshots.adopt(versions)}, None
+        if lacking and fetch:
+            commands = {name: argv for name, argv in fetch["commands"].items() if name != "discard"}
+            wanted: Json = dict(fetch, commands=commands)
+            with _prepared(folder, **wanted) as (sandbox, _, _):
+                said = snapshots.download(sandbox.run, lacking)
+        return {"lacking": snapshots.adopt(lacking), "complaint": said}
+    except OSError as failure:
+        return {"failure": str(failure)}
+
+
+@contextlib.contextmanager
+def _prepared(
+    folder: Optional[str],
     keys: Dict[str, str],
     keyrings: Dict[str, str],
     files: Dict[str, str],
     commands: Dict[str, List[str]],
     edits: Sequence[Json],
     route: Json,
-    kept: Optional[str],
-) -> Dict[str, Json]:
-    """Each command's result, up to the first that fails. `keyrings` have the keys, as checked."""
-    with rehearsal.laid_out(keys, files, edits, route, kept) as sandbox:
+) -> Iterator[Tuple[Sandbox, Dict[str, Json], bool]]:
+    """A sandbox with package lists, its first results, and whether the lists are the dry run's.
+
+    `keyrings` have the keys, as checked.
+    """
+    with dry_run.laid_out(keys, files, edits, route, folder) as sandbox:
         for path, text in keyrings.items():
-            scratch.write(sandbox.key_path(path), text)
+            packages_sandbox.write(sandbox.key_path(path), text)
         results = sandbox.prepare(commands)
-        known = lists.recall(sandbox.kept, rehearsal.mark(keys, files, commands, edits))
+        known = lists.recall(sandbox.kept, dry_run.mark(keys, files, commands, edits))
         sandbox.rely_on(known["update"] if known else sandbox.update())
-        for name, argv in commands.items():
-            if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
-                continue
-            results[name] = sandbox.download(argv)
-            # The mirror may have moved on since the lists were fetched.
-            if results[name]["status"] != 0 and known and not transfer.METER.has_stalled:
-                known = None
-                sandbox.update()
-                results[name] = sandbox.download(argv)
-            if results[name]["status"] != 0:
-                break
-    return results
+        yield sandbox, results, bool(known)
 
 
 @contextlib.contextmanager

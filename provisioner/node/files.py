@@ -4,18 +4,17 @@ import base64
 import contextlib
 import os
 import re
-from typing import List, Sequence, Tuple
+from typing import List, Optional, Sequence, Tuple
 
-from provisioner.node.system import Json, reveal, run
+from provisioner.node.system import Json, read, replacing, reveal, run, sync
 
-# apt passes over this ending in silence. systemd, modprobe, dnf, CDI and PAM read other endings.
-DRAFT = ".{}.provision~"
-
-
-def draft_of(path: str) -> str:
-    """Always the same name, so that the next run takes up what a killed one has left."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, DRAFT.format(name))
+# With the key, the line above provision's assignment.
+MARK = "# Set by provision: "
+PROXY_MARK = MARK + "proxy"
+# What starts a line that provision's has displaced.
+EARLIER = "# Before provision: "
+# The site's file was readable until provision put a login in it.
+WAS_READABLE = "# Made private by provision\n"
 
 
 def apply(
@@ -33,10 +32,10 @@ def apply(
                 changed.append(path)
         for line in lines:
             path = os.path.realpath(line["path"])
-            changed += [path] * _put_line(path, line)
+            changed += [path] if _put_line(path, line) else []
         for path in filter(os.path.lexists, remove):
             os.unlink(path)
-            _sync(os.path.dirname(path))
+            sync(os.path.dirname(path))
             changed.append(path)
     except OSError as failure:
         raise OSError(f"{path} cannot be changed: {failure.strerror}") from None
@@ -60,7 +59,7 @@ def _put_line(path: str, line: Json) -> bool:
     elif found:
         new = old[: found[-1].start()] + text + b"\n" + old[found[-1].end() :]
     else:
-        new = old + b"\n" * (old[-1:] not in (b"", b"\n")) + text + b"\n"
+        new = old + (b"\n" if old[-1:] not in (b"", b"\n") else b"") + text + b"\n"
     mode |= 0o444 * line.get("readable", False)
     if _is_current(path, new, mode):
         return False
@@ -71,23 +70,10 @@ def _put_line(path: str, line: Json) -> bool:
 def replace(path: str, content: bytes, mode: int, owner: Tuple[int, int] = (-1, -1)) -> None:
     """Takes the place of a link, and never writes through it."""
     _make_folder(os.path.dirname(path))
-    draft = draft_of(path)
-    _discard(draft)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(content)
-            os.fchown(file.fileno(), *owner)
-            os.fchmod(file.fileno(), mode)
-        commit(path)
-    finally:
-        _discard(draft)
-
-
-def commit(path: str) -> None:
-    """Have the draft take the file's place."""
-    _sync(draft_of(path))
-    os.replace(draft_of(path), path)
-    _sync(os.path.dirname(path))
+    with replacing(path) as file:
+        file.write(content)
+        os.fchown(file.fileno(), *owner)
+        os.fchmod(file.fileno(), mode)
     if os.path.exists("/sys/fs/selinux/enforce"):
         run(["restorecon", path])
 
@@ -103,17 +89,29 @@ def _make_folder(folder: str) -> None:
         _make_folder(os.path.dirname(folder))
         os.mkdir(folder)
         os.chmod(folder, 0o755)
-        _sync(os.path.dirname(folder))
+        sync(os.path.dirname(folder))
 
 
-def _discard(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
+# Set a key in an INI file that is the site's, in a way that can be undone.
 
 
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def assign(path: str, section: str, key: str, value: Optional[str]) -> None:
+    """With no value, what the section had before comes back."""
+    old = read(path) or ""
+    parts = re.split(r"(?m)^(\[.*\])[ \t]*$", old.replace(WAS_READABLE, ""))
+    if f"[{section}]" not in parts:
+        parts += [f"[{section}]", "\n"]
+    at, assignment = parts.index(f"[{section}]") + 1, rf"{re.escape(key)} *=.*"
+    body = re.sub(rf"\n{MARK}{key}(\n{assignment})?", "", parts[at])
+    if value is not None:
+        body = re.sub(rf"\n({assignment})", rf"\n{EARLIER}\1", body)
+        body = f"\n{MARK}{key}\n{key}={value}{body}"
+    else:
+        body = re.sub(rf"\n{EARLIER}({assignment})", r"\n\1", body)
+    parts[at] = body
+
+    text = reveal("".join(parts))
+    login = re.search(rf"{PROXY_MARK}\n.*://.*@", text) is not None
+    readable = WAS_READABLE in old or not os.path.exists(path) or os.stat(path).st_mode & 0o4
+    note = WAS_READABLE if login and readable else ""
+    replace(path, (note + text).encode(), 0o644 if readable and not login else 0o600)

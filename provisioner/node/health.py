@@ -3,14 +3,9 @@
 import re
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import smi, workout
+from provisioner.node import active_checks, smi
 from provisioner.node.module import holders
-from provisioner.node.system import (
-    Json,
-    has_program,
-    read,
-    run,
-)
+from provisioner.node.system import Json, has_program, read, run
 
 MODULES_DISABLED = "/proc/sys/kernel/modules_disabled"
 LOAD_BEGINS = "Nvlink Core is being initialized"
@@ -53,7 +48,7 @@ def query(loaded: bool, verifying: bool, deadline: float = SMI_DEADLINE) -> Opti
 def exercise(survey: Json, options: Json) -> Optional[Json]:
     # So that an answer that went missing is not taken for one that nobody asked for.
     survey["health"]["exercised"] = True
-    return workout.exercise(survey, options["deep"], options["patience"])
+    return active_checks.exercise(survey, options["deep"], options["timeout"])
 
 
 def relevant_lines(log: str) -> str:

@@ -8,11 +8,13 @@ import fcntl
 import json
 import os
 import time
-from typing import Dict, Optional
+from typing import Dict, List, Optional
 
-from provisioner.node.system import Json, matches, read
+from provisioner.node.system import Json, matches, read, replacing, sync
 
 FOLDER = "/var/lib/provision"
+VERIFICATION = "verification"
+VERIFICATION_FORMAT = 1
 
 
 def path_of(subject: str) -> str:
@@ -48,19 +50,14 @@ def load(subject: str) -> Optional[Json]:
 def save(subject: str, entry: Json) -> None:
     """Whole or not at all, even if the power fails."""
     os.makedirs(FOLDER, mode=0o700, exist_ok=True)
-    path = path_of(subject)
-    with open(f"{path}.new", "w", encoding="ascii") as file:
-        json.dump(entry, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(f"{path}.new", path)
-    _sync_folder()
+    with replacing(path_of(subject)) as file:
+        file.write(json.dumps(entry, indent=1).encode("ascii"))
 
 
 def clear(subject: str) -> None:
     with contextlib.suppress(FileNotFoundError):
         os.unlink(path_of(subject))
-        _sync_folder()
+        sync(FOLDER)
 
 
 def collect() -> Dict[str, Json]:
@@ -76,9 +73,24 @@ def collect() -> Dict[str, Json]:
     return entries
 
 
-def _sync_folder() -> None:
-    folder = os.open(FOLDER, os.O_RDONLY)
+# The journal's entry that is there from a change, or a failed verification, until one passes.
+
+
+def owe_verification() -> None:
+    """Before a change. What the node has failed with stays on record."""
+    if load(VERIFICATION) is None:
+        save(VERIFICATION, {"format": VERIFICATION_FORMAT, "errors": []})
+
+
+def record_verification(errors: List[Json]) -> Json:
+    """After a verification."""
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        if errors:
+            save(VERIFICATION, {"format": VERIFICATION_FORMAT, "errors": errors})
+        else:
+            clear(VERIFICATION)
+            with contextlib.suppress(OSError):
+                os.rmdir(FOLDER)
+    except OSError as failure:
+        return {"failure": failure.strerror}
+    return {}

@@ -59,6 +59,8 @@ MODINFO_FIELDS = ("version:", "license:", "signer:", "sig_key:", "parm:")
 MODPROBE_FOLDERS = ("/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc")
 BUILD_ERROR = re.compile(r": (fatal )?error: |^ERROR: modpost: |No space left on device")
 LONGEST_LINE = 1000
+DOCKER = ("xt_addrtype",)
+BRIDGE = ("mlx5_ib", "ib_umad")
 
 
 def collect(survey: Json, processes: Dict[str, str]) -> Json:
@@ -179,3 +181,17 @@ def _last_load() -> float:
     shown = run(["systemctl", "show", "-p", "ExecMainStartTimestampMonotonic", BOOT_UNIT])
     since_boot = re.search(r"=(\d+)", shown["stdout"])
     return time.time() - time.monotonic() + (int(since_boot.group(1)) / 1e6 if since_boot else 0)
+
+
+# Collect which kernels have the modules that some distributions package apart.
+
+
+def packaged_apart(folder: str = "/lib/modules") -> Dict[str, List[str]]:
+    """By release. A kernel without an index of its modules is left out."""
+    found = {}
+    for release in listing(folder):
+        index = read(os.path.join(folder, release, "modules.dep"))
+        if index is not None:
+            index += read(os.path.join(folder, release, "modules.builtin")) or ""
+            found[release] = [name for name in (*DOCKER, *BRIDGE) if f"/{name}.ko" in index]
+    return found

@@ -9,7 +9,7 @@ import ssl
 from typing import Dict, Iterator, List, Tuple
 from urllib.parse import urlsplit
 
-from provisioner.node import daemons
+from provisioner.node.containers import daemons
 from provisioner.node.system import Json, link_target, pids, process_name, read
 
 DEADLINE = 5

@@ -18,7 +18,7 @@ import time
 import traceback
 from typing import Any, Callable, Dict, List, Optional, TextIO
 
-from provisioner.node import collector, scrubbing, secrecy, smi, system, workout
+from provisioner.node import active_checks, collector, redaction, smi, system
 from provisioner.node.system import Json, run
 
 FORMAT = 1
@@ -91,7 +91,7 @@ class Recording:
 
     def save(self) -> None:
         self.document["unread"] = _unread(self.document["answers"].get("survey"))
-        text = json.dumps(scrubbing.hidden(self.document), indent=1) + "\n"
+        text = json.dumps(redaction.hidden(self.document), indent=1) + "\n"
         if self.file is not sys.stdout:
             self.file.seek(0)
         self.file.write(text)
@@ -115,8 +115,8 @@ def record(recording: Recording, diagnose: bool) -> None:
         return
     exercise = step(
         "probes",
-        lambda: workout.exercise(survey, True, timeout, diagnose, sees_all),
-        workout.DIAG_DEADLINE if diagnose else 0,
+        lambda: active_checks.exercise(survey, True, timeout, diagnose, sees_all),
+        active_checks.DIAG_DEADLINE if diagnose else 0,
     )
     probes = exercise["probes"] if exercise else {}
     working = [uuid for uuid, runs in probes.items() if "digest" in _stdout(runs.get(uuid))]
@@ -132,14 +132,14 @@ def _stdout(answer: Optional[Json]) -> str:
 
 def _survey(timeout: float) -> Json:
     """A recording is published, so it also goes without what a plan needs and no check does."""
-    survey = scrubbing.scrubbed(collector.survey(patience=timeout))
+    survey = redaction.scrubbed(collector.survey(timeout=timeout))
     survey.update(journal={}, identity=None)
     survey["dpkg"]["last_command"] = (survey["dpkg"]["last_command"] or "").split(" ")[0] or None
     survey["site"]["keyrings"] = {}
     survey["module"]["signing"].update(certificates={}, efi={}, keyring=[])
     survey["fabric"]["addresses"] = None
     if survey["smi"]:
-        survey["smi"]["stdout"] = SERIAL.sub(rf"\1{secrecy.HIDDEN}", survey["smi"]["stdout"])
+        survey["smi"]["stdout"] = SERIAL.sub(rf"\1{redaction.HIDDEN}", survey["smi"]["stdout"])
     return survey
 
 
@@ -167,7 +167,8 @@ def _trial(instruction: str) -> List[str]:
 
 def _altered(uuid: str, timeout: float) -> Json:
     runs = {
-        each: run(_trial(each), timeout, workout.probe_environment(uuid)) for each in INSTRUCTIONS
+        each: run(_trial(each), timeout, active_checks.probe_environment(uuid))
+        for each in INSTRUCTIONS
     }
     return {"gpu": uuid, "runs": runs}
 
@@ -176,14 +177,14 @@ def _with_job(uuid: str, timeout: float, sees_all: bool) -> Json:
     """The survey and the probes again, while a process of ours has one GPU."""
     with subprocess.Popen(
         _trial("xor.b32"),
-        env=dict(os.environ, **workout.probe_environment(uuid)),
+        env=dict(os.environ, **active_checks.probe_environment(uuid)),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     ) as job:
         assert job.stdout is not None
         said = job.stdout.readline().decode("utf-8", "replace")
         survey = _survey(timeout)
-        probes = workout.exercise(survey, False, timeout, sees_all=sees_all)
+        probes = active_checks.exercise(survey, False, timeout, sees_all=sees_all)
     return {"gpu": uuid, "pid": job.pid, "said": said, "survey": survey, "probes": probes}
 
 
@@ -267,7 +268,7 @@ def main(release: str) -> int:
     for unread in document["unread"]:
         _say(f"Not read: {unread}")
     for name, why in document["failures"].items():
-        _say(f"Not recorded: {name}: {secrecy.hide(why).strip().splitlines()[-1]}")
+        _say(f"Not recorded: {name}: {redaction.hide(why).strip().splitlines()[-1]}")
     written = "the recording" if file is sys.stdout else options.output
     _say(f"Wrote {written}. Read it before you send it.")
     return 1 if document["failures"] else 0

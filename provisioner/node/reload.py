@@ -13,11 +13,12 @@ import stat
 import time
 from typing import Dict, Iterator, List, Optional
 
-from provisioner.node import foreign, module
-from provisioner.node.system import Json, listing, matches, read, run
+from provisioner.node import module, out_of_tree
+from provisioner.node.module import RELOAD_NOTE
+from provisioner.node.system import Json, listing, matches, read, replacing, run
+from provisioner.node.units import control
 
 FORMAT = 1
-NOTE = module.RELOAD_NOTE
 LOCK = "/run/provision-reload.lock"
 # Any nvidia-smi, and the packages' own scripts, would load the old module again.
 BAR = "/run/modprobe.d/00-provision-reload.conf"
@@ -47,14 +48,14 @@ def unload(setup: List[str], mig: str, users: List[str], daemons: List[str]) -> 
         note["modules"] = _union(note["modules"], stack[::-1])
         note["mig"] = note["mig"] or mig
         note["devices"] = dict(_devices(), **note["devices"])
-        _write(NOTE, json.dumps(note))
+        _write(RELOAD_NOTE, json.dumps(note))
         _write(BAR, "".join(f"install {name} /bin/false\n" for name in module.MODULE_NAMES))
         if running:
             run(["systemctl", "stop", "--", *running[::-1]], UNIT_DEADLINE)
         failure = _remove_modules()
         if failure is None:
             return {"jobs": [], "failure": None}
-        jobs = _jobs(daemons, [], patience=0)
+        jobs = _jobs(daemons, [], timeout=0)
         _bring_back([])
         return {"jobs": jobs, "failure": failure}
 
@@ -62,7 +63,7 @@ def unload(setup: List[str], mig: str, users: List[str], daemons: List[str]) -> 
 def load(more: List[str], rebuild: bool = True) -> Json:
     """`more` are modules to try beside those that were there. Without a note, nothing is done."""
     with _alone():
-        return _bring_back(more, rebuild) if os.path.exists(NOTE) else {}
+        return _bring_back(more, rebuild) if os.path.exists(RELOAD_NOTE) else {}
 
 
 def _bring_back(more: List[str], rebuild: bool = False) -> Json:
@@ -83,9 +84,9 @@ def _bring_back(more: List[str], rebuild: bool = False) -> Json:
     started.update((unit, _restart(unit)) for unit in note["users"])
     lost = _failed(tried)
     if lost:
-        _write(NOTE, json.dumps(dict(note, modules=list(lost), setup=[], users=[], mig="")))
+        _write(RELOAD_NOTE, json.dumps(dict(note, modules=list(lost), setup=[], users=[], mig="")))
     else:
-        _remove(NOTE)
+        _remove(RELOAD_NOTE)
     return {"modules": lost, "units": _failed(started)}
 
 
@@ -99,14 +100,13 @@ def _alone() -> Iterator[None]:
 
 def _note() -> Json:
     empty = {"format": FORMAT, "setup": [], "users": [], "modules": [], "mig": "", "devices": {}}
-    return dict(empty, **json.loads(read(NOTE) or "{}"))
+    return dict(empty, **json.loads(read(RELOAD_NOTE) or "{}"))
 
 
 def _write(path: str, text: str) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(f"{path}.new", "w", encoding="ascii") as file:
-        file.write(text)
-    os.replace(f"{path}.new", path)
+    with replacing(path, 0o644) as file:
+        file.write(text.encode("ascii"))
 
 
 def _remove(path: str) -> None:
@@ -122,14 +122,14 @@ def _failed(results: Dict[str, Json]) -> Dict[str, Json]:
     return {name: result for name, result in results.items() if result["status"] != 0}
 
 
-def _jobs(daemons: List[str], units: List[str], patience: Optional[float] = None) -> List[Json]:
+def _jobs(daemons: List[str], units: List[str], timeout: Optional[float] = None) -> List[Json]:
     """The other holders of the devices. One such as a monitor's nvidia-smi is soon gone."""
-    end = time.monotonic() + (PATIENCE if patience is None else patience)
+    end = time.monotonic() + (PATIENCE if timeout is None else timeout)
     while True:
         jobs = [
             {"pid": pid, "name": name}
             for pid, name in module.holders("/dev/nvidia")
-            if name not in daemons and foreign.unit_of(pid) not in units
+            if name not in daemons and out_of_tree.unit_of(pid) not in units
         ]
         if not jobs or time.monotonic() >= end:
             return jobs
@@ -158,8 +158,7 @@ def _with_dependents(units: List[str]) -> List[str]:
 def _restart(unit: str) -> Json:
     if _properties([unit])[0].get("LoadState") != "loaded":  # it left with the old packages
         return {"status": 0}
-    run(["systemctl", "reset-failed", "--", unit])
-    return run(["systemctl", "restart", "--", unit], UNIT_DEADLINE)
+    return control("restart", unit, UNIT_DEADLINE)
 
 
 def _is_loaded(name: str) -> bool:
@@ -189,14 +188,14 @@ def _remove_modules() -> Optional[Json]:
 def _insert(name: str, rebuild: bool) -> Json:
     """Another's module knows the versions of the driver's symbols, so it may need a new build."""
     result = run(["modprobe", name], MODULE_DEADLINE)
-    if result["status"] == 0 or not rebuild or name in foreign.DRIVER_MODULES:
+    if result["status"] == 0 or not rebuild or name in out_of_tree.DRIVER_MODULES:
         return result
     release = (read("/proc/sys/kernel/osrelease") or "").strip()
-    source = foreign.dkms_source(name, release)
+    source = out_of_tree.dkms_source(name, release)
     if not source:
         return result
     for verb in ("build", "install"):
-        run(["dkms", verb, "--force", source, "-k", release], foreign.BUILD_DEADLINE)
+        run(["dkms", verb, "--force", source, "-k", release], out_of_tree.BUILD_DEADLINE)
     return run(["modprobe", name], MODULE_DEADLINE)
 
 

@@ -5,7 +5,9 @@ import re
 import sys
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import daemons, ini, packages, smi
+from provisioner.node import files, smi
+from provisioner.node.containers import daemons
+from provisioner.node.packages import installed, managers
 from provisioner.node.system import Json, matches, read, redact
 
 # Signs of the GPU Operator, and of its driver's container. A pod's logs outlast a reboot.
@@ -69,9 +71,8 @@ WANTS: Dict[str, Tuple[str, ...]] = {
 }
 PLACES = ("/boot", "/tmp", "/usr", "/var/cache", "/var/lib", "/var/tmp")
 # Only these lines leave the node: the rest can hold passwords and tokens.
-DNF_LINES = (
-    rf"{ini.PROXY_MARK}|\[.*\]|(enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs) *=.*"
-)
+DNF_KEYS = "enabled|baseurl|mirrorlist|metalink|gpgkey|proxy|includepkgs"
+DNF_LINES = rf"{files.PROXY_MARK}|\[.*\]|({DNF_KEYS}) *=.*"
 BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre|memhp_default_state)=\S+"
 
 
@@ -87,14 +88,14 @@ def collect(survey: Json, processes: Dict[str, str], locks: Optional[str] = None
         "disks": {place: disk(place) for place in PLACES if os.path.isdir(place)},
         "boot_sizes": {path: os.path.getsize(path) for path in images if os.path.isfile(path)},
         "boot_options": _boot_options(),
-        "lock_holder": packages.lock_holder(locks),
-        "half_installed": packages.half_installed(),
-        "keyrings": packages.keyrings(survey["files"]),
+        "lock_holder": installed.lock_holder(locks),
+        "half_installed": installed.half_installed(),
+        "keyrings": installed.keyrings(survey["files"]),
         "dnf_files": {
             path: _lines(path, DNF_LINES)
             for path in matches("/etc/dnf/dnf.conf", "/etc/yum.repos.d/*.repo")
         },
-        "package_proxy": daemons.safe_url(packages.proxy() or "") or None,
+        "package_proxy": daemons.safe_url(managers.current().proxy() or "") or None,
         "shell_proxy": daemons.safe_url(exported[0]) if exported else None,
     }
 

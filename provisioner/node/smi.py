@@ -6,15 +6,7 @@ import signal
 import time
 from typing import Dict, List, Optional
 
-from provisioner.node.system import (
-    Json,
-    has_program,
-    matches,
-    pids,
-    process_name,
-    read,
-    run,
-)
+from provisioner.node.system import Json, has_program, matches, pids, process_name, read, run
 
 # A scope runs the command in place, with our pipes and environment, but in a cgroup of its own.
 OUTSIDE = ["systemd-run", "--quiet", "--scope", "--slice=system.slice"]

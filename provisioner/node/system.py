@@ -7,7 +7,7 @@ import re
 import signal
 import subprocess
 import time
-from typing import Any, Callable, Dict, List, Optional, Set
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Set
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/wsl/lib"
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -177,3 +177,58 @@ def run(
         "stdout": clean(stdout.decode("utf-8", "replace")),
         "stderr": clean(stderr.decode("utf-8", "replace")),
     }
+
+
+# apt passes over this ending in silence. systemd, modprobe, dnf, CDI and PAM read other endings.
+DRAFT = ".{}.provision~"
+
+
+def draft_of(path: str) -> str:
+    """Always the same name, so that the next run takes up what a killed one has left."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, DRAFT.format(name))
+
+
+@contextlib.contextmanager
+def replacing(path: str, mode: int = 0o600, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole. It never writes through a link.
+
+    Only what a reboot discards anyway need not be `durable` against a power cut.
+    """
+    draft = draft_of(path)
+    discard(draft)
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            os.fchmod(file.fileno(), mode)
+            yield file
+        if durable:
+            commit(path)
+        else:
+            os.replace(draft, path)
+    finally:
+        discard(draft)
+
+
+def commit(path: str) -> None:
+    """Have the draft take the file's place, on the disk too."""
+    sync(draft_of(path))
+    os.replace(draft_of(path), path)
+    sync(os.path.dirname(path))
+
+
+def discard(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def process_status(pid: str) -> List[str]:
+    """The fields of /proc/PID/stat after its name: its state, its parent, and more."""
+    return (read(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()

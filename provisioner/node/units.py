@@ -72,3 +72,9 @@ def _settings(name: str) -> Dict[str, str]:
     files = [*filter(os.path.exists, paths)][:1] + [drop_ins[each] for each in sorted(drop_ins)]
     text = "\n".join(read(path) or "" for path in files)
     return dict(re.findall(r"(?m)^(Type|Restart|RuntimeMaxSec) *= *(\S*)", text))
+
+
+def control(verb: str, unit: str, deadline: float) -> Json:
+    """Start or restart it, however often it has failed before."""
+    run(["systemctl", "reset-failed", "--", unit])
+    return run(["systemctl", verb, "--", unit], deadline)

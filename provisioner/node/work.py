@@ -6,9 +6,10 @@ import signal
 import time
 from typing import List
 
-from provisioner.node import activity, docker
+from provisioner.node import activity
+from provisioner.node.containers import docker
 from provisioner.node.module import holders
-from provisioner.node.system import Json, run
+from provisioner.node.system import Json, process_status, run
 
 GRACE = 30
 
@@ -41,7 +42,7 @@ def end(processes: List[str], containers: List[str]) -> None:
         run([*docker.CLIENT, "stop", "-t", str(GRACE), *containers], 2 * GRACE)
     while processes and time.monotonic() < deadline:
         time.sleep(0.2)
-        processes = [pid for pid in processes if activity.status(pid)[:1] not in ([], ["Z"])]
+        processes = [pid for pid in processes if process_status(pid)[:1] not in ([], ["Z"])]
     _signal(processes, signal.SIGKILL)
 
 
@@ -49,3 +50,14 @@ def _signal(processes: List[str], number: int) -> None:
     for pid in processes:
         with contextlib.suppress(ProcessLookupError):
             os.kill(int(pid), number)
+
+
+# Restart the containers that a reload has left with the old driver's libraries.
+
+
+def restart(processes: List[str], containers: List[str]) -> Json:
+    """`processes` are those of pods, which the kubelet starts again. `containers` are Docker's."""
+    end(processes, [])
+    for each in containers:
+        run([*docker.CLIENT, "restart", "-t", str(GRACE), each], 2 * GRACE)
+    return {}

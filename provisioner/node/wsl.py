@@ -5,7 +5,7 @@ import os
 import re
 from typing import Optional
 
-from provisioner.node import docker
+from provisioner.node.containers import docker
 from provisioner.node.system import Json, has_program, link_target, matches, read, run
 
 DEVICE = "/dev/dxg"

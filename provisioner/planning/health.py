@@ -1,12 +1,40 @@
-"""What the survey says of the GPUs' health, and what verification will ask of them."""
+"""Why a node does not work now, though its plan or a verification may put that right."""
 
-from provisioner.outcome import Finding
-from provisioner.planning.model import Draft, Node
-from provisioner.planning.steps.gpus import GpuTest, patience
-from provisioner.verify.disabled import check_disabled
-from provisioner.verify.gpus import check_driver, driver_faults, smi_failure
-from provisioner.verify.hardware import check_hardware
-from provisioner.verify.machines import unfit_machine
+import re
+from collections.abc import Collection, Iterator
+
+from provisioner.checks.driver import check_driver, check_fabric, driver_faults, smi_failure
+from provisioner.checks.hardware import check_hardware
+from provisioner.checks.machines import unfit_machine
+from provisioner.checks.module_refused import check_disabled
+from provisioner.node.journal import VERIFICATION, path_of
+from provisioner.outcome import Finding, Severity, error
+from provisioner.planning.fleet.drain import DRAIN, RESUME, WITH_THE_REBOOT
+from provisioner.planning.model import REBOOT, Draft, Node, Plan
+from provisioner.planning.units import FABRIC_MANAGER
+from provisioner.steps import GpuTest, gpu_timeout
+from provisioner.survey.facts import Facts
+from provisioner.survey.journal import FAILED, UNFINISHED, last_verification
+from provisioner.wording import listed
+
+# Where a plan repairs one of these, it says better why a driver does not work.
+CAUSES = (
+    "gpu-needs-legacy-branch",
+    "gpu-needs-open-modules",
+    "module-not-built",
+    "gpu-memory-not-movable",
+)
+# These name no cause, so an error on the GPUs or the module says all that they would.
+SYMPTOMS = ("driver-not-loaded", "nvidia-smi-failed")
+OF_THE_DRIVER = re.compile(r"gpu|module|nouveau|nvidia-smi|secure-boot")
+# The checks that a verification makes only when it is asked to, by the codes of their errors.
+DEEP = {"dcgm-diag-failed", "deep-check-failed", "infiniband-port-down", "nvlink-down"}
+FRAMEWORKS = {"framework-not-on-gpu", "framework-wrong-result"}
+# These it leaves out on a GPU that is in use.
+PROBE = {"cuda-probe-failed", "cuda-probe-hangs", "gpu-computes-wrongly"}
+
+
+# What the survey says of the GPUs' health, and what verification will ask of them.
 
 
 def plan_health(node: Node, wanted: str | None, settled: bool, draft: Draft) -> GpuTest:
@@ -20,10 +48,10 @@ def plan_health(node: Node, wanted: str | None, settled: bool, draft: Draft) -> 
     replaced = wanted not in (None, facts.driver.libraries)
     draft.findings += (
         finding
-        for finding in node.advice.peer_findings
+        for finding in node.constraints.peer_findings
         if not (replaced and finding.code == "peer-driver-differs")
     )
-    return GpuTest(deep=settings.deep, patience=patience(settings.survey_timeout))
+    return GpuTest(deep=settings.deep, timeout=gpu_timeout(settings.survey_timeout))
 
 
 def is_live(node: Node) -> bool:
@@ -46,3 +74,81 @@ def _fault(node: Node, draft: Draft) -> Finding | None:
     if node.facts.driver.loaded:  # and yet a GPU is out of its reach, as it would be of any other
         draft.findings += (each for each in faults if each.code == "module-load-refused")
     return unfit_machine(node.facts) or (faults[0] if faults else smi_failure(node.facts))
+
+
+# Why a node does not work now, though its plan or a verification may put that right.
+
+
+def only_waits_for_reboot(plan: Plan) -> bool:
+    ids = {change.id for change in plan.changes}.difference(plan.cluster_changes)
+    return REBOOT in ids and ids <= {*WITH_THE_REBOOT, "cdi-spec", "gpu-settings", DRAIN, RESUME}
+
+
+def with_faults(node: Node, plan: Plan) -> Plan:
+    """They are errors among its repairs, and so do not block the run that would put them right."""
+    waits = only_waits_for_reboot(plan)
+    blockers = dict.fromkeys(f.code for f in plan.findings if f.severity is Severity.ERROR)
+    fault = None if waits else _of_driver(node, plan)
+    broken = (fault,) if fault and not _is_told(fault, blockers) else ()
+    codes = {each.code for each in broken}
+    repairs = (*broken, *(each for each in plan.repairs if each.code not in codes))
+    if blockers:
+        repairs = tuple(_after(listed(blockers), each) for each in repairs)
+    # A node that is broken or blocked has its error, and need not be called unverified too.
+    unverified = _of_verification(node.facts, unfinished=not (waits or broken or blockers))
+    errors_first = (*repairs[: len(broken)], *unverified, *repairs[len(broken) :])
+    return plan.model_copy(update={"repairs": errors_first})
+
+
+def _of_driver(node: Node, plan: Plan) -> Finding | None:
+    facts, fault, repairs = node.facts, plan.fault, {each.code: each for each in plan.repairs}
+    if fault:
+        codes: tuple[str, ...] = (fault.code, *CAUSES)
+    elif is_live(node) and facts.driver.libraries:
+        is_down = not facts.unit(FABRIC_MANAGER).active or any(check_fabric(facts))
+        codes = ("fabric-manager-unfit",) if is_down else ()
+    else:
+        return None
+    if repair := next((repairs[code] for code in codes if code in repairs), None):
+        return error(repair.code, repair.message, repair.fix)
+    if fault and (plan.changes or plan.blocked):
+        fix = "Run provision: it makes the planned changes, and verifies the node."
+        return error(fault.code, fault.message, fix)
+    return fault
+
+
+def _is_told(fault: Finding, blockers: Collection[str]) -> bool:
+    is_explained = fault.code in SYMPTOMS and any(map(OF_THE_DRIVER.search, blockers))
+    return is_explained or fault.code in blockers
+
+
+def _after(blockers: str, repair: Finding) -> Finding:
+    """No run repairs a node that is blocked."""
+    fix = f"See to {blockers} first. Then {repair.fix[:1].lower()}{repair.fix[1:]}"
+    return repair.model_copy(update={"fix": fix})
+
+
+def _of_verification(facts: Facts, unfinished: bool) -> Iterator[Finding]:
+    last = last_verification(facts.journal)
+    if last and last.errors:
+        yield failed_before(last.errors)
+    elif last and unfinished:
+        yield error(
+            UNFINISHED,
+            "The node has not been verified since provision last changed it.",
+            "Run provision, which finishes the change and verifies it, or `provision verify`.",
+        )
+
+
+def failed_before(errors: tuple[Finding, ...]) -> Finding:
+    codes = dict.fromkeys(each.code for each in errors)
+    command = "provision verify" + (" --deep" if DEEP & codes.keys() else "")
+    command += " --framework ..." if FRAMEWORKS & codes.keys() else ""
+    idle = " while its GPUs are idle" if (PROBE | DEEP | FRAMEWORKS) & codes.keys() else ""
+    waive = f" If that check does not apply to this node, delete {path_of(VERIFICATION)} on it."
+    return error(
+        FAILED,
+        f"The node failed a verification ({listed(codes)}), and has not passed that check since. "
+        + errors[0].message,
+        f"{errors[0].fix} Then run `{command}`{idle}.{waive if idle else ''}",
+    )

@@ -6,24 +6,23 @@ The proxy, the authorities, the signing key and the module options are left to t
 import re
 from dataclasses import dataclass, field
 
-from provisioner.node.training import MARKER, NCCL_CONFIG
+from provisioner.node.platforms.training import MARKER, NCCL_CONFIG
 from provisioner.outcome import Disruption
-from provisioner.planning import dcgm, fabric_manager, memlock, mig_boot, peermem
-from provisioner.planning.added import added, record_path
-from provisioner.planning.fabric_packages import MANAGER
-from provisioner.planning.fabric_work import GUARD
-from provisioner.planning.mig_layout import SCRIPT_PATH
+from provisioner.planning import units
+from provisioner.planning.gpu import fabric_manager, mig, rdma
+from provisioner.planning.gpu.fabric_manager import MANAGER
+from provisioner.planning.gpu.mig import SCRIPT_PATH
+from provisioner.planning.gpu.plan import PACKAGES, UNIT
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.repositories import (
+from provisioner.planning.packages.driver_parts import added, record_path
+from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.pins import GUARD
+from provisioner.planning.packages.repositories import (
     docker_repository,
     driver_repository,
-    entry_file,
-    keyring_path,
     toolkit_repository,
 )
-from provisioner.planning.steps import ActivateStep, ContainersStep
-from provisioner.planning.steps.acts import Line
-from provisioner.planning.steps.containers import Leftovers
+from provisioner.steps import ActivateStep, ContainersStep, Leftovers, Line
 from provisioner.wording import listed
 
 ENGINE_PROXY = re.compile(r"/(etc|root)/.*/provision-proxy\.(conf|env)")
@@ -50,10 +49,10 @@ class _Removals:
 def plan_leftovers(node: Node, draft: Draft) -> None:
     removals, settings = _Removals(node, draft), node.settings
     if not settings.dcgm:
-        _service(removals, "dcgm", "DCGM", dcgm.UNIT, dcgm.PACKAGES, Disruption.NONE)
+        _service(removals, "dcgm", "DCGM", UNIT, PACKAGES, Disruption.NONE)
     if not settings.fabric_manager:
         # CUDA's jobs end with it.
-        title, unit = "the fabric manager", fabric_manager.UNIT
+        title, unit = "the fabric manager", units.FABRIC_MANAGER
         _service(removals, "fabric-manager", title, unit, MANAGER, Disruption.RESTART)
         if paths := removals.delete(fabric_manager.drop_in(False).path):
             draft.change("fabric-manager-drop-in", f"Delete {listed(paths)}")
@@ -103,18 +102,18 @@ def _service(
 
 def _mig(removals: _Removals) -> None:
     """By then the unit has turned MIG off, or the next boot would leave GPUs with no instances."""
-    if paths := removals.delete(mig_boot.SERVICE.path, SCRIPT_PATH):
-        removals.units.append(mig_boot.UNIT)
+    if paths := removals.delete(mig.SERVICE.path, SCRIPT_PATH):
+        removals.units.append(mig.MIG_UNIT)
         summary = f"Make no MIG layout at boot any more: delete {listed(paths)}"
         removals.draft.change("mig-remove", summary)
 
 
 def _training(removals: _Removals) -> None:
     fabric, draft = removals.node.facts.fabric, removals.draft
-    paths = removals.delete(peermem.AT_BOOT.path)
+    paths = removals.delete(rdma.AT_BOOT.path)
     # Every node with RDMA gets these. Without a sign of training, its adapter may only be down.
     if fabric.network.own_nccl_choice and not fabric.rdma.adapters:
-        paths += removals.delete(*(file.path for file in memlock.FILES))
+        paths += removals.delete(*(file.path for file in rdma.FILES))
     if paths:
         draft.change("training-remove", f"Delete {listed(paths)}")
     if fabric.network.own_nccl_choice:
@@ -143,11 +142,11 @@ def _repositories(node: Node, system: System, draft: Draft) -> None:
     if GUARD.path in facts.own_files and GUARD.path not in needs.discard:
         users[driver_repository(node, system)] = FROM_VENDOR
     for repository, pattern in users.items():
-        entry = entry_file(node, system, repository).path
+        entry = manager_of(node).entry_file(repository).path
         is_used = repository in needs.repositories or any(re.fullmatch(pattern, n) for n in staying)
         if entry in facts.own_files and entry not in needs.discard and not is_used:
             guard = [GUARD.path] if pattern == FROM_VENDOR else []
-            paths = [entry, keyring_path(repository, system.manager), *guard]
+            paths = [entry, manager_of(node).keyring_path(repository), *guard]
             needs.discard += paths
             summary = f"Remove {repository.title}, which nothing needs: delete {listed(paths)}"
             draft.change(f"{repository.name}-repository-remove", summary)

@@ -1,6 +1,7 @@
 """What planning takes and what it gives."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -8,22 +9,41 @@ from pydantic import Field
 
 from provisioner.catalog import Architecture, Catalog, Family, Manager, Release
 from provisioner.outcome import Change, Disruption, Finding, has_error, info
-from provisioner.planning.steps import Argv, File, Steps, VerifyStep
-from provisioner.planning.steps.base import Parcel
-from provisioner.planning.steps.keep import Keep, Restore
-from provisioner.planning.steps.packages import Download, Edit, Route
-from provisioner.planning.supply import Platform, Supply
+from provisioner.planning.bundle_index import BundleIndex, Platform
 from provisioner.settings.model import Settings
+from provisioner.steps import (
+    Argv,
+    Artifact,
+    Download,
+    Edit,
+    File,
+    Restore,
+    RestorePointStep,
+    Route,
+    Steps,
+    VerifyStep,
+)
+from provisioner.survey.dry_run import DryRunResult, Simulation
 from provisioner.survey.facts import Facts
-from provisioner.survey.rehearsal import Rehearsal, Simulation
 from provisioner.value import Value
 
 REBOOT = "reboot"
-
 Shape = TypeVar("Shape", bound=Value)
+DRIVER_INSTALL = "driver-install"
+KERNEL_INSTALL = "kernel-install"
 
 
-class Question(Value):
+def platform_name(shape: type[Value]) -> str:
+    """A platform's values are declared in its package, and stored under that package's name."""
+    return shape.__module__.split(".")[-2]
+
+
+def platform_value(by_platform: Mapping[str, Any], shape: type[Shape]) -> Shape | None:
+    stored = by_platform.get(platform_name(shape))
+    return None if stored is None else shape.model_validate(stored)
+
+
+class DryRunRequest(Value):
     """What a node's apt or dnf is asked before its plan is final: a rehearsal's arguments."""
 
     keys: dict[str, str]
@@ -33,22 +53,22 @@ class Question(Value):
     edits: tuple[Edit, ...] = ()
     probes: tuple[str, ...] = ()
     route: Route = Route()
-    index: tuple[Parcel, ...] = ()
+    index: tuple[Artifact, ...] = ()
     """Of the bundles' repositories, which then are the only ones."""
 
 
-class Offers(Value):
+class DryRun(Value):
     """What a node can get: a question, and the package manager's answer."""
 
-    question: Question
-    answer: Rehearsal
+    request: DryRunRequest
+    answer: DryRunResult
 
     def simulation(self, name: str) -> Simulation:
         nothing = Simulation(failure=None, installs={}, removes=())
         return self.answer.simulations.get(name, nothing)
 
 
-class Advice(Value):
+class FleetConstraints(Value):
     """What the fleet rules tell one node's planning."""
 
     peer_driver: str | None = None
@@ -56,13 +76,12 @@ class Advice(Value):
     driver: str | None = None
     """The version that an open choice comes to in this run."""
     toolkit: str | None = None
-    cdsw_driver: str | None = None
-    """The driver version of the CDSW deployment."""
-    cdsw_findings: tuple[Finding, ...] = ()
     peer_findings: tuple[Finding, ...] = ()
     """How the node differs from its peers."""
     platforms: dict[str, Any] = Field(default_factory=dict)
     """What each platform advises."""
+    agreements: dict[str, Any] = Field(default_factory=dict)
+    """What each platform has made of its nodes' first plans."""
     clusters: dict[str, Any] = Field(default_factory=dict)
     """What the controller has seen of the node's cluster, by platform."""
 
@@ -87,9 +106,9 @@ class Node:
     settings: Settings
     facts: Facts
     catalog: Catalog
-    offers: Offers | None = None
-    advice: Advice = field(default_factory=Advice)
-    bundle: Supply | None = None
+    dry_run: DryRun | None = None
+    constraints: FleetConstraints = field(default_factory=FleetConstraints)
+    bundle: BundleIndex | None = None
     """With one, nothing comes from the network."""
 
     @property
@@ -112,28 +131,26 @@ class Node:
         """What a message calls the place that packages come from."""
         return "The bundle's repositories" if self.bundle else "The node's repositories"
 
-    @property
-    def uses_dnf(self) -> bool:
-        return self.system is not None and self.system.manager == "dnf"
+    def platform_facts(self, shape: type[Shape]) -> Shape:
+        return shape.model_validate(self.facts.platforms[platform_name(shape)])
 
-    def platform_facts(self, name: str, shape: type[Shape]) -> Shape:
-        return shape.model_validate(self.facts.platforms[name])
-
-    def platform_advice(self, name: str, shape: type[Shape]) -> Shape | None:
+    def platform_constraints(self, shape: type[Shape]) -> Shape | None:
         """None for a node that is planned alone."""
-        given = self.advice.platforms.get(name)
-        return None if given is None else shape.model_validate(given)
+        return platform_value(self.constraints.platforms, shape)
 
-    def cluster(self, name: str, shape: type[Shape]) -> Shape | None:
+    def agreement(self, shape: type[Shape]) -> Shape | None:
+        """None until the plans of the platform's nodes have been compared."""
+        return platform_value(self.constraints.agreements, shape)
+
+    def cluster(self, shape: type[Shape]) -> Shape | None:
         """None where the controller has not looked, as with a saved survey."""
-        seen = self.advice.clusters.get(name)
-        return None if seen is None else shape.model_validate(seen)
+        return platform_value(self.constraints.clusters, shape)
 
     def offered(self, package: str) -> tuple[str, ...] | None:
         """The versions of a package that the node can get. None until it has been asked."""
-        if self.offers is None or package not in self.offers.question.query:
+        if self.dry_run is None or package not in self.dry_run.request.query:
             return None
-        return tuple(offer.version for offer in self.offers.answer.offers.get(package, ()))
+        return tuple(offer.version for offer in self.dry_run.answer.available.get(package, ()))
 
     def lacking(self, *files: File) -> tuple[File, ...]:
         """Those of provision's own files that the node does not have as given."""
@@ -162,7 +179,7 @@ class Repository(Value):
 
 
 @dataclass
-class Needs:
+class PackageRequest:
     """What the subjects ask of the one package transaction."""
 
     install: dict[str, str | None] = field(default_factory=dict)
@@ -192,7 +209,7 @@ class Needs:
     new_initramfs: bool = False
     new_kernel: bool = False
     builds: bool = False
-    parcels: list[Parcel] = field(default_factory=list)
+    artifacts: list[Artifact] = field(default_factory=list)
     """What the transaction's commands need from the bundles."""
     room: Counter[str] = field(default_factory=Counter)
     """Bytes by folder, beyond what the rehearsal and the fields above tell."""
@@ -204,7 +221,7 @@ class Draft:
 
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    needs: Needs = field(default_factory=Needs)
+    needs: PackageRequest = field(default_factory=PackageRequest)
     reboot_reasons: list[str] = field(default_factory=list)
     reload_reasons: list[str] = field(default_factory=list)
     """What a reload of the modules sees to, unless there is a reboot anyway."""
@@ -224,7 +241,7 @@ class Draft:
     verify: VerifyStep | None = None
     """For a node without a GPU, whose platform needs images from a bundle."""
     platform_steps: dict[str, dict[str, Any]] = field(default_factory=dict)
-    question: Question | None = None
+    request: DryRunRequest | None = None
     """Set by a subject only where there is no transaction to ask about."""
 
     @property
@@ -255,11 +272,11 @@ class Plan(Value):
     """An exact version, or a branch while that is open."""
     python: str | None = None
     """The interpreter for Ansible's modules, where the survey's is too old."""
-    question: Question | None = None
+    request: DryRunRequest | None = None
     """Until it is answered, the plan is a draft and must not be applied."""
     cluster_changes: tuple[str, ...] = ()
     """The ids of the changes that wait until every node has been verified."""
-    keep: Keep | None = None
+    restore_point: RestorePointStep | None = None
     """What the node keeps first, to go back to."""
     restore: Restore | None = None
     """Only in a rollback."""

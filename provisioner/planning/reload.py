@@ -1,26 +1,85 @@
 """Bring a new module into the kernel: by a reload where that can work, else by a reboot."""
 
-from provisioner.outcome import Disruption
-from provisioner.planning import foreign_modules, mig, mig_boot
-from provisioner.planning.device_access import LINKS_UNIT
-from provisioner.planning.driver import BOOT_UNIT, PERSISTENCED
-from provisioner.planning.fabric_manager import UNIT as FABRIC_MANAGER
-from provisioner.planning.gpu_settings import plan_gpu_settings
-from provisioner.planning.mig_layout import declared_layout
-from provisioner.planning.model import REBOOT, Draft, Node
-from provisioner.planning.module_busy import FINISH, RELOAD, daemon_units, jobs
-from provisioner.planning.steps.module import RebootStep, ReloadStep
-from provisioner.planning.toolkit import REFRESH_UNITS
-from provisioner.survey.module import DAEMONS
-from provisioner.wording import listed
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
-SETUP = (BOOT_UNIT, PERSISTENCED, FABRIC_MANAGER, "nvidia-imex.service", mig_boot.UNIT, mig.RIVAL)
+from provisioner.node.module import BOOT_UNIT
+from provisioner.outcome import Disruption
+from provisioner.planning.driver.busy import FINISH, RELOAD, daemon_units, jobs
+from provisioner.planning.gpu import mig
+from provisioner.planning.gpu.mig import declared_layout
+from provisioner.planning.model import REBOOT, Draft, Node
+from provisioner.planning.system import kernel_modules
+from provisioner.planning.units import FABRIC_MANAGER, LINKS_UNIT, PERSISTENCED, REFRESH_UNITS
+from provisioner.steps import Argv, RebootStep, ReloadStep
+from provisioner.survey import journal
+from provisioner.survey.facts import Facts
+from provisioner.survey.module import DAEMONS
+from provisioner.survey.smi import GpuSettings, SmiGpu
+from provisioner.wording import counted, grouped, listed
+
+SUBJECT = CHANGE = "gpu-settings"
+SETUP = (BOOT_UNIT, PERSISTENCED, FABRIC_MANAGER, "nvidia-imex.service", mig.MIG_UNIT, mig.RIVAL)
 USERS = (
     LINKS_UNIT,
     *REFRESH_UNITS,
     *(f"{unit}.service" for unit in sorted(DAEMONS.values())),
     "nvsm.service",
 )
+
+
+# Power limits and compute modes that were set by hand, which a new load of the driver resets.
+
+
+class Saved(journal.Entry):
+    format: Literal[1]
+    gpus: dict[str, GpuSettings]
+    """By UUID."""
+
+
+def to_keep(facts: Facts) -> dict[str, GpuSettings]:
+    """Those in force, and those that an earlier run has yet to set again. Raises Unreadable."""
+    earlier = journal.entry(facts.journal, SUBJECT, Saved)
+    kept = dict(earlier.gpus) if earlier else {}
+    for gpu in facts.smi_gpus:
+        if gpu.uuid and (own := gpu.settings.model_dump(exclude_none=True)):
+            kept[gpu.uuid] = kept.get(gpu.uuid, GpuSettings()).model_copy(update=own)
+    return kept
+
+
+def plan_gpu_settings(facts: Facts, draft: Draft) -> None:
+    if not (draft.loads_anew or SUBJECT in facts.journal):
+        return
+    try:
+        kept = to_keep(facts)
+    except journal.Unreadable as failure:
+        draft.findings.append(failure.finding)
+        return
+    if kept:
+        draft.change(CHANGE, f"Set again what a new load of the driver resets: {described(kept)}")
+
+
+def described(gpus: Mapping[str, GpuSettings]) -> str:
+    groups = grouped((uuid, each) for uuid, own in gpus.items() for each in _words(own))
+    return listed(f"{words} on {counted(len(uuids), 'GPU')}" for words, uuids in groups.items())
+
+
+def _words(settings: GpuSettings) -> Iterator[str]:
+    if settings.power_limit:
+        yield f"a power limit of {settings.power_limit:g} W"
+    if settings.compute_mode:
+        yield f"the compute mode {settings.compute_mode}"
+
+
+def commands(saved: Mapping[str, GpuSettings], gpus: Iterable[SmiGpu]) -> Iterator[Argv]:
+    """nvidia-smi's arguments. What the site's own boot script has set meanwhile stays."""
+    for gpu in gpus:
+        if gpu.uuid is None or (wanted := saved.get(gpu.uuid)) is None:
+            continue
+        if wanted.power_limit and not gpu.settings.power_limit:
+            yield ("-i", gpu.uuid, "-pl", f"{wanted.power_limit:g}")
+        if wanted.compute_mode and not gpu.settings.compute_mode:
+            yield ("-i", gpu.uuid, "-c", wanted.compute_mode.upper())
 
 
 def plan_new_module(node: Node, draft: Draft) -> None:
@@ -31,13 +90,13 @@ def plan_new_module(node: Node, draft: Draft) -> None:
         reasons = listed((*draft.reboot_reasons, *draft.reload_reasons))
         draft.change(REBOOT, f"Reboot to {reasons}", Disruption.REBOOT)
         draft.steps["reboot"] = reboot
-        foreign_modules.check_reboot(node, draft)
+        kernel_modules.check_reboot(node, draft)
     elif draft.reload_reasons:
         # The answer on a terminal covers only a reboot that was shown.
         allowed = settings.reboot and not facts.is_controller
-        allowed = allowed and not foreign_modules.sure_to_lack(node, draft)
+        allowed = allowed and not kernel_modules.sure_to_lack(node, draft)
         summary = f"Reload the driver to {listed(draft.reload_reasons)}"
-        summary += ", or reboot if it will not unload" * allowed
+        summary += ", or reboot if it will not unload" if allowed else ""
         draft.change(RELOAD, summary, Disruption.RESTART)
         draft.steps["reload"] = _step(node, draft, True, reboot if allowed else None)
     elif draft.finishes_reload:
@@ -71,4 +130,4 @@ def _handmade_instances(node: Node) -> str:
         for index, profiles in (node.facts.fabric.mig_instances or {}).items()
         if profiles and index not in declared
     }
-    return mig_boot.script(layout).content if layout else ""
+    return mig.script(layout).content if layout else ""

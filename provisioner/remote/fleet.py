@@ -2,6 +2,7 @@
 
 import contextlib
 import resource
+import shlex
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,16 +10,18 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from provisioner.outcome import State, error
+from provisioner.errors import ParseError
+from provisioner.outcome import Finding, State, error
 from provisioner.remote import openssh
-from provisioner.remote.entrance import Entrance
-from provisioner.remote.links import ProgramLink
-from provisioner.remote.shell import Shell, interrupted
+from provisioner.remote.channels import ProgramChannel
+from provisioner.remote.connection import Connection
+from provisioner.remote.shell import MIB, Ran, Shell, interrupted
 from provisioner.remote.target import Target, targets_of
+from provisioner.report.remote import Executed
 from provisioner.runner.call import MOST_FORKS
 from provisioner.runner.run import Job, configured
 from provisioner.runner.workspace import Workspace
-from provisioner.stages.call import VisitFailed
+from provisioner.stages.remote_call import RemoteError
 
 Result = TypeVar("Result")
 FILES_A_NODE = 12
@@ -60,7 +63,7 @@ class Fleet:
             yield
 
     @contextlib.contextmanager
-    def entrance(self, target: Target, record_keys: bool = False) -> Iterator[Entrance]:
+    def connection(self, target: Target, record_keys: bool = False) -> Iterator[Connection]:
         password = target.login.password
         if password and password not in self._pipes:
             self._pipes[password] = self.space.pipe(password.encode(errors="surrogateescape"))
@@ -68,22 +71,22 @@ class Fleet:
             asking = openssh.environment(
                 self._pipes.get(password or ""), self.space.folder_for_programs()
             )
-            yield Entrance(stack, stack.enter_context(asking), record_keys)
+            yield Connection(stack, stack.enter_context(asking), record_keys)
 
-    def enter(self, target: Target, entrance: Entrance) -> Shell:
+    def enter(self, target: Target, connection: Connection) -> Shell:
         """Raises VisitFailed."""
         if self.stop.is_set():
             raise interrupted()
         if target.connection == "local":
-            return Shell(ProgramLink(("/bin/sh", "-c")), target, self.stop)
+            return Shell(ProgramChannel(("/bin/sh", "-c")), target, self.stop)
         if target.connection not in ("ssh", "smart"):
             finding = error(
                 "connection-unsupported",
                 f"The node's connection is {target.connection}, which only playbooks can use.",
                 "Set ansible_connection to ssh or local for this command, with -e.",
             )
-            raise VisitFailed(State.UNREACHABLE, finding)
-        return Shell(entrance.open(target.login), target, self.stop)
+            raise RemoteError(State.UNREACHABLE, finding)
+        return Shell(connection.open(target.login), target, self.stop)
 
 
 def _affordable(forks: int) -> int:
@@ -95,3 +98,60 @@ def _affordable(forks: int) -> int:
     soft = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     return max((soft - 100) // FILES_A_NODE, 1)
+
+
+@dataclass(frozen=True)
+class Order:
+    words: Sequence[str]
+    root: bool
+    deadline: int
+    most_mib: int
+
+    @property
+    def line(self) -> str:
+        """One word is a shell's command line. Several reach the program as they are."""
+        return self.words[0] if len(self.words) == 1 else shlex.join(self.words)
+
+
+def execute(fleet: Fleet, order: Order) -> dict[str, Executed]:
+    alike: dict[Executed, Executed] = {}  # so that a thousand equal outputs are kept once
+
+    def on_node(target: Target) -> Executed:
+        result = _execute(fleet, target, order)
+        return alike.setdefault(result, result)
+
+    return fleet.each(on_node)
+
+
+def _execute(fleet: Fleet, target: Target, order: Order) -> Executed:
+    with fleet.connection(target) as connection:
+        try:
+            shell = fleet.enter(target, connection)
+            ran = shell.command(order.line, order.deadline, order.most_mib * MIB, order.root)
+        except RemoteError as failure:
+            state = State.FAILED if failure.state is State.FAILED else State.UNREACHABLE
+            return Executed(state=state, findings=(failure.finding,))
+        except ParseError as failure:
+            finding = error("ssh-login-refused", f"The login is unusable: {failure}.", "Mend it.")
+            return Executed(state=State.UNREACHABLE, findings=(finding,))
+    return Executed(
+        state=State.OK if ran.status == 0 else State.FAILED,
+        status=ran.status,
+        stdout=ran.stdout.decode(errors="backslashreplace"),
+        stderr=ran.stderr.decode(errors="backslashreplace"),
+        findings=(*connection.notes, *_cut_short(ran, order)),
+    )
+
+
+def _cut_short(ran: Ran, order: Order) -> list[Finding]:
+    if ran.end == "deadline":
+        message = f"The command was still running after {order.deadline} s, and was ended."
+        return [error("command-timed-out", message, "Allow it longer with --deadline.")]
+    if ran.end == "too-much":
+        message = f"The command printed more than {order.most_mib} MiB, and was ended."
+        fix = "Send its output to a file on the node, or raise --max-output."
+        return [error("output-too-large", message, fix)]
+    if ran.end == "lost":
+        message = "The connection closed while the command ran, as it does in a reboot."
+        return [error("connection-lost", message, "See what it has done before you repeat it.")]
+    return [interrupted().finding] if ran.end == "interrupted" else []

@@ -138,4 +138,4 @@ def _append(path: Path, line: str) -> None:
     with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "rb+") as file:
         size = file.seek(0, os.SEEK_END)
         is_open = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-        file.write(b"\n" * is_open + line.encode())
+        file.write((b"\n" if is_open else b"") + line.encode())

@@ -4,23 +4,30 @@ import contextlib
 import gzip
 import io
 import json
+import os
+import re
 import shlex
+import tarfile
+import threading
 import time
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from provisioner.errors import Failure, InputError, Problem
+from provisioner.files import replacing
 from provisioner.node import journal
-from provisioner.remote.archive import Archive, plain_name
 from provisioner.remote.redaction import Redactor
 from provisioner.remote.shell import MIB, Ran, Shell, interrupted
 
+ELSEWHERE = "Name another file with --output."
 LONGEST_FILE = 8 * MIB
 LONGEST_REPORT = 64 * MIB
 MOST_FILES = 60
 SECONDS_A_FILE = 60
 REPORT = "nvidia-bug-report.log.gz"
 NOT_THERE = 127
-
 JOURNAL = "journalctl --no-pager --quiet --output short-iso --lines 20000"
 UNITS = {
     "nvidia": ("nvidia*", "dkms*", "provision*", "systemd-modules-load*"),
@@ -71,6 +78,40 @@ status=$?
 cat report.log* 2>/dev/null | head -c {most}
 [ $status = 0 ] || tail -n 3 said >&2
 exit $status"""
+
+
+class Archive:
+    def __init__(self, tar: tarfile.TarFile, top: str) -> None:
+        self._tar, self._top, self._lock = tar, top, threading.Lock()
+
+    def add(self, name: str, content: bytes) -> None:
+        entry = tarfile.TarInfo(f"{self._top}/{name}")
+        entry.size, entry.mode, entry.mtime = len(content), 0o600, int(time.time())
+        with self._lock:
+            self._tar.addfile(entry, io.BytesIO(content))
+
+
+def plain_name(text: str) -> str:
+    """One part of a path, whatever a node or the operator has called it."""
+    return re.sub(r"[^A-Za-z0-9_.+-]|^[.-]", "_", text)[:200] or "_"
+
+
+@contextlib.contextmanager
+def create(path: Path) -> Iterator[Archive]:
+    """For its owner alone. It replaces nothing."""
+    if os.path.lexists(path):
+        raise InputError(Problem(f"{path} exists already.", ELSEWHERE))
+    top, has_begun = plain_name(re.sub(r"\.(tar\.gz|tgz)$", "", path.name)), False
+    try:
+        with replacing(path) as file, tarfile.open(top, "w:gz", file, compresslevel=6) as tar:
+            has_begun = True
+            yield Archive(tar, top)
+    except OSError as failure:
+        raise (Failure if has_begun else InputError)(_unwritable(path, failure)) from None
+
+
+def _unwritable(path: Path, failure: OSError) -> Problem:
+    return Problem(f"{path} cannot be written: {failure.strerror}.", ELSEWHERE)
 
 
 @dataclass
@@ -135,7 +176,7 @@ class NodeLogs:
 
     def _bug_report(self, safe: bool) -> None:
         most, seconds = min(LONGEST_REPORT, self.room), int(self.end - time.monotonic())
-        mode = "--safe-mode" * safe
+        mode = "--safe-mode" if safe else ""
         script = BUG_REPORT.format(seconds=max(seconds - 8, 1), mode=mode, most=most)
         ran = self._run(REPORT, script, most, seconds)
         if ran is None or ran.status == NOT_THERE:
@@ -145,7 +186,7 @@ class NodeLogs:
             self.missed[REPORT] = "it did not end" if ran.status in (124, 137) else said
         content, whole = unpacked(ran.stdout, most)
         if content:
-            self.cut += [REPORT] * (not whole or REPORT in self.missed)
+            self.cut += [REPORT] if not whole or REPORT in self.missed else []
             self._keep(REPORT, gzip.compress(self._redacted(content), 6), len(content))
         elif REPORT not in self.missed:
             self.missed[REPORT] = "it wrote nothing that can be read"

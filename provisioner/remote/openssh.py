@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from provisioner.outcome import State, error
 from provisioner.remote.target import Login
-from provisioner.stages.call import VisitFailed
+from provisioner.stages.remote_call import RemoteError
 from provisioner.wording import excerpt
 
 PATIENCE = 60
@@ -142,9 +142,9 @@ def ask(*argv: str) -> subprocess.CompletedProcess[str]:
         raise unusable(f"{argv[0]} cannot be run on this machine: {cause}.") from None
 
 
-def unusable(message: str) -> VisitFailed:
+def unusable(message: str) -> RemoteError:
     fix = "Install OpenSSH's client, or correct ~/.ssh/config or ansible_ssh_common_args."
-    return VisitFailed(State.UNREACHABLE, error("ssh-unusable", message, fix))
+    return RemoteError(State.UNREACHABLE, error("ssh-unusable", message, fix))
 
 
 @contextlib.contextmanager

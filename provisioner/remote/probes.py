@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
-from provisioner.builder.bare import NOTHING_SEEN
+from provisioner.builder.solve import NOTHING_SEEN
 from provisioner.errors import ParseError
-from provisioner.planning.reach import DIRECT, Endpoint
-from provisioner.planning.repositories import host_of
+from provisioner.planning.connectivity import Endpoint
+from provisioner.planning.packages.manager import DIRECT
+from provisioner.planning.packages.repositories import host_of
 from provisioner.stages.script import INTERPRETERS
 from provisioner.survey.facts import Facts, parse_survey
 from provisioner.survey.raw import Survey

@@ -10,8 +10,8 @@ from urllib.parse import quote, unquote
 
 from ansible.errors import AnsibleError
 
-from provisioner.node import secrecy
-from provisioner.node.secrecy import HIDDEN
+from provisioner.node import redaction
+from provisioner.node.redaction import HIDDEN
 
 # Hiding a shorter one everywhere would garble the logs, and the gaps would give it away.
 SHORTEST = 4
@@ -98,7 +98,7 @@ def _line(line: str) -> str:
     if not CUE.search(line.lower()):
         return line
     # Far longer than any URL, a word is data, in which the search for one would take too long.
-    line = secrecy.hide(LONG_WORD.sub(_without_urls, line))
+    line = redaction.hide(LONG_WORD.sub(_without_urls, line))
     for pattern in PATTERNS:
         line = pattern.sub(rf"\g<1>{HIDDEN}", line)
     return line

@@ -13,10 +13,10 @@ from typing import Literal
 
 from provisioner.errors import ParseError
 from provisioner.outcome import State, error
-from provisioner.remote.links import Link, Streams
+from provisioner.remote.channels import Channel, Streams
 from provisioner.remote.target import Become, Target
 from provisioner.stages import chroot, diagnosis, script
-from provisioner.stages.call import VisitFailed
+from provisioner.stages.remote_call import NodeFunction, RemoteError
 from provisioner.wording import excerpt
 
 MIB = 1 << 20
@@ -70,7 +70,7 @@ class Ran:
 class Shell:
     """Its methods raise VisitFailed if the command could not be started."""
 
-    link: Link
+    link: Channel
     target: Target
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -93,15 +93,20 @@ class Shell:
         return self._answered(self.script(text, limit, root=root), limit)
 
     def call(
-        self, module: str, function: str, arguments: Mapping[str, object], limit: int
+        self,
+        function: NodeFunction,
+        arguments: Mapping[str, object],
+        limit: int,
+        payload: bytes = b"",
     ) -> object:
         """A function of `provisioner.node`, as the playbooks' stages call one."""
+        assert not payload, "a remote shell carries no payload"
         program = f"/bin/sh -c {shlex.quote(script.command(self.target.python))}"
-        source = script.script(module, function, arguments, self.target.secrets).decode()
+        source = script.script(function, arguments, self.target.secrets).decode()
         ran = self._answered(self._as(True, program, source, limit, LONGEST_ANSWER), limit)
         if script.NO_PYTHON in ran.text.split():
             fix = "Install python3 on it, or correct ansible_python_interpreter."
-            raise VisitFailed(
+            raise RemoteError(
                 State.BLOCKED, error("python-missing", "The node has no Python.", fix)
             )
         try:
@@ -113,7 +118,7 @@ class Shell:
         become = self.target.become if root and self.uid != "0" else None
         if root and self.uid != "0" and become is None:
             message = "The login user is not root, and ansible_become is off."
-            raise VisitFailed(
+            raise RemoteError(
                 State.BLOCKED, error("not-root", message, "Log in as root, or leave it on.")
             )
         return self._run(program, input, deadline, most, become, self.target.settings.bright_image)
@@ -139,25 +144,25 @@ class Shell:
             streams = self.link.start(become.command(command) if become else command)
         except OSError as failure:
             finding = diagnosis.connection_failure(failure.strerror or str(failure))
-            raise VisitFailed(State.UNREACHABLE, finding) from None
+            raise RemoteError(State.UNREACHABLE, finding) from None
         with contextlib.closing(streams):
             longest = min(deadline, self.target.settings.survey_timeout)
-            patience = max(longest, self.target.login.timeout)
-            if not self._await_start(streams, mark.encode(), become, patience):
+            timeout = max(longest, self.target.login.timeout)
+            if not self._await_start(streams, mark.encode(), become, timeout):
                 return Ran("interrupted")
             streams.send(supervisor)
             return self._follow(streams, mark.encode(), deadline, most)
 
     def _await_start(
-        self, streams: Streams, mark: bytes, become: Become | None, patience: int
+        self, streams: Streams, mark: bytes, become: Become | None, timeout: int
     ) -> bool:
         """Returns False if interrupted."""
-        output, errors, asked, end = b"", b"", False, time.monotonic() + patience
+        output, errors, asked, end = b"", b"", False, time.monotonic() + timeout
         while not (mark + b"\n" in output and mark + b"\n" in errors):
             if self.stop.is_set():
                 return False
             if time.monotonic() > end:
-                raise _silent(patience)
+                raise _silent(timeout)
             if (pieces := streams.read(0.2)) is None:
                 raise self._not_started((output + errors).decode(errors="replace"), become)
             output, errors = output[-8192:] + pieces[0], errors[-8192:] + pieces[1]
@@ -168,12 +173,12 @@ class Shell:
                 output, errors, asked = b"", b"", True
         return True
 
-    def _not_started(self, said: str, become: Become | None) -> VisitFailed:
+    def _not_started(self, said: str, become: Become | None) -> RemoteError:
         image = self.target.settings.bright_image
         if known := (image and chroot.refusal(image, said)) or diagnosis.access_failure(said):
-            return VisitFailed(State.UNREACHABLE, known)
+            return RemoteError(State.UNREACHABLE, known)
         if re.search(r"^(ssh: |Connection |kex_)", said, re.MULTILINE) or not said.strip():
-            return VisitFailed(State.UNREACHABLE, diagnosis.connection_failure(said))
+            return RemoteError(State.UNREACHABLE, diagnosis.connection_failure(said))
         last = excerpt("\n".join(said.strip().splitlines()[-2:]))
         if become:
             fix = "Log in as root, or install sudo and allow the user every command."
@@ -181,7 +186,7 @@ class Shell:
         else:
             fix = "Give the user a login shell, and a password that has not expired."
             finding = error("ssh-login-refused", f"The login runs no command: {last}", fix)
-        return VisitFailed(State.UNREACHABLE, finding)
+        return RemoteError(State.UNREACHABLE, finding)
 
     def _follow(self, streams: Streams, mark: bytes, deadline: int, most: int) -> Ran:
         closing = re.compile(mark + rb" (\d*)\n")
@@ -228,19 +233,19 @@ class Shell:
         if ran.end == "interrupted":
             raise interrupted()
         if ran.end == "lost":
-            raise VisitFailed(State.UNREACHABLE, diagnosis.connection_failure("the link broke."))
+            raise RemoteError(State.UNREACHABLE, diagnosis.connection_failure("the link broke."))
         return ran
 
 
-def interrupted() -> VisitFailed:
+def interrupted() -> RemoteError:
     message = "The run was interrupted before this node was done."
-    return VisitFailed(State.FAILED, error("interrupted", message, "Run the command again."))
+    return RemoteError(State.FAILED, error("interrupted", message, "Run the command again."))
 
 
-def _silent(seconds: int) -> VisitFailed:
+def _silent(seconds: int) -> RemoteError:
     finding = error(
         "node-silent",
         f"The node gave no answer within {seconds} s.",
         "Check that a login to it works and is quick.",
     )
-    return VisitFailed(State.UNREACHABLE, finding)
+    return RemoteError(State.UNREACHABLE, finding)

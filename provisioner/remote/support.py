@@ -9,22 +9,20 @@ from importlib import metadata
 from pathlib import Path
 
 from provisioner.errors import ParseError
-from provisioner.outcome import Finding, Outcome, State, warning
-from provisioner.remote.archive import Archive
+from provisioner.outcome import Finding, Outcome, State, json_document, warning
 from provisioner.remote.fleet import Fleet
-from provisioner.remote.node_logs import NodeLogs
+from provisioner.remote.node_logs import Archive, NodeLogs
 from provisioner.remote.redaction import Redactor, inventory_secrets
 from provisioner.remote.shell import Shell
 from provisioner.remote.target import Target
 from provisioner.report import remote, text
-from provisioner.report.document import json_document
 from provisioner.report.remote import Gathered
 from provisioner.runner.inputs import Inputs
-from provisioner.stages import fleet as planning
 from provisioner.stages import replay, saved
-from provisioner.stages.call import Call, VisitFailed
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
+from provisioner.stages.plan import plan_with_answers
+from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
+from provisioner.stages.state import Record
 from provisioner.survey.saved import SUFFIX, path_of
 from provisioner.wording import grouped, listed
 
@@ -47,7 +45,7 @@ class Gathering:
         self.surveys.mkdir()
         self.redactor = Redactor(_secrets(fleet, inputs), inputs.settings)
         self.records = {
-            name: Record(name=name, mode="plan", settings=settings, supply=inputs.supply_file)
+            name: Record(name=name, mode="plan", settings=settings, bundle_index=inputs.index_file)
             for name, settings in inputs.settings.items()
         }
         self.left: dict[str, float] = {}
@@ -55,7 +53,7 @@ class Gathering:
 
     def run(self) -> dict[str, Gathered]:
         results = self.fleet.each(self._visit)
-        self._rehearse()
+        self._resolve_packages()
         self._add_plan()
         for path in sorted(self.surveys.glob(f"*{SUFFIX}")):
             # A saved survey has lost what looks secret already, and must stay fit to plan from.
@@ -68,20 +66,20 @@ class Gathering:
     def _visit(self, target: Target) -> Gathered:
         name, limits = target.name, self.limits
         deadline = time.monotonic() + limits.seconds
-        with self.fleet.entrance(target) as entrance:
+        with self.fleet.connection(target) as connection:
             try:
-                shell = self.fleet.enter(target, entrance)
+                shell = self.fleet.enter(target, connection)
                 _ = shell.uid
-            except (VisitFailed, ParseError) as failure:
+            except (RemoteError, ParseError) as failure:
                 finding = self._end(name, failure)
                 return Gathered(state=State.UNREACHABLE, findings=(finding,))
             folder = f"nodes/{path_of(Path(), name).stem.replace('..', '%2E%2E')}"
             share = limits.size // len(self.records)
             logs = NodeLogs(shell, self.archive, folder, self.redactor, share, deadline)
-            findings = [*entrance.notes, *self._gather(shell, logs)]
+            findings = [*connection.notes, *self._gather(shell, logs)]
         self.left[name] = deadline - time.monotonic()
         findings += _incomplete(logs.missed)
-        lacking = len(findings) > len(entrance.notes)
+        lacking = len(findings) > len(connection.notes)
         return Gathered(
             state=State.FAILED if lacking else State.OK,
             findings=tuple(dict.fromkeys(findings)),
@@ -97,18 +95,18 @@ class Gathering:
         call = _within(shell, time.monotonic() + self.limits.seconds / 3)
         try:
             self.records[name] = saved.survey(self.records[name], call, self.surveys)
-        except (VisitFailed, ParseError) as failure:
+        except (RemoteError, ParseError) as failure:
             findings.append(self._end(name, failure))
             logs.root = findings[0].code not in ("sudo-refused", "not-root")
         try:
             logs.gather(self.limits.bug_report)
-        except VisitFailed as failure:
+        except RemoteError as failure:
             findings.append(failure.finding)
         return findings
 
-    def _end(self, name: str, failure: VisitFailed | ParseError) -> Finding:
+    def _end(self, name: str, failure: RemoteError | ParseError) -> Finding:
         record = self.records[name]
-        if isinstance(failure, VisitFailed):
+        if isinstance(failure, RemoteError):
             record = end(record, failure.state, failure.finding)
         else:
             record = replay.unreadable(record, failure)
@@ -116,31 +114,33 @@ class Gathering:
         assert record.outcome is not None
         return record.outcome.findings[0]
 
-    def _rehearse(self) -> None:
+    def _resolve_packages(self) -> None:
         """As `provision plan` does. A node that has no time for it keeps a draft of its plan."""
         inputs, records = self.inputs, dict(self.records)
 
         def on_node(target: Target) -> None:
             name = target.name
             deadline = time.monotonic() + self.left.pop(name)
-            with self.fleet.entrance(target) as entrance:
+            with self.fleet.connection(target) as connection:
                 try:
-                    call = _within(self.fleet.enter(target, entrance), deadline)
-                    records[name] = saved.rehearse(records[name], call, self.surveys)
-                except (VisitFailed, ParseError):
+                    call = _within(self.fleet.enter(target, connection), deadline)
+                    records[name] = saved.resolve_packages(records[name], call, self.surveys)
+                except (RemoteError, ParseError):
                     return
             self.left[name] = deadline - time.monotonic()
 
         def asks(name: str) -> bool:
             record = records[name]
-            question = record.plan and record.plan.question and not record.final
+            question = record.plan and record.plan.request and not record.final
             return bool(question) and not record.bundle and self.left.get(name, 0) >= 1
 
-        for _ in range(planning.REHEARSALS):
-            records, _ = planning.plan_records(records, 0, inputs.limited, inputs.members)
-            if not (asking := [each for each in self.fleet.targets if asks(each.name)]):
-                return
-            self.fleet.each(on_node, asking)
+        def answer(planned: dict[str, Record]) -> dict[str, Record]:
+            records.update(planned)
+            if asking := [each for each in self.fleet.targets if asks(each.name)]:
+                self.fleet.each(on_node, asking)
+            return dict(records)
+
+        plan_with_answers(self.records, answer, inputs.limited, inputs.members)
 
     def _add_plan(self) -> None:
         planned = replay.plan(self.records, self.surveys, self.inputs.limited, self.inputs.members)
@@ -159,10 +159,12 @@ class Gathering:
         self.archive.add(name, json.dumps(redacted, indent=1).encode() + b"\n")
 
 
-def _within(shell: Shell, deadline: float) -> Call:
-    def call(module: str, function: str, arguments: Mapping[str, object], limit: int) -> object:
+def _within(shell: Shell, deadline: float) -> RemoteCall:
+    def call(
+        function: NodeFunction, arguments: Mapping[str, object], limit: int, payload: bytes = b""
+    ) -> object:
         seconds = max(min(limit, round(deadline - time.monotonic())), 1)
-        return shell.call(module, function, arguments, seconds)
+        return shell.call(function, arguments, seconds, payload)
 
     return call
 

@@ -12,6 +12,7 @@ from ansible.errors import AnsibleError
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.plugins.loader import become_loader, connection_loader, shell_loader
 
+from provisioner.ansible_private import plugin_name
 from provisioner.errors import InputError, Problem
 from provisioner.runner.inputs import Inputs
 from provisioner.runner.options import Options
@@ -150,7 +151,7 @@ def _become(variables: Mapping[str, Any], flags: Mapping[str, object]) -> Become
     plugin = become_loader.get(str(method))
     if plugin is None:
         raise ValueError(f"Ansible has no become method {method!r:.40}.")
-    names = constants.config.get_plugin_vars("become", plugin._load_name)
+    names = constants.config.get_plugin_vars("become", plugin_name(plugin))
     plugin.set_options(
         task_keys={"become_pass": flags["become_pass"]} if flags["become_pass"] else {},
         var_options={name: variables[name] for name in names if name in variables},

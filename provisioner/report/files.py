@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from provisioner.errors import Failure, InputError, Problem
+from provisioner.files import replacing
 
 FIX = "Give --output a file in a folder that you can write to."
 
@@ -39,17 +40,9 @@ def _is_stream(path: Path) -> bool:
 
 
 def _replace(path: Path, content: bytes, mode: int) -> None:
-    # node_exporter reads every name that ends in .prom, as a user of its own.
-    new = path.with_name(f".provision-{os.urandom(6).hex()}.new")
-    try:
-        with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            with contextlib.suppress(OSError):
-                old = path.stat()
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-                os.fchown(file.fileno(), old.st_uid, old.st_gid)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        new.replace(path)
-    finally:
-        new.unlink(missing_ok=True)
+    with replacing(path, mode) as file:
+        with contextlib.suppress(OSError):
+            old = path.stat()
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        file.write(content)

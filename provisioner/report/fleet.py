@@ -1,11 +1,26 @@
 """What a fleet report holds, whatever its format."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from pathlib import Path
 
-from provisioner.outcome import Change, Outcome, State
+from provisioner.errors import InputError, Problem
+from provisioner.files import state_folder
+from provisioner.outcome import Change, Outcome, State, error
+from provisioner.runner.record import RUN_FILE, RunRecord, read_record, spare_folders
+from provisioner.wording import host_ranges
+
+_TESTS = "nvidia-smi and, where they can be run, a CUDA kernel and a test container"
+VERIFIED_AND_PLANNED = (
+    f"A verification and a plan: ok means that a node's GPUs passed {_TESTS}, and that it has "
+    "nothing to change. Pending means that they passed, and that changes are due."
+)
+WELL = (State.OK, State.CHANGED)
+# What an inventory's file is called inside the folder that gives it its name.
+PLAIN_NAMES = ("hosts", "inventory")
 
 
 class Basis(StrEnum):
@@ -26,7 +41,6 @@ class Basis(StrEnum):
         return MEANINGS[self]
 
 
-_TESTS = "nvidia-smi and, where they can be run, a CUDA kernel and a test container"
 MEANINGS = {
     Basis.PLAN: "A plan, not a verification. Each node was compared with its settings: "
     "ok means nothing to change. No GPU work was run.",
@@ -39,11 +53,6 @@ MEANINGS = {
     Basis.ROLLBACK: "A rollback. Changed means that a node was put back and then verified; "
     "ok may mean only that it had nothing to undo.",
 }
-VERIFIED_AND_PLANNED = (
-    f"A verification and a plan: ok means that a node's GPUs passed {_TESTS}, and that it has "
-    "nothing to change. Pending means that they passed, and that changes are due."
-)
-WELL = (State.OK, State.CHANGED)
 
 
 @dataclass(frozen=True)
@@ -105,3 +114,78 @@ def changes_due(outcome: Outcome) -> list[Change]:
     if outcome.state in WELL:
         return []
     return [change for change in outcome.changes if change.id not in outcome.applied]
+
+
+def fleet_name(sources: Iterable[str]) -> str:
+    """`prod`, however that inventory was named on the command line."""
+    names = []
+    for source in sources:
+        path = Path(source)
+        if "," in source and "/" not in source:
+            names.append(host_ranges(filter(None, map(str.strip, source.split(",")))))
+        elif path.stem in PLAIN_NAMES and path.parent.name not in ("", ".."):
+            names.append(path.parent.name)
+        else:
+            names.append(
+                path.stem if path.suffix in (".yml", ".yaml", ".json", ".ini") else path.name
+            )
+    return ", ".join(dict.fromkeys(filter(None, names))) or "inventory"
+
+
+def _records() -> list[Path]:
+    """The newest first."""
+    written = {}
+    for folder in (state_folder(), *spare_folders()):
+        for path in folder.glob("[0-9]*.json"):
+            with contextlib.suppress(OSError):
+                written[path] = path.stat().st_mtime_ns
+    return sorted(written, key=lambda path: (written[path], path), reverse=True)
+
+
+def continued(path: Path) -> Path:
+    """Where a record went on, if its disk filled."""
+    spares = (folder / path.name for folder in spare_folders())
+    found = [each for each in spares if RUN_FILE.fullmatch(path.name) and each.exists()]
+    return max(found, key=lambda each: each.stat().st_mtime_ns, default=path)
+
+
+def last_record() -> Path:
+    """One that cannot be read is not passed over: the report would be of an older run."""
+    for path in _records():
+        if _basis(read_record(path)):
+            return path
+    fix = "Report from the nodes with --inventory, or name a record with --from-run."
+    raise InputError(Problem(f"{state_folder()} has no record of a run.", fix))
+
+
+def _basis(record: RunRecord) -> Basis | None:
+    if record.verb not in set(Basis) or not (record.settings or record.results):
+        return None
+    return Basis.SURVEYS if record.surveys else Basis(record.verb)
+
+
+def recorded_fleet(record: RunRecord) -> Fleet:
+    basis = _basis(record)
+    if basis is None:
+        cause = f"The record is of a run of `provision {record.verb}` that judged no node."
+        raise InputError(Problem(cause, "Name the record of a plan, apply, verify or rollback."))
+    unfinished = error(
+        "run-incomplete",
+        "The record has no result for this node: the run was killed, or is still going on.",
+        "Report again when the run has ended, or run it again.",
+    )
+    nodes = {
+        name: record.results.get(name)
+        or record.plans.get(name, Outcome(state=State.FAILED)).ended_by(State.FAILED, unfinished)
+        for name in {**record.settings, **record.plans, **record.results}
+    }
+    return Fleet(
+        name=fleet_name(record.inventory),
+        basis=basis,
+        taken=record.surveyed or record.ended or record.started,
+        nodes=nodes,
+        seconds={} if record.surveys else record.seconds,
+        limit=record.limit,
+        operator=record.operator,
+        planned=basis is Basis.VERIFY and bool(record.plans),
+    )

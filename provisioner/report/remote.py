@@ -88,7 +88,7 @@ def output_blocks(results: Mapping[str, Executed]) -> Iterator[Text | str]:
         if each.stdout or each.stderr or each.status
     )
     for (stdout, stderr, status), names in sorted(groups.items(), key=lambda pair: -len(pair[1])):
-        count = f" ({len(names)})" * (len(names) > 1)
+        count = f" ({len(names)})" if len(names) > 1 else ""
         ending = (f": exit status {status}" if status else "", text.STYLES[State.FAILED])
         yield Text.assemble(RULE, "\n", text.heading(names), count, ending, "\n", RULE)
         if stdout:
@@ -134,6 +134,8 @@ def without_own_keys(results: Mapping[str, Examined]) -> tuple[list[Text], dict[
         return [], shown
     width = max(len(name) for name, _ in listed)
     copies = Counter(key for _, key in listed)
-    lines = [Text(f"  {name:{width}}  {key}{' *' * (copies[key] > 1)}") for name, key in listed]
-    lines += [Text("  * Several nodes have this key.")] * (len(copies) < len(listed))
+    lines = [
+        Text(f"  {name:{width}}  {key}{' *' if copies[key] > 1 else ''}") for name, key in listed
+    ]
+    lines += [Text("  * Several nodes have this key.")] if len(copies) < len(listed) else []
     return [Text("New host keys", "bold"), *lines, Text()], shown

@@ -52,15 +52,15 @@ def plan_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterator[T
 
 
 def _rollout_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterator[Text]:
-    turns = grouped((name, each.rollout) for name, each in outcomes.items() if each.rollout)
-    if not turns:
+    slots = grouped((name, each.rollout) for name, each in outcomes.items() if each.rollout)
+    if not slots:
         return
-    nodes = counted(sum(map(len, turns.values())), "node")
+    nodes = counted(sum(map(len, slots.values())), "node")
     yield Text.assemble(("Rollout", "bold"), f": {nodes}; each batch is verified before the next")
-    for turn in sorted(turns, key=lambda each: each.batch):
-        names = host_ranges(turns[turn]) + " (canary)" * turn.canary
-        names += " (control plane)" * turn.control_plane
-        yield from map(Text, wrapped(names, f"  {turn.batch}. ", width))
+    for slot in sorted(slots, key=lambda each: each.batch):
+        names = host_ranges(slots[slot]) + (" (canary)" if slot.canary else "")
+        names += " (control plane)" if slot.control_plane else ""
+        yield from map(Text, wrapped(names, f"  {slot.batch}. ", width))
     yield Text()
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioner.outcome import Finding, Outcome, State, has_error
-from provisioner.planning.drain import STILL_DRAINED
+from provisioner.planning.fleet.drain import STILL_DRAINED
 from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
@@ -14,7 +14,7 @@ RESCUING_PLAYS = (APPLY_PLAY, "Configure the clusters")
 ADMIT = "gpu.provision.admit"
 WAITING = "Waiting"
 NODE_ACTIONS = tuple(
-    f"gpu.provision.{name}" for name in ("survey", "rehearse", "fetch", "drain", "confirm")
+    f"gpu.provision.{name}" for name in ("survey", "dry_run", "fetch", "drain", "confirm")
 )
 RESUMING_TASKS = ("Put the node back into service", "Put back the nodes")
 STAYS_OUT = {STILL_DRAINED, "drained-by-another"}

@@ -16,13 +16,13 @@ import sys
 
 # Ansible itself reads the environment as it is imported, so only what it needs can come early.
 EARLY = (
-    "provisioner.stages.fleet",
+    "provisioner.stages.plan",
     "provisioner.stages.saved",
     "provisioner.stages.diagnosis",
     "provisioner.stages.fetch",
     "provisioner.stages.lock",
-    "provisioner.stages.orders",
-    "provisioner.stages.unfinished",
+    "provisioner.stages.task_variables",
+    "provisioner.stages.detached",
     "jinja2.nativetypes",
     "jinja2.sandbox",
     "cryptography.hazmat.primitives.serialization",

@@ -18,20 +18,24 @@ from ansible.utils.context_objects import CLIArgs
 from yaml import ScalarNode
 from yaml.resolver import Resolver
 
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.errors import InputError, Problem
-from provisioner.planning.platforms.base import Member
-from provisioner.reading.loader import SettingsLoader
-from provisioner.reading.text import read_bytes
-from provisioner.runner.inventory import find_sources, read_extra_vars, read_inventory
-from provisioner.runner.local import means_this_machine
+from provisioner.inventory.loader import SettingsLoader
+from provisioner.planning.platforms import Member
+from provisioner.runner.inventory import (
+    find_sources,
+    means_this_machine,
+    read_extra_vars,
+    read_inventory,
+)
 from provisioner.runner.options import Options
 from provisioner.runner.plugins import collections_root
 from provisioner.runner.workspace import Workspace
-from provisioner.settings.leftovers import InventoryWarning
 from provisioner.settings.model import PREFIX, Settings
 from provisioner.settings.resolve import connection_problem
+from provisioner.settings.third_party import InventoryWarning
 from provisioner.stages.bundles import check_bundles
+from provisioner.text import read_bytes
 from provisioner.wording import excerpt
 
 
@@ -49,7 +53,7 @@ class Inputs:
     """Whether the inventory has other hosts."""
     variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
     members: Mapping[str, Member] = field(default_factory=dict, repr=False)
-    supply_file: str | None = None
+    index_file: str | None = None
     """Describes the bundles, which have been checked."""
     local: bool = False
     """Whether the one host is this machine, which then needs no SSH."""
@@ -98,11 +102,13 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
     voucher = "--trust" if options.trust else "--digest" if options.digest else None
     if voucher and not any(each.bundle for each in inventory.settings.values()):
         raise InputError(Problem(f"{voucher} is given, but no bundle.", "Add --bundle FILE."))
-    supply = check_bundles(
+    bundle_index = check_bundles(
         inventory.settings, space.new_path("bundles"), reporter or Reporter(), may_ask=True
     )
-    if supply:
-        extra.append("@" + space.pipe(f"__provision_supply: {_as_text(supply)}".encode()))
+    if bundle_index:
+        extra.append(
+            "@" + space.pipe(f"__provision_bundle_index: {_as_text(bundle_index)}".encode())
+        )
     return Inputs(
         sources=sources,
         hosts=tuple(inventory.settings),
@@ -119,7 +125,7 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
         limited=inventory.limited,
         variables=inventory.variables,
         members=inventory.members,
-        supply_file=supply,
+        index_file=bundle_index,
         local=means_this_machine(options, sources, inventory.variables),
         login_password=passwords["--connection-password-file"],
         sudo_password=passwords["--become-password-file"],

@@ -20,25 +20,39 @@ from ansible.utils.vars import load_extra_vars
 from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
+from provisioner import ranges
+from provisioner.ansible_private import limit_to
 from provisioner.errors import InputError, Problem
-from provisioner.planning.platforms.base import Member
-from provisioner.reading import ranges
-from provisioner.reading.limit import patterns_of
-from provisioner.reading.loader import SettingsLoader
-from provisioner.reading.places import FOLDER, SUFFIXES
-from provisioner.reading.quoting import without_quotations
-from provisioner.reading.sources import is_host_file
-from provisioner.reading.yaml_text import TAGGED
+from provisioner.files import FOLDER, SUFFIXES
+from provisioner.inventory.limit import patterns_of
+from provisioner.inventory.loader import SettingsLoader
+from provisioner.inventory.passwords import without_quotations
+from provisioner.inventory.sources import is_host_file
+from provisioner.inventory.yaml_text import TAGGED
+from provisioner.node import wsl
+from provisioner.planning.platforms import Member
+from provisioner.runner.options import Options
 from provisioner.runner.plugins import enable_plugins
-from provisioner.settings.leftovers import InventoryWarning, Leftovers
 from provisioner.settings.model import Settings
 from provisioner.settings.resolve import VAULT_FIX, is_vault_error, location, resolve
+from provisioner.settings.third_party import InventoryWarning, Leftovers
 from provisioner.stages.members import find_members
 from provisioner.wording import excerpt, host_ranges, listed
 
 YAML_SUFFIXES = (".yml", ".yaml", ".json")
 # Linux takes no longer argument, and the playbook gets a list of hosts as one.
 LONGEST_LIST = 120_000
+HOST = "localhost"
+# With any of these, localhost can be the near end of a tunnel to another machine.
+VARIABLES = re.compile(r"ansible_(connection|host|port|user|password|private_key\w*|ssh_\w+)")
+CONFIG = (
+    "DEFAULT_TRANSPORT",
+    "DEFAULT_REMOTE_PORT",
+    "DEFAULT_REMOTE_USER",
+    "DEFAULT_PRIVATE_KEY_FILE",
+    "DEFAULT_ASK_PASS",
+    "CONNECTION_PASSWORD_FILE",
+)
 
 
 def find_sources(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -153,7 +167,7 @@ def _limited(inventory: InventoryManager, limit: str, patterns: list[str] | None
         return []  # to Ansible an empty limit is the whole fleet: an unset shell variable, usually
     try:
         if patterns:
-            inventory._subset = patterns  # as a file's lines are: not split again
+            limit_to(inventory, patterns)
         else:
             inventory.subset(limit)
         return [str(host.name) for host in inventory.list_hosts("all")]
@@ -231,3 +245,25 @@ def _ini_line(failure: BaseException) -> int | None:
         if frame.f_code.co_filename.endswith("ini.py") and isinstance(lines, list) and line:
             return next((n for n, each in enumerate(lines, 1) if each.strip() == line), None)
     return None
+
+
+# In WSL, `-i localhost,` is this machine, unless something says how to log in to it.
+
+
+def means_this_machine(
+    options: Options, sources: tuple[str, ...], variables: Mapping[str, Mapping[str, Any]]
+) -> bool:
+    """Elsewhere it stays SSH, whose own config can lead localhost to another machine."""
+    if [source.strip(" ,") for source in sources] != [HOST] or not wsl.is_wsl():
+        return False
+    flags = (
+        options.connection,
+        options.user,
+        options.private_key,
+        options.ssh_common_args,
+        options.ask_pass,
+        options.connection_password_file,
+    )
+    origins = {constants.config.get_config_value_and_origin(name)[1] for name in CONFIG}
+    named = any(map(VARIABLES.fullmatch, variables[HOST]))
+    return not (any(flags) or named or origins != {"default"})

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from provisioner.errors import InputError, Problem
-from provisioner.folders import state_folder
-from provisioner.runner.history import spare_folders
+from provisioner.files import state_folder
+from provisioner.runner.record import spare_folders
 
 MASK = "[a password]"
 # Masking a shorter one would garble the log, and the gaps would give it away.

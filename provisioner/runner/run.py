@@ -1,29 +1,90 @@
 """Run a playbook through ansible-runner, without its unsafe defaults."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import signal
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ansible import constants
 from ansible.plugins.loader import connection_loader
 from ansible_runner import Runner, RunnerConfig
 
 from provisioner.outcome import Finding, error
+from provisioner.programs import COMMAND_PID
 from provisioner.runner.call import build_argv, build_environment
 from provisioner.runner.events import Observer, Progress
 from provisioner.runner.inputs import Inputs
-from provisioner.runner.interruption import Interruption
 from provisioner.runner.log import Log
 from provisioner.runner.options import Options
 from provisioner.runner.standby import through_standby
 from provisioner.runner.workspace import Workspace, discard
-from provisioner.stages.orphans import COMMAND_PID
 from provisioner.wording import excerpt
 
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
+
+
+class Interruption:
+    """The playbooks look for the file `flag` between steps. `changing` says if any has begun.
+
+    ansible-runner's own cancelling kills ansible-playbook alone. Its workers, which have sessions
+    of their own, are killed here.
+    """
+
+    def __init__(
+        self,
+        flag: Path | None = None,
+        changing: Callable[[], bool] = lambda: False,
+        announce: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.happened = False
+        self._flag, self._changing, self._announce = flag, changing, announce
+        self._at_once = self._announced = False
+        self._workers: set[int] = set()
+
+    def __enter__(self) -> Self:
+        self._handlers = {number: signal.signal(number, self._note) for number in SIGNALS}
+        return self
+
+    def _note(self, number: int, _: object) -> None:
+        self._at_once |= self.happened or not self._changing()
+        self.happened = True
+        if self._flag:
+            self._flag.touch()
+
+    def poll(self) -> bool:
+        """ansible-runner's cancel callback."""
+        if self._at_once:
+            for playbook in _children(os.getpid()):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(playbook, signal.SIGSTOP)  # so that it starts no more of them
+                self._workers.update(_children(playbook))
+        elif self.happened and not self._announced:
+            self._announced = True
+            self._announce()
+        return self._at_once
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self._workers:
+            for kill in (os.killpg, os.kill):  # one that has just begun leads no group yet
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    kill(worker, signal.SIGKILL)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+
+def _children(parent: int) -> list[int]:
+    found = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            # The name, in brackets, can hold anything. The state and the parent follow it.
+            if int(path.read_bytes().rpartition(b")")[2].split()[1]) == parent:
+                found.append(int(path.parent.name))
+    return found
 
 
 @dataclass(frozen=True)

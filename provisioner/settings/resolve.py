@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
 from ansible.plugins.loader import connection_loader
 
+from provisioner.ansible_private import Origin
 from provisioner.errors import InputError, Problem
 from provisioner.settings import secrets
 from provisioner.settings.model import Settings

@@ -11,6 +11,8 @@ from provisioner.versions import DRIVER_VERSION
 from provisioner.wording import listed
 
 IMAGE_NAME = r"[A-Za-z0-9][\w./:@-]*"
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+Certificates = Annotated[str, BeforeValidator(pem.certificates)]
 
 
 def _text(pattern: str, expected: str) -> Callable[[object], str]:
@@ -119,7 +121,6 @@ def _mig(value: object) -> object:
 
 Keyword = BeforeValidator(_keyword)
 CommaSeparated = BeforeValidator(_items)
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 Switch = Annotated[bool, Keyword]
 Count = Annotated[int, Field(ge=0, le=1024), BeforeValidator(_whole_number)]
@@ -161,6 +162,17 @@ Hosts = Annotated[
     tuple[Annotated[str, BeforeValidator(_text(r"[\w.*:/-]+", "a list of hosts or domains"))], ...],
     CommaSeparated,
 ]
-Certificates = Annotated[str, BeforeValidator(pem.certificates)]
 ModuleOptions = Annotated[dict[str, str], BeforeValidator(_module_options)]
 Mig = Annotated[Literal["auto", "keep", "off"] | dict[str, tuple[str, ...]], BeforeValidator(_mig)]
+
+
+def parse_share(value: object) -> str:
+    text = "" if isinstance(value, bool) else re.sub(r"(?<!\s)\s++(?=%)", "", str(value).strip())
+    if not re.fullmatch(r"[1-9][0-9]{0,5}|([1-9][0-9]?|100)%", text):
+        raise ValueError("must be a number of nodes (4) or a percentage (10%), and above zero")
+    return text
+
+
+def share_of(share: str, nodes: int) -> int:
+    """A percentage is rounded down, but never to nothing."""
+    return max(1, nodes * int(share[:-1]) // 100) if share.endswith("%") else int(share)

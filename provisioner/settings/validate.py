@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from provisioner.errors import Problem
 from provisioner.settings import secrets
 from provisioner.settings.model import PREFIX, Settings
-from provisioner.settings.signing import signing_problems
+from provisioner.settings.pem import signing_problems
 
 
 class InvalidSettings(Exception):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from provisioner.bundle.opened import Opened
-from provisioner.bundle.reporter import Reporter
-from provisioner.bundle.vouching import vouched
+from provisioner.bundle.parts import Opened
+from provisioner.bundle.progress import Reporter
+from provisioner.bundle.reader import vouched
 from provisioner.errors import InputError, Problem
-from provisioner.planning.supply import Supply
+from provisioner.planning.bundle_index import BundleIndex
 from provisioner.settings.model import Settings
 from provisioner.value import Value
 
@@ -50,7 +50,7 @@ def check_bundles(
     distinct = {each.id: each for each in reversed(opened)}.values()
     newest_first = sorted(distinct, key=_age, reverse=True)
     file.write_text(Checked(bundles=tuple(newest_first)).model_dump_json(), encoding="utf-8")
-    load_supply.cache_clear()
+    load_index.cache_clear()
     return str(file)
 
 
@@ -59,5 +59,5 @@ def _age(bundle: Opened) -> tuple[str, bool]:
 
 
 @cache
-def load_supply(file: str) -> Supply:
-    return Supply(Checked.model_validate_json(Path(file).read_bytes()).bundles)
+def load_index(file: str) -> BundleIndex:
+    return BundleIndex(Checked.model_validate_json(Path(file).read_bytes()).bundles)

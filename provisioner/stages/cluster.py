@@ -1,6 +1,9 @@
 """The cluster's part of a run, for the nodes that have been verified."""
 
+import time
 from collections.abc import Mapping
+
+from pydantic import Field
 
 from provisioner.outcome import (
     Change,
@@ -12,20 +15,37 @@ from provisioner.outcome import (
     has_error,
     warning,
 )
-from provisioner.planning.cluster import attending, by_platform, plan_cluster, platform_advice
-from provisioner.planning.consent import serving
-from provisioner.planning.platforms import platform, platforms_of
-from provisioner.planning.platforms.base import Member
-from provisioner.stages import visits
-from provisioner.stages.call import Carry
+from provisioner.planning.fleet.consent import serving
+from provisioner.planning.fleet.rollout import SERVING_BATCH, Ending, Place, gate
+from provisioner.planning.platforms import (
+    Member,
+    Phase,
+    attending,
+    by_platform,
+    plan_cluster,
+    platform,
+    platform_constraints,
+    platforms_of,
+)
+from provisioner.settings.types import share_of
+from provisioner.stages.admission import AGAIN
+from provisioner.stages.drain import drain as drain_drain
+from provisioner.stages.drain import resume as drain_resume
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.outcomes import end
 from provisioner.stages.platforms import stage
-from provisioner.stages.store import Record, Store
-from provisioner.stages.turn import AGAIN
+from provisioner.stages.remote_call import RemoteCall
+from provisioner.stages.state import Record, Store
+from provisioner.steps import DrainStep, Steps
+from provisioner.value import Value
 from provisioner.wording import host_ranges, listed
 
+STOPPED = error("interrupted", "The run was stopped before the node's batch in its cluster.", AGAIN)
 
-def look(records: Mapping[str, Record], members: Mapping[str, Member] | None) -> dict[str, Record]:
+
+def observe(
+    records: Mapping[str, Record], members: Mapping[str, Member] | None
+) -> dict[str, Record]:
     """Add what the controller can see of each cluster."""
     seen = dict(records)
     for name, own in by_platform(members or {}).items():
@@ -34,35 +54,31 @@ def look(records: Mapping[str, Record], members: Mapping[str, Member] | None) ->
             for host in own
             if host in seen and seen[host].facts and not seen[host].final
         }
-        for host, sight in (stage(name).look(going, own) if going else {}).items():
-            clusters = seen[host].advice.clusters | {name: sight.model_dump(mode="json")}
-            advice = seen[host].advice.model_copy(update={"clusters": clusters})
-            seen[host] = seen[host].changed(advice=advice)
+        for host, observed in (stage(name).look(going, own) if going else {}).items():
+            clusters = seen[host].constraints.clusters | {name: observed.model_dump(mode="json")}
+            constraints = seen[host].constraints.model_copy(update={"clusters": clusters})
+            seen[host] = seen[host].changed(constraints=constraints)
     return seen
 
 
 def refresh(store: Store) -> dict[str, Record]:
     """Look at the clusters again, and advise the waiting nodes from what all have become."""
     members = store.members
-    records = look({record.name: record for record in store}, members)
+    records = observe({record.name: record for record in store}, members)
     nodes = {name: record.node() for name, record in records.items() if record.facts}
-    advice = platform_advice(nodes, members)
+    constraints = platform_constraints(nodes, members)
     return {
         name: each.changed(
-            advice=each.advice.model_copy(update={"platforms": advice.get(name, {})})
+            constraints=each.constraints.model_copy(update={"platforms": constraints.get(name, {})})
         )
         for name, each in records.items()
-        if is_waiting(each)
+        if each.waits_for_cluster
     }
-
-
-def is_waiting(record: Record) -> bool:
-    return record.verified and not record.final
 
 
 def plan(store: Store) -> bool:
     """Give each waiting node its steps. Returns whether any node waits."""
-    if not any(map(is_waiting, store)):
+    if not any(each.waits_for_cluster for each in store):
         return False
     for record in refresh(store).values():
         store.save(record if record.mode == "verify" else _planned(record))
@@ -76,7 +92,7 @@ def stop(store: Store) -> bool:
         "The run was stopped with the node verified, before its platform's turn.",
         AGAIN,
     )
-    waiting = list(filter(is_waiting, store))
+    waiting = [each for each in store if each.waits_for_cluster]
     for record in waiting:
         store.save(end(record, State.SKIPPED, finding))
     return bool(waiting)
@@ -122,7 +138,7 @@ def hold_back(store: Store) -> None:
     pending = {
         r.name for r in records if r.final and r.outcome and r.outcome.state is State.PENDING
     }
-    for record in filter(is_waiting, records):
+    for record in (each for each in records if each.waits_for_cluster):
         own = ((p.name, p.cluster_of(record.node())) for p in platforms_of(record.settings))
         for name, cluster in filter(failed.__contains__, own):
             leaders = host_ranges(failed[name, cluster])
@@ -142,11 +158,7 @@ def hold_back(store: Store) -> None:
             store.save(end(record, State.SKIPPED, finding))
 
 
-def survey_again(record: Record, call: Carry) -> Record:
-    return record.changed(facts=visits.facts_of(visits.raw_survey(record, call), record.settings))
-
-
-def confirm(record: Record, call: Carry) -> Record:
+def confirm(record: Record, call: RemoteCall) -> Record:
     """Nothing may be left of the cluster's part, and each platform's check must pass."""
     assert record.outcome is not None
     assert record.plan is not None
@@ -188,4 +200,105 @@ def _ended(record: Record, state: State, *findings: Finding) -> Record:
     )
     new = (each for each in dict.fromkeys(findings) if each not in kept)
     outcome = record.outcome.model_copy(update={"findings": kept})
-    return record.changed(outcome=outcome.ended_by(state, *new), final=True)
+    return record.finish(outcome.ended_by(state, *new))
+
+
+# The drains and batches of the cluster's part, for the steps that would end a node's work.
+
+
+class Rollout(Value):
+    drains: dict[str, dict[Phase, DrainStep]] = Field(default_factory=dict)
+    """By node, the drain that comes before its steps of a phase."""
+    batches: tuple[tuple[str, ...], ...] = ()
+    """Of the joining steps. The last has the leaders, and every node that needs no drain."""
+
+    def rolls(self, name: str) -> bool:
+        return "join" in self.drains.get(name, {})
+
+
+def plan_batches(store: Store) -> Rollout:
+    """A canary goes alone, and the others by --batch."""
+    records = {record.name: record for record in store if record.waits_for_cluster}
+    plans = {name: plan_cluster(records[name].node()) for name in sorted(records)}
+    drains = {name: each.drains for name, each in plans.items() if each.drains}
+    rolling = [name for name in drains if "join" in drains[name] and not plans[name].last]
+    shares = (records[name].settings.batch or SERVING_BATCH for name in rolling)
+    size = min((share_of(share, len(rolling)) for share in shares), default=1)
+    batches = [rolling[:1], *(rolling[n : n + size] for n in range(1, len(rolling), size))]
+    rest = tuple(record.name for record in store if record.name not in rolling)
+    rollout = Rollout(drains=drains, batches=(*(tuple(each) for each in batches if each), rest))
+    store.beside("cluster").write_text(rollout.model_dump_json())
+    return rollout
+
+
+def load(store: Store) -> Rollout:
+    return Rollout.model_validate_json(store.beside("cluster").read_bytes())
+
+
+def admit(store: Store, batch: int, stopping: bool) -> list[str]:
+    """End the nodes of a batch that must not change. Returns all of the batch."""
+    rollout = load(store)
+    due = {name: store.load(name) for name in rollout.batches[batch] if rollout.rolls(name)}
+    due = {name: record for name, record in due.items() if not record.final}
+    refused = dict.fromkeys(due, (State.SKIPPED, STOPPED)) if stopping else {}
+    if due and batch and not stopping:
+        before = (name for names in rollout.batches[:batch] for name in names)
+        earlier = {name: Place("joins", _ending(store.load(name))) for name in before}
+        count = sum(map(rollout.rolls, rollout.drains))
+        most = min(share_of(record.settings.max_failures, count) for record in due.values())
+        refused = gate(earlier, dict.fromkeys(due, Place("joins")), most)
+    for name, (state, finding) in refused.items():
+        # A leader that has drained its cluster still resumes it.
+        store.save(end(due[name], state, finding).skip_cluster_part())
+    return list(rollout.batches[batch])
+
+
+def _ending(record: Record) -> Ending:
+    assert record.outcome is not None
+    if record.drained or record.outcome.state in (State.FAILED, State.UNREACHABLE):
+        return Ending.FAILED
+    return Ending.UNPROVEN if record.final else Ending.PROVEN
+
+
+def prepare(record: Record, round: int, context: DrainContext) -> Record:
+    for each in attending(record.node()):
+        record = stage(each.name).prepare(record, round, context.store, context.call)
+    return record
+
+
+def check_ready(record: Record, phase: Phase, context: DrainContext) -> None:
+    for name in record.cluster_steps.get(phase, ()):
+        stage(name).check_ready(record, phase, context.store, context.call)
+
+
+def begin(record: Record, step: DrainStep) -> Record:
+    """The node's own part is over, so this drain takes the place of any that it had."""
+    consent = record.consent.model_copy(update={"steps": Steps(drain=step)})
+    state = record.drain
+    if state:
+        anew: Mapping[str, object] = {
+            "deadline": time.monotonic() + record.settings.drain_timeout,
+            "asked": False,
+            "is_clear": False,
+        }
+        state = state.model_copy(update=anew)
+    return record.changed(consent=consent, drain=state)
+
+
+def drain(record: Record, phase: Phase, context: DrainContext) -> Record:
+    """Returns as `leave` does, and is then called again while the node waits."""
+    if not (record.drain and record.drain.waits_for):
+        check_ready(record, phase, context)
+        step = load(context.store).drains.get(record.name, {}).get(phase)
+        if step is None:
+            return record
+        record = begin(record, step)
+    return drain_drain.drain(record, context)
+
+
+def is_drained(record: Record, store: Store) -> bool:
+    return bool(record.drain and record.drain.entry.holds) and record.name in load(store).drains
+
+
+def resume(record: Record, context: DrainContext) -> Record:
+    return drain_resume.resume(record, context, cluster_done=True)

@@ -4,14 +4,17 @@ import contextlib
 import shlex
 import time
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from provisioner.errors import ParseError
+from provisioner.node import detached
 from provisioner.outcome import State, error
-from provisioner.planning.steps.acts import Act
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.store import Record
+from provisioner.planning.system.support import waited
+from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.steps import Operation
+from provisioner.survey.journal import Unreadable, running_step
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
 
@@ -25,6 +28,7 @@ IN_SCOPE = (
     "[ -d /run/systemd/system ] && systemd-run --scope --quiet true 2>/dev/null && "
     'exec systemd-run --scope --quiet -- "$@"; exec "$@"'
 )
+VISIT = 5
 
 
 class Done(Value):
@@ -46,10 +50,10 @@ def was_cut_short(result: Mapping[str, Any]) -> bool:
     return result.get("msg") == LOST or any(killed)
 
 
-def acts_of(given: Iterable[Any]) -> list[Act]:
+def operations_of(given: Iterable[Any]) -> list[Operation]:
     """Each is an argv or an Act's fields. Those with nothing to do are left out."""
-    fields = (each if isinstance(each, Mapping | Act) else {"argv": each} for each in given)
-    return [act for each in fields for act in Act.model_validate(each).expanded()]
+    fields = (each if isinstance(each, Mapping | Operation) else {"argv": each} for each in given)
+    return [operation for each in fields for operation in Operation.model_validate(each).expanded()]
 
 
 def in_scope(command: str) -> str:
@@ -58,10 +62,10 @@ def in_scope(command: str) -> str:
 
 def run(
     record: Record,
-    call: Call,
+    call: RemoteCall,
     title: str,
-    acts: Sequence[Act],
-    undo: Sequence[Act] = (),
+    operations: Sequence[Operation],
+    undo: Sequence[Operation] = (),
     environment: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Returns what a loop of Ansible's `command` would. Raises VisitFailed if the node is gone."""
@@ -69,60 +73,65 @@ def run(
     waiting = {"id": uuid.uuid4().hex, "seconds": WAIT, "in_image": in_image}
     starting = waiting | {
         "title": title,
-        "todo": [act.model_dump(mode="json") for act in acts],
-        "undo": [act.model_dump(mode="json") for act in undo],
+        "todo": [operation.model_dump(mode="json") for operation in operations],
+        "undo": [operation.model_dump(mode="json") for operation in undo],
         "environment": dict(environment or {}),
     }
     end = time.monotonic() + record.settings.package_lock_timeout
-    while (answer := _ask(record, call, "start", starting)).state == "queued":
+    while (answer := _ask(record, call, detached.start, starting)).state == "queued":
         if time.monotonic() >= end:
             return _failure("The step of an earlier run is still going on.")
     while answer.state == "running":
-        answer = _ask(record, call, "wait", waiting)
+        answer = _ask(record, call, detached.wait, waiting)
     if in_image:
-        with contextlib.suppress(VisitFailed, ParseError):
-            call("detached", "forget", {}, record.settings.survey_timeout)
+        with contextlib.suppress(RemoteError, ParseError):
+            call(detached.forget, {}, record.settings.survey_timeout)
     if answer.state == "lost":
         return _failure(LOST)
-    return _result(acts, undo, answer.results)
+    return _result(operations, undo, answer.results)
 
 
-def _ask(record: Record, call: Call, function: str, arguments: Mapping[str, object]) -> Answer:
+def _ask(
+    record: Record, call: RemoteCall, function: NodeFunction, arguments: Mapping[str, object]
+) -> Answer:
     """A connection that drops is made again, for as long as a survey may take."""
-    patience, end = record.settings.survey_timeout, None
+    timeout, end = record.settings.survey_timeout, None
     while True:
         try:
-            return shaped(Answer, call("detached", function, arguments, 2 * WAIT + patience))
-        except (VisitFailed, ParseError) as failure:
-            if isinstance(failure, VisitFailed) and failure.finding.code not in PASSING:
+            return shaped(Answer, call(function, arguments, 2 * WAIT + timeout))
+        except (RemoteError, ParseError) as failure:
+            if isinstance(failure, RemoteError) and failure.finding.code not in PASSING:
                 raise
-            end = end or time.monotonic() + patience
+            end = end or time.monotonic() + timeout
             if time.monotonic() < end:
                 time.sleep(PAUSE)
-            elif isinstance(failure, VisitFailed):
+            elif isinstance(failure, RemoteError):
                 raise _gone(failure) from None
             else:
                 raise
 
 
-def _gone(failure: VisitFailed) -> VisitFailed:
+def _gone(failure: RemoteError) -> RemoteError:
     finding = error(
         failure.finding.code,
         f"{failure.finding.message.rstrip('.')}. If it is up, it finishes its step by itself.",
         "Run provision again once ssh reaches it: that waits for the step, and carries on.",
     )
-    return VisitFailed(State.UNREACHABLE, finding)
+    return RemoteError(State.UNREACHABLE, finding)
 
 
 def _failure(message: str) -> dict[str, Any]:
     return {"failed": True, "changed": True, "msg": message, "results": []}
 
 
-def _result(acts: Sequence[Act], undo: Sequence[Act], done: Sequence[Done]) -> dict[str, Any]:
+def _result(
+    operations: Sequence[Operation], undo: Sequence[Operation], done: Sequence[Done]
+) -> dict[str, Any]:
     reached = next((n for n, each in enumerate(done, 1) if each.failed), len(done))
     results: list[dict[str, Any]] = [
-        each.model_dump() | {"cmd": list(act.argv), "item": act.item, "step": act.name}
-        for act, each in zip((*acts[:reached], *undo), done, strict=False)
+        each.model_dump()
+        | {"cmd": list(operation.argv), "item": operation.item, "step": operation.name}
+        for operation, each in zip((*operations[:reached], *undo), done, strict=False)
     ]
     failed = next((each for each in results if each["failed"]), None)
     if failed:
@@ -135,3 +144,26 @@ def _result(acts: Sequence[Act], undo: Sequence[Act], done: Sequence[Done]) -> d
         "stdout": "\n".join(each.stdout for each in done if each.stdout),
         "stderr": "\n".join(each.stderr for each in done if each.stderr),
     } | ({"msg": failed["msg"]} if failed else {})
+
+
+# Wait for the step that an earlier run has left going on a node.
+
+
+def outwait(
+    record: Record,
+    call: RemoteCall,
+    seconds: int,
+    stopping: Callable[[], bool],
+    survey: Callable[[Record], Record],
+) -> Record:
+    """The record with a new survey, if there was such a step and it has ended in time."""
+    assert record.facts is not None
+    step, end = None, time.monotonic() + seconds
+    with contextlib.suppress(Unreadable):  # for which planning refuses the node
+        step = running_step(record.facts.journal)
+    while step and time.monotonic() < end and not stopping():
+        limit = VISIT + record.settings.survey_timeout
+        answer = call(detached.wait, {"id": None, "seconds": VISIT}, limit)
+        if shaped(Answer, answer).state != "running":
+            return survey(record.changed(notes=(*record.notes, waited(step))))
+    return record

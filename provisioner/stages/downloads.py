@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from provisioner.errors import ParseError
+from provisioner.node import detached, fetch
 from provisioner.outcome import State, error
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.store import Record
+from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
+from provisioner.stages.state import Record
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
 
@@ -22,25 +23,30 @@ class _Progress(Value):
 
 
 def follow(
-    record: Record, call: Call, script: tuple[str, str], arguments: Mapping[str, object], limit: int
+    record: Record,
+    call: RemoteCall,
+    function: NodeFunction,
+    arguments: Mapping[str, object],
+    limit: int,
 ) -> tuple[Record, object | None]:
     """The answer is None while the download goes on. `limit` is for all of it, in an image."""
     if record.settings.bright_image:  # in which every process ends with its call
-        return record, call(*script, arguments, limit)
-    assert record.holder is not None
-    given = {"id": f"{record.holder.run}-{script[0]}", "seconds": WAIT, "arguments": arguments}
-    answer = call(script[0], "follow", given, 2 * WAIT + record.settings.survey_timeout)
-    progress = shaped(_Progress, answer)
+        return record, call(function, arguments, limit)
+    assert record.owner is not None
+    name = function.__name__
+    given = {"id": f"{record.owner.run}-{name}", "seconds": WAIT, "name": name}
+    limit = 2 * WAIT + record.settings.survey_timeout
+    progress = shaped(_Progress, call(fetch.follow, given | {"arguments": arguments}, limit))
     if progress.failure:
         message = f"The node's download did not finish: {progress.failure}."
-        raise VisitFailed(State.BLOCKED, error("step-failed", message, "Run provision again."))
+        raise RemoteError(State.BLOCKED, error("step-failed", message, "Run provision again."))
     received = progress.received if progress.answer is None else None
     return record.changed(received=received), progress.answer
 
 
-def stop(record: Record, call: Call) -> Record:
-    with contextlib.suppress(VisitFailed, ParseError):  # then it ends by itself
-        call("background", "stop", {"seconds": WAIT}, WAIT + record.settings.survey_timeout)
+def stop(record: Record, call: RemoteCall) -> Record:
+    with contextlib.suppress(RemoteError, ParseError):  # then it ends by itself
+        call(detached.stop_download, {"seconds": WAIT}, WAIT + record.settings.survey_timeout)
     return record.changed(received=None)
 
 

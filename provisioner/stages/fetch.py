@@ -5,21 +5,84 @@ from collections.abc import Mapping
 from typing import Any
 
 from provisioner.errors import ParseError
-from provisioner.node import lists
-from provisioner.node.scratch import DOWNLOAD_DEADLINE, UPDATE_DEADLINE
-from provisioner.node.transfer import STALLED
-from provisioner.outcome import State, error
-from provisioner.planning import fetching
-from provisioner.stages import downloads, preflight
-from provisioner.stages.call import Call, Carry, VisitFailed
+from provisioner.node import fetch as node_fetch
+from provisioner.node.fetch import INSTALL_DEADLINE
+from provisioner.node.packages import lists
+from provisioner.node.packages.downloads import STALLED
+from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, UPDATE_DEADLINE
+from provisioner.outcome import Finding, State, error
+from provisioner.planning.packages import transaction
+from provisioner.planning.packages.site import unreachable
+from provisioner.stages import downloads
 from provisioner.stages.delivery import deliver
 from provisioner.stages.diagnosis import step_failure
-from provisioner.stages.store import Record
-from provisioner.survey.raw import Command, RawPreflight, shaped
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.steps import Download, Preflight
+from provisioner.survey.dnf import dnf_complaint
+from provisioner.survey.raw import RawPreflight, shaped
+from provisioner.survey.sections import Command
 from provisioner.value import Value
 
 VARIABLE = "__provision_lists"
 """Set for a plan that a question and a run will follow. It names the lists that they share."""
+
+
+# The visit before a node's first change, which can still refuse it.
+
+
+def preflight(record: Record, call: RemoteCall) -> Record:
+    step = record.consent.steps.packages
+    assert step is not None
+    asked = step.preflight
+    assert asked is not None
+    limit = record.settings.survey_timeout + asked.lock_timeout
+    limit += (DOWNLOAD_DEADLINE if asked.runfile else 0) + (INSTALL_DEADLINE if asked.python else 0)
+    answer = call(node_fetch.prepare, asked.model_dump(), limit)
+    check(record, asked, shaped(RawPreflight, answer))
+    return record
+
+
+def check(record: Record, asked: Preflight, raw: RawPreflight) -> None:
+    """Raises VisitFailed."""
+    if raw.lock_holder:
+        finding = error(
+            "package-manager-busy",
+            f"After {asked.lock_timeout} s, {raw.lock_holder} still holds the package lock.",
+            "Let it finish, or raise provision_package_lock_timeout.",
+        )
+        raise RemoteError(State.BLOCKED, finding)
+    refusal = asked.runfile and _check_download(
+        record, asked.runfile, raw.download or Command(status=1)
+    )
+    if refusal:
+        raise RemoteError(State.BLOCKED, refusal)
+    if raw.python and not raw.python.ok:
+        state = State.FAILED if asked.edits or asked.runfile else State.BLOCKED
+        raise RemoteError(state, no_python(raw.python))
+
+
+def no_python(result: Command) -> Finding:
+    return error(
+        "python-too-old",
+        f"A newer Python for Ansible could not be installed: {dnf_complaint(result)}",
+        "Enable the AppStream repository of EL 8.10, or install python39 yourself.",
+    )
+
+
+def _check_download(record: Record, runfile: Download, result: Command) -> Finding | None:
+    if not result.ok:
+        message = f"The node could not download {runfile.url}: {result.complaint}."
+        return unreachable(record.node(), runfile.url, message, "set provision_driver_runfile_url")
+    if result.stdout in runfile.checksums:
+        return None
+    return error(
+        "runfile-checksum-mismatch",
+        f"{runfile.url} has the SHA-256 {result.stdout}, which is not the expected one. The "
+        "download was deleted.",
+        "Check that the URL and provision_driver_runfile_sha256 are of the same version and "
+        "architecture.",
+    )
 
 
 class _Answer(Value):
@@ -33,23 +96,23 @@ def will_change(record: Record, variables: Mapping[str, Any]) -> bool:
 
 def lists_of(record: Record, variables: Mapping[str, Any]) -> str | None:
     """The node's folder for this run's package lists. None if the run may leave nothing there."""
-    if record.bundle or not (record.holder and will_change(record, variables)):
+    if record.bundle or not (record.owner and will_change(record, variables)):
         return None
-    return f"{lists.PREFIX}{variables.get(VARIABLE) or record.holder.run}"
+    return f"{lists.PREFIX}{variables.get(VARIABLE) or record.owner.run}"
 
 
 def is_due(record: Record) -> bool:
     step = record.consent.steps.packages
-    return bool(step and not step.fetched and (step.parcels or step.preflight or step.fetch))
+    return bool(step and not step.fetched and (step.artifacts or step.preflight or step.fetch))
 
 
-def fetch(record: Record, call: Carry) -> Record:
+def fetch(record: Record, call: RemoteCall) -> Record:
     """To be called until it is no longer due. Raises VisitFailed, with the node as it was."""
     step = record.consent.steps.packages
     assert step is not None
-    if step.parcels and record.received is None:
-        deliver(record, call, step.parcels, refused=State.BLOCKED, configure=True)
-    first, packages = fetching.first(step), fetching.packages(step)
+    if step.artifacts and record.received is None:
+        deliver(record, call, step.artifacts, refused=State.BLOCKED, configure=True)
+    first, packages = transaction.first(step), transaction.packages(step)
     if first or packages:
         limit = record.settings.survey_timeout + 2 * (step.lock_timeout + UPDATE_DEADLINE)
         limit += DOWNLOAD_DEADLINE * (2 + len(packages.commands if packages else ()))
@@ -58,15 +121,15 @@ def fetch(record: Record, call: Carry) -> Record:
             "packages": packages and packages.model_dump(),
             "kept": record.lists,
         }
-        record, said = downloads.follow(record, call, ("fetch", "fetch"), arguments, limit)
+        record, said = downloads.follow(record, call, node_fetch.fetch, arguments, limit)
         if said is None:
             return record
         answer = shaped(_Answer, said)
         if first and answer.first:
-            preflight.check(record, first, answer.first)
+            check(record, first, answer.first)
         _check(answer.downloads)
     steps = record.consent.steps.model_copy(
-        update={"packages": fetching.fetched(step, record.lists)}
+        update={"packages": transaction.fetched(record.node(), step, record.lists)}
     )
     return record.changed(consent=record.consent.model_copy(update={"steps": steps}))
 
@@ -80,18 +143,18 @@ def _check(results: Mapping[str, Command]) -> None:
                 "Check the node's mirrors and its proxy, and run provision again: what has "
                 "arrived is kept.",
             )
-            raise VisitFailed(State.BLOCKED, finding)
+            raise RemoteError(State.BLOCKED, finding)
         if name == "python" and not result.ok:
-            raise VisitFailed(State.BLOCKED, preflight.no_python(result))
+            raise RemoteError(State.BLOCKED, no_python(result))
         if not result.ok:
-            raise VisitFailed(State.BLOCKED, step_failure("Fetch the packages", dict(result)))
+            raise RemoteError(State.BLOCKED, step_failure("Fetch the packages", dict(result)))
 
 
-def tidy(record: Record, call: Call, kept: str) -> None:
+def tidy(record: Record, call: RemoteCall, kept: str) -> None:
     """A node that cannot be reached keeps its lists, which a later run removes."""
     step, state = record.consent.steps.packages, record.outcome and record.outcome.state
     settled = step and step.lists and state is State.CHANGED
     if not settled and state is not State.UNREACHABLE:
         arguments = {"folder": kept, "alone": record.locked}
-        with contextlib.suppress(VisitFailed, ParseError):
-            call("lists", "tidy", arguments, record.settings.survey_timeout)
+        with contextlib.suppress(RemoteError, ParseError):
+            call(lists.tidy, arguments, record.settings.survey_timeout)

@@ -1,20 +1,22 @@
 """The node's lock: a lease that every visit of its holder renews."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from provisioner.node import lock
 from provisioner.node.journal import path_of
 from provisioner.node.lock import SUBJECT
 from provisioner.outcome import Finding, Severity, State, error
-from provisioner.stages import same_machine
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.holder import Holder, is_alive
-from provisioner.stages.store import Record
+from provisioner.planning.model import Plan
+from provisioner.stages.lock_owner import LockOwner, is_alive
+from provisioner.stages.outcomes import describe
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
 from provisioner.survey.journal import Entry, Unreadable, entry
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
-from provisioner.wording import counted
+from provisioner.wording import counted, grouped, listed
 
 SHORTEST_LEASE = 600
 PATH = path_of(SUBJECT)
@@ -26,7 +28,31 @@ TAKEN_OVER = error(
 )
 
 
-class Lock(Holder, Entry):
+def refuse_duplicates(records: Mapping[str, Record]) -> dict[str, Record]:
+    """Every such name is blocked: their settings may differ, and none is known to be right."""
+    seen = {name: each.facts for name, each in records.items() if each.facts and not each.final}
+    machines = grouped((name, facts.identity) for name, facts in seen.items() if facts.identity)
+    return {
+        name: records[name].finish(
+            describe(
+                State.BLOCKED, seen[name], Plan(settled=records[name].settings), same_machine(names)
+            )
+        )
+        for names in machines.values()
+        for name in names
+        if len(names) > 1
+    }
+
+
+def same_machine(names: Iterable[str]) -> Finding:
+    return error(
+        "same-machine",
+        f"{listed(sorted(names), most=6)} are one machine.",
+        "Correct the address that is wrong, or keep only one of these names in the inventory.",
+    )
+
+
+class Lock(LockOwner, Entry):
     format: Literal[1]
     lease: int
     """The seconds without a visit after which its run counts as dead."""
@@ -49,7 +75,7 @@ def heed(record: Record) -> Record:
     if refusal is None:
         return record
     if record.mode not in ("plan", "verify"):
-        raise VisitFailed(State.BLOCKED, refusal)
+        raise RemoteError(State.BLOCKED, refusal)
     note = refusal.model_copy(update={"severity": Severity.WARNING})
     return record.changed(notes=(*record.notes, note))
 
@@ -64,40 +90,40 @@ def is_left_over(record: Record) -> bool:
     return record.mode == "apply" and record.facts is not None and SUBJECT in record.facts.journal
 
 
-def take(record: Record, call: Call) -> Record:
+def take(record: Record, call: RemoteCall) -> Record:
     assert record.facts is not None
-    assert record.holder is not None
+    assert record.owner is not None
     lease = max(record.settings.reboot_timeout, SHORTEST_LEASE)
-    own = {"format": 1, **record.holder.model_dump(mode="json"), "lease": lease}
+    own = {"format": 1, **record.owner.model_dump(mode="json"), "lease": lease}
     own["host"], dead = record.name, None
     for _ in range(2):
         arguments = {"entry": own, "dead": dead}
-        answer = shaped(_Answer, call("lock", "take", arguments, record.settings.survey_timeout))
+        answer = shaped(_Answer, call(lock.take, arguments, record.settings.survey_timeout))
         if answer.failure:
             message = f"{PATH} cannot be written on the node: {answer.failure}."
             fix = "Make room in /var/lib, or mount it for writing."
-            raise VisitFailed(State.BLOCKED, error("journal-unwritable", message, fix))
+            raise RemoteError(State.BLOCKED, error("journal-unwritable", message, fix))
         if answer.held is None:
-            return record.changed(locked=True)
-        if answer.held.get("run") == record.holder.run:
+            return record.after_locking()
+        if answer.held.get("run") == record.owner.run:
             names = (record.name, str(answer.held.get("host")))
-            raise VisitFailed(State.BLOCKED, same_machine.refusal(names))
+            raise RemoteError(State.BLOCKED, same_machine(names))
         if refusal := _refusal({SUBJECT: answer.held}):
-            raise VisitFailed(State.BLOCKED, refusal)
+            raise RemoteError(State.BLOCKED, refusal)
         dead = answer.held["run"]
-    raise VisitFailed(State.BLOCKED, TAKEN_OVER)
+    raise RemoteError(State.BLOCKED, TAKEN_OVER)
 
 
-def free(record: Record, call: Call) -> None:
-    assert record.holder is not None
-    call("lock", "free", {"run": record.holder.run}, record.settings.survey_timeout)
+def free(record: Record, call: RemoteCall) -> None:
+    assert record.owner is not None
+    call(lock.free, {"run": record.owner.run}, record.settings.survey_timeout)
 
 
 def renewal(record: Record) -> str:
     """Shell commands that come before a visit's own, and stop it if the lock is gone."""
-    if not (record.locked and record.holder):
+    if not (record.locked and record.owner):
         return ""
-    run = record.holder.run
+    run = record.owner.run
     return f"grep -qs {run} {PATH} || {{ echo {LOST}; exec cat >/dev/null; }}; touch -c {PATH}; "
 
 

@@ -11,12 +11,12 @@ from provisioner.outcome import (
     error,
     warning,
 )
-from provisioner.planning import clock
 from provisioner.planning.model import Plan
-from provisioner.stages.store import Record
+from provisioner.planning.system import support
+from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
-from provisioner.survey.pci import PciDevice
 from provisioner.survey.smi import SmiGpu
+from provisioner.survey.system import PciDevice
 
 
 def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outcome:
@@ -30,7 +30,9 @@ def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outc
         for each in plan.findings
         if not any(f.code == each.code and f.message.startswith(each.message) for f in findings)
     )
-    every = (clock.blamed(each, facts.clock_offset) for each in (*findings, *planned, *repairs))
+    every = (
+        support.blame_clock(each, facts.clock_offset) for each in (*findings, *planned, *repairs)
+    )
     return Outcome(
         state=state,
         system=SystemReport(
@@ -59,9 +61,9 @@ def _gpu(device: PciDevice, seen: SmiGpu | None) -> GpuReport:
 
 def end(record: Record, state: State, finding: Finding) -> Record:
     """End the run for a node that something went wrong on."""
-    finding = clock.blamed(finding, record.facts.clock_offset if record.facts else None)
+    finding = support.blame_clock(finding, record.facts.clock_offset if record.facts else None)
     outcome = (record.outcome or Outcome(state=state)).ended_by(state, finding)
-    return record.changed(outcome=outcome, final=True)
+    return record.finish(outcome)
 
 
 def unreadable(cause: str) -> Finding:

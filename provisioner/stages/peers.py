@@ -6,10 +6,11 @@ from itertools import chain, zip_longest
 
 from provisioner.errors import InputError
 from provisioner.outcome import Finding, warning
-from provisioner.planning.fleet import peer_drivers, takes_peer_driver
+from provisioner.planning.fleet_plan import peer_drivers, takes_peer_driver
 from provisioner.planning.model import Node
+from provisioner.planning.platforms import Member, deployment_of
 from provisioner.settings.model import Settings
-from provisioner.stages.store import Record, Store
+from provisioner.stages.state import Record, Store
 from provisioner.wording import counted, grouped, host_ranges
 
 MOST_SURVEYS = 20
@@ -42,14 +43,14 @@ def _without_peers(records: Mapping[str, Record]) -> dict[str, Node]:
     nodes = {
         name: each.node()
         for name, each in records.items()
-        if each.facts and not (each.final or each.going_back or each.mode == "verify")
+        if each.facts and not (each.final or each.is_rollback or each.mode == "verify")
     }
     advised = peer_drivers(nodes)
     return {
         name: node
         for name, node in nodes.items()
-        # All of a CDSW deployment is surveyed in any case.
-        if takes_peer_driver(node) and name not in advised and "cdsw" not in node.settings.platforms
+        # All of a deployment is surveyed in any case.
+        if takes_peer_driver(node) and name not in advised and not deployment_of(node.settings)
     }
 
 
@@ -111,3 +112,23 @@ def _unseen(count: int, failed: Sequence[str]) -> Finding:
         f"--limit went unseen, so this node may get another driver than its peers.{why}",
         "Add one of its peers to --limit, or set provision_driver_version.",
     )
+
+
+def outside_store(store: Store) -> Store:
+    return Store(store.beside("outside"))
+
+
+def prepare_outside(store: Store, members: Mapping[str, Member]) -> list[str]:
+    """Returns the nodes of a deployment that are to be surveyed though they are not in the run."""
+    in_run = {deployment_of(each.settings) for each in members.values() if each.in_run} - {None}
+    names = [n for n, m in members.items() if not m.in_run and deployment_of(m.settings) in in_run]
+    others = outside_store(store)
+    others.reset()
+    for name in names:
+        others.save(Record(name=name, mode="plan", settings=members[name].settings))
+    return names
+
+
+def outside(store: Store) -> dict[str, Record] | None:
+    others = outside_store(store)
+    return {record.name: record for record in others} if others.folder.exists() else None

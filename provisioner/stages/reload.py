@@ -5,28 +5,35 @@ import contextlib
 from pydantic import Field
 
 from provisioner.errors import ParseError
-from provisioner.node import foreign, reload
+from provisioner.node import journal, module, out_of_tree, reload, smi, work
+from provisioner.node.journal import path_of
+from provisioner.node.work import GRACE
 from provisioner.outcome import Change, Disruption, Finding, State, error, warning
-from provisioner.planning import foreign_modules
+from provisioner.planning.containers.running import to_restart
+from provisioner.planning.driver.busy import RELOAD
+from provisioner.planning.fleet.work import Running
 from provisioner.planning.model import REBOOT
-from provisioner.planning.module_busy import RELOAD
-from provisioner.planning.steps.module import ReloadStep
-from provisioner.stages import visits
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.drain.turn import ended_by_reboot, fit_to_serve
+from provisioner.planning.reload import CHANGE, SUBJECT, Saved, commands, to_keep
+from provisioner.planning.system import kernel_modules
+from provisioner.stages import on_node
+from provisioner.stages.drain.session import ended_by_reboot, fit_to_serve
 from provisioner.stages.outcomes import end, end_in_step
-from provisioner.stages.store import Record
-from provisioner.survey.module import DAEMONS, Holder
-from provisioner.survey.raw import Command, shaped
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.steps import ReloadStep, gpu_timeout
+from provisioner.survey.module import DAEMONS, GpuUser
+from provisioner.survey.raw import shaped
+from provisioner.survey.sections import Command
+from provisioner.survey.smi import parse_smi
 from provisioner.value import Value
 from provisioner.wording import listed
 
 NOT_UNLOADED = "module-not-unloaded"
-LIMIT = 4 * reload.UNIT_DEADLINE + foreign.BUILD_DEADLINE
+LIMIT = 4 * reload.UNIT_DEADLINE + out_of_tree.BUILD_DEADLINE
 
 
 class Unloaded(Value):
-    jobs: tuple[Holder, ...]
+    jobs: tuple[GpuUser, ...]
     failure: Command | None
 
 
@@ -38,15 +45,15 @@ class Loaded(Value):
     """Those that did not come back."""
 
 
-class Refused(Exception):
+class ModuleRejected(Exception):
     """The kernel did not take the new module. The cause is found as for any failed step."""
 
 
-def unload(record: Record, call: Call) -> Record:
+def unload(record: Record, call: RemoteCall) -> Record:
     """If that fails, the node is as it was, and either its run ends or a reboot is now planned."""
     step = _step(record)
     arguments = step.model_dump(include={"setup", "users", "mig"}) | {"daemons": list(DAEMONS)}
-    answer = shaped(Unloaded, call("reload", "unload", arguments, LIMIT))
+    answer = shaped(Unloaded, call(reload.unload, arguments, LIMIT))
     if answer.jobs:
         jobs = listed((f"{job.name} (pid {job.pid})" for job in answer.jobs), most=5)
         cause = f"The loaded module is still held by {jobs}."
@@ -65,7 +72,9 @@ def unload(record: Record, call: Call) -> Record:
         fix = "To spare the next change its reboot, see what keeps the GPUs open."
         return _by_reboot(record, warning(NOT_UNLOADED, f"{cause} The node reboots instead.", fix))
     state = State.PENDING if is_busy else State.REBOOT_NEEDED
-    finding = warning(NOT_UNLOADED, cause + " Nothing was changed." * (not record.failure), fix)
+    finding = warning(
+        NOT_UNLOADED, cause + (" Nothing was changed." if not record.failure else ""), fix
+    )
     return end(fit_to_serve(record), state, finding)
 
 
@@ -83,20 +92,20 @@ def _by_reboot(record: Record, why: Finding) -> Record:
     return _noting(record, why)
 
 
-def load(record: Record, call: Call) -> Record:
+def load(record: Record, call: RemoteCall) -> Record:
     """Raises Refused."""
-    answer = shaped(Loaded, call("reload", "load", {"more": _step(record).modules}, LIMIT))
+    answer = shaped(Loaded, call(reload.load, {"more": _step(record).modules}, LIMIT))
     if answer.refusal:
-        raise Refused(answer.refusal.stderr)
+        raise ModuleRejected(answer.refusal.stderr)
     if answer.modules:
         said = listed(f"{name} ({each.complaint})" for name, each in answer.modules.items())
         finding = error(
             "module-dependent-lost",
             f"The driver is loaded, but not what used it before: {said}.",
             "Build that against this driver, and run provision again. To do without it, delete "
-            f"{reload.NOTE} on the node.",
+            f"{module.RELOAD_NOTE} on the node.",
         )
-        raise VisitFailed(State.FAILED, finding)
+        raise RemoteError(State.FAILED, finding)
     # The plan's own units are started once more, and explained, when the GPUs go into service.
     activate = record.consent.steps.activate
     if units := [unit for unit in answer.units if not (activate and unit in activate.start)]:
@@ -110,31 +119,31 @@ def load(record: Record, call: Call) -> Record:
     return record
 
 
-def restore(record: Record, call: Call) -> Record:
+def restore(record: Record, call: RemoteCall) -> Record:
     """After a failure between the unload and the load: whatever module there is, is loaded."""
-    with contextlib.suppress(VisitFailed, ParseError):  # the first failure is the one to tell
-        call("reload", "load", {"more": (), "rebuild": False}, LIMIT)
+    with contextlib.suppress(RemoteError, ParseError):  # the first failure is the one to tell
+        call(reload.load, {"more": (), "rebuild": False}, LIMIT)
     return record
 
 
-def check_next_kernel(record: Record, call: Call) -> Record:
+def check_next_kernel(record: Record, call: RemoteCall) -> Record:
     """Only now is it known which kernel the packages brought, and what was built for it."""
-    if not call("foreign", "modules", {}, record.settings.survey_timeout):
+    if not call(out_of_tree.modules, {}, record.settings.survey_timeout):
         return record
-    facts = visits.facts_of(visits.raw_survey(record, call), record.settings)
+    facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
     release = facts.kernels.next
-    absent = foreign_modules.lacking(facts, release)
+    absent = kernel_modules.lacking(facts, release)
     if sources := sorted({module.dkms for module in absent.values() if module.dkms}):
-        limit = len(sources) * foreign.BUILD_DEADLINE + record.settings.survey_timeout
-        call("foreign", "build", {"sources": sources, "release": release}, limit)
-        facts = visits.facts_of(visits.raw_survey(record, call), record.settings)
-        absent = foreign_modules.lacking(facts, release)
+        limit = len(sources) * out_of_tree.BUILD_DEADLINE + record.settings.survey_timeout
+        call(out_of_tree.build, {"sources": sources, "release": release}, limit)
+        facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
+        absent = kernel_modules.lacking(facts, release)
     if not absent:
         return record
     unbuilt = dict.fromkeys(module.dkms for module in absent.values() if module.dkms)
     why = f" DKMS could not build {listed(unbuilt)} for it." if unbuilt else ""
     why += " The node was not rebooted."
-    return end_in_step(record, foreign_modules.refusal(facts, release, list(absent), why))
+    return end_in_step(record, kernel_modules.refusal(facts, release, list(absent), why))
 
 
 def _step(record: Record) -> ReloadStep:
@@ -147,3 +156,69 @@ def _noting(record: Record, finding: Finding) -> Record:
     plan = record.plan
     assert plan is not None
     return record.changed(plan=plan.model_copy(update={"findings": (*plan.findings, finding)}))
+
+
+# Carry the GPUs' power limits and compute modes over a reload or a reboot.
+
+
+class _Answer(Value):
+    failed: str = ""
+    """The arguments that nvidia-smi refused."""
+    result: Command = Command()
+
+
+def keeps_gpu_settings(record: Record) -> bool:
+    return any(change.id == CHANGE for change in (record.plan.changes if record.plan else ()))
+
+
+def save_gpu_settings(record: Record, call: RemoteCall) -> Record:
+    """In the journal, so that the next run sets them if this one is cut short."""
+    entry = Saved(format=1, gpus=to_keep(record.node().facts)).model_dump(exclude={"age"})
+    call(journal.save, {"subject": SUBJECT, "entry": entry}, record.settings.survey_timeout)
+    return record
+
+
+def restore_gpu_settings(record: Record, call: RemoteCall) -> Record:
+    """While the driver does not work they stay in the journal. Verification tells of that."""
+    limit = record.settings.survey_timeout
+    entry = call(journal.load, {"subject": SUBJECT}, limit)
+    if entry is None:
+        return record
+    deadline = {"deadline": gpu_timeout(limit)}
+    report = parse_smi(shaped(Command, call(smi.report, deadline, limit))).report
+    if report is None:
+        return record
+    due = list(commands(shaped(Saved, entry).gpus, report.gpus))
+    answer = shaped(_Answer, call(smi.control, {"commands": due}, limit * (1 + len(due))))
+    if not answer.failed:
+        call(journal.clear, {"subject": SUBJECT}, limit)
+        return record
+    finding = error(
+        "gpu-setting-lost",
+        f"A GPU has lost a setting that it had before the change. `nvidia-smi {answer.failed}` "
+        f"said: {answer.result.complaint}",
+        "Set another value by hand, and run provision again. To do without, delete "
+        f"{path_of(SUBJECT)} on the node.",
+    )
+    is_said = record.outcome and finding in record.outcome.findings
+    return record if is_said else end(record, State.FAILED, finding)
+
+
+# After a reload: restart the services that a drain has left with the old driver's libraries.
+
+
+def restart_stale(record: Record, call: RemoteCall) -> Record:
+    """The verification finds any that is still stale."""
+    assert record.plan is not None
+    assert record.consent.steps.drain is not None
+    limit = record.settings.survey_timeout
+    running = shaped(Running, call(work.look, {}, limit))
+    schedulers = record.consent.steps.drain.schedulers
+    due = to_restart(running.containers, record.plan.wanted_driver, schedulers)
+    if due:
+        arguments = {
+            "processes": [pid for each in due if each.is_in_pod for pid in each.pids],
+            "containers": [each.id for each in due if not each.is_in_pod],
+        }
+        call(work.restart, arguments, limit + 2 * GRACE * len(due))
+    return record

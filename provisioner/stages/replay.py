@@ -8,23 +8,73 @@ from pydantic import ValidationError
 
 from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error, warning
-from provisioner.planning.engine import engine_in_use
-from provisioner.planning.model import Offers, Question
-from provisioner.planning.platforms.base import Member
+from provisioner.planning.containers.select import engine_in_use
+from provisioner.planning.model import DryRun, DryRunRequest, Node
+from provisioner.planning.packages import from_bundle as packages_from_bundle
+from provisioner.planning.packages.kernel_packages import image_release
+from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.plan import draft_of
+from provisioner.planning.platforms import Member
 from provisioner.settings.model import Settings
-from provisioner.stages import estimate, fleet, visits
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.drain import leave
+from provisioner.stages import on_node
+from provisioner.stages import plan as stages
+from provisioner.stages.drain import drain
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
-from provisioner.survey import saved, scrub
-from provisioner.survey.raw import RawRehearsal, Survey
-from provisioner.survey.rehearsal import parse_rehearsal
+from provisioner.stages.plan import plan_with_answers
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
+from provisioner.survey import saved
+from provisioner.survey.dry_run import DryRunResult, Simulation, parse_dry_run
+from provisioner.survey.raw import RawDryRun, Survey
 from provisioner.survey.saved import SavedSurvey
+from provisioner.versions import newest_kernel, upstream
+from provisioner.wording import listed
 
 # These choose among the versions on offer, and do not change what is on offer.
 PINS = ("/etc/apt/preferences.d/", "/etc/dnf/modules.d/", "/etc/dnf/plugins/versionlock")
 SAVE_AGAIN = "Survey it with `provision plan --save-survey DIR`"
+
+
+# Answer a plan's question from the bundles' manifests, where there is no node to ask.
+#
+# That finds a package or a version that is not there. Only the node's own package manager can find
+# a dependency that is missing.
+
+
+def from_bundle(record: Record) -> Record:
+    assert record.plan is not None
+    request, node = record.plan.request, record.node()
+    assert request is not None
+    answer = DryRunResult(
+        keys={},
+        key_failures={},
+        update_failures=(),
+        available=packages_from_bundle.offers(node, request.query),
+        simulations={"install": _install(node)} if "install" in request.commands else {},
+    )
+    return record.changed(dry_run=DryRun(request=request, answer=answer))
+
+
+def _install(node: Node) -> Simulation:
+    needs, known = draft_of(node).needs, packages_from_bundle.packages(node)
+    installs, absent = {}, []
+    for name, wish in needs.install.items():
+        versions = [version for each, version in known if each == name]
+        fitting = (each for each in versions if wish in (each, upstream(each)))
+        if not versions and not name.startswith("@") and name not in node.facts.packages:
+            absent.append(name)
+        elif version := manager_of(node).newest(fitting):
+            installs[name] = version
+    if node.settings.kernel_version == "latest" and manager_of(node).kernels.bringers is not None:
+        images = {release: item for item in known if (release := image_release(item[0]))}
+        latest = newest_kernel((*images, *node.facts.kernels.installed))
+        if latest in images and latest not in node.facts.kernels.installed:
+            installs.update([images[latest]])
+    return Simulation(
+        failure=f"There is no {listed(absent, 'or')}." if absent else None,
+        installs=installs,
+        removes=tuple(needs.remove),
+    )
 
 
 def surveyed(record: Record, document: SavedSurvey | None) -> Record:
@@ -34,8 +84,8 @@ def surveyed(record: Record, document: SavedSurvey | None) -> Record:
         finding = error("survey-missing", "The folder has no survey of this node.", fix)
         return end(record, State.UNREACHABLE, finding)
     try:
-        record = visits.surveyed(record, _for_settings(document, record.settings))
-    except VisitFailed as failure:
+        record = on_node.surveyed(record, _for_settings(document, record.settings))
+    except RemoteError as failure:
         return end(record, failure.state, failure.finding)
     except ParseError as failure:
         return unreadable(record, failure)
@@ -52,7 +102,7 @@ def unreadable(record: Record, failure: ParseError) -> Record:
 
 
 def _for_settings(document: SavedSurvey, settings: Settings) -> Survey:
-    raw = scrub.revealed(document.survey, _urls(settings))
+    raw = saved.revealed(document.survey, _urls(settings))
     if document.test_image == settings.test_image:
         return raw
     docker = raw.engines.docker.model_copy(update={"image": None})
@@ -92,60 +142,54 @@ def plan(
 
 def _with_work(record: Record, folder: Path) -> Record:
     document = saved.read(folder, record.name) if record.will_drain else None
-    return leave.look_at_survey(record, document.survey) if document else record
+    return drain.preview_from_survey(record, document.survey) if document else record
 
 
 def _planned(
     records: Mapping[str, Record], folder: Path, limited: bool, members: Mapping[str, Member] | None
 ) -> dict[str, Record]:
-    planned, asking = fleet.plan_records(records, 0, limited, members)
-    for _ in range(fleet.REHEARSALS):
-        if not asking:
-            return planned
-        answered = {name: _answered(each, folder) for name, each in planned.items()}
-        if all(answered[name] is each for name, each in planned.items()):
-            break
-        planned, asking = fleet.plan_records(answered, 0, limited, members)
+    def answer(planned: dict[str, Record]) -> dict[str, Record]:
+        return {name: _answered(each, folder) for name, each in planned.items()}
+
+    planned, asking = plan_with_answers(records, answer, limited, members)
     if not asking:
         return planned
-    return fleet.conclude({name: _as_draft(each) for name, each in planned.items()}, limited)
+    return stages.conclude({name: _as_draft(each) for name, each in planned.items()}, limited)
 
 
 def _answered(record: Record, folder: Path) -> Record:
     """The same record, if it asks nothing or there is no new answer."""
-    question = record.plan.question if record.plan else None
-    if question is None:
+    request = record.plan.request if record.plan else None
+    if request is None:
         return record
     if record.bundle:
-        return estimate.from_bundle(record)
-    rehearsals = list(_rehearsals(record, folder))
-    fitting = [each for each in rehearsals if each[0] == question]
+        return from_bundle(record)
+    rehearsals = list(_dry_runs(record, folder))
+    fitting = [each for each in rehearsals if each[0] == request]
     # The planner takes the offers of such a one, and sees whether its simulation stands as well.
-    fitting += [each for each in rehearsals if _unpinned(each[0]) == _unpinned(question)]
+    fitting += [each for each in rehearsals if _unpinned(each[0]) == _unpinned(request)]
     system = record.node().system
-    if not (fitting and system) or (record.offers and record.offers.question == fitting[0][0]):
+    if not (fitting and system) or (record.dry_run and record.dry_run.request == fitting[0][0]):
         return record
     asked, raw = fitting[0]
-    return record.changed(
-        offers=Offers(question=asked, answer=parse_rehearsal(raw, system.manager))
-    )
+    return record.changed(dry_run=DryRun(request=asked, answer=parse_dry_run(raw, system.manager)))
 
 
-def _rehearsals(record: Record, folder: Path) -> Iterator[tuple[Question, RawRehearsal]]:
+def _dry_runs(record: Record, folder: Path) -> Iterator[tuple[DryRunRequest, RawDryRun]]:
     document = saved.read(folder, record.name)
     for each in document.rehearsals if document else ():
-        each = scrub.revealed(each, _urls(record.settings))
+        each = saved.revealed(each, _urls(record.settings))
         with contextlib.suppress(ValidationError):
-            yield Question.model_validate(each.question), each.answer
+            yield DryRunRequest.model_validate(each.question), each.answer
 
 
-def _unpinned(question: Question) -> Question:
-    files = {path: text for path, text in question.files.items() if not path.startswith(PINS)}
-    return question.model_copy(update={"files": files})
+def _unpinned(request: DryRunRequest) -> DryRunRequest:
+    files = {path: text for path, text in request.files.items() if not path.startswith(PINS)}
+    return request.model_copy(update={"files": files})
 
 
 def _as_draft(record: Record) -> Record:
-    if record.plan is None or record.plan.question is None:
+    if record.plan is None or record.plan.request is None:
         return record
     finding = warning(
         "plan-not-rehearsed",
@@ -155,5 +199,5 @@ def _as_draft(record: Record) -> Record:
     )
     findings = (finding, *record.plan.findings)
     return record.changed(
-        plan=record.plan.model_copy(update={"question": None, "findings": findings})
+        plan=record.plan.model_copy(update={"request": None, "findings": findings})
     )

@@ -3,21 +3,20 @@
 from collections.abc import Set
 
 from provisioner.errors import ParseError
-from provisioner.node.points import REPLACED
+from provisioner.node.restore_points import REPLACED
 from provisioner.outcome import Change, Finding, Outcome, Severity, State, error, has_error
-from provisioner.planning import history
-from provisioner.planning.back import ROLLBACK
-from provisioner.planning.back_checks import leaves_a_trace
-from provisioner.planning.consent import Consent, disturbs, work_on
-from provisioner.planning.keep import runs_cdsw
-from provisioner.planning.model import Plan
-from provisioner.planning.node import REBOOT, plan_node
-from provisioner.stages import points, visits
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.drain.turn import ended_by_reboot
+from provisioner.planning.fleet.consent import disturbs, work_on
+from provisioner.planning.model import REBOOT, Plan
+from provisioner.planning.plan import plan_node
+from provisioner.planning.platforms import lasting_changes
+from provisioner.planning.rollback import restore_point
+from provisioner.planning.rollback.plan import ROLLBACK, leaves_a_trace
+from provisioner.stages import on_node, restore_points
+from provisioner.stages.drain.session import ended_by_reboot
 from provisioner.stages.outcomes import describe, end
-from provisioner.stages.store import Record
-from provisioner.survey.history import Point
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.survey.restore_points import RestorePoint
 from provisioner.wording import listed
 
 # These say nothing about the change.
@@ -37,53 +36,51 @@ CIRCUMSTANCES = {"disk-full", "package-manager-busy", "repo-key-rotated", "repo-
 DKMS = "/var/lib/dkms/"
 
 
-def conclude(record: Record, call: Call, stopping: bool) -> Record:
+def conclude(record: Record, call: RemoteCall, stopping: bool) -> Record:
     """The record that comes back is no longer final if the node is to go back."""
     assert record.outcome is not None
-    point, state = points.history_in(record).points[-1], record.outcome.state
-    if record.node().facts.way_back:
-        return _back(record, call, point)
+    point, state = restore_points.history_in(record).points[-1], record.outcome.state
+    if record.node().facts.rollback:
+        return _finish_rollback(record, call, point)
     if state is State.UNREACHABLE or point.state == "returning":
         return record
     if state is State.FAILED and _is_to_blame(record, point):
         try:
-            return _turn_back(record, call, point, stopping)
-        except (VisitFailed, ParseError) as failure:
+            return _start_rollback(record, call, point, stopping)
+        except (RemoteError, ParseError) as failure:
             return _stays(record, f"it could not be looked at: {failure}")
-    return points.seal(record, call, verified=state in (State.OK, State.CHANGED))
+    return restore_points.seal(record, call, verified=state in (State.OK, State.CHANGED))
 
 
 def _errors(outcome: Outcome) -> list[Finding]:
     return [each for each in outcome.findings if each.severity is Severity.ERROR]
 
 
-def _is_to_blame(record: Record, point: Point) -> bool:
+def _is_to_blame(record: Record, point: RestorePoint) -> bool:
     assert record.outcome is not None
     settings, codes = record.settings, {each.code for each in _errors(record.outcome)}
-    allowed = settings.rollback and not (record.cut_short or runs_cdsw(record.node()))
+    allowed = settings.rollback and not (record.cut_short or lasting_changes(record.node()))
     return allowed and point.before.worked and bool(point.tries) and not codes <= BLAMELESS
 
 
-def _turn_back(record: Record, call: Call, point: Point, stopping: bool) -> Record:
+def _start_rollback(
+    record: Record, call: RemoteCall, point: RestorePoint, stopping: bool
+) -> Record:
     assert record.outcome is not None
     if stopping:
-        return _stays(points.seal(record, call, verified=False), "the run was stopped")
+        return _stays(restore_points.seal(record, call, verified=False), "the run was stopped")
     cause = next(each.code for each in _errors(record.outcome) if each.code not in BLAMELESS)
-    now = visits.surveyed(record, visits.raw_survey(record, call)).changed(offers=None)
-    now = points.look(now, call, point.model_copy(update={"state": "returning", "cause": cause}))
+    now = on_node.surveyed(record, on_node.raw_survey(record, call)).changed(dry_run=None)
+    now = restore_points.compare(
+        now, call, point.model_copy(update={"state": "returning", "cause": cause})
+    )
     plan = plan_node(now.node())
     if hindrance := _hindrance(record, now, plan, call):
-        return _stays(points.seal(record, call, verified=False), *hindrance)
+        return _stays(restore_points.seal(record, call, verified=False), *hindrance)
     rejects = leaves_a_trace(now.node()) and not (cause in CIRCUMSTANCES or _went_down(record, now))
-    entry = history.returning(points.history_in(now), cause, rejects)
-    now = points.begin_return(now, call, entry, State.FAILED)
-    return now.changed(
-        plan=plan,
-        consent=Consent(steps=plan.steps),
-        outcome=describe(State.PENDING, now.node().facts, plan),
-        failure=record.outcome,
-        final=False,
-    )
+    entry = restore_point.rolling_back(restore_points.history_in(now), cause, rejects)
+    now = restore_points.begin_rollback(now, call, entry, State.FAILED)
+    return now.start_rollback(plan, describe(State.PENDING, now.node().facts, plan))
 
 
 def _went_down(record: Record, now: Record) -> bool:
@@ -93,7 +90,7 @@ def _went_down(record: Record, now: Record) -> bool:
     return not may_reboot and now.node().facts.boot_id != record.node().facts.boot_id
 
 
-def _hindrance(record: Record, now: Record, back: Plan, call: Call) -> tuple[str, str] | None:
+def _hindrance(record: Record, now: Record, back: Plan, call: RemoteCall) -> tuple[str, str] | None:
     """The way back may do no more than was allowed, and drained, for the way there."""
     assert record.plan is not None
     facts, settings = now.node().facts, record.settings
@@ -109,7 +106,8 @@ def _hindrance(record: Record, now: Record, back: Plan, call: Call) -> tuple[str
         ended_by_reboot(record, call) if facts.schedulers else facts.runs_containers
     )
     if (undrained and work_on(facts)) or runs_on:
-        fix = f"Run `provision rollback --yes{' --reboot' * reboots}` on it, which drains it first."
+        flags = "--yes --reboot" if reboots else "--yes"
+        fix = f"Run `provision rollback {flags}` on it, which drains it first."
         return "that would disturb its work", fix
     return None
 
@@ -119,7 +117,7 @@ def _stays(record: Record, why: str, fix: str = "Run `provision rollback` on it.
     return end(record, State.FAILED, error("rollback-failed", message, fix))
 
 
-def _back(record: Record, call: Call, point: Point) -> Record:
+def _finish_rollback(record: Record, call: RemoteCall, point: RestorePoint) -> Record:
     """After the steps of a rollback."""
     outcome, failure = record.outcome, record.failure
     assert outcome is not None
@@ -132,45 +130,42 @@ def _back(record: Record, call: Call, point: Point) -> Record:
     is_back = is_back and not any(c.id.startswith(ROLLBACK) for c in _left(outcome))
     same = point.cause in {each.code for each in _errors(outcome)}
     if is_back:
-        entry = history.returned(points.history_in(record))
-        entry = history.forgiven(entry, point.tries.values() if same else ())
+        entry = restore_point.rolled_back(restore_points.history_in(record))
+        entry = restore_point.forgiven(entry, point.tries.values() if same else ())
         try:
-            record = points.save(record, call, entry)
-        except VisitFailed as refused:
+            record = restore_points.save(record, call, entry)
+        except RemoteError as refused:
             record, works = end(record, refused.state, refused.finding), False
     if point.cause is None:
         return record
     assert record.outcome is not None
-    told = _told(point, works, is_back, same, points.history_in(record).rejected.keys())
-    return record.changed(
-        outcome=_joined(failure or outcome, record.outcome, told, f"{REPLACED}/{point.id}"),
-        failure=None,
-        final=True,
-        rolled_back=True,
-        serviceable=works,
-    )
+    told = _told(point, works, is_back, same, restore_points.history_in(record).rejected.keys())
+    joined = _joined(failure or outcome, record.outcome, told, f"{REPLACED}/{point.id}")
+    return record.finish_rollback(joined, works)
 
 
 def _left(outcome: Outcome) -> list[Change]:
     return [change for change in outcome.changes if change.id not in outcome.applied]
 
 
-def _told(point: Point, works: bool, is_back: bool, same: bool, rejected: Set[str]) -> Finding:
+def _told(
+    point: RestorePoint, works: bool, is_back: bool, same: bool, rejected: Set[str]
+) -> Finding:
     tried = listed(point.tries.values())
     failed = f"The node failed with {tried} ({point.cause})"
     if works:
         before = point.before
-        has = f"driver {before.driver}" + f", toolkit {before.toolkit}" * bool(before.toolkit)
+        has = f"driver {before.driver}" + (f", toolkit {before.toolkit}" if before.toolkit else "")
         barred = not rejected.isdisjoint(point.tries.values())
         return error(
             "rolled-back",
             f"{failed}. It was rolled back to {has} and kernel {before.kernel}, and is verified.",
             "See to that failure, and run again"
-            + " with --retry, or choose another version" * barred
+            + (" with --retry, or choose another version" if barred else "")
             + ".",
         )
     if is_back:
-        doubt = " in the same way, so the change may not be the cause" * same
+        doubt = " in the same way, so the change may not be the cause" if same else ""
         message = f"{failed}. It was rolled back, and still fails{doubt}."
         return error("rollback-failed", message, "See to its other findings, and run provision.")
     message = f"{failed}, and its rollback is not finished."

@@ -1,17 +1,19 @@
 """Which nodes go in batches, and the gate before each batch."""
 
+import contextlib
 import fcntl
+import hashlib
 import re
 from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from provisioner.outcome import Finding, State
-from provisioner.planning.consent import is_disturbing, work_on
-from provisioner.planning.history import unfinished
-from provisioner.planning.node import REBOOT
-from provisioner.planning.rollout import (
+from provisioner.files import state_folder
+from provisioner.outcome import Finding, State, error
+from provisioner.planning.fleet.consent import is_disturbing, work_on
+from provisioner.planning.fleet.rollout import (
     Due,
     Ending,
     Place,
@@ -21,22 +23,77 @@ from provisioner.planning.rollout import (
     plan_rollout,
     risks_of,
 )
-from provisioner.settings.share import share_of
-from provisioner.stages import lost_nodes, points
-from provisioner.stages.deployment import in_window
-from provisioner.stages.store import Record, Store
+from provisioner.planning.model import REBOOT
+from provisioner.planning.rollback.restore_point import unfinished
+from provisioner.settings.types import share_of
+from provisioner.stages import restore_points
+from provisioner.stages.outcomes import end
+from provisioner.stages.platforms import in_window
+from provisioner.stages.state import Record, Store
 
+CODE = "lost-in-rollout"
 Refusals = dict[str, tuple[State, Finding]]
 REFUSALS = TypeAdapter(Refusals, config={"defer_build": True})
 
 
-def with_turns(records: Mapping[str, Record]) -> dict[str, Record]:
+# Remember the nodes that a rollout has lost, which cannot tell the next run themselves.
+#
+# A note on the controller is written before a node's change, and removed once the node answers
+# again.
+
+
+def _path(record: Record) -> Path:
+    return state_folder() / "changing" / hashlib.sha256(record.name.encode()).hexdigest()
+
+
+def note(record: Record) -> None:
+    """A full disk on the controller must not stop a run."""
+    if record.kind:
+        with contextlib.suppress(OSError):
+            state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            _path(record).parent.mkdir(exist_ok=True)
+            _path(record).write_text(f"1\n{record.kind}", encoding="utf-8")
+
+
+def forget(record: Record) -> None:
+    with contextlib.suppress(OSError):
+        _path(record).unlink()
+
+
+def _kind(record: Record) -> str:
+    """After a line with the format's version."""
+    with contextlib.suppress(OSError, ValueError):
+        return _path(record).read_text(encoding="utf-8").partition("\n")[2]
+    return ""
+
+
+def named(records: Mapping[str, Record]) -> dict[str, Record]:
+    """The unreachable nodes that were last seen in a change that this run would try on others."""
+    due = {each.kind for each in records.values() if each.kind}
+    return {
+        name: end(
+            each,
+            State.UNREACHABLE,
+            error(
+                CODE,
+                f"An earlier run began to change this node ({kind}), and it has not answered "
+                "since. It counts as failed, so that no other node is lost in the same way.",
+                "See its console. If the change is not the cause, leave it out with --limit.",
+            ),
+        )
+        for name, each in records.items()
+        if each.outcome and each.outcome.state is State.UNREACHABLE
+        if (kind := _kind(each)) in due
+    }
+
+
+def with_batches(records: Mapping[str, Record]) -> dict[str, Record]:
     """The records of the nodes that have to wait for a turn, with that turn."""
     found = ((name, _due(records[name])) for name in sorted(records, key=_in_order))
     due = {name: each for name, each in found if each}
     return {
-        name: records[name].changed(turn=turn, kind=due[name].kind)
-        for name, turn in plan_rollout(due).items()
+        name: records[name].changed(slot=slot, kind=due[name].kind)
+        for name, slot in plan_rollout(due).items()
     }
 
 
@@ -66,11 +123,11 @@ def _due(record: Record) -> Due | None:
 
 def refusal(store: Store, record: Record) -> tuple[State, Finding] | None:
     """The first node of a batch to ask decides for all of it, before any of them has changed."""
-    if record.turn is None:
+    if record.slot is None:
         return None
-    path = store.beside("gates") / str(record.turn.batch)
+    path = store.beside("gates") / str(record.slot.batch)
     path.parent.mkdir(exist_ok=True)
-    return _once(path, store, record.turn.batch).get(record.name)
+    return _once(path, store, record.slot.batch).get(record.name)
 
 
 def _once(path: Path, store: Store, batch: int) -> Refusals:
@@ -84,11 +141,11 @@ def _once(path: Path, store: Store, batch: int) -> Refusals:
 
 def refusals(records: Iterable[Record], batch: int) -> Refusals:
     everyone = sorted(records, key=lambda each: _in_order(each.name))
-    working = {_driver_on(each) for each in everyone if not each.turn and _has_passed(each)}
+    working = {_driver_on(each) for each in everyone if not each.slot and _has_passed(each)}
     earlier, due, limits = {}, {}, []
     for record in everyone:
-        number = record.turn.batch if record.turn else 0
-        limits += [record.settings.max_failures] * bool(number)
+        number = record.slot.batch if record.slot else 0
+        limits += [record.settings.max_failures] if number else []
         central = bool(record.facts and record.facts.control_plane)
         if number == batch and not record.final:
             alone = in_window(record) or is_left_drained(record.node())
@@ -133,7 +190,7 @@ def _is_a_warning(record: Record) -> bool:
     """Of the nodes outside the batches, those count that this change, or an earlier try, broke."""
     codes = {each.code for each in record.outcome.findings} if record.outcome else set()
     # Or each run would try a bad version on the next node.
-    if record.rolled_back or record.drained or codes & {"rolled-back-before", lost_nodes.CODE}:
+    if record.rolled_back or record.drained or codes & {"rolled-back-before", CODE}:
         return True
     if record.outcome and record.outcome.state is State.FAILED and _is_left_upgraded(record):
         return True
@@ -143,5 +200,23 @@ def _is_a_warning(record: Record) -> bool:
 
 def _is_left_upgraded(record: Record) -> bool:
     """Whether it worked before an upgrade, and has been neither verified nor rolled back since."""
-    point = unfinished(points.history_in(record))
+    point = unfinished(restore_points.history_in(record))
     return bool(point and point.before.worked and point.tries)
+
+
+# AWX's job slices run side by side, and none knows of the others' nodes.
+
+
+def slicing_refusal(variables: Mapping[str, Any], record: Record) -> Finding | None:
+    """Of a change that is safe only if one run sees the whole fleet."""
+    # A playbook is not told of slices. AWX runs them as a workflow with the template's own name.
+    workflow = variables.get("awx_workflow_job_name")
+    if not (workflow and workflow == variables.get("awx_job_template_name") and record.plan):
+        return None
+    if not (record.slot or record.replaces_driver or record.plan.cluster_changes):
+        return None
+    return error(
+        "job-sliced",
+        "The job is one of several slices, so no canary, batch or cluster would span the fleet.",
+        "Set the template's job slicing to 1. If it is 1, rename the workflow that has its name.",
+    )

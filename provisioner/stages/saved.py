@@ -1,6 +1,7 @@
 """The visits to a node whose survey is saved."""
 
 import contextlib
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib import metadata
@@ -8,16 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from provisioner.errors import InputError
+from provisioner.node import redaction
+from provisioner.node.packages import dry_run
 from provisioner.outcome import State, error
-from provisioner.stages import visits
-from provisioner.stages.call import Call, VisitFailed
-from provisioner.stages.store import Record
-from provisioner.survey import saved, scrub
-from provisioner.survey.raw import RawRehearsal, shaped
-from provisioner.survey.saved import SavedController, SavedRehearsal, SavedSurvey
-from provisioner.survey.sections.origins import RawOrigins
+from provisioner.stages import on_node
+from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.survey import saved
+from provisioner.survey.raw import RawDryRun, shaped
+from provisioner.survey.saved import SavedController, SavedDryRun, SavedSurvey
+from provisioner.survey.sections import RawOrigins
 
 VARIABLE = "__provision_surveys"
+# A fleet has few kinds of node, and a part that is each node's own must not cost a long search.
+KINDS = 6
 
 
 def folder_in(variables: Mapping[str, Any]) -> Path | None:
@@ -25,11 +30,11 @@ def folder_in(variables: Mapping[str, Any]) -> Path | None:
     return Path(str(variables[VARIABLE])) if VARIABLE in variables else None
 
 
-def survey(record: Record, call: Call, folder: Path) -> Record:
-    raw = visits.raw_survey(record, call)
-    record, settings = visits.surveyed(record, raw), record.settings
+def survey(record: Record, call: RemoteCall, folder: Path) -> Record:
+    raw = on_node.raw_survey(record, call)
+    record, settings = on_node.surveyed(record, raw), record.settings
     assert record.facts is not None
-    origins = shaped(RawOrigins, call("origins", "collect", {}, settings.survey_timeout))
+    origins = shaped(RawOrigins, call(dry_run.origins, {}, settings.survey_timeout))
     document = SavedSurvey(
         format=1,
         host=record.name,
@@ -39,30 +44,30 @@ def survey(record: Record, call: Call, folder: Path) -> Record:
         is_controller=record.facts.is_controller,
         test_image=settings.test_image,
         engine=settings.engine,
-        survey=scrub.scrubbed_survey(raw),
-        origins=scrub.scrubbed_origins(origins),
+        survey=saved.scrubbed_survey(raw),
+        origins=saved.scrubbed_origins(origins),
     )
     _write(folder, document)
     return record
 
 
-def rehearse(record: Record, call: Call, folder: Path) -> Record:
+def resolve_packages(record: Record, call: RemoteCall, folder: Path) -> Record:
     """What a bundle offers is not saved: it says nothing of the node's own repositories."""
     if record.bundle:
-        return visits.rehearse(record, call)
+        return on_node.resolve_packages(record, call)
     answers: list[object] = []
 
     def listening(
-        module: str, function: str, arguments: Mapping[str, object], limit: int
+        function: NodeFunction, arguments: Mapping[str, object], limit: int, payload: bytes = b""
     ) -> object:
-        answers.append(call(module, function, arguments, limit))
+        answers.append(call(function, arguments, limit, payload))
         return answers[-1]
 
-    record = visits.rehearse(record, listening)
-    assert record.offers is not None
-    rehearsal = SavedRehearsal(
-        question=scrub.hidden(record.offers.question.model_dump(mode="json")),
-        answer=shaped(RawRehearsal, scrub.hidden(answers[-1])),
+    record = on_node.resolve_packages(record, listening)
+    assert record.dry_run is not None
+    rehearsal = SavedDryRun(
+        question=redaction.hidden(record.dry_run.request.model_dump(mode="json")),
+        answer=shaped(RawDryRun, redaction.hidden(answers[-1])),
     )
     earlier = None
     with contextlib.suppress(InputError):
@@ -80,10 +85,32 @@ def _write(folder: Path, document: SavedSurvey) -> None:
         raise _not_saved(folder, failure.strerror or str(failure)) from None
 
 
-def _not_saved(folder: Path, cause: str) -> VisitFailed:
+def _not_saved(folder: Path, cause: str) -> RemoteError:
     finding = error(
         "survey-not-saved",
         f"The node's survey cannot be saved in {folder}: {cause}.",
         "See that the folder can be written to and that its disk has room.",
     )
-    return VisitFailed(State.FAILED, finding)
+    return RemoteError(State.FAILED, finding)
+
+
+# Keep one copy of what many nodes have in common, such as their packages.
+
+
+class Sharing:
+    def __init__(self) -> None:
+        self._seen: dict[str, deque[object]] = defaultdict(lambda: deque(maxlen=KINDS))
+
+    def shared(self, record: Record) -> Record:
+        """An equal record, in which each part of the facts is an earlier node's if it can be."""
+        if record.facts is None:
+            return record
+        parts = {name: self._earlier(name, part) for name, part in record.facts if part}
+        return record.changed(facts=record.facts.model_copy(update=parts))
+
+    def _earlier(self, name: str, part: object) -> object:
+        for earlier in self._seen[name]:
+            if earlier == part:
+                return earlier
+        self._seen[name].appendleft(part)
+        return part

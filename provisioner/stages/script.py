@@ -6,9 +6,12 @@ import shlex
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 
+from provisioner import limits
 from provisioner.errors import ParseError
-from provisioner.reading import limits
+from provisioner.node import collector, system
+from provisioner.stages.remote_call import NodeFunction
 
 # Login banners and shell start-up files print too.
 MARKER = "provision-answer:"
@@ -18,7 +21,7 @@ INTERPRETERS = ("/usr/bin/python3", "python3", "/usr/libexec/platform-python")
 
 PACKAGE = "provisioner.node"
 # At the top of a module. To parse the sources for these would slow every run's start.
-IMPORT = re.compile(r"\nfrom provisioner\.node(?:\.(\w+))? import (?:\(([^)]*)\)|([^#\n]*))")
+IMPORT = re.compile(r"\nfrom (provisioner\.node[\w.]*) import (?:\(([^)]*)\)|([^#\n]*))")
 
 BOOTSTRAP = """\
 import gc, json, os, sys, types
@@ -32,45 +35,49 @@ class Module(types.ModuleType):
         return getattr(self, wanted)
 def load(name):
     if name in sources:
-        exec(compile(sources.pop(name), name, "exec"), vars(getattr(package, name)))
-package = sys.modules["provisioner.node"] = types.ModuleType("provisioner.node")
+        exec(compile(sources.pop(name), name, "exec"), vars(sys.modules[name]))
+def register(name):
+    parent, _, own = name.rpartition(".")
+    if name not in sys.modules:
+        sys.modules[name] = Module(name)
+        if parent:
+            setattr(register(parent), own, sys.modules[name])
+    return sys.modules[name]
 for name in sources:
-    setattr(package, name, sys.modules.setdefault("provisioner.node." + name, Module(name)))
+    register(name)
 if call["brief"]:
     gc.disable()
 else:
     for name, _ in call["sources"]:
         load(name)
-package.system.SECRETS.update(call["secrets"])
-answer = getattr(getattr(package, call["module"]), call["function"])(**call["arguments"])
+sys.modules["provisioner.node.system"].SECRETS.update(call["secrets"])
+answer = getattr(sys.modules[call["module"]], call["function"])(**call["arguments"])
 text = "{marker}" + json.dumps(answer)
 sys.stdout.write("\\n" + (text if len(text) <= {most} else "{too_much}") + "\\n")
 if call["brief"]:
     sys.stdout.flush()
     os._exit(0)
 """
-# It is short and leaves nothing behind, so it loads a module only at its first use, and does no
-# tidying. A script that changes the node loads everything first: it may replace Python itself.
-BRIEF = ("collector", "survey")
+
+
+def _file(module: str) -> Traversable:
+    return files("provisioner").joinpath(module.partition(".")[2].replace(".", "/") + ".py")
 
 
 @cache
 def _source(module: str) -> str:
-    return (files(PACKAGE) / f"{module}.py").read_text(encoding="utf-8")
+    return _file(module).read_text(encoding="utf-8")
 
 
 @cache
 def _with_imports(module: str) -> tuple[str, ...]:
     """Each module comes after those that it imports."""
-    imported = ["system"] * (module != "system")
-    for inner, enclosed, plain in IMPORT.findall(_source(module)):
+    imported = [] if module == system.__name__ else [system.__name__]
+    for origin, enclosed, plain in IMPORT.findall(_source(module)):
         names = (each.split() for each in (enclosed or plain).split(","))
-        imported += [inner] if inner else [words[0] for words in names if words]
+        is_module = _file(origin).is_file()
+        imported += [origin] if is_module else [f"{origin}.{words[0]}" for words in names if words]
     return (*dict.fromkeys(name for each in imported for name in _with_imports(each)), module)
-
-
-# Read once, before Ansible forks a process for each node.
-MODULES = {name: _with_imports(name) for name in ("collector", "rehearsal")}
 
 
 def sources(*modules: str) -> list[tuple[str, str]]:
@@ -80,21 +87,22 @@ def sources(*modules: str) -> list[tuple[str, str]]:
 
 
 def script(
-    module: str,
-    function: str,
+    function: NodeFunction,
     arguments: Mapping[str, object],
     secrets: Mapping[str, str] | None = None,
 ) -> bytes:
-    platforms = arguments.get("platforms")
-    wanted = (*(platforms if isinstance(platforms, dict) else ()), module)
+    asked = arguments.get("platforms")
+    platforms = [f"{PACKAGE}.platforms.{name}" for name in asked] if isinstance(asked, dict) else []
     call = json.dumps(
         {
-            "sources": sources(*wanted),
-            "module": module,
-            "function": function,
+            "sources": sources(*platforms, function.__module__),
+            "module": function.__module__,
+            "function": function.__name__,
             "arguments": arguments,
             "secrets": secrets or {},
-            "brief": (module, function) == BRIEF,
+            # The survey is short and leaves nothing behind, so it loads a module only at its first
+            # use, and does no tidying. Any other loads all first: it may replace Python itself.
+            "brief": function is collector.survey,
         }
     )
     text = BOOTSTRAP.format(call=call, marker=MARKER, most=limits.NODE_OUTPUT, too_much=TOO_MUCH)

@@ -1,27 +1,34 @@
-"""Where a node stands, from the survey that follows its changes."""
+"""Where a node stands after its changes. The result is kept on the node, for later plans."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from provisioner.checks import run_active
+from provisioner.checks.driver import check_count, check_devices, check_driver, check_fabric
+from provisioner.checks.hardware import check_hardware
+from provisioner.checks.loading import no_gpu_found
+from provisioner.checks.wsl import check_windows_driver, fixed_in_windows
+from provisioner.errors import ParseError
+from provisioner.node import journal
+from provisioner.node.journal import VERIFICATION, path_of
 from provisioner.outcome import Finding, Outcome, Severity, State, error, has_error, warning
-from provisioner.planning import mig
-from provisioner.planning.consent import reboot_withheld
-from provisioner.planning.drain import DRAIN, RESUME
-from provisioner.planning.model import Node, Plan
-from provisioner.planning.node import REBOOT, plan_node
-from provisioner.planning.stale_containers import check_stale
-from provisioner.stages.outcomes import describe
-from provisioner.stages.store import Record
+from provisioner.planning.containers.running import check_stale
+from provisioner.planning.containers.verify import check_containers
+from provisioner.planning.fleet.consent import reboot_withheld
+from provisioner.planning.fleet.drain import DRAIN, RESUME
+from provisioner.planning.gpu import mig
+from provisioner.planning.health import DEEP, FRAMEWORKS, PROBE, failed_before
+from provisioner.planning.model import REBOOT, Node, Plan
+from provisioner.planning.plan import plan_node
+from provisioner.stages import lock
+from provisioner.stages.outcomes import describe, end
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
-from provisioner.survey.raw import ContainerRuns
-from provisioner.survey.sections.health import RawExercise
-from provisioner.verify.compute import check_compute
-from provisioner.verify.container import check_containers
-from provisioner.verify.deep import check_deep
-from provisioner.verify.gpus import check_count, check_devices, check_driver, check_fabric
-from provisioner.verify.hardware import check_hardware
-from provisioner.verify.loading import no_gpu_found
-from provisioner.verify.wsl import check_windows_driver, fixed_in_windows
+from provisioner.survey.journal import last_verification
+from provisioner.survey.raw import ContainerRuns, shaped
+from provisioner.survey.sections import RawActiveChecks
+from provisioner.value import Value
 from provisioner.wording import listed
 
 # The faults that leave the driver and the other GPUs working.
@@ -34,7 +41,7 @@ SECOND_REBOOT = warning(
 
 
 def verdict(
-    record: Record, after: Node, runs: ContainerRuns | None, exercise: RawExercise | None = None
+    record: Record, after: Node, runs: ContainerRuns | None, exercise: RawActiveChecks | None = None
 ) -> Outcome:
     plan, facts = record.plan, after.facts
     assert plan is not None
@@ -89,10 +96,10 @@ def _still_true(plan: Plan, before: Facts, after: Node) -> Iterator[Finding]:
 
 
 def _checks(
-    node: Node, plan: Plan, runs: ContainerRuns | None, exercise: RawExercise | None
+    node: Node, plan: Plan, runs: ContainerRuns | None, exercise: RawActiveChecks | None
 ) -> Iterator[Finding]:
     facts, step = node.facts, plan.steps.verify
-    if not facts.gpus or step is None or (facts.way_back and not facts.way_back.should_work):
+    if not facts.gpus or step is None or (facts.rollback and not facts.rollback.should_work):
         return
     if facts.windows:
         host = [*check_windows_driver(facts, facts.windows), *check_hardware(facts, node.catalog)]
@@ -102,10 +109,9 @@ def _checks(
     faults = _error_codes(host)
     host += check_fabric(facts)
     if faults <= OF_ONE_GPU and (exercise or facts.health.exercised):
-        exercise, told = exercise or RawExercise(), _error_codes(host)
-        host += (each for each in check_compute(facts, exercise) if each.code not in told)
-        if step.gpus and step.gpus.deep:
-            host += check_deep(facts, exercise.deep)
+        exercise, told = exercise or RawActiveChecks(), _error_codes(host)
+        found = run_active(facts, exercise, deep=step.gpus.deep)
+        host += (each for each in found if each.code not in told)
     yield from map(fixed_in_windows, host) if facts.windows else host
     if not faults:
         yield from check_containers(facts, step.image, step.tests, runs, step.engine)
@@ -123,3 +129,80 @@ def _unfinished(again: Plan) -> Iterator[Finding]:
             f"Every step ran, yet the node still needs {summaries}.",
             "Something on the node undoes or refuses this. The log has each step's output.",
         )
+
+
+# Keep a verification's result on the node, so that a later plan does not call it well.
+
+
+class _Answer(Value):
+    failure: str | None = None
+
+
+def remember(record: Record, after: Facts, call: RemoteCall) -> Record:
+    """`record` has been through its last check. `after` is from a survey after its last change."""
+    outcome = record.outcome
+    assert outcome is not None
+    if outcome.state not in (State.OK, State.CHANGED, State.FAILED):
+        return record
+    if lock.is_anothers(record):  # whose own verification is the one to keep
+        return record
+    last = last_verification(after.journal)
+    if last is None and after.gpus and not (after.driver.libraries or after.driver.loaded):
+        return record  # it has yet to get a driver, as any plan will say
+    # A plan's refusal, which `verify` repeats, is no failed check: the next plan sees it or not.
+    planned = record.plan.findings if record.plan else ()
+    new = [f for f in outcome.findings if f.severity is Severity.ERROR and f not in planned]
+    earlier = last.errors if last else ()
+    standing = tuple(each for each in earlier if not _was_repeated(each, record))
+    errors = {(each.code, _gpus_of(each, record)): each for each in (*standing, *new)}
+    if standing and not new:
+        record = end(record, State.FAILED, failed_before(standing))
+    if not errors and (last is None or outcome.state is State.FAILED):
+        return record
+    arguments = {"errors": [each.model_dump(mode="json") for each in errors.values()]}
+    try:
+        answer = call(journal.record_verification, arguments, record.settings.survey_timeout)
+        failure = shaped(_Answer, answer).failure
+    except (RemoteError, ParseError) as lost:
+        failure = str(lost)
+    if failure is None:
+        return record
+    assert record.outcome is not None
+    note = warning(
+        "journal-unwritable",
+        f"This result cannot be kept in {path_of(VERIFICATION)} on the node, so `plan` will not "
+        f"know of it: {failure.rstrip('.')}.",
+        "Make room in /var/lib, or mount it for writing, and run `provision verify`.",
+    )
+    return end(record, record.outcome.state, note)
+
+
+def still_fails(record: Record, after: Facts) -> bool:
+    """Before its platforms' checks: whether the node's own leave an earlier failure standing."""
+    last = last_verification(after.journal)
+    own = (each for each in (last.errors if last else ()) if each.code not in FRAMEWORKS)
+    return not all(_was_repeated(each, record) for each in own)
+
+
+def _gpus_of(failure: Finding, record: Record) -> tuple[str, ...]:
+    return tuple(gpu.address for gpu in record.node().facts.gpus if gpu.address in failure.message)
+
+
+def _was_repeated(failure: Finding, record: Record) -> bool:
+    """Whether this verification made the check that the node had failed.
+
+    One that has failed may have stopped short of the active checks.
+    """
+    assert record.outcome is not None
+    has_failed = record.outcome.state is State.FAILED
+    said = {each.code for each in record.outcome.findings}
+    if failure.code in PROBE:
+        busy = " ".join(f.message for f in record.outcome.findings if f.code == "gpu-not-exercised")
+        return not (has_failed or any(each in busy for each in _gpus_of(failure, record)))
+    if failure.code in DEEP:
+        left_out = failure.code == "dcgm-diag-failed" and "dcgm-diag-left-out" in said
+        return record.settings.deep and not (has_failed or left_out)
+    if failure.code in FRAMEWORKS:
+        has_run = record.verified and record.settings.frameworks
+        return bool(has_run) and not (has_failed or "framework-skipped" in said)
+    return True

@@ -7,7 +7,7 @@ from typing import Literal
 from provisioner.catalog.stock import load_stock
 from provisioner.survey.module import DAEMONS
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.activity import Container, RawActivity, RawProcess
+from provisioner.survey.sections import Container, RawActivity, RawProcess
 from provisioner.survey.system import SCHEDULERS
 from provisioner.value import Value
 

@@ -2,8 +2,8 @@
 
 import re
 
-from provisioner.node.ini import PROXY_MARK
-from provisioner.node.kept import KERNEL_PACKAGE
+from provisioner.node.files import PROXY_MARK
+from provisioner.node.packages.snapshots import KERNEL_PACKAGE
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 from provisioner.wording import excerpt

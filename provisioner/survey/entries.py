@@ -10,7 +10,7 @@ from debian.deb822 import Deb822
 from provisioner.survey.dnf import parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import BEGIN, Keyring, single_keys, subkeys
 from provisioner.survey.packages import parse_sources
-from provisioner.survey.sections.origins import RawOrigins
+from provisioner.survey.sections import RawOrigins
 from provisioner.survey.system import OperatingSystem
 
 CRB = re.compile(r"crb|powertools|codeready-builder-for-rhel-\d+-\w+-rpms|ol\d+_codeready_builder")
@@ -105,7 +105,7 @@ def _filled(text: str, variables: Mapping[str, str]) -> str:
         if match[3] is None:
             return match[0] if given is None else given
         other = _filled(match[4], variables)
-        return (given or other) if match[3] == "-" else other * bool(given)
+        return (given or other) if match[3] == "-" else (other if given else "")
 
     return VARIABLE.sub(value, text)
 
@@ -128,7 +128,7 @@ def streams(raw: RawOrigins) -> Iterator[str]:
 def all_keys(raw: RawOrigins) -> Keys:
     """Those that the node trusts for any repository."""
     found = fullest(_keys_at(raw, raw.keyrings), _keys(raw.imported.stdout.encode()))
-    for _, keys in of_apt(raw) if raw.manager == "apt" else ():  # some are in the entry itself
+    for _, keys in of_apt(raw):  # one of apt's entries can hold its key
         found = fullest(found, keys)
     return found
 

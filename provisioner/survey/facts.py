@@ -5,15 +5,24 @@ from typing import Any
 from pydantic import Field
 
 from provisioner.survey.activity import Activity, activity_of
-from provisioner.survey.cdsw import Cdsw, parse_cdsw
-from provisioner.survey.containers import CdiSpec, Docker, parse_cdi_specs, parse_docker
-from provisioner.survey.driver import Driver, Module, parse_driver
-from provisioner.survey.engines import Engines, parse_engines
+from provisioner.survey.engines import (
+    CdiSpec,
+    Docker,
+    Engines,
+    parse_cdi_specs,
+    parse_docker,
+    parse_engines,
+)
 from provisioner.survey.fabric import Fabric, parse_fabric
 from provisioner.survey.health import Health, parse_health
-from provisioner.survey.history import WayBack
-from provisioner.survey.kernel import Kernels, parse_kernels
-from provisioner.survey.module import DAEMONS, ModuleFacts, parse_module
+from provisioner.survey.module import (
+    DAEMONS,
+    Driver,
+    Module,
+    ModuleFacts,
+    parse_driver,
+    parse_module,
+)
 from provisioner.survey.packages import (
     AptSource,
     DpkgState,
@@ -25,15 +34,19 @@ from provisioner.survey.packages import (
     web_pages,
     with_origins,
 )
-from provisioner.survey.pci import PciDevice, parse_device
 from provisioner.survey.raw import ImageStore, OwnEpel, RawDisplay, Survey
+from provisioner.survey.restore_points import RollbackFacts
 from provisioner.survey.site import Site, parse_site, reserved_ids
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
 from provisioner.survey.system import (
     CONTAINER_MONITORS,
     SCHEDULERS,
+    Kernels,
     OperatingSystem,
+    PciDevice,
     Unit,
+    parse_device,
+    parse_kernels,
     parse_os,
     parse_units,
 )
@@ -74,7 +87,6 @@ class Facts(Value):
     schedulers: tuple[str, ...]
     runs_containers: bool
     gpu_processes: tuple[str, ...]
-    cdsw: Cdsw
     activity: Activity = Activity()
     engines: Engines = Engines()
     fabric: Fabric = Fabric()
@@ -102,7 +114,7 @@ class Facts(Value):
     control_plane: tuple[str, ...] = ()
     """The central services of a cluster that it runs, such as etcd or slurmctld."""
     clock_offset: int | None = None
-    way_back: WayBack | None = None
+    rollback: RollbackFacts | None = None
     """Only for a node that is to be rolled back. The stages add it."""
 
     @property
@@ -163,7 +175,6 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         runs_containers=bool(docker.daemon and docker.daemon.containers)
         or not CONTAINER_MONITORS.isdisjoint(survey.processes),
         gpu_processes=tuple(sorted(name for name in gpu_users if not name.startswith(GPU_DAEMONS))),
-        cdsw=parse_cdsw(survey),
         activity=activity_of(survey),
         engines=parse_engines(survey),
         fabric=parse_fabric(survey),

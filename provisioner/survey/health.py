@@ -1,14 +1,17 @@
 """What is known about the GPUs' health."""
 
+import json
 import re
 from itertools import takewhile
+from typing import Any
 
 from pydantic import Field
 
 from provisioner.errors import ParseError
 from provisioner.node.health import LOAD_BEGINS, MODULES_DISABLED
-from provisioner.survey.pci import parse_address
-from provisioner.survey.raw import Survey
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.smi import UUID
+from provisioner.survey.system import parse_address
 from provisioner.value import Value
 
 STAMP = re.compile(r"\[ *([0-9]{1,12}\.[0-9]+)\] *(?:\[ *[TC][0-9]+\] *)?")
@@ -20,6 +23,7 @@ FIRMWARE = re.compile(r"/lib/firmware/(nvidia/.*\.bin)(?:\.xz|\.zst)?")
 # What systemd-detect-virt says of a machine that is not virtual, or of a container on any machine.
 NO_HYPERVISOR = ("", "none", "systemd-nspawn", "lxc", "lxc-libvirt", "docker", "podman")
 RECENT_HOURS = 24
+LINK = re.compile(r"Link ([0-9]{1,3}): (?:([0-9]+(?:\.[0-9]+)?) GB/s)?")
 
 
 class Xid(Value):
@@ -139,3 +143,68 @@ def parse_health(survey: Survey) -> Health:
         module_rules=survey.module_rules or (),
         modules_disabled=survey.files.get(MODULES_DISABLED, "").strip() == "1",
     )
+
+
+class Probe(Value):
+    """Either what the kernel computed and where, or the call that failed."""
+
+    address: str = ""
+    digest: str = ""
+    call: str = ""
+    result: int | None = None
+    error: str = ""
+
+
+class DiagResult(Value):
+    test: str
+    status: str
+    """In lower case: pass, skip, warn or fail."""
+    said: tuple[str, ...]
+
+
+def _json(text: str, program: str) -> Any:
+    try:
+        return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+    except (ValueError, RecursionError):
+        raise ParseError(f"{program} printed no complete answer") from None
+
+
+def parse_probe(text: str) -> Probe:
+    probe = shaped(Probe, _json(text, "the probe"))
+    if not (probe.call or probe.digest):
+        raise ParseError("the probe printed neither a result nor an error")
+    return probe
+
+
+def parse_nvlinks(text: str) -> dict[str, dict[int, float | None]]:
+    """By the GPU's UUID, each link's rate in GB/s, or None for one that is inactive."""
+    _, *parts = re.split(rf"(?m)^GPU \d+: .*\(UUID: ({UUID})\)", text)
+    return {
+        uuid: {int(link): float(rate) if rate else None for link, rate in LINK.findall(body)}
+        for uuid, body in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def parse_diag(text: str) -> list[DiagResult]:
+    """Parse `dcgmi diag -j`, of DCGM 2 to 4."""
+    document = _json(text, "dcgmi")
+    try:
+        report = document.get("DCGM Diagnostic") or document["DCGM GPU Diagnostic"]
+        if "runtime_error" in report:
+            raise ParseError(f"{report['runtime_error']!s:.400}")
+        return [
+            DiagResult(test=test["name"], status=result["status"].lower(), said=_said(result))
+            for category in report["test_categories"]
+            for test in category["tests"]
+            for result in (*test.get("results", ()), *filter(None, [test.get("test_summary")]))
+        ]
+    except ParseError:
+        raise
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise ParseError("dcgmi printed no list of tests") from None
+
+
+def _said(result: dict[str, Any]) -> tuple[str, ...]:
+    warnings = result.get("warnings") or []
+    each = warnings if isinstance(warnings, list) else [warnings]
+    return tuple(str(one["warning"] if isinstance(one, dict) else one) for one in each)

@@ -1,13 +1,21 @@
 """The entries of a node's journal."""
 
+import contextlib
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from provisioner.node.journal import path_of
+from provisioner.node.journal import VERIFICATION, path_of
 from provisioner.outcome import Finding, error
+from provisioner.survey.dnf import whole_name
 from provisioner.value import Value
+
+SUBJECT = "drain"
+REASON = "provision: changing the node"
+Scheduler = Literal["slurm", "kubernetes", "determined", "cdsw", "commands"]
+FAILED, UNFINISHED = "verification-failed", "verification-unfinished"
+RUN, TRANSACTION = "run", "transaction"
 
 
 class Entry(Value):
@@ -39,3 +47,121 @@ def entry(journal: Mapping[str, Any], subject: str, shape: type[Shape]) -> Shape
         return shape.model_validate(journal[subject]) if subject in journal else None
     except ValidationError:
         raise Unreadable(subject) from None
+
+
+# The journal's entry for a node that provision has taken out of service.
+
+
+class Hold(Value):
+    """A scheduler's node or agent that takes no work."""
+
+    scheduler: Scheduler
+    name: str
+    """As the scheduler knows it."""
+    theirs: str = ""
+    """Why someone else keeps it out of service. Then it is not for provision to put back."""
+    disabled_slots: tuple[str, ...] = ()
+    """Those of a Determined agent that took no work before."""
+    pods: tuple[str, ...] | None = None
+    """The uids of those that a Kubernetes node had once it was cordoned."""
+
+
+class Drained(Entry):
+    format: Literal[1]
+    holds: tuple[Hold, ...] = ()
+    changing: bool = False
+    """Whether a change may have begun. From then on only a verified node goes back."""
+    new_devices: bool = False
+    """Whether the change gives it other MIG instances, of which its scheduler must hear first."""
+
+    @property
+    def schedulers(self) -> tuple[Scheduler, ...]:
+        return tuple(dict.fromkeys(hold.scheduler for hold in self.holds))
+
+    def holding(self, hold: Hold) -> "Drained":
+        holds = {(each.scheduler, each.name): each for each in (*self.holds, hold)}
+        return self.model_copy(update={"holds": tuple(holds.values())})
+
+
+# The journal's entry for a node that has yet to pass a verification.
+
+
+class Unverified(Entry):
+    format: Literal[1]
+    errors: tuple[Finding, ...] = ()
+    """What it failed with. Empty for a node that has only been changed since it last passed."""
+
+
+def last_verification(journal: Mapping[str, Any]) -> Unverified | None:
+    """None if the node passed it. An entry that cannot be read still says that it did not."""
+    try:
+        return entry(journal, VERIFICATION, Unverified)
+    except Unreadable:
+        return Unverified(format=1)
+
+
+# What the journal says of an earlier run's step: one still going, or a transaction cut short.
+
+
+class Step(Entry):
+    format: Literal[1]
+    title: str
+    running: bool = False
+
+
+class Rpm(Value):
+    name: str
+    arch: str
+    version: str
+    arrived: int
+
+    @property
+    def whole_name(self) -> str:
+        return whole_name(self.name, self.version, self.arch)
+
+
+class Transaction(Entry):
+    format: Literal[1]
+    since: int
+    runfile: bool = False
+    docker: bool = False
+    rpms: tuple[Rpm, ...] = ()
+
+    @property
+    def doubtful(self) -> list[str]:
+        """The rpms whose files may not be on the disk, and whose scripts may not have run."""
+        return sorted({each.whole_name for each in self.rpms if each.arrived >= self.since})
+
+    @property
+    def superseded(self) -> list[str]:
+        """The versions that rpm had yet to remove. Kernels are meant to be there side by side."""
+        return [
+            f"{old.name}-{old.version}.{old.arch}"
+            for old in self.rpms
+            if not old.name.startswith("kernel")
+            and any(
+                (new.name, new.arch) == (old.name, old.arch) and new.arrived > old.arrived
+                for new in self.rpms
+            )
+        ]
+
+
+def running_step(journal: Mapping[str, Any]) -> Step | None:
+    """Raises Unreadable."""
+    return entry(journal, RUN, Step) if journal.get(RUN, {}).get("running") else None
+
+
+def cut_transaction(journal: Mapping[str, Any]) -> Transaction | None:
+    """None also if it cannot be read, for which planning refuses the node."""
+    with contextlib.suppress(Unreadable):
+        return None if running_step(journal) else entry(journal, TRANSACTION, Transaction)
+    return None
+
+
+# What Slurm's power saving may do to a host, and the journal's entry for keeping it off.
+
+
+class Excluded(Entry):
+    format: Literal[1]
+    names: tuple[str, ...]
+    """Those that provision has added to SuspendExcNodes."""

@@ -1,14 +1,18 @@
-"""What is known about the kernel module."""
+"""The driver: its libraries, its packages, and its module on disk and in the kernel."""
 
 import re
 
 from pydantic import Field
 
+from provisioner.catalog import Flavour
 from provisioner.errors import ParseError
+from provisioner.node.smi import DRIVER_ROOT
+from provisioner.survey.packages import Package
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.module import ForeignModule
+from provisioner.survey.sections import OutOfTreeModule
 from provisioner.survey.signing import Signature, Signing, parse_signature, parse_signing
 from provisioner.value import Value
+from provisioner.versions import DRIVER_VERSION, upstream
 
 UVM_PARAMETERS = "/sys/module/nvidia_uvm/parameters/"
 # The one option that /proc/driver/nvidia/params shows under another name.
@@ -25,6 +29,11 @@ DAEMONS = {
     "nvidia-persiste": "nvidia-persistenced",
     "nvidia-powerd": "nvidia-powerd",
 }
+MODULE_PACKAGE = re.compile(r"nvidia-(dkms.*|.*kernel.*-dkms)|kmod-nvidia-\w+-dkms")
+LIBRARY_PACKAGE = re.compile(
+    r"libnvidia-(compute(-\d+(-server)?)?|.*ml1|ml)|nvidia-driver-(cuda-libs|NVML)"
+    r"|xorg-x11-drv-nvidia(-\d+xx)?-cuda-libs|nvidia-x11-drv(-\d+xx)?-libs"
+)
 
 
 class Option(Value):
@@ -33,7 +42,7 @@ class Option(Value):
     value: str
 
 
-class Holder(Value):
+class GpuUser(Value):
     pid: int
     name: str
     unit: str | None = None
@@ -57,13 +66,13 @@ class ModuleFacts(Value):
     """What the next load will be given. The last one wins."""
     in_effect: dict[str, str] = Field(default_factory=dict)
     """The options that the loaded modules report."""
-    holders: tuple[Holder, ...] = ()
+    holders: tuple[GpuUser, ...] = ()
     dependents: tuple[str, ...] = ()
     """The loaded modules that use nvidia."""
     references: int = 0
     display_users: int = 0
     """The references to nvidia_drm: a console, or a display server."""
-    foreign: dict[str, ForeignModule] = Field(default_factory=dict)
+    foreign: dict[str, OutOfTreeModule] = Field(default_factory=dict)
     """The loaded out-of-tree modules other than the driver's, by name."""
     untried: bool = False
     """Whether the modules or their options have changed since a load was last tried."""
@@ -86,7 +95,7 @@ def parse_module(survey: Survey) -> ModuleFacts:
         configured=tuple(_option(place, word) for place, word in raw.options),
         in_effect=_in_effect(survey.files),
         holders=tuple(
-            Holder(pid=pid, name=name, unit=survey.holder_units.get(str(pid)))
+            GpuUser(pid=pid, name=name, unit=survey.holder_units.get(str(pid)))
             for pid, name in raw.holders
         ),
         dependents=tuple(
@@ -148,3 +157,85 @@ def _in_effect(files: dict[str, str]) -> dict[str, str]:
         for path, text in files.items()
         if path.startswith(UVM_PARAMETERS)
     }
+
+
+# The driver: its libraries, its packages, and its module on disk and in the kernel.
+
+
+class Module(Value):
+    version: str
+    flavour: Flavour
+
+    def matches(self, version: str | None, flavour: Flavour | None) -> bool:
+        return self.version == version and flavour in (None, self.flavour)
+
+
+class Driver(Value):
+    libraries: str | None
+    """The version of the installed libraries."""
+    loaded: Module | None
+    built: dict[str, Module]
+    """By kernel release."""
+    dkms: tuple[str, ...]
+    """The driver's trees that DKMS can build, as name/version."""
+    package: str | None
+    """The installed package that carries the driver's version."""
+    uvm_device: bool
+
+    @property
+    def from_dkms(self) -> bool:
+        """Whether DKMS has the installed driver, and not just what another has left behind."""
+        if self.libraries is None or MODULE_PACKAGE.fullmatch(self.package or ""):
+            return bool(self.dkms)
+        versions = (self.libraries, *(module.version for module in self.built.values()))
+        return any(map(self.dkms_source, versions))
+
+    def is_built(self, version: str, kernels: tuple[str, ...]) -> bool:
+        """Whether each of these kernels has the module at that version."""
+        return all(each in self.built and self.built[each].version == version for each in kernels)
+
+    def dkms_source(self, version: str | None) -> str | None:
+        return next((source for source in self.dkms if source.endswith(f"/{version}")), None)
+
+
+def parse_loaded_module(text: str) -> Module:
+    """Parse /proc/driver/nvidia/version."""
+    match = re.match(rf"NVRM version: (.*?) ({DRIVER_VERSION})\b", text)
+    if match is None:
+        raise ParseError(f"expected the loaded driver's version, got {text!r:.80}")
+    return Module(version=match[2], flavour="open" if "Open Kernel" in match[1] else "proprietary")
+
+
+def parse_modinfo(text: str) -> Module:
+    fields = dict(re.findall(r"^(\w+):[ \t]*(.*)", text, re.MULTILINE))
+    if not re.fullmatch(DRIVER_VERSION, fields.get("version", "")) or "license" not in fields:
+        raise ParseError(f"expected a version and a licence from modinfo, got {text!r:.80}")
+    return Module(
+        version=fields["version"],
+        flavour="open" if "GPL" in fields["license"] else "proprietary",
+    )
+
+
+def parse_driver(survey: Survey, packages: dict[str, Package]) -> Driver:
+    loaded = survey.files.get("/proc/driver/nvidia/version")
+    found = (re.search(rf"\.so\.({DRIVER_VERSION})$", path) for path in survey.libraries)
+    libraries = next((match[1] for match in found if match), None)
+    # nvidia-fs and nvidia-peer-memory are numbered otherwise.
+    tree = rf"/var/lib/dkms/([^/]+/{DRIVER_VERSION})/source"
+    sources = (re.fullmatch(tree, path) for path in survey.paths)
+    carriers = [
+        name
+        for pattern in (MODULE_PACKAGE, LIBRARY_PACKAGE)
+        for name, package in packages.items()
+        if pattern.fullmatch(name) and libraries in (None, upstream(package.version))
+    ]
+    # A transitional package is no driver, though it can have the driver's version.
+    carriers = [name for name in carriers if not packages[name].empty]
+    return Driver(
+        libraries=libraries,
+        loaded=None if loaded is None else parse_loaded_module(loaded),
+        built={release: parse_modinfo(text) for release, text in survey.modinfo.items()},
+        dkms=tuple(match[1] for match in sources if match),
+        package=next(iter(carriers), None),
+        uvm_device=any(f"{root}/dev/nvidia-uvm" in survey.paths for root in ("", DRIVER_ROOT)),
+    )

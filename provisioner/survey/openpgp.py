@@ -7,9 +7,11 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 
 from provisioner.errors import ParseError
+from provisioner.survey.sections import Command
 from provisioner.value import Value
 
 BEGIN = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
@@ -58,7 +60,7 @@ def single_keys(content: bytes) -> dict[str, Keyring]:
     """By fingerprint, the keys of version 4 in a file that may be armoured."""
     keys: list[bytes] = []
     for tag, _, packet in _packets(public_packets(content)):
-        keys += [b""] * (tag in PRIMARY_KEY_TAGS)
+        keys += [b""] if tag in PRIMARY_KEY_TAGS else []
         if keys:
             keys[-1] += packet
     known = (keyring_of(key) for key in keys if next(_packets(key))[1][:1] == b"\x04")
@@ -115,3 +117,35 @@ def _fingerprint(key: bytes) -> str:
     if key[:1] != b"\x04" or len(key) > 0xFFFF:
         raise ParseError("it holds a key that is not of OpenPGP version 4")
     return hashlib.sha1(b"\x99" + len(key).to_bytes(2) + key).hexdigest().upper()
+
+
+class RawChain(Value):
+    signature: Command
+    unlisted: tuple[str, ...]
+
+
+class RawSignatures(Value):
+    indexes: tuple[RawChain, ...]
+    rpms: dict[str, Command]
+
+
+@dataclass(frozen=True)
+class Rejection:
+    reason: str
+    """Follows the package's name."""
+    unsigned: bool = False
+    stranger: bool = False
+    """Whether it is whole, and only its key is not among those given."""
+
+
+def parse_rpm_refusal(result: Command) -> Rejection:
+    said = result.stdout
+    stranger = re.search(r"(?i)key (?:ID|fingerprint):? (\w+): NOKEY", said)
+    if ": BAD" in said or ": OK" not in said:
+        return Rejection("is damaged, or was altered after it was signed")
+    if stranger:
+        complaint = f" (rpm refuses a key: {result.complaint})" if result.stderr else ""
+        return Rejection(f"is signed with the key {stranger[1].upper()}{complaint}", stranger=True)
+    if re.search(r"(?i)signature, key", said):
+        return Rejection("has a signature that this machine's rpm does not accept")
+    return Rejection("is not signed", unsigned=True)

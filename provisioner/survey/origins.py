@@ -6,16 +6,56 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from provisioner.survey import entries, ties
+from provisioner.errors import ParseError
+from provisioner.node.packages.origins import RELATION
+from provisioner.survey import entries
+from provisioner.survey.dry_run import READERS
 from provisioner.survey.facts import Facts
 from provisioner.survey.openpgp import Keyring
-from provisioner.survey.sections.origins import RawOrigins
+from provisioner.survey.sections import Command, RawOrigins
 from provisioner.value import Value
 
+UPPER_BOUNDS = ("=", "<", "<<", "<=")
 WORD = r"^[A-Za-z0-9./][\w.+:~^/-]*$"
 Word = Annotated[str, StringConstraints(pattern=WORD)]
 Url = Annotated[str, StringConstraints(pattern=r"""^[a-z][a-z0-9+]*:[^\s"'<>\\]+$""")]
 Fingerprint = Annotated[str, StringConstraints(pattern=r"^[0-9A-F]{40}$")]
+
+
+# Which packages a node has, and which of them cannot be upgraded alone.
+
+
+def parse_version_locked(listed: Command, architecture: str) -> tuple[set[str], set[str]]:
+    """The names of the installed packages, and those among them that are tied."""
+    rows = [row for row in _rows(listed) if row[1] in (architecture, "all", "noarch")]
+    providers: dict[str, set[str]] = {}
+    for name, _, _, _, provides in rows:
+        for each in (name, *provides.split(",")):
+            providers.setdefault(each.partition(" ")[0], set()).add(name)
+
+    tied: set[str] = set()
+    for name, _, _, depends, _ in rows:
+        for dependency in depends.split(","):
+            conditional = " if " in dependency
+            others = {
+                provider
+                for wanted, bound in RELATION.findall(dependency)
+                # An ABI's version stays the same throughout a release.
+                if conditional or (bound in UPPER_BOUNDS and not wanted.endswith("(abi)"))
+                for provider in providers.get(wanted.removesuffix(":any"), ())
+            } - {name}
+            if others or conditional:
+                tied |= {name, *others}
+    return {row[0] for row in rows}, tied
+
+
+def _rows(listed: Command) -> list[list[str]]:
+    if listed.status not in (0, 127):
+        raise ParseError(f"the packages cannot be listed: {listed.complaint}")
+    rows = [line.split("\t") for line in listed.stdout.splitlines()]
+    if any(len(row) != 5 for row in rows):
+        raise ParseError("expected five fields for each package")
+    return [row for row in rows if row[2] not in ("not-installed", "config-files")]
 
 
 class Source(Value):
@@ -48,14 +88,13 @@ class Origins(Value):
 
 def parse_origins(raw: RawOrigins, facts: Facts) -> Origins:
     """The repositories that provision adds are left out: they follow from the settings."""
-    is_apt = raw.manager == "apt"
     sources: list[Source] = []
     keys: dict[str, Keyring] = {}
-    for fields, trusted in entries.of_apt(raw) if is_apt else entries.of_dnf(raw, facts.os):
+    for fields, trusted in READERS[raw.manager].entries(raw, facts.os):
         with contextlib.suppress(ValidationError):
             sources.append(Source.model_validate(fields | {"keys": sorted(trusted)}))
             keys = entries.fullest(keys, trusted)
-    installed, tied = ties.parse_ties(raw.packages, raw.architecture)
+    installed, tied = parse_version_locked(raw.packages, raw.architecture)
     return Origins(
         sources=tuple(dict.fromkeys(sources)),
         keys=keys,

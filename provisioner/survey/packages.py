@@ -7,15 +7,14 @@ from typing import Literal
 from debian.deb822 import Deb822
 
 from provisioner.errors import ParseError
-from provisioner.node.own_installs import OWN_OPTION
+from provisioner.node.packages.own_installs import OWN_OPTION
 from provisioner.survey.dnf import whole_name
-from provisioner.survey.raw import Command, Survey
-from provisioner.survey.unfinished import cut_transaction
+from provisioner.survey.journal import cut_transaction
+from provisioner.survey.raw import Survey
+from provisioner.survey.sections import Command
 from provisioner.value import Value
 
 PACKAGE_VERSION = r"(?:\d+:)?\d[A-Za-z0-9.+~_^-]*"
-# apt ignores this option and records it in its history, where it marks a transaction as ours.
-OWN_TRANSACTION = OWN_OPTION
 
 DpkgState = Literal["clean", "own-unfinished", "interrupted"]
 
@@ -144,6 +143,6 @@ def parse_dpkg_state(survey: Survey) -> DpkgState:
         return "clean"
     if cut_transaction(survey.journal):
         return "own-unfinished"
-    if dpkg.last_failed and OWN_TRANSACTION in (dpkg.last_command or ""):
+    if dpkg.last_failed and OWN_OPTION in (dpkg.last_command or ""):
         return "own-unfinished" if journal or dpkg.half_done else "clean"
     return "interrupted" if journal or survey.site.half_installed else "clean"

@@ -5,15 +5,19 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field, ValidationError, model_validator
 
 from provisioner.errors import ParseError
-from provisioner.survey.sections import Command as Command
-from provisioner.survey.sections import Section
-from provisioner.survey.sections.activity import RawActivity
-from provisioner.survey.sections.engines import RawEngines
-from provisioner.survey.sections.fabric import RawFabric
-from provisioner.survey.sections.health import RawExercise, RawHealth
-from provisioner.survey.sections.module import ForeignModule, RawModule
-from provisioner.survey.sections.site import RawSite
-from provisioner.survey.sections.wsl import RawWsl
+from provisioner.survey.sections import (
+    Command,
+    OutOfTreeModule,
+    RawActiveChecks,
+    RawActivity,
+    RawEngines,
+    RawFabric,
+    RawHealth,
+    RawModule,
+    RawSite,
+    RawWsl,
+    Section,
+)
 from provisioner.value import Value
 
 Shape = TypeVar("Shape", bound=Value)
@@ -96,7 +100,7 @@ class PackageOrigins(Value):
 
 
 class Survey(Value):
-    format: Literal[1, 2]
+    format: Literal[2]
     uid: int
     python: str
     machine: str
@@ -144,13 +148,13 @@ class Survey(Value):
     """By release, which of the modules that can be packaged apart it has."""
     module_rules: tuple[tuple[str, str], ...] | None = None
     """A place, and a line of it that bears on whether the NVIDIA modules load."""
-    foreign_modules: dict[str, ForeignModule] = Field(default_factory=dict)
+    foreign_modules: dict[str, OutOfTreeModule] = Field(default_factory=dict)
     holder_units: dict[str, str] = Field(default_factory=dict)
     """By process id, the service of each of the module's holders."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        for name, section in self if self.format > 1 else ():
+        for name, section in self:
             if isinstance(section, Section):
                 lost = type(section).model_fields.keys() - section.model_fields_set
                 if lost:
@@ -172,7 +176,7 @@ class ContainerRuns(Value):
 class Verification(Value):
     survey: Survey
     containers: ContainerRuns | None
-    exercise: RawExercise | None = None
+    exercise: RawActiveChecks | None = None
 
 
 class Displaced(Value):
@@ -183,7 +187,7 @@ class Displaced(Value):
     """None unless a repository has it."""
 
 
-class Earlier(Value):
+class ReplacedPackages(Value):
     """Where that can be had which a transaction would replace or remove."""
 
     packages: dict[str, Displaced]
@@ -191,14 +195,14 @@ class Earlier(Value):
     """The versions whose .run files the node keeps."""
 
 
-class RawRehearsal(Value):
+class RawDryRun(Value):
     keys: dict[str, Command]
     update: Command
     versions: Command
     simulations: dict[str, Command]
     probes: dict[str, Command] = Field(default_factory=dict)
     added: dict[str, str] = Field(default_factory=dict)
-    earlier: Earlier | None = None
+    earlier: ReplacedPackages | None = None
     own_builds: tuple[str, ...] = ()
 
 

@@ -1,26 +1,34 @@
 """A node's survey in a file, to plan from without the node."""
 
+import base64
+import contextlib
 import hashlib
-import os
 import platform
+import re
 import sys
-import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 from pydantic import AwareDatetime, ValidationError
 from pydantic_core import from_json
 
 from provisioner.errors import InputError, Problem
-from provisioner.survey.raw import RawRehearsal, Survey
-from provisioner.survey.sections.origins import RawOrigins
+from provisioner.files import replacing
+from provisioner.node import redaction
+from provisioner.node.packages.own_installs import OWN_OPTION
+from provisioner.node.redaction import mapped, scrubbed
+from provisioner.survey.openpgp import public_packets
+from provisioner.survey.raw import RawDryRun, Survey
+from provisioner.survey.sections import RawOrigins
 from provisioner.value import Value
 
 FORMAT = 1
 SUFFIX = ".json"
 LONGEST_NAME = 200
 SAVE_AGAIN = "Copy it again, or survey the node again with `provision plan --save-survey DIR`."
+Shape = TypeVar("Shape", bound=Value)
 
 
 class SavedController(Value):
@@ -41,10 +49,10 @@ class SavedController(Value):
         )
 
 
-class SavedRehearsal(Value):
+class SavedDryRun(Value):
     question: dict[str, Any]
     """Not typed, so that one which a later release would not ask is merely of no use."""
-    answer: RawRehearsal
+    answer: RawDryRun
 
 
 class SavedSurvey(Value):
@@ -61,7 +69,7 @@ class SavedSurvey(Value):
     """These two settings decide what the survey looks at."""
     survey: Survey
     origins: RawOrigins
-    rehearsals: tuple[SavedRehearsal, ...] = ()
+    rehearsals: tuple[SavedDryRun, ...] = ()
 
 
 def path_of(folder: Path, host: str) -> Path:
@@ -73,15 +81,8 @@ def path_of(folder: Path, host: str) -> Path:
 
 def write(folder: Path, saved: SavedSurvey) -> None:
     """Whole or not at all, and for its owner alone. Raises OSError."""
-    descriptor, partial = tempfile.mkstemp(prefix=".", suffix=".partial", dir=folder)
-    try:
-        with open(descriptor, "w", encoding="utf-8") as file:
-            file.write(saved.model_dump_json(by_alias=True, indent=1) + "\n")
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(partial, path_of(folder, saved.host))
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with replacing(path_of(folder, saved.host)) as file:
+        file.write(saved.model_dump_json(by_alias=True, indent=1).encode() + b"\n")
 
 
 def read(folder: Path, host: str) -> SavedSurvey | None:
@@ -116,3 +117,50 @@ def read(folder: Path, host: str) -> SavedSurvey | None:
 
 def _damaged(path: Path, why: str) -> InputError:
     return InputError(Problem(f"{path} is damaged, or is not a saved survey: {why}.", SAVE_AGAIN))
+
+
+# Make a survey fit to be kept, and to leave the site.
+#
+# The collector returns no password that it knows of. What it returns whole can still hold one, in
+# parts that no parser reads, and those are cut, most of them by `node.scrubbing`.
+
+
+def scrubbed_survey(survey: Survey) -> Survey:
+    document = survey.model_dump(mode="json", by_alias=True)
+    if survey.dpkg.last_command and OWN_OPTION not in survey.dpkg.last_command:
+        document["dpkg"]["last_command"] = survey.dpkg.last_command.partition(" ")[0]
+    document["site"]["keyrings"] = _public(survey.site.keyrings)
+    return Survey.model_validate(scrubbed(document))
+
+
+def scrubbed_origins(origins: RawOrigins) -> RawOrigins:
+    """The node has seen to its URLs."""
+    return origins.model_copy(update={"keyrings": _public(origins.keyrings)})
+
+
+def revealed(value: Shape, urls: Iterable[str]) -> Shape:
+    """With the tokens back in those URLs that are among `urls`, which may have {placeholders}."""
+    for url in sorted(urls, key=len, reverse=True):
+        known, real = (re.split(r"\{\w+\}", each) for each in (redaction.hide(url), url))
+        if known != real and len(known) == len(real):
+            document = value.model_dump(mode="json", by_alias=True)
+            value = value.model_validate(mapped(document, _putting_back(known, real)))
+    return value
+
+
+def _putting_back(known: list[str], real: list[str]) -> Callable[[str], str]:
+    pattern = re.compile(r"([\w.-]+)".join(map(re.escape, known)))
+
+    def whole(match: re.Match[str]) -> str:
+        return "".join(map("".join, zip(real, (*match.groups(), ""), strict=True)))
+
+    return lambda text: pattern.sub(whole, text)
+
+
+def _public(keyrings: dict[str, str]) -> dict[str, str]:
+    """An entry can name any file as its keyring."""
+    kept = {}
+    for path, text in keyrings.items():
+        with contextlib.suppress(ValueError):
+            kept[path] = base64.b64encode(public_packets(base64.b64decode(text))).decode()
+    return kept

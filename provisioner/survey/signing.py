@@ -12,10 +12,9 @@ from cryptography import x509
 from pydantic import Field
 
 from provisioner.errors import ParseError
-from provisioner.survey.kernel import ENROLLED
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.module import RawSigning
-from provisioner.survey.system import parse_os
+from provisioner.survey.sections import RawSigning
+from provisioner.survey.system import ENROLLED, parse_os
 from provisioner.value import Value
 
 X509_LIST = uuid.UUID("a5c059a1-94e4-4aa7-87b5-ab155c2bf072").bytes_le

@@ -12,10 +12,10 @@ from provisioner.errors import ParseError
 from provisioner.node.site import OPERATOR, OPERATOR_DRIVER
 from provisioner.node.smi import CONTAINED
 from provisioner.survey.dnf import DnfRepository, edited_sections, parse_dnf_repositories, parse_ini
-from provisioner.survey.machine import Machine, parse_machine
 from provisioner.survey.openpgp import Keyring, keyring_of, parse_keyring
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.site import Disk
+from provisioner.survey.sections import Disk
+from provisioner.survey.system import Machine, parse_machine
 from provisioner.value import Value
 
 TRUST_BUNDLES = (

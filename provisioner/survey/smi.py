@@ -5,8 +5,8 @@ import re
 from xml.etree import ElementTree
 
 from provisioner.errors import ParseError
-from provisioner.survey.pci import parse_address
-from provisioner.survey.raw import Command
+from provisioner.survey.sections import Command
+from provisioner.survey.system import parse_address
 from provisioner.value import Value
 from provisioner.versions import DRIVER_VERSION
 from provisioner.wording import excerpt

@@ -4,10 +4,10 @@ import re
 from typing import Literal
 
 from provisioner.node.wsl import DEVICE
-from provisioner.survey.pci import GPU_CLASSES, PciDevice
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.wsl import RawWsl
+from provisioner.survey.sections import RawWsl
 from provisioner.survey.smi import Smi
+from provisioner.survey.system import GPU_CLASSES, PciDevice
 from provisioner.value import Value
 
 Desktop = Literal["running", "stopped", "not-integrated"]

@@ -41,10 +41,10 @@ class Trial:
         inventory = node.lab.write_inventory(folder / "inventory", [node.name])
         event = self.shared / "event"
         # For so long a run goes on calling a node that is gone. A busy machine needs more.
-        patience = round(max(30, 10 * os.getloadavg()[0] / os.cpu_count()))
+        timeout = round(max(30, 10 * os.getloadavg()[0] / os.cpu_count()))
         settings = {
-            "provision_survey_timeout": patience,
-            "provision_reboot_timeout": 2 * patience,
+            "provision_survey_timeout": timeout,
+            "provision_reboot_timeout": 2 * timeout,
             "provision_platforms": [],
             "provision_drain_command": f"touch {self.drained}; {event} 'scheduler drains'",
             "provision_resume_command": f"{event} 'scheduler resumes'; rm -f {self.drained}",

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 
-from provisioner.builder.rpm_signatures import files_in, keys_in
+from provisioner.builder.dnf_trust import files_in, keys_in
 from tests.command import BIN, run
 from tests.lab import image, services
 from tests.lab.shell import run as on_host

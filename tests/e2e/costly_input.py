@@ -14,8 +14,8 @@ from pathlib import Path
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins.loader import init_plugin_loader
 
+from provisioner import limits
 from provisioner.errors import InputError
-from provisioner.reading import limits
 from provisioner.runner.inventory import check_inventory
 from provisioner.runner.plugins import collections_root
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.builder.resolver import Besides
+from provisioner.builder.context import Besides
 from provisioner.catalog import load_catalog
-from provisioner.planning.model import Node, Offers
-from provisioner.planning.node import plan_node
+from provisioner.planning.model import DryRun, Node
+from provisioner.planning.plan import plan_node
 from provisioner.settings.validate import validate
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.openpgp import parse_keyring
@@ -20,7 +20,7 @@ from tests import fleet, small_rpms
 from tests.command import ROOT
 from tests.lab.el.distribution import SERVER
 from tests.lab.el.releases import MACHINE, RELEASES
-from tests.small_rpms import dnf_would_install, lay_out, names, question, resolver, workshop
+from tests.small_rpms import context, dnf_would_install, lay_out, names, question, resolver
 from tests.unit import nodes
 
 # May read the checkout and its Python wherever they are, and nothing more.
@@ -40,21 +40,21 @@ def build(system, folder, url, fingerprint, settings):
         )
         for name in ("BaseOS", "AppStream", "extras", "PowerTools" if rocky.major == 8 else "CRB")
     ]
-    shop = workshop(folder, f"{SERVER}={url}")
+    shop = context(folder, f"{SERVER}={url}")
     dnf = resolver(shop, sources, version=rocky.version, machine=MACHINE)
     facts, offers = bare_node(rocky, sources), None
     for _ in range(4):
         plan = plan_node(Node(validate(settings), facts, load_catalog(), offers))
-        if plan.question is None:
+        if plan.request is None:
             break
-        offers = Offers(question=plan.question, answer=dnf.rehearse(plan.question))
-    assert not (plan.question or plan.blocked or shop.reporter.warnings), plan.findings
+        offers = DryRun(request=plan.request, answer=dnf.resolve_packages(plan.request))
+    assert not (plan.request or plan.blocked or shop.reporter.warnings), plan.findings
     driver = settings["provision_driver_repo_url"].format(
         dist=f"rhel{rocky.major}", arch=dnf.foreign.system.architecture.nvidia
     )
-    packages = dnf.closure(offers.question, Besides(tied=["kernel", "sudo"]), {driver: "driver"})
+    packages = dnf.closure(offers.request, Besides(tied=["kernel", "sudo"]), {driver: "driver"})
     lay_out(packages, folder / "repository")
-    install = offers.question.commands["install"]
+    install = offers.request.commands["install"]
     return {
         "packages": {each.name: [each.version, each.origin] for each in packages},
         "specs": [word for word in install[install.index("install") + 2 :] if word[0] != "@"],
@@ -132,7 +132,7 @@ def test_a_node_with_older_packages_needs_what_is_tied(tmp_path):
     small_rpms.run("rpm", f"--dbpath={root}{database}", "--install", "--justdb", *installed)
     with small_rpms.signers("distribution") as (signer,):
         source = Source(url=small_rpms.publish(new, signer), keys=(signer.fingerprint,))
-    dnf = resolver(workshop(tmp_path), [source], [signer.key])
+    dnf = resolver(context(tmp_path), [source], [signer.key])
 
     without = dnf.closure(question("compiler"), Besides(), {})
     assert not dnf_would_install(root, lay_out(without, tmp_path / "without"), "compiler")

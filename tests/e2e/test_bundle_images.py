@@ -7,14 +7,15 @@ import shutil
 
 import pytest
 
+from provisioner.builder.context import BuildContext
 from provisioner.builder.downloads import Downloads
 from provisioner.builder.images import fetch_image
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.workshop import Workshop
+from provisioner.builder.urls import RepoMap
 from provisioner.bundle.manifest import Contents
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.writer import write_bundle
-from provisioner.node.bundled import STAGING
+from provisioner.node.containers import images
+from provisioner.node.packages.bundled import STAGING
 from provisioner.stages import script
 from tests.lab import registry
 from tests.unit.registry import Registry
@@ -55,11 +56,13 @@ def carried(lab, tmp_path, monkeypatch):
             f"registry.example/lab=https://{lab.services.registry}/lab",
         )
         downloads = Downloads(tmp_path / "cache", reporter)
-        workshop = Workshop(tmp_path, tmp_path / "cache", downloads, RepoMap.parse(pairs), reporter)
+        context = BuildContext(
+            tmp_path, tmp_path / "cache", downloads, RepoMap.parse(pairs), reporter
+        )
         busybox = f"registry.example/{registry.REPOSITORY}"
-        tagged, _ = fetch_image(f"{busybox}:{registry.TAG}", "x86_64", workshop)
+        tagged, _ = fetch_image(f"{busybox}:{registry.TAG}", "x86_64", context)
         pinned = f"{busybox}@sha256:{tagged.manifest}"
-        fetched = [fetch_image(name, "x86_64", workshop) for name in (pinned, APP, BROKEN)]
+        fetched = [fetch_image(name, "x86_64", context) for name in (pinned, APP, BROKEN)]
     contents = Contents(images=[image for image, _ in fetched])
     blobs = {checksum: blob for _, own in fetched for checksum, blob in own.items()}
     made = write_bundle(tmp_path / "site.bundle", contents, blobs, reporter=reporter)
@@ -129,7 +132,7 @@ def test_skopeo_and_podman_each_fill_the_storage_that_crio_names(site):
 
     def call(function, **arguments):
         given = {"engine": {"name": "crio", "address": ""}, **arguments}
-        text = script.script("images", function, given).decode()
+        text = script.script(getattr(images, function), given).decode()
         return script.answer(node.run("python3 -", input=text).stdout)
 
     for loader in ("skopeo", "podman"):

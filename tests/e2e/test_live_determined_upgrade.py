@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from provisioner.node.determined_api import Master, reach
+from provisioner.node.platforms.determined_api import Master, reach
 from tests.e2e.conftest import Site
 from tests.e2e.test_live_drain import said
 from tests.e2e.test_platform_determined import ADMIN, AGENT, DATABASE, DB, MASTER, SHARED, Cluster

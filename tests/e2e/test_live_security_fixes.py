@@ -4,12 +4,7 @@ import json
 import time
 
 from tests.e2e import updates
-from tests.e2e.test_live_os_updates import (
-    FULL_UPGRADE,
-    boots_with_gpus,
-    succeeds,
-    version_of,
-)
+from tests.e2e.test_live_os_updates import FULL_UPGRADE, boots_with_gpus, succeeds, version_of
 from tests.e2e.test_live_work import NEW, start
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.node.determined_api import Master, Refused
+from provisioner.node.platforms.determined_api import ApiError, Master
 from tests.command import run
 from tests.e2e.conftest import Site
 from tests.lab.shell import run as on_host
@@ -115,7 +115,7 @@ def test_the_master_speaks_tls_and_takes_only_its_own_agents(cluster):
     api = cluster.api()
     assert api.ask("master")["telemetryEnabled"] is False
     assert (api.accepts("admin", ADMIN), api.accepts("determined", ADMIN)) == (True, False)
-    with pytest.raises(Refused):
+    with pytest.raises(ApiError):
         Master(cluster.cpu.address, 8080, None).version()
 
     # An agent as its manual starts it, with TLS and no certificate of its own.

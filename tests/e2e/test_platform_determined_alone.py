@@ -2,7 +2,7 @@
 
 import json
 
-from provisioner.node.determined_api import reach
+from provisioner.node.platforms.determined_api import reach
 from tests.e2e.test_platform_determined import ADMIN, AUTHORITY, DATABASE
 from tests.platforms.determined import images
 

@@ -10,15 +10,15 @@ import socket
 
 import pytest
 
+from provisioner.builder.context import BuildContext
 from provisioner.builder.downloads import Downloads
 from provisioner.builder.images import fetch_image
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.workshop import Workshop
+from provisioner.builder.urls import RepoMap
 from provisioner.bundle.manifest import Contents
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.writer import write_bundle
-from provisioner.planning.platforms.kubernetes_objects import PLUGIN_LABEL, SOCKETS
-from provisioner.stages.platforms.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.kubernetes.objects import PLUGIN_LABEL, SOCKETS
 from tests.e2e.conftest import Site
 from tests.lab.shell import wait_until
 from tests.platforms.kubernetes import Cluster, tools
@@ -148,9 +148,9 @@ def bundle(lab, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("HOME", str(tmp_path))
         downloads = Downloads(tmp_path / "cache", reporter)
-        workshop = Workshop(tmp_path, tmp_path / "cache", downloads, mapped, reporter)
+        context = BuildContext(tmp_path, tmp_path / "cache", downloads, mapped, reporter)
         fetched = [
-            fetch_image(n, "x86_64", workshop) for n in (UNREACHABLE, lab.services.test_image)
+            fetch_image(n, "x86_64", context) for n in (UNREACHABLE, lab.services.test_image)
         ]
     blobs = {checksum: blob for _, own in fetched for checksum, blob in own.items()}
     contents = Contents(images=[image for image, _ in fetched])

@@ -2,7 +2,7 @@
 
 import json
 
-from provisioner.planning.platforms.kubernetes_objects import PLUGIN_LABEL
+from provisioner.platforms.kubernetes.objects import PLUGIN_LABEL
 from tests.e2e.test_platform_kubernetes import UNREACHABLE
 from tests.platforms.kubernetes import Cluster
 

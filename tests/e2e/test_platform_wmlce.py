@@ -8,10 +8,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from provisioner.planning.platforms.wmlce_sight import Chart
+from provisioner.platforms.wmlce import apply as wmlce
+from provisioner.platforms.wmlce.facts import Chart
 from provisioner.settings.validate import validate
-from provisioner.stages.platforms import wmlce_cluster
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 from tests.lab import conda
 from tests.platforms.kubernetes import Cluster, tools
 from tests.platforms.wmlce.site import CHART, start
@@ -52,7 +52,7 @@ def reach(cluster, tmp_path, monkeypatch):
 
     def reach(**more):
         settings = validate(cluster.given | {f"provision_{k}": v for k, v in more.items()})
-        return wmlce_cluster.Cluster(Record(name="gpu01", mode="apply", settings=settings))
+        return wmlce.Cluster(Record(name="gpu01", mode="apply", settings=settings))
 
     return reach
 

@@ -4,13 +4,17 @@ import json
 
 import pytest
 
+from provisioner.node import journal
 from provisioner.stages import script
 from tests.command import ROOT
 from tests.e2e.probes import files
 from tests.fleet import DRIVER, VERSIONS
 
 PYTHON = "/usr/libexec/platform-python"
-SCRIPTS = sorted(path.stem for path in (ROOT / "provisioner/node").glob("[!_]*.py"))
+SCRIPTS = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in sorted((ROOT / "provisioner/node").rglob("[!_]*.py"))
+]
 
 
 @pytest.fixture
@@ -25,11 +29,13 @@ def node(site):
     return node
 
 
-def test_every_script_loads_and_el8_is_planned_installed_upgraded_and_rolled_back(site, node):
-    # A call is sent the script of each platform that it names, and loads them all.
-    every = {"platforms": dict.fromkeys(SCRIPTS)}
-    text = script.script("journal", "collect", every).decode()
-    text = text.replace('(**call["arguments"])', "()")
+def test_every_script_loads_and_el8_is_planned_installed_upgraded_and_rolled_back(
+    site, node, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        every = script.sources(*SCRIPTS)
+        patch.setattr(script, "sources", lambda *_: every)
+        text = script.script(journal.collect, {}).decode()
     assert script.answer(node.run(f"{PYTHON} -IB -", input=text).stdout) == {}
 
     before = files(node)

@@ -17,9 +17,10 @@
     - name: Run the role
       ansible.builtin.include_role:
         name: gpu.provision.{{ role }}
-      when: role in __provision_node.steps
+      when: role in steps
       vars:
-        __provision_step: "{{ __provision_node.steps[role] }}"
+        steps: "{{ __provision_node.steps | combine(__provision_node.steps.platforms | default({})) }}"
+        __provision_step: "{{ steps[role] }}"
 
     - name: Remove the rehearsal's package lists
       gpu.provision.tidy:

@@ -1,6 +1,6 @@
 import pytest
 
-from provisioner.survey.verification import FAILED, UNFINISHED
+from provisioner.survey.journal import FAILED, UNFINISHED
 from tests.e2e import air_gap
 from tests.e2e.conftest import Site, lab
 from tests.lab import LabError, NodeSpec, host

@@ -12,13 +12,12 @@ from unittest import mock
 
 import yaml
 
-from provisioner.bundle.blob import Blob
+from provisioner.bundle.installer.vouching import remember_made
 from provisioner.bundle.manifest import Contents, Extra
-from provisioner.bundle.opened import Opened
+from provisioner.bundle.parts import Opened
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.reader import open_bundle
-from provisioner.bundle.reporter import Reporter
-from provisioner.bundle.writer import write_bundle
-from provisioner.starter.vouching import remember_made
+from provisioner.bundle.writer import Blob, write_bundle
 
 
 def sha(data: bytes) -> str:

@@ -1,9 +1,11 @@
 """The surveys of a running CDSW deployment, and their way through the stages."""
 
-from provisioner.node.cdsw import CONFIG, VOLUMES
-from provisioner.planning.platforms.base import Member
+from provisioner.node.platforms.cdsw import CONFIG, VOLUMES
+from provisioner.planning.platforms import Member
 from provisioner.settings.validate import validate
-from provisioner.stages import cluster, deployment, fleet, visits
+from provisioner.stages import cluster, on_node, peers
+from provisioner.stages import plan as stages
+from provisioner.stages.plan import DRY_RUNS
 from tests.unit import nodes
 
 HAVE, OLD, MASTER_IP = "595.71.05", "580.126.09", "192.0.2.10"
@@ -43,16 +45,14 @@ def plan(store, surveys, outside=(), mode="plan", **settings):
     given = {"platforms": ["cdsw"]} | settings
     each = validate({f"provision_{name}": value for name, value in given.items()})
     members = {n: Member(address=n, settings=each, in_run=n not in outside) for n in surveys}
-    fleet.prepare(store, {name: each for name in surveys if name not in outside}, mode, None)
+    stages.prepare(store, {name: each for name in surveys if name not in outside}, mode, None)
     store.members = members
-    assert deployment.prepare(store, members) == list(outside)
+    assert peers.prepare_outside(store, members) == list(outside)
     for name, survey in surveys.items():
-        where = deployment.outside_store(store) if name in outside else store
+        where = peers.outside_store(store) if name in outside else store
         record = where.load(name)
-        where.save(
-            visits.survey(record, lambda *_, s=survey: s) if survey else record.changed(final=True)
-        )
-    fleet.plan(store, fleet.REHEARSALS, bool(outside))
+        where.save(on_node.survey(record, lambda *_, s=survey: s) if survey else record.finish())
+    stages.plan(store, DRY_RUNS, bool(outside))
     return summary(store)
 
 
@@ -69,8 +69,8 @@ def take_turn(store, surveys):
     """As once these nodes have been verified, and the others have failed."""
     for record in list(store):
         if survey := surveys.get(record.name):
-            record = cluster.survey_again(record, lambda *_, s=survey: s).changed(verified=True)
-        store.save(record.changed(final=not survey))
+            record = on_node.survey_again(record, lambda *_, s=survey: s).pass_verification()
+        store.save(record if survey else record.finish())
     cluster.plan(store)
     return {
         each.name: {phase: s["cdsw"]["verbs"] for phase, s in each.cluster_steps.items() if s}

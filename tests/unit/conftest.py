@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from provisioner.stages.store import Store
+from provisioner.stages.state import Store
 from tests.unit.sites import HOSTS, PROD
 
 # The same examples in every default run; `--hypothesis-profile thorough` looks for new ones.

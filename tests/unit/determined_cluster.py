@@ -1,11 +1,12 @@
 """A Determined cluster of described nodes, taken through planning."""
 
-from provisioner.node.determined_tls import digest
-from provisioner.planning.cluster import plan_cluster
+from provisioner.node.platforms.determined_tls import digest
+from provisioner.planning.platforms import plan_cluster
+from provisioner.platforms.determined.apply import STAGE
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, visits
+from provisioner.stages import on_node
+from provisioner.stages import plan as stages
 from provisioner.stages.members import find_members
-from provisioner.stages.platforms.determined import STAGE
 from tests.unit import nodes
 from tests.unit.pipeline import answer_question
 
@@ -24,7 +25,7 @@ class Cluster:
     """`head` is the master, and has GPUs as `gpu01` has."""
 
     def __init__(self, store):
-        self.store, self.kind, self.supply, self.left_out = store, "converged", None, ()
+        self.store, self.kind, self.bundle_index, self.left_out = store, "converged", None, ()
         self.variables = {"head": variables(master=True, **PASSWORDS), "gpu01": variables()}
         self.seen = {name: {"containers": {}, "bridge": "172.17.0.0/16"} for name in self.variables}
 
@@ -35,18 +36,18 @@ class Cluster:
     def plan(self):
         store, names = self.store, [name for name in self.variables if name not in self.left_out]
         settings = {name: validate(nodes.TRUST_THE_KEY | self.variables[name]) for name in names}
-        fleet.prepare(store, settings, "apply", None, self.supply)
+        stages.prepare(store, settings, "apply", None, self.bundle_index)
         store.members = find_members(self.variables, settings, self.variables)
         survey = nodes.survey(self.kind)
         for name in names:
             own = survey | {"platforms": {"determined": self.seen[name]}}
-            store.save(visits.survey(store.load(name), lambda *_, own=own: own))
+            store.save(on_node.survey(store.load(name), lambda *_, own=own: own))
         rounds = 0
-        while fleet.plan(store, rounds, limited=False):
+        while stages.plan(store, rounds, limited=False):
             rounds += 1
-            for record in [each for each in store if each.plan.question]:
+            for record in [each for each in store if each.plan.request]:
                 answer = answer_question(record, {}, survey)
-                store.save(visits.rehearse(record, lambda *_, answer=answer: answer))
+                store.save(on_node.resolve_packages(record, lambda *_, answer=answer: answer))
         return self
 
     def step(self, name, phase):
@@ -86,5 +87,5 @@ class Cluster:
 
     def check(self, name, **answers):
         answers = {"open_accounts": {"users": []}, "last_words": "", **answers}
-        found = STAGE.check(self.store.load(name), lambda _, function, *__: answers[function])
+        found = STAGE.check(self.store.load(name), lambda function, *__: answers[function.__name__])
         return [(each.code.removeprefix("determined-"), each.severity) for each in found]

@@ -10,14 +10,14 @@ import yaml
 
 from provisioner.catalog import load_catalog
 from provisioner.node.collector import SECTIONS
-from provisioner.planning.driver import BOOT_SCRIPT, boot_service
-from provisioner.planning.driver_packages import pin_file
-from provisioner.planning.kernel import BLACKLIST
-from provisioner.planning.kernel_pins import series_pin
-from provisioner.planning.toolkit import toolkit_pin
-from provisioner.stages.visits import BOOT_ID
+from provisioner.planning.driver.module import BOOT_SCRIPT, boot_service
+from provisioner.planning.packages.apt import PINNED, driver_patterns
+from provisioner.planning.packages.apt_kernels import series_pin
+from provisioner.planning.packages.pins import pin
+from provisioner.planning.system.kernel import BLACKLIST
+from provisioner.stages.on_node import BOOT_ID
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections.wsl import RawWsl
+from provisioner.survey.sections import RawWsl
 from provisioner.versions import upstream
 from tests.unit.smi_xml import address, smi_run
 from tests.unit.smi_xml import uuid as uuid
@@ -60,10 +60,12 @@ def survey(name="bare", changes=None):
     if "loaded" in node:
         files["/proc/driver/nvidia/version"] = _loaded(*node["loaded"].split())
     if "own_files" in node:
-        pin = pin_file(upstream(node["own_files"]), node["own_files"])
+        driver = pin(
+            "driver", PINNED, *driver_patterns(upstream(node["own_files"]), node["own_files"])
+        )
         toolkit = load_catalog().toolkit.packages
-        own = (BLACKLIST, BOOT_SCRIPT, boot_service(cdi=True), pin)
-        own += (toolkit_pin(toolkit, node["packages"][toolkit[0]]),)
+        own = (BLACKLIST, BOOT_SCRIPT, boot_service(cdi=True), driver)
+        own += (pin("toolkit", " ".join(toolkit), node["packages"][toolkit[0]]),)
         if kernel := node["packages"].get("linux-image-amd64"):
             own += (series_pin({"amd64": kernel}),)
         files |= {file.path: file.content for file in own}

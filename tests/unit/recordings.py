@@ -5,9 +5,10 @@ import re
 from xml.etree import ElementTree
 
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, visits
-from provisioner.survey.pci import parse_address
+from provisioner.stages import on_node
+from provisioner.stages import plan as stages
 from provisioner.survey.smi import parse_report
+from provisioner.survey.system import parse_address
 from tests.unit import nodes
 from tests.unit.smi_xml import probe
 from tests.unit.test_verdict import answering
@@ -89,9 +90,9 @@ def devices_of(lspci):
 
 
 def planned(store, survey, mode="plan", **settings):
-    fleet.prepare(store, {"gpu01": validate(settings)}, mode, None)
-    store.save(visits.survey(store.load("gpu01"), lambda *_: survey))
-    assert not fleet.plan(store, 0, limited=False), "it needs packages"
+    stages.prepare(store, {"gpu01": validate(settings)}, mode, None)
+    store.save(on_node.survey(store.load("gpu01"), lambda *_: survey))
+    assert not stages.plan(store, 0, limited=False), "it needs packages"
     return store.load("gpu01").outcome
 
 
@@ -115,4 +116,4 @@ def verified(store, survey, listing=None, nvlink="", ports=()):
         "containers": {"pull": {}, "tests": tests},
         "exercise": {"probes": probes, "deep": deep},
     }
-    return visits.verify(store.load("gpu01"), answering(answer)).outcome
+    return on_node.verify(store.load("gpu01"), answering(answer)).outcome

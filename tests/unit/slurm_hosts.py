@@ -1,10 +1,10 @@
 """Hosts of a Slurm cluster, as its node script would describe them."""
 
-from provisioner.node.slurm_files import Tree
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.slurm import task_of
+from provisioner.node.platforms.slurm import Tree
+from provisioner.planning.platforms import Member
+from provisioner.platforms.slurm.plan import task_of
 from provisioner.stages import cluster
-from tests.unit.pipeline import plan_cases
+from tests.unit.pipeline import plan_cases, restarted
 
 START = "ClusterName=lab\nSlurmctldHost=head\nGresTypes=gpu\n"
 RIGHT = "Name=gpu Type=a100 File=/dev/nvidia[0-1]"
@@ -67,7 +67,8 @@ def in_turn(store, before, after, verified):
     plan_cases(store, before, "apply")
     for record in list(store):
         passed = record.name in verified
-        store.save(record.changed(facts=facts[record.name], verified=passed, final=not passed))
+        record = restarted(record).changed(facts=facts[record.name])
+        store.save(record.pass_verification() if passed else record.finish())
     cluster.plan(store)
     return {record.name: record for record in store}
 

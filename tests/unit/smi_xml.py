@@ -2,7 +2,7 @@
 
 import json
 
-from provisioner.verify.compute import expected_digest
+from provisioner.checks.compute import expected_digest
 
 
 def address(index):

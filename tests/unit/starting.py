@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pip
 
-from provisioner.builder.launcher import launcher
-from provisioner.builder.wheel_needs import read_wheel
-from provisioner.bundle.blob import Blob
+from provisioner.builder.own_package import launcher
+from provisioner.builder.wheels import read_wheel
 from provisioner.bundle.manifest import Contents, Controller, Extra, Wheel
-from provisioner.bundle.reporter import Reporter
-from provisioner.bundle.writer import write_bundle
+from provisioner.bundle.progress import Reporter
+from provisioner.bundle.writer import Blob, write_bundle
 from tests.command import run
 from tests.unit.bundles import made_here
 from tests.unit.wheels import make_wheel

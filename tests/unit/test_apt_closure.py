@@ -4,16 +4,16 @@ import hashlib
 import shutil
 
 import pytest
+from provisioner.survey.available import parse_simulation
 
 from provisioner.builder.apt import AptResolver
 from provisioner.builder.apt_root import Machine, Root
-from provisioner.builder.resolver import Besides
+from provisioner.builder.context import Besides
 from provisioner.errors import InputError
-from provisioner.planning.driver_packages import PINNED
-from provisioner.planning.pins import pin
-from provisioner.survey.rehearsal import parse_simulation
+from provisioner.planning.packages.apt import PINNED
+from provisioner.planning.packages.pins import pin
 from tests.small_debs import deb, publish, question, resolver, source, text_of
-from tests.small_rpms import signers, workshop
+from tests.small_rpms import context, signers
 
 
 def system(version):
@@ -70,7 +70,7 @@ def top(tmp_path_factory, signer):
 
 def reading(folder, signer, machine="x86_64"):
     sources = [source((folder / "archive").as_uri(), signer)]
-    return resolver(workshop(folder), sources, [signer.key], machine)
+    return resolver(context(folder), sources, [signer.key], machine)
 
 
 @pytest.fixture(scope="module")

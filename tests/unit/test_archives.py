@@ -2,10 +2,10 @@ import platform
 
 import pytest
 
-from provisioner.builder.apt import key_path
-from provisioner.builder.archives import default_system, local_mirrors
+from provisioner.builder.apt_keys import key_path
+from provisioner.builder.targets import default_system, local_mirrors
 from provisioner.catalog import load_catalog
-from provisioner.planning.dnf import CRB
+from provisioner.survey.entries import CRB
 from provisioner.survey.origins import Source
 
 SYSTEMS = load_catalog().systems

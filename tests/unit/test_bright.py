@@ -4,12 +4,12 @@ import pytest
 
 from provisioner.errors import ParseError
 from provisioner.outcome import error
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.bright import PLATFORM, check_against_image
+from provisioner.planning.platforms import Member
+from provisioner.platforms.bright import apply as bright
+from provisioner.platforms.bright.facts import parse_image
+from provisioner.platforms.bright.plan import PLATFORM, check_against_image
 from provisioner.settings.validate import InvalidSettings, validate
-from provisioner.stages import software_image
 from provisioner.stages.outcomes import end_in_step
-from provisioner.survey.bright import parse_image
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 
@@ -143,7 +143,7 @@ def test_an_image_that_is_left_as_it_was_fails(store, like, mode, code):
     case = image(like=like)
     record = planned(store, mode, image=case)
     survey = nodes.survey(like, case["collected"])
-    outcome = software_image.verify(record, lambda *_: survey).outcome
+    outcome = bright.verify(record, lambda *_: survey).outcome
     half_changed = ["bright-image-changed"] * (mode == "apply")
     assert (outcome.state, codes(outcome.findings)) == ("failed", [code, *half_changed])
     assert "driver-boot" not in outcome.applied
@@ -161,7 +161,7 @@ def test_an_image_that_is_left_as_it_was_fails(store, like, mode, code):
 def test_a_finished_image_is_verified_against_its_settings(store, settings, expected):
     case = image(A100 | settings, like="converged")
     survey = nodes.survey("converged", case["collected"])
-    record = software_image.verify(planned(store, "verify", image=case), lambda *_: survey)
+    record = bright.verify(planned(store, "verify", image=case), lambda *_: survey)
     assert codes(record.outcome.findings) == expected
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.node import bright as collector
+from provisioner.node.packages import managers
+from provisioner.node.platforms import bright
 
 
 @pytest.mark.parametrize(
@@ -18,9 +19,9 @@ from provisioner.node import bright as collector
     ],
 )
 def test_no_serial_number_leaves_the_head_node(monkeypatch, status, said, kept):
-    monkeypatch.setattr(collector, "run", lambda *_: {"status": status, "stdout": said})
-    monkeypatch.setattr(collector.packages, "installed", lambda _: {})
-    assert collector.collect({}, "/cm/images/gpu", ["n"], 9)["sysinfo"]["n"]["stdout"] == kept
+    monkeypatch.setattr(bright, "run", lambda *_: {"status": status, "stdout": said})
+    monkeypatch.setattr(managers.Apt, "installed", lambda *_: {})
+    assert bright.collect({}, "/cm/images/gpu", ["n"], 9)["sysinfo"]["n"]["stdout"] == kept
 
 
 def test_a_module_runs_in_the_image_with_an_interpreter_of_several_words():

@@ -2,11 +2,11 @@
 
 import pytest
 
-from provisioner.stages import software_image
-from provisioner.stages.platforms import bright_lock
-from provisioner.survey.bright import parse_transfers
-from provisioner.survey.raw import Command
+from provisioner.platforms.bright import apply as bright
+from provisioner.platforms.bright.facts import parse_transfers
+from provisioner.survey.sections import Command
 from tests.unit import nodes
+from tests.unit.pipeline import module_of
 from tests.unit.test_bright import A100, NEWER, codes, image, planned
 
 OPTION = {"provision_module_options": "NVreg_EnableGpuFirmware=0", "provision_drain_timeout": 1}
@@ -27,11 +27,11 @@ class Head:
         case["collected"]["journal"] = {"bright": self.journal} if self.journal else {}
         return case
 
-    def call(self, module, function, arguments, limit):
-        if module == "collector":
+    def call(self, function, arguments, limit):
+        if module_of(function) == "collector":
             return nodes.survey("converged", self.case({})["collected"])
-        if module == "journal":
-            self.journal = self.journal if function == "load" else arguments.get("entry")
+        if module_of(function) == "journal":
+            self.journal = self.journal if function.__name__ == "load" else arguments.get("entry")
             return self.journal
         verb = arguments["command"].split()[0]
         if verb in ("lock", "unlock"):
@@ -42,7 +42,7 @@ class Head:
     def lock(self, settings=OPTION):
         record, waiting = planned(self.store, "apply", image=self.case(settings)), "yes"
         while waiting:
-            record, waiting = bright_lock.lock(record, self.call, self.store, bool, lambda r: r)
+            record, waiting = bright.lock(record, self.call, self.store, bool, lambda r: r)
         return record
 
 
@@ -50,11 +50,11 @@ def test_the_lock_comes_before_the_change_and_is_named_until_the_image_is_verifi
     head = Head(store)
     record = head.lock()
     assert (record.final, head.locked, head.journal) == (False, True, HELD)
-    failed = software_image.verify(record, head.call).outcome
+    failed = bright.verify(record, head.call).outcome
     assert (failed.state, head.locked) == ("failed", True)
     assert "bright-image-locked" in codes(failed.findings)
 
-    mended = software_image.verify(head.lock({}), head.call).outcome
+    mended = bright.verify(head.lock({}), head.call).outcome
     assert (mended.state, mended.applied) == ("changed", ("bright-unlock",))
     assert (head.locked, head.journal) == (False, None)
     assert "bright-image-locked" not in codes(mended.findings)
@@ -87,7 +87,7 @@ def test_an_image_that_cannot_be_locked_is_not_changed(store):
 def test_it_stays_locked_while_bright_would_boot_a_kernel_without_the_module(store):
     head = Head(store, True, HELD)
     head.more = {"kernel": {"stdout": NEWER}}
-    outcome = software_image.verify(head.lock({}), head.call).outcome
+    outcome = bright.verify(head.lock({}), head.call).outcome
     assert (outcome.state, head.locked) == ("pending", True)
 
 

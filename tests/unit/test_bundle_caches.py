@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from provisioner.builder.cache import bounded
-from provisioner.builder.downloads import Downloads, Wanted
-from provisioner.bundle.reporter import Reporter
-from provisioner.cli import bundle_making
+from provisioner.builder.downloads import Downloads, Wanted, bounded
+from provisioner.bundle.progress import Reporter
+from provisioner.cli import bundle_build
 from provisioner.cli.bundle import bundle as group
 from provisioner.errors import InputError, Problem
-from provisioner.node import bundled, downloads_left, lists, preflight
+from provisioner.node import fetch
+from provisioner.node.packages import bundled, downloads, lists
 from tests.unit.bundles import sha
 
 DAY = 86400
@@ -45,7 +45,7 @@ def test_create_prunes_though_it_fails_and_leaves_the_operators_files(tmp_path, 
     def gather(*_):
         raise InputError(Problem("The mirror is down.", "Wait."))
 
-    monkeypatch.setattr(bundle_making, "gather", gather)
+    monkeypatch.setattr(bundle_build, "gather", gather)
     cache, own = tmp_path / "cache", {"downloads/thesis.pdf", "images/cat.png", "wheels/mine.whl"}
     lay_out(cache, dict.fromkeys((*EVERY_KIND, *own), 31) | {B: 29})
     create = ["create", f"-o{tmp_path}/b", f"--cache={cache}", "--target=os=debian13,gpu=H100"]
@@ -80,12 +80,12 @@ def test_a_node_has_one_runfile_however_many_installs_failed(tmp_path):
         "path": f"{tmp_path}/cache/NVIDIA-580.1.run",
         "checksums": [sha(b"a" * 1000)],
     }
-    preflight.prepare(0, wanted, [], [], {"direct": [""]})
+    fetch.prepare(0, wanted, [], [], {"direct": [""]})
     assert left(tmp_path / "cache") == {"NVIDIA-580.1.run"}
 
 
 def test_a_node_drops_what_no_run_has_come_back_for(tmp_path, monkeypatch):
-    monkeypatch.setattr(downloads_left, "RUNFILES", f"{tmp_path}/runfiles")
+    monkeypatch.setattr(downloads, "RUNFILES", f"{tmp_path}/runfiles")
     monkeypatch.setattr(bundled, "STAGING", f"{tmp_path}/staging")
     monkeypatch.setattr(lists, "PREFIX", f"{tmp_path}/lists-")
     lay_out(tmp_path, {"runfiles/NVIDIA-580.1.run": 8, "staging/packages/a.deb.partial": 6})

@@ -17,7 +17,7 @@ from rich.console import Console
 
 from provisioner.bundle import oci
 from provisioner.bundle.manifest import Contents, Image
-from provisioner.cli import reporter
+from provisioner.cli import bundle_progress
 from provisioner.cli.bundle import bundle as group
 from provisioner.errors import InputError
 from tests.command import provision
@@ -171,8 +171,8 @@ def test_skopeo_reads_the_unpacked_images(tmp_path):
 
 def test_plain_progress_is_sparse(monkeypatch):
     now = [0]
-    monkeypatch.setattr(reporter.time, "monotonic", lambda: now[0])
-    lines = reporter.Lines(Console(file=io.StringIO()))
+    monkeypatch.setattr(bundle_progress.time, "monotonic", lambda: now[0])
+    lines = bundle_progress.Lines(Console(file=io.StringIO()))
     with lines.transfer("[b]x", 25_000) as advance:
         for now[0] in range(1, 26):
             advance(1000)
@@ -180,7 +180,9 @@ def test_plain_progress_is_sparse(monkeypatch):
 
 
 def test_bars_overlap_and_then_give_the_terminal_back():
-    bars = reporter.Bars(Console(file=io.StringIO(), force_terminal=True, force_interactive=True))
+    bars = bundle_progress.Bars(
+        Console(file=io.StringIO(), force_terminal=True, force_interactive=True)
+    )
     with bars.transfer("[b]first", 10) as advance:
         with bars.transfer("second", None):
             advance(5)

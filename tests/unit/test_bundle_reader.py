@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provisioner.bundle import tar
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.reader import open_bundle
-from provisioner.bundle.reporter import Reporter
 from provisioner.bundle.signature import sign_manifest
 from provisioner.errors import InputError
 from tests.unit.bundles import SAMPLE, SAMPLE_FILES, bundle_of_files, sha, signing_key, small_bundle

@@ -5,25 +5,25 @@ import gzip
 import io
 import os
 import sys
-from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
 
 from provisioner.builder import build
-from provisioner.builder.resolver import Besides
+from provisioner.builder.context import Besides
 from provisioner.bundle import writer
 from provisioner.bundle.manifest import Contents, Manifest
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.errors import InputError
-from provisioner.node import bundled
+from provisioner.node.packages import bundled
 from provisioner.outcome import State
-from provisioner.planning import supply, vendor_signatures
+from provisioner.planning import bundle_index
+from provisioner.planning.packages import from_bundle
 from provisioner.settings.validate import validate
-from provisioner.stages import delivery, visits
+from provisioner.stages import delivery, on_node
 from provisioner.stages.bundles import check_bundles
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
 from provisioner.survey.origins import Source
 from tests import small_debs, small_rpms
 from tests.unit import nodes
@@ -41,7 +41,7 @@ def keys():
 
 def make(kind, folder, signer, names=("tool",), since=None, name="site.bundle"):
     """A bundle of these packages. `kind` says what the vendor signs."""
-    top, shop = folder / "repository", small_rpms.workshop(folder)
+    top, shop = folder / "repository", small_rpms.context(folder)
     manager = "dnf" if kind in ("rpm", "repomd") else "apt"
     if not top.exists():
         publish(kind, top, signer)
@@ -79,9 +79,9 @@ def made(request, keys, tmp_path_factory):
 @pytest.fixture
 def send(tmp_path, monkeypatch):
     """Sends a node the packages that the bundle holds. Returns why it refuses them, if it does."""
-    for module in bundled, supply, vendor_signatures:
+    for module in bundled, bundle_index, from_bundle:
         monkeypatch.setattr(module, "STAGING", str(tmp_path / "staging"))
-    monkeypatch.setattr(bundled, "configure", lambda: None)
+    monkeypatch.setattr(bundled, "configure_manager", lambda: None)
     monkeypatch.setattr(os, "umask", lambda _: None)
 
     def send(bundle, trusts=(), **settings):
@@ -89,23 +89,23 @@ def send(tmp_path, monkeypatch):
         own = {each.user: base64.b64encode(each.key.text.encode()).decode() for each in trusts}
         origins = {"manager": repository.manager, "architecture": "any", "keyrings": own}
 
-        def call(module, function, arguments, limit, payload=b""):
-            if module == "origins":
+        def call(function, arguments, limit, payload=b""):
+            if function.__name__ == "origins":
                 return origins | {"files": {}, "packages": {}}
             monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(payload)))
-            return getattr(import_module(f"provisioner.node.{module}"), function)(**arguments)
+            return function(**arguments)
 
         settings |= {"bundle": bundle.name, "bundle_digest": bundle.id}
         given = validate({f"provision_{name}": value for name, value in settings.items()})
         checked = check_bundles({"gpu01": given}, tmp_path / "checked", Reporter())
-        record = Record(name="gpu01", mode="apply", settings=given, supply=checked)
-        record = visits.survey(record, lambda *_: nodes.survey(SYSTEMS[repository.manager][0]))
+        record = Record(name="gpu01", mode="apply", settings=given, bundle_index=checked)
+        record = on_node.survey(record, lambda *_: nodes.survey(SYSTEMS[repository.manager][0]))
         held = (each for each in repository.packages if each.sha256 in bundle.places)
-        parcels = [record.bundle.parcel(p.sha256, f"{bundled.POOL}/{p.file}") for p in held]
-        send.notes = [f.code for f in vendor_signatures.note_format_1(record.node(), parcels)]
+        artifacts = [record.bundle.artifact(p.sha256, f"{bundled.POOL}/{p.file}") for p in held]
+        send.notes = [f.code for f in from_bundle.note_format_1(record.node(), artifacts)]
         try:
-            delivery.deliver(record, call, parcels, State.BLOCKED, configure=True)
-        except VisitFailed as refusal:
+            delivery.deliver(record, call, artifacts, State.BLOCKED, configure=True)
+        except RemoteError as refusal:
             assert (refusal.state, refusal.finding.code) == ("blocked", "bundle-signature-refused")
             return refusal.finding.message
         return None
@@ -190,8 +190,6 @@ def test_an_index_of_weak_checksums_is_refused_before_the_bundle_travels(keys, t
 def test_the_distributions_and_epels_keys_are_pinned():
     settings = validate({})
     record = Record(name="gpu01", mode="plan", settings=settings)
-    pinned = vendor_signatures.pinned(
-        visits.survey(record, lambda *_: nodes.survey("rocky")).node()
-    )
-    assert {"21CB256AE16FC54C6E652949702D426D350D275D", vendor_signatures.EPEL_KEYS["9"]} < pinned
-    assert vendor_signatures.EPEL_KEYS["8"] not in pinned
+    pinned = from_bundle.pinned(on_node.survey(record, lambda *_: nodes.survey("rocky")).node())
+    assert {"21CB256AE16FC54C6E652949702D426D350D275D", from_bundle.EPEL_KEYS["9"]} < pinned
+    assert from_bundle.EPEL_KEYS["8"] not in pinned

@@ -8,9 +8,9 @@ import sys
 import pexpect
 import pytest
 
-from provisioner.cli import bundle_making
+from provisioner.bundle.installer import vouching
+from provisioner.cli import bundle_build
 from provisioner.cli.bundle import bundle as group
-from provisioner.starter import vouching
 from tests.command import BIN, ROOT, environment, provision, run
 from tests.unit.bundles import SAMPLE_FILES, bundle_of_files, made_here, sha, signing_key
 from tests.unit.starting import make_bundle, refused, start
@@ -104,7 +104,7 @@ def test_the_operator_can_vouch_on_a_terminal_and_yes_is_not_that(folder, made):
 
 
 def test_create_prints_the_digest_and_vouches_for_its_own_bundle(folder, made, monkeypatch, capsys):
-    monkeypatch.setattr(bundle_making, "gather", lambda *_: (made.manifest.contents, {}))
+    monkeypatch.setattr(bundle_build, "gather", lambda *_: (made.manifest.contents, {}))
     monkeypatch.chdir(folder)
     os.rename("site.bundle", "old.bundle")
     target = "--target=os=debian13,gpu=H100"

@@ -13,12 +13,10 @@ import pexpect
 import pytest
 
 from provisioner.bundle import tar
-from provisioner.bundle.blob import Blob
 from provisioner.bundle.manifest import Contents, Extra
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.reader import open_bundle
-from provisioner.bundle.reporter import Reporter
-from provisioner.bundle.staging import PREFIX, staging
-from provisioner.bundle.writer import check_output, parse_size, write_bundle
+from provisioner.bundle.writer import PREFIX, Blob, check_output, parse_size, staging, write_bundle
 from provisioner.errors import InputError
 from tests.command import ROOT
 from tests.unit.bundles import SAMPLE, SAMPLE_FILES, bundle_of_files, sha, signing_key, small_bundle

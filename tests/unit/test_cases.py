@@ -49,6 +49,6 @@ def test_case(case, store):
     assert [phrase for phrase in case.get("never", []) if phrase in text] == []
 
 
-@pytest.mark.parametrize(("node", "rehearsals"), [("converged", 0), ("adopted", 0), ("bare", 1)])
-def test_apt_is_asked_only_when_packages_are_due_and_then_once(store, node, rehearsals):
-    assert plan_cases(store, {"gpu01": {"node": node}}) == rehearsals
+@pytest.mark.parametrize(("node", "dry_runs"), [("converged", 0), ("adopted", 0), ("bare", 1)])
+def test_apt_is_asked_only_when_packages_are_due_and_then_once(store, node, dry_runs):
+    assert plan_cases(store, {"gpu01": {"node": node}}) == dry_runs

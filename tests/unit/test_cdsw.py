@@ -113,7 +113,9 @@ def test_the_nodes_outside_a_limit_have_a_say(store, others, expected):
 
 def test_a_node_without_a_gpu_learns_the_driver_from_outside_the_limit(store):
     assert plan(store, {"m": master(OLD), "w": worker()}, outside=["w"]) == {"m": RESTARTS}
-    assert HAVE in store.load("m").plan.steps.cdsw.assignments["NVIDIA_LIBRARY_PATH"]
+    assert (
+        HAVE in store.load("m").plan.steps.platforms["cdsw"]["assignments"]["NVIDIA_LIBRARY_PATH"]
+    )
 
 
 @pytest.mark.parametrize("approve", [False, True])
@@ -121,8 +123,8 @@ def test_one_node_that_may_not_be_disturbed_holds_the_others(store, approve):
     idle = worker(OLD, collected={"processes": []})
     found = plan(store, {"m": master(OLD), "w": idle}, mode="apply", approve=approve)
     assert ("cdsw-window-waits" in found["w"]) is not approve
-    step = store.load("w").consent.steps.cdsw
-    assert '"begun"' in step.journal.content if approve else step is None
+    steps = store.load("w").consent.steps.platforms
+    assert '"begun"' in steps["cdsw"]["journal"]["content"] if approve else steps is None
 
 
 @pytest.mark.parametrize(("release", "leave"), [("1.5.0", "reset"), ("1.10.5", "stop")])

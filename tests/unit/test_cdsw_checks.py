@@ -3,23 +3,17 @@
 import pytest
 
 from provisioner.errors import ParseError
-from provisioner.node import runs
-from provisioner.node.cdsw import without_secrets
-from provisioner.stages.platforms import cdsw as stage
-from provisioner.stages.store import Record
-from provisioner.survey.cdsw import parse_status, parse_workbench
-from provisioner.survey.raw import Command
+from provisioner.node.containers import runs
+from provisioner.node.platforms.cdsw import without_secrets
+from provisioner.platforms.cdsw import apply as cdsw
+from provisioner.platforms.cdsw.apply import STAGE
+from provisioner.platforms.cdsw.facts import parse_status, parse_workbench
+from provisioner.stages.state import Record
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections import Command
 from tests.unit import nodes
-from tests.unit.cdsw_nodes import (
-    BEGUN,
-    INSTALL,
-    OLD,
-    PARCEL,
-    master,
-    plan,
-    take_turn,
-    worker,
-)
+from tests.unit.cdsw_nodes import BEGUN, INSTALL, OLD, PARCEL, master, plan, take_turn, worker
+from tests.unit.pipeline import module_of
 
 NO_TABLE = "Failed to connect\nCloudera Data Science Workbench is not ready yet"
 
@@ -36,14 +30,14 @@ def checked(store, name, said, surveys=None, inside=1):
     plan(store, surveys, mode="verify")
     take_turn(store, surveys)
 
-    def call(module, function, arguments, limit):
-        if module == "cdsw":
+    def call(function, arguments, limit):
+        if module_of(function) == "cdsw":
             return {"stdout": said}
         assert "--device=/dev/nvidia1" in arguments["tests"]["cdsw"]
         listing = "".join(f"GPU {n}: A100 (UUID: {nodes.uuid(n)})\n" for n in range(inside))
         return {"pull": {}, "tests": {"cdsw": {"stdout": listing}}}
 
-    return [finding.code for finding in stage.STAGE.check(store.load(name), call)]
+    return [finding.code for finding in STAGE.check(store.load(name), call)]
 
 
 @pytest.mark.parametrize(
@@ -82,11 +76,11 @@ def test_the_container_with_one_device_must_see_one_gpu(store, inside):
 
 
 def test_after_a_change_the_check_waits_for_cdsw(store, monkeypatch):
-    monkeypatch.setattr(stage, "POLL_SECONDS", 0)
+    monkeypatch.setattr(cdsw, "POLL_SECONDS", 0)
     plan(store, {"m": master(), "w": worker(OLD)}, mode="apply", approve=True)
     take_turn(store, {"m": master(), "w": worker()})
     answers = [status(), status(gpus=0), NO_TABLE]
-    assert list(stage.STAGE.check(store.load("m"), lambda *_: {"stdout": answers.pop()})) == []
+    assert list(STAGE.check(store.load("m"), lambda *_: {"stdout": answers.pop()})) == []
     assert answers == []
 
 
@@ -96,10 +90,10 @@ def test_a_status_that_failed_is_not_ready_whatever_it_printed():
 
 @pytest.mark.parametrize("lost", INSTALL)
 def test_lost_evidence_is_refused(lost):
-    collected = worker()["platforms"]["cdsw"]
-    del collected["install"][lost]
+    survey = nodes.survey("converged", {"platforms": worker()["platforms"]})
+    del survey["platforms"]["cdsw"]["install"][lost]
     with pytest.raises(ParseError):
-        parse_workbench(collected)
+        parse_workbench(shaped(Survey, survey))
 
 
 def test_no_token_leaves_the_node():
@@ -119,10 +113,10 @@ def test_the_container_pulls_nothing_where_the_test_image_may_not_be_pulled(stor
     record = store.load("w").model_dump()
     record["plan"]["steps"]["verify"]["engine"]["pulls"] = False  # as a bundle has it
 
-    def call(module, function, arguments, limit):
-        if module == "cdsw":
+    def call(function, arguments, limit):
+        if module_of(function) == "cdsw":
             return {"stdout": status()}
         return runs.after_pull(runs.obtain(None, arguments["pulls"], pytest.fail), {}, pytest.fail)
 
-    (finding,) = stage.STAGE.check(Record.model_validate(record), call)
+    (finding,) = STAGE.check(Record.model_validate(record), call)
     assert "asks no registry" in finding.message

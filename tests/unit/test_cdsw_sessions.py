@@ -5,18 +5,19 @@ import subprocess
 
 import pytest
 
-from provisioner.node import cdsw as script
+from provisioner.node.platforms import cdsw
 from provisioner.outcome import State, error
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.drain import leave, rejoin
-from provisioner.stages.drain.base import Reach
+from provisioner.platforms.cdsw.apply import await_rejoin, await_restart
+from provisioner.stages.drain import drain, resume
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms import cdsw
+from provisioner.stages.remote_call import RemoteError
 from tests.unit.cdsw_nodes import BEGUN, OLD, master, plan, take_turn, worker
+from tests.unit.pipeline import module_of
 
 
 def node_with(*engines):
-    return lambda module, *_: {"engines": engines} if module == "cdsw" else {}
+    return lambda function, *_: {"engines": engines} if function is cdsw.engines else {}
 
 
 def codes(record):
@@ -43,18 +44,18 @@ def to_the_end(wait):
 def test_an_engine_is_found_by_its_environment_of_which_nothing_else_leaves(monkeypatch):
     variables = {"CDSW_ENGINE_ID": "k3x9", "CDSW_API_KEY": "hunter2"}
     with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=variables) as engine:
-        monkeypatch.setattr(script, "pids", lambda: [str(engine.pid), str(os.getpid())])
+        monkeypatch.setattr(cdsw, "pids", lambda: [str(engine.pid), str(os.getpid())])
         monkeypatch.setattr(os, "geteuid", lambda: 0)
-        assert script.engines() == {"engines": ["k3x9"]}
+        assert cdsw.engines() == {"engines": ["k3x9"]}
         monkeypatch.setattr(os, "geteuid", lambda: 1000)
-        assert script.engines() == {"engines": None}
+        assert cdsw.engines() == {"engines": None}
 
 
 def test_a_node_without_a_gpu_waits_in_the_window_before_its_config_changes(store):
     plan(store, {"m": master(OLD), "w": worker(OLD)}, mode="apply", approve=True)
     record = store.load("m")
-    assert record.turn == store.load("w").turn is not None
-    waiting = leave.leave(record, Reach(node_with("k3x9"), store, dict, lambda: False))
+    assert record.slot == store.load("w").slot is not None
+    waiting = drain.drain(record, DrainContext(node_with("k3x9"), store, dict, lambda: False))
     assert (waiting.drain.is_clear, waiting.drain.waits_for) == (False, "the CDSW session k3x9")
 
 
@@ -63,28 +64,28 @@ def test_the_masters_restart_waits_for_a_workers_session(store, due, force, code
     leader, busy, _ = due(force=force)
     assert leader.cluster_steps["lead"]["cdsw"]["hosts"] == ["m", "w", "x"]
     call = node_with("k3x9")
-    ended = to_the_end(lambda: cdsw.await_restart(leader, busy, call, store, bool, once=False))
+    ended = to_the_end(lambda: await_restart(leader, busy, call, store, bool, once=False))
     assert (ended.final, codes(ended)) == (not force, [code])
     assert "the CDSW session k3x9 on w" in ended.outcome.findings[0].message
 
 
 def test_a_worker_that_does_not_answer_is_not_idle(store, due):
     def lost(*_):
-        raise VisitFailed(State.UNREACHABLE, error("node-silent", "It is gone.", "Find it."))
+        raise RemoteError(State.UNREACHABLE, error("node-silent", "It is gone.", "Find it."))
 
     leader, silent, _ = due()
-    ended, _ = cdsw.await_restart(leader, silent, lost, store, bool, once=True)
+    ended, _ = await_restart(leader, silent, lost, store, bool, once=True)
     assert (ended.final, ended.outcome.state) == (True, State.PENDING)
 
 
 def test_a_worker_leaves_only_when_idle_and_while_no_other_has_failed(store, due):
     _, first, second = due()
-    assert cdsw.await_rejoin(second, node_with(), store, bool) == (second, "")
-    busy = to_the_end(lambda: cdsw.await_rejoin(second, node_with("k3x9"), store, bool))
+    assert await_rejoin(second, node_with(), store, bool) == (second, "")
+    busy = to_the_end(lambda: await_rejoin(second, node_with("k3x9"), store, bool))
     assert (busy.final, codes(busy)) == (True, ["drain-timeout"])
 
     store.save(end(first, State.FAILED, error("cdsw-command-failed", "No join.", "Mend it.")))
-    stopped, _ = cdsw.await_rejoin(second, node_with(), store, bool)
+    stopped, _ = await_rejoin(second, node_with(), store, bool)
     assert (stopped.outcome.state, codes(stopped)) == (State.SKIPPED, ["cdsw-rejoin-stopped"])
 
 
@@ -92,13 +93,14 @@ class Cordonable:
     def __init__(self, cordoned=False):
         self.cordoned, self.entry, self.engines = cordoned, None, ["k3x9"]
 
-    def __call__(self, module, function, arguments, limit):
-        if module == "journal" and function != "load":
+    def __call__(self, function, arguments, limit):
+        if module_of(function) == "journal" and function.__name__ != "load":
             self.entry = arguments.get("entry")
         self.cordoned = arguments.get("cordoned", self.cordoned)
         kubectl = {"stdout": "w true" if self.cordoned else "w "}
-        answers = {"cdsw": {"engines": self.engines}, "cdsw_cordon": kubectl, "journal": self.entry}
-        return answers.get(module, {})
+        answers = {"engines": {"engines": self.engines}, "load": self.entry}
+        is_kubectl = function in (cdsw.look, cdsw.switch)
+        return kubectl if is_kubectl else answers.get(function.__name__, {})
 
 
 @pytest.mark.parametrize("theirs", [False, True])
@@ -106,10 +108,10 @@ def test_a_node_is_cordoned_while_its_change_waits(store, theirs):
     surveys = {"m": master(OLD), "w": worker(OLD, cordons=True)}
     plan(store, surveys, mode="apply", approve=True, drain_timeout=1)
     node = Cordonable(theirs)
-    reach = Reach(node, store, dict, bool)
-    record = leave.leave(store.load("w"), reach)
+    reach = DrainContext(node, store, dict, bool)
+    record = drain.drain(store.load("w"), reach)
     assert (record.drain.waits_for, node.cordoned) == ("the CDSW session k3x9", True)
-    record = rejoin.rejoin(leave.leave(record, reach), reach)
+    record = resume.resume(drain.drain(record, reach), reach)
     assert (record.outcome.state, node.cordoned, node.entry) == (State.PENDING, theirs, None)
 
 
@@ -118,9 +120,9 @@ def test_a_worker_is_cordoned_while_its_leaving_waits(store, theirs):
     cut = {"m": master(journal=BEGUN), "w": worker(journal=BEGUN, cordons=True)}
     plan(store, cut, mode="apply", approve=True)
     take_turn(store, cut)
-    record, node = store.load("w").changed(locked=True), Cordonable(theirs)
-    assert cdsw.await_rejoin(record, node, store, bool)[1]
+    record, node = store.load("w").after_locking(), Cordonable(theirs)
+    assert await_rejoin(record, node, store, bool)[1]
     assert (node.cordoned, bool(node.entry)) == (True, not theirs)
     node.engines = []
-    assert not cdsw.await_rejoin(record, node, store, bool)[1]
+    assert not await_rejoin(record, node, store, bool)[1]
     assert (node.cordoned, node.entry) == (theirs, None)

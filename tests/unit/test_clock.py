@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.outcome import error
-from provisioner.planning import clock
+from provisioner.planning.system import support
 from tests.unit.pipeline import plan_cases
 
 DAY = 86400
@@ -36,4 +36,4 @@ def test_a_repository_that_seems_out_of_date(store, said, offset, code):
     ("offset", "code"), [(-DAY, "clock-wrong"), (DAY, "clock-wrong"), (0, "test-image-unavailable")]
 )
 def test_an_engine_does_not_say_which_way_a_certificate_is_out_of_date(offset, code):
-    assert clock.blamed(error("test-image-unavailable", GO, ""), offset).code == code
+    assert support.blame_clock(error("test-image-unavailable", GO, ""), offset).code == code

@@ -2,13 +2,12 @@
 
 import pytest
 
+from provisioner.ansible_ext.action import StageAction
 from provisioner.outcome import Disruption, State, error, warning
-from provisioner.planning import cluster as planning
 from provisioner.planning import platforms
-from provisioner.planning.platforms.base import Orders, Platform
+from provisioner.planning.platforms import ClusterSteps, Platform
 from provisioner.runner.events import Observer, Progress
-from provisioner.stages import cluster, visits
-from provisioner.stages.action import StageAction
+from provisioner.stages import cluster, on_node
 from provisioner.stages.outcomes import end_in_step
 from provisioner.stages.platforms import Stage
 from provisioner.value import Value
@@ -23,6 +22,9 @@ class Told(Value):
     disruption: Disruption = Disruption.NONE
 
 
+Told.__module__ = "provisioner.platforms.slurm.facts"  # which names its platform
+
+
 class Toy(Platform, Stage):
     name = "slurm"
 
@@ -33,21 +35,25 @@ class Toy(Platform, Stage):
         return Told(**collected)
 
     def plan_cluster(self, node, draft):
-        told = node.platform_facts(self.name, Told)
+        told = node.platform_facts(Told)
         for change in told.changes:
             draft.change(change, f"Do {change}", told.disruption)
         if told.sick:
             draft.findings.append(warning("toy-sick", "It looks sick.", "Wait."))
-        return Orders(**{"lead" if told.leads else "join": told}) if told.changes else Orders()
+        return (
+            ClusterSteps(**{"lead" if told.leads else "join": told})
+            if told.changes
+            else ClusterSteps()
+        )
 
     def check(self, record, call):
-        if record.node().platform_facts(self.name, Told).sick:
+        if record.node().platform_facts(Told).sick:
             yield error("toy-sick", "It is sick.", "Cure it.")
 
 
 @pytest.fixture(autouse=True)
 def toy(monkeypatch):
-    for module in (platforms, planning, cluster):
+    for module in (platforms, cluster, on_node):
         monkeypatch.setattr(module, "platform", lambda _: Toy())
     monkeypatch.setattr(cluster, "stage", lambda _: Toy())
 
@@ -64,7 +70,7 @@ def start(store, mode="apply", **hosts):
 
 def verify(store, name, **told):
     answer = {"survey": nodes.survey("cpu", collected(**told)), "containers": None}
-    store.save(visits.verify(store.load(name), lambda *_: answer))
+    store.save(on_node.verify(store.load(name), lambda *_: answer))
 
 
 def verified(store, mode="apply", **hosts):
@@ -74,7 +80,7 @@ def verified(store, mode="apply", **hosts):
 
 
 def confirm(store, name, **told):
-    record = cluster.survey_again(
+    record = on_node.survey_again(
         store.load(name), lambda *_: nodes.survey("cpu", collected(**told))
     )
     store.save(cluster.confirm(record, None))
@@ -94,7 +100,7 @@ def test_the_members_go_on_only_if_their_leader_got_through(store, led):
     verified(store, head=HEAD, worker=WORKER)
     assert cluster.plan(store)
     head = store.load("head")
-    store.save(head.changed(led=True) if led else end_in_step(head, BROKEN))
+    store.save(head.finish_leading() if led else end_in_step(head, BROKEN))
     cluster.hold_back(store)
     worker = store.load("worker")
     assert worker.final is not led
@@ -128,7 +134,7 @@ def test_a_change_that_has_become_a_restart_stops_on_a_serving_node(store, proce
     start(store, worker=WORKER)
     after = collected(**WORKER, disruption="restart") | {"processes": processes}
     answer = {"survey": nodes.survey("cpu", after), "containers": None}
-    store.save(visits.verify(store.load("worker"), lambda *_: answer))
+    store.save(on_node.verify(store.load("worker"), lambda *_: answer))
     cluster.plan(store)
     assert store.load("worker").final == stops
 

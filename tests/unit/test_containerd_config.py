@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from plugins.modules import containerd_config as module
-from provisioner.node import containerd as collector
+from provisioner.node.containers import containerd
 from provisioner.survey.engines import parse_engines
 from provisioner.survey.raw import Survey
 from tests.unit import nodes
@@ -67,9 +67,9 @@ def test_the_last_file_with_the_section_is_the_one_edited(tmp_path):
 def test_an_edit_that_has_no_effect_or_loses_a_value_is_refused():
     added = f"[plugins.'{V3}'.containerd.runtimes.nvidia.options]\nBinaryName = '{RUNTIME}'\n"
     module.check(DUMP, DUMP + added)
-    with pytest.raises(module.Refused, match="still lack"):
+    with pytest.raises(module.ConfigError, match="still lack"):
         module.check(DUMP, DUMP + added.replace(V3, V2))
-    with pytest.raises(module.Refused, match="SystemdCgroup"):
+    with pytest.raises(module.ConfigError, match="SystemdCgroup"):
         module.check(DUMP, DUMP.replace("SystemdCgroup = true", "SystemdCgroup = false") + added)
 
 
@@ -79,9 +79,9 @@ def test_an_edit_that_has_no_effect_or_loses_a_value_is_refused():
 def test_the_socket_is_found_in_config_versions_3_and_4(monkeypatch, table):
     debug = "[plugins.'io.containerd.server.v1.debug']\n    address = '/run/debug.sock'\n"
     dump = f"{debug}{table}\n    address = '/run/site.sock'\n"
-    monkeypatch.setattr(collector, "run", lambda _: {"status": 0, "stdout": dump, "stderr": ""})
-    monkeypatch.setattr(collector.daemons, "listener", lambda _: None)
-    assert collector.collect_containerd(installed=True)["address"] == "/run/site.sock"
+    monkeypatch.setattr(containerd, "run", lambda _: {"status": 0, "stdout": dump, "stderr": ""})
+    monkeypatch.setattr(containerd.daemons, "listener", lambda _: None)
+    assert containerd.collect_containerd(installed=True)["address"] == "/run/site.sock"
 
 
 @pytest.mark.parametrize(("line", "cdi"), [("", True), ("enable_cdi = false", False)])

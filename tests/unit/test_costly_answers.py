@@ -4,16 +4,22 @@ import contextlib
 
 import pytest
 
+from provisioner.checks import module_refused
 from provisioner.errors import ParseError
 from provisioner.node.system import redact
-from provisioner.planning import pins
-from provisioner.planning.platforms import slurm_gres
+from provisioner.planning.packages import locks
+from provisioner.platforms.directml import facts as directml_facts
+from provisioner.platforms.directml.facts import parse_addition
+from provisioner.platforms.frameworks import apply as frameworks
+from provisioner.platforms.frameworks.apply import LIMIT_REFUSED
+from provisioner.platforms.slurm import conf, gres
+from provisioner.platforms.slurm.facts import parse_registration
 from provisioner.settings.validate import cannot_be
 from provisioner.stages import diagnosis
-from provisioner.survey import directml, health, openpgp, slurm, slurm_conf, smi
+from provisioner.survey import health, openpgp, smi
 from provisioner.survey.facts import parse_survey
-from provisioner.survey.raw import Command, Survey, shaped
-from provisioner.verify import frameworks, refusal
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections import Command
 from tests.unit import nodes
 from tests.unit.cost import cpu_seconds
 
@@ -30,7 +36,7 @@ def as_training(text):
 
 
 def as_addition(text):
-    directml.parse_addition(Command(stdout=f"{directml.MARKER}{{}}", stderr=text))
+    parse_addition(Command(stdout=f"{directml_facts.MARKER}{{}}", stderr=text))
 
 
 # What reads a text, and what that text repeats.
@@ -41,18 +47,21 @@ READERS = {
     "a keyring": (openpgp.packets_in, openpgp.BEGIN),
     "ssh's complaint": (diagnosis.connection_failure, "a"),
     "a unit's failure": (diagnosis.UNIT.findall, "a"),
-    "scontrol": (lambda text: slurm.parse_registration(Command(stdout=text)), "\n"),
-    "a line of slurm.conf": (slurm_conf.PARAMETER.findall, "a"),
-    "a list of Slurm's": (slurm_conf.counts, "("),
-    "a GPU's model": (slurm_gres.MODEL.search, "a"),
+    "scontrol": (lambda text: parse_registration(Command(stdout=text)), "\n"),
+    "a line of slurm.conf": (conf.PARAMETER.findall, "a"),
+    "a list of Slurm's": (conf.counts, "("),
+    "a GPU's model": (gres.MODEL.search, "a"),
     "a setting": (cannot_be, ":"),
     "a URL's login": (lambda text: redact(f"{text} @"), "://a:"),
-    "a rejected module": (lambda text: refusal.load_refusal([text]), "nvidia: Loading of module"),
-    "a wrapped message": (lambda text: refusal.load_refusal(text.split("\n")), "NVRM: a\n"),
-    "a refused limit": (frameworks.LIMIT_REFUSED.search, "rlimit"),
+    "a rejected module": (
+        lambda text: module_refused.load_refusal([text]),
+        "nvidia: Loading of module",
+    ),
+    "a wrapped message": (lambda text: module_refused.load_refusal(text.split("\n")), "NVRM: a\n"),
+    "a refused limit": (LIMIT_REFUSED.search, "rlimit"),
     "a training's log": (as_training, "Created device "),
     "DirectML's log": (as_addition, "DirectML: creating device on adapter 0 (" + "(" * 9),
-    "dnf's locks": (lambda text: pins._without_block(text, "a"), "# provision: a\n"),
+    "dnf's locks": (lambda text: locks._without_block(text, "a"), "# provision: a\n"),
 }
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provisioner.checks.deep import check_deep
 from provisioner.survey.raw import shaped
-from provisioner.survey.sections.health import RawDeep
-from provisioner.verify.deep import check_deep
+from provisioner.survey.sections import RawActiveChecks, RawDeep
 from tests.unit.smi_xml import exercise, uuid
 from tests.unit.test_smi import CAPTURES, needs_captures
 from tests.unit.test_verify import codes, fabric, facts_of, verified
@@ -37,7 +37,7 @@ def diag(*results, root="DCGM Diagnostic", status=0):
 
 def deep_findings(facts=None, **parts):
     well = {"nvlink": {}, "ports": [], "diag": diag({"status": "Pass"}), "diag_left_out": None}
-    found = check_deep(facts or facts_of(), shaped(RawDeep, well | parts))
+    found = check_deep(facts or facts_of(), RawActiveChecks(deep=shaped(RawDeep, well | parts)))
     return [f"{finding.severity} {finding.code}" for finding in found]
 
 

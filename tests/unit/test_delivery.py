@@ -7,15 +7,15 @@ import sys
 
 import pytest
 
-from provisioner.bundle.reporter import Reporter
-from provisioner.node import bundled, receiver
+from provisioner.bundle.progress import Reporter
+from provisioner.node.packages import bundled
 from provisioner.outcome import State
-from provisioner.planning import supply
+from provisioner.planning import bundle_index
 from provisioner.settings.model import Settings
 from provisioner.stages import delivery
 from provisioner.stages.bundles import check_bundles
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
 from tests.unit.bundles import bundle_of_files, sha
 
 MIB = 1024 * 1024
@@ -28,17 +28,17 @@ class Line:
     def __init__(self, monkeypatch):
         self.monkeypatch, self.loads, self.cut_after = monkeypatch, [], None
 
-    def __call__(self, module, function, arguments, limit, payload=b""):
+    def __call__(self, function, arguments, limit, payload=b""):
         if payload and len(self.loads) == self.cut_after:
             raise ConnectionError
         self.loads += [len(payload)] * bool(payload)
         self.monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(payload)))
-        return getattr(receiver, function)(**arguments)
+        return function(**arguments)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    for module in bundled, supply:
+    for module in bundled, bundle_index:
         monkeypatch.setattr(module, "STAGING", str(tmp_path / "staging"))
     monkeypatch.setattr(delivery, "LOAD", 2 * MIB)
     monkeypatch.setattr(os, "umask", lambda _: None)
@@ -55,12 +55,12 @@ def record(tmp_path, folder):
     made = bundle_of_files(tmp_path / "site.bundle", FILES)
     settings = Settings(bundle=made.name, bundle_digest=made.id)
     checked = check_bundles({"gpu01": settings}, tmp_path / "checked", Reporter())
-    return Record(name="gpu01", mode="apply", settings=settings, supply=checked)
+    return Record(name="gpu01", mode="apply", settings=settings, bundle_index=checked)
 
 
 def deliver(record, line, names=FILES):
-    parcels = [record.bundle.parcel(sha(FILES[name]), name) for name in names]
-    delivery.deliver(record, line, parcels, refused=State.BLOCKED)
+    artifacts = [record.bundle.artifact(sha(FILES[name]), name) for name in names]
+    delivery.deliver(record, line, artifacts, refused=State.BLOCKED)
 
 
 def held(folder):
@@ -96,7 +96,7 @@ def test_what_another_bundle_has_left_is_not_used(record, line, folder, left):
 
 def test_a_node_without_room_is_sent_nothing(record, line, folder, monkeypatch):
     monkeypatch.setattr(os, "statvfs", lambda _: os.statvfs_result([4096, 4096, *[256] * 8]))
-    with pytest.raises(VisitFailed) as refusal:
+    with pytest.raises(RemoteError) as refusal:
         deliver(record, line)
     assert (refusal.value.state, refusal.value.finding.code) == (State.BLOCKED, "disk-full")
     assert line.loads == []
@@ -110,7 +110,7 @@ def test_a_bundle_that_changes_after_its_check_reaches_no_node(record, line, fol
     if damage != "removed":
         rest = b"?" * 9 + data[MIB + 9 :] if damage == "altered" else b""
         path.write_bytes(data[:MIB] + rest)
-    with pytest.raises(VisitFailed) as refusal:
+    with pytest.raises(RemoteError) as refusal:
         deliver(record, line, ["big"])
     assert refusal.value.finding.code == "bundle-damaged"
     assert not (folder / "big").exists()
@@ -118,7 +118,7 @@ def test_a_bundle_that_changes_after_its_check_reaches_no_node(record, line, fol
 
 def test_a_folder_that_cannot_be_written_is_explained(record, line, folder):
     folder.write_text("in the way")
-    with pytest.raises(VisitFailed) as refusal:
+    with pytest.raises(RemoteError) as refusal:
         deliver(record, line)
     assert refusal.value.finding.code == "bundle-not-received"
 

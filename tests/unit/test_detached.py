@@ -14,11 +14,11 @@ from provisioner.node import files, journal
 from provisioner.outcome import State, error
 from provisioner.settings.model import Settings
 from provisioner.stages import detached, script
-from provisioner.stages.call import VisitFailed
 from provisioner.stages.diagnosis import step_failure
+from provisioner.stages.remote_call import RemoteError
 
 SECRETS = {"{proxy-login}": "ops:hunter22"}
-LOST = VisitFailed(State.UNREACHABLE, error("node-unreachable", "It cannot be reached.", "Look."))
+LOST = RemoteError(State.UNREACHABLE, error("node-unreachable", "It cannot be reached.", "Look."))
 
 
 class Node:
@@ -27,8 +27,8 @@ class Node:
     def __init__(self, folder):
         self.folder = folder
 
-    def begin(self, module, function, arguments):
-        text = script.script(module, function, arguments, SECRETS).decode()
+    def begin(self, function, arguments):
+        text = script.script(function, arguments, SECRETS).decode()
         for place in ("/var/lib/provision", "/run", "/var/tmp"):
             (self.folder / place[1:]).mkdir(parents=True, exist_ok=True)
             text = text.replace(f'\\\\"{place}', f'\\\\"{self.folder}{place}')
@@ -43,8 +43,8 @@ class Node:
         process.stdin.close()
         return process
 
-    def __call__(self, module, function, arguments, limit):
-        with self.begin(module, function, arguments) as process:
+    def __call__(self, function, arguments, limit):
+        with self.begin(function, arguments) as process:
             return script.answer(process.stdout.read().decode())
 
     def left(self):
@@ -60,7 +60,9 @@ def node(tmp_path, monkeypatch):
 
 def run(call, *acts, undo=(), **settings):
     record = SimpleNamespace(settings=Settings().model_copy(update=settings))
-    return detached.run(record, call, "Install", detached.acts_of(acts), detached.acts_of(undo))
+    return detached.run(
+        record, call, "Install", detached.operations_of(acts), detached.operations_of(undo)
+    )
 
 
 def until(condition):
@@ -104,11 +106,11 @@ def test_a_secret_reaches_its_file_and_no_other(node, tmp_path):
 def test_work_outlives_its_connection_and_is_not_done_twice(node, tmp_path):
     calls, waits = [], "echo >>$0/begun; until [ -e $0/go ]; do sleep 0.01; done; echo done"
 
-    def call(module, function, arguments, limit):
-        calls.append(function)
+    def call(function, arguments, limit):
+        calls.append(function.__name__)
         if len(calls) > 1:
-            return node(module, function, arguments, limit)
-        with node.begin(module, function, arguments) as session:
+            return node(function, arguments, limit)
+        with node.begin(function, arguments) as session:
             until((tmp_path / "begun").exists)
             os.killpg(session.pid, signal.SIGKILL)
         assert journal.collect()["run"]["running"]
@@ -131,7 +133,7 @@ def test_a_node_that_stays_away_is_given_up():
     def call(*_):
         raise LOST
 
-    with pytest.raises(VisitFailed, match="finishes its step by itself"):
+    with pytest.raises(RemoteError, match="finishes its step by itself"):
         run(call, ["true"], survey_timeout=0)
 
 

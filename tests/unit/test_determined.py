@@ -5,11 +5,12 @@ import json
 import pytest
 
 from provisioner.errors import InputError, ParseError
-from provisioner.node.determined import DATABASE, GPU_AGENT, MASTER
-from provisioner.planning.platforms.determined import PLATFORM
+from provisioner.node.platforms.determined import DATABASE, GPU_AGENT, MASTER
+from provisioner.platforms.determined.plan import PLATFORM
 from provisioner.settings import secrets
 from provisioner.settings.validate import InvalidSettings, validate
-from provisioner.stages import fleet, images, visits
+from provisioner.stages import delivery, on_node
+from provisioner.stages import plan as stages
 from provisioner.stages.bundles import Checked
 from provisioner.stages.members import find_members
 from tests.unit import nodes
@@ -121,22 +122,26 @@ def test_a_node_without_a_gpu_gets_docker_with_the_proxy_and_cpu_agents(cluster)
 def test_a_bundle_brings_the_images_to_a_node_without_a_gpu(cluster, tmp_path):
     names = ["ubuntu:24.04", *PLATFORM.images(validate(cluster.variables["head"]))]
     carried = bundle(tmp_path / "site.bundle", names)
-    (tmp_path / "supply").write_text(Checked(bundles=[carried]).model_dump_json())
-    cluster.supply = str(tmp_path / "supply")
+    (tmp_path / "bundle_index").write_text(Checked(bundles=[carried]).model_dump_json())
+    cluster.bundle_index = str(tmp_path / "bundle_index")
     for each in cluster.variables.values():
         each["provision_bundle"] = carried.name
     docker = {"running": True, "info": nodes.survey("converged")["docker"]["info"]}
     survey = nodes.survey(
         "cpu", {"docker": docker, "platforms": {"determined": {"containers": {}}}}
     )
-    fleet.prepare(
-        cluster.store, {"head": validate(cluster.variables["head"])}, "apply", None, cluster.supply
+    stages.prepare(
+        cluster.store,
+        {"head": validate(cluster.variables["head"])},
+        "apply",
+        None,
+        cluster.bundle_index,
     )
     survey["stores"] = {"docker": {"root": "/data", "images": {name: [] for name in names}}}
     survey["units"] = nodes.survey("converged")["units"]
-    cluster.store.save(visits.survey(cluster.store.load("head"), lambda *_: survey))
-    assert not fleet.plan(cluster.store, 0, limited=False)
-    assert [image.name for image in images.due(cluster.store.load("head"))] == names
+    cluster.store.save(on_node.survey(cluster.store.load("head"), lambda *_: survey))
+    assert not stages.plan(cluster.store, 0, limited=False)
+    assert [image.name for image in delivery.due(cluster.store.load("head"))] == names
     lead = cluster.step("head", "lead")
     assert [
         each["pulls"] for each in (lead["database"], lead["master"], *cluster.agents("head"))

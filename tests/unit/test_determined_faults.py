@@ -6,10 +6,11 @@ import pytest
 
 from provisioner.builder import build
 from provisioner.builder.request import Group, Kind
-from provisioner.node import determined, determined_api, determined_start, docker
-from provisioner.node.determined import DATABASE, GPU_AGENT, MASTER, SPEC_LABEL, VOLUME
-from provisioner.node.determined_api import Master, Refused
-from provisioner.planning.platforms.determined import PLATFORM
+from provisioner.node.containers import docker
+from provisioner.node.platforms import determined, determined_api, determined_start
+from provisioner.node.platforms.determined import DATABASE, GPU_AGENT, MASTER, SPEC_LABEL, VOLUME
+from provisioner.node.platforms.determined_api import ApiError, Master
+from provisioner.platforms.determined.plan import PLATFORM
 from tests.unit.determined_cluster import CUDA, Cluster, variables
 
 LISTING, INSPECTION = "/containers/json?all=1", f"/volumes/{VOLUME}"
@@ -118,7 +119,7 @@ def test_a_mig_layout_with_as_many_slots_still_gets_a_new_agent(cluster):
 @pytest.mark.parametrize(("status", "is_known"), [(401, True), (500, False), (0, False)])
 def test_only_a_denial_shows_that_a_user_has_a_password(monkeypatch, status, is_known):
     def ask(*_):
-        raise Refused("no", status)
+        raise ApiError("no", status)
 
     monkeypatch.setattr(Master, "ask", ask)
     assert ("failure" not in determined_api.open_accounts(LOCAL)) is is_known

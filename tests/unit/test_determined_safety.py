@@ -9,22 +9,21 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from provisioner.node import determined_api, determined_start
-from provisioner.node import determined_checkpoints as checkpoints
-from provisioner.node import determined_tls as tls
-from provisioner.node.determined import MASTER
-from provisioner.node.determined_api import LOCAL, reach
+from provisioner.node.platforms import determined, determined_api, determined_start, determined_tls
+from provisioner.node.platforms.determined import MASTER
+from provisioner.node.platforms.determined_api import LOCAL, reach
 from provisioner.outcome import Disruption, State, error
-from provisioner.planning.cluster import plan_cluster
-from provisioner.planning.drain import plan_drain
+from provisioner.planning.fleet.drain import plan_drain
 from provisioner.planning.model import REBOOT, Draft
-from provisioner.stages import cluster as cluster_stage
-from provisioner.stages import cluster_rollout
-from provisioner.stages.call import VisitFailed
+from provisioner.planning.platforms import plan_cluster
+from provisioner.platforms.determined.apply import STAGE
+from provisioner.stages import cluster as stages_cluster
+from provisioner.stages.cluster import plan_batches
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms.determined import STAGE
+from provisioner.stages.remote_call import RemoteError
 from provisioner.survey.raw import shaped
 from tests.unit.determined_cluster import CHECKPOINTS, CUDA, Cluster, variables
+from tests.unit.pipeline import restarted
 
 NOT_SHARED, LEFT_BEHIND = "determined-checkpoints-not-shared", "determined-agents-left-behind"
 
@@ -71,7 +70,7 @@ def test_several_machines_get_tls_and_authenticated_agents(cluster):
     (agent,) = cluster.agents("gpu01")
     own = json.loads(*agent["files"].values())["security"]["tls"]
     assert set(own) == {"enabled", "master_cert", "client_cert", "client_key"}
-    assert tls.AUTHORITY_KEY not in cluster.step("head", "lead")["master"]["credentials"]
+    assert determined_tls.AUTHORITY_KEY not in cluster.step("head", "lead")["master"]["credentials"]
 
 
 def test_a_cluster_without_tls_is_moved_under_a_drain(cluster):
@@ -101,8 +100,8 @@ def test_an_agent_outside_the_inventory_is_not_locked_out_unsaid(cluster):
 def waiting(cluster):
     store = cluster.plan().store
     for record in list(store):
-        store.save(record.changed(verified=True, final=False))
-    cluster_stage.plan(store)
+        store.save(restarted(record).pass_verification())
+    stages_cluster.plan(store)
     return store
 
 
@@ -114,7 +113,7 @@ def test_the_master_stays_if_an_agents_node_has_dropped_out_of_the_move(cluster)
     without_tls(cluster).variables["head"]["provision_approve"] = True
     store = waiting(cluster)
     fail(store, "gpu01")
-    with pytest.raises(VisitFailed, match="lock out the agents of gpu01"):
+    with pytest.raises(RemoteError, match="lock out the agents of gpu01"):
         STAGE.check_ready(store.load("head"), "lead", store, None)
 
 
@@ -123,7 +122,7 @@ def test_the_master_stays_if_the_controller_could_not_drain_the_agents(cluster, 
     for each in without_tls(cluster).variables.values():
         each["provision_approve"] = True
     store = waiting(cluster)
-    with pytest.raises(VisitFailed, match="head:8080: timed out"):
+    with pytest.raises(RemoteError, match="head:8080: timed out"):
         STAGE.check_ready(store.load("head"), "lead", store, None)
 
 
@@ -134,12 +133,12 @@ def test_agents_restart_in_batches_after_a_canary_and_a_failure_stops_them(clust
     for each in cluster.variables.values():
         each.update(provision_batch=2, provision_approve=True)
     store = waiting(cluster)
-    batches = cluster_rollout.plan(store).batches
+    batches = plan_batches(store).batches
     assert batches == (("gpu01",), ("gpu02", "gpu03"), ("gpu04",), ("head",))
-    cluster_rollout.admit(store, 1, stopping=False)
+    stages_cluster.admit(store, 1, stopping=False)
     assert not store.load("gpu03").final
     fail(store, "gpu03")
-    cluster_rollout.admit(store, 2, stopping=False)
+    stages_cluster.admit(store, 2, stopping=False)
     assert store.load("gpu04").outcome.state is State.SKIPPED
 
 
@@ -197,15 +196,15 @@ def test_one_node_with_agents_needs_no_shared_folder(cluster):
 
 def test_a_copy_of_the_folder_does_not_pass_the_proof(tmp_path):
     shared, copy = str(tmp_path / "shared"), str(tmp_path / "copy")
-    assert checkpoints.look(shared)["marks"] == []
-    checkpoints.mark(shared, "a.example")
+    assert determined.look(shared)["marks"] == []
+    determined.mark(shared, "a.example")
     shutil.copytree(shared, copy)
-    fresh = [checkpoints.mark(shared, "a.example")]
+    fresh = [determined.mark(shared, "a.example")]
     for each in (shared, copy):
-        checkpoints.mark(each, "b")
-    assert checkpoints.prove(shared, "b", fresh, 0)
-    assert not checkpoints.prove(copy, "b", fresh, 0)
-    assert [*map(checkpoints.owner, checkpoints.look(copy)["marks"])] == ["a.example"]
+        determined.mark(each, "b")
+    assert determined.prove(shared, "b", fresh, 0)
+    assert not determined.prove(copy, "b", fresh, 0)
+    assert [*map(determined.owner, determined.look(copy)["marks"])] == ["a.example"]
 
 
 class Version(BaseHTTPRequestHandler):
@@ -216,19 +215,22 @@ class Version(BaseHTTPRequestHandler):
 
 
 def test_only_the_masters_certificate_passes_for_the_master(monkeypatch, tmp_path):
-    monkeypatch.setattr(tls, "FOLDER", str(tmp_path / "other"))
-    tls.certify_master([LOCAL])
-    other = tls.load(tls.AUTHORITY)
-    monkeypatch.setattr(tls, "FOLDER", str(tmp_path / "own"))
-    tls.certify_master(["head.example"])
-    authority = tls.load(tls.AUTHORITY)
-    tls.certify_master(["head.example", LOCAL])
-    tls.save(tls.AGENT, tls.certify_agents({"gpu01": tls.request()})["gpu01"])
+    monkeypatch.setattr(determined_tls, "FOLDER", str(tmp_path / "other"))
+    determined_tls.certify_master([LOCAL])
+    other = determined_tls.load(determined_tls.AUTHORITY)
+    monkeypatch.setattr(determined_tls, "FOLDER", str(tmp_path / "own"))
+    determined_tls.certify_master(["head.example"])
+    authority = determined_tls.load(determined_tls.AUTHORITY)
+    determined_tls.certify_master(["head.example", LOCAL])
+    determined_tls.save(
+        determined_tls.AGENT,
+        determined_tls.certify_agents({"gpu01": determined_tls.request()})["gpu01"],
+    )
     assert {each.stat().st_mode & 0o777 for each in (tmp_path / "own").iterdir()} == {0o600}
 
     def ask(certificate, key, trusted):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(tls.path_of(certificate), tls.path_of(key))
+        context.load_cert_chain(determined_tls.path_of(certificate), determined_tls.path_of(key))
         with HTTPServer((LOCAL, 0), Version) as server:
             server.socket = context.wrap_socket(server.socket, server_side=True)
             serving = threading.Thread(target=server.handle_request)
@@ -237,9 +239,13 @@ def test_only_the_masters_certificate_passes_for_the_master(monkeypatch, tmp_pat
             serving.join()
         return seen
 
-    assert ask(tls.MASTER, tls.MASTER_KEY, authority) == {"version": "0.38.1"}
-    assert "verify failed" in ask(tls.MASTER, tls.MASTER_KEY, other)["failure"]
-    assert "verify failed" in ask(tls.AGENT, tls.AGENT_KEY, authority)["failure"]
+    assert ask(determined_tls.MASTER, determined_tls.MASTER_KEY, authority) == {"version": "0.38.1"}
+    assert (
+        "verify failed" in ask(determined_tls.MASTER, determined_tls.MASTER_KEY, other)["failure"]
+    )
+    assert (
+        "verify failed" in ask(determined_tls.AGENT, determined_tls.AGENT_KEY, authority)["failure"]
+    )
 
 
 @pytest.mark.parametrize(("is_master", "schedulers"), [(True, ("determined",)), (False, ())])

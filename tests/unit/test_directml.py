@@ -6,14 +6,14 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from provisioner.node import directml
-from provisioner.node.directml_programs import ADD, AFTER, BEFORE, MARKER
+from provisioner.node.platforms import directml
+from provisioner.node.platforms.directml import ADD, AFTER, BEFORE, MARKER
 from provisioner.node.system import run
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.directml import PLATFORM, DirectMlStep
+from provisioner.planning.platforms import Member
+from provisioner.platforms.directml.apply import STAGE, make
+from provisioner.platforms.directml.plan import PLATFORM, DirectMlStep
 from provisioner.settings.validate import InvalidSettings, validate
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.platforms.directml import STAGE, make
+from provisioner.stages.remote_call import RemoteError
 from tests.unit.pipeline import plan_cases
 
 FOLDER = "/home/ada/directml-pytorch"
@@ -65,13 +65,13 @@ def test_another_adapter_than_the_selected_one_fails(store):
 
 @pytest.mark.parametrize("answer", [{"stdout": ""}, {"status": 1, "stderr": "ImportError: x"}])
 def test_no_answer_is_no_success(store, answer):
-    with pytest.raises(VisitFailed) as failed:
+    with pytest.raises(RemoteError) as failed:
         list(STAGE.check(record_of(store), lambda *_: answer))
     assert failed.value.finding.code == "directml-addition-failed"
 
 
 def test_an_unknown_adapter_is_told_what_there_is(store):
-    with pytest.raises(VisitFailed, match="DirectML sees NVIDIA RTX 4070"):
+    with pytest.raises(RemoteError, match="DirectML sees NVIDIA RTX 4070"):
         make(record_of(store, adapter="Arc"), DirectMlStep(folder=FOLDER, select=True), answering())
 
 
@@ -99,7 +99,7 @@ def test_the_selection_is_read_with_the_users_rights(tmp_path, monkeypatch):
 
 def test_pips_error_is_quoted(store):
     said = {"status": 1, "stderr": "WARNING: Retrying\nERROR: No matching distribution\n"}
-    with pytest.raises(VisitFailed, match="set up: ERROR: No matching distribution"):
+    with pytest.raises(RemoteError, match="set up: ERROR: No matching distribution"):
         make(record_of(store), DirectMlStep(folder=FOLDER, install=("x",)), lambda *_: said)
 
 

@@ -13,15 +13,15 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.builder import dnf, dnf_solver
-from provisioner.builder.dnf_repos import Repo, expanded, mapped
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.resolver import Besides
-from provisioner.bundle.blob import Blob
+from provisioner.builder.context import Besides
+from provisioner.builder.dnf_solver import Repo, expanded, mapped
+from provisioner.builder.urls import RepoMap
+from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError
 from provisioner.survey.origins import Source
 from provisioner.survey.site import LOCK_LIST
 from tests import small_rpms
-from tests.small_rpms import build, names, publish, question, resolver, workshop
+from tests.small_rpms import build, context, names, publish, question, resolver
 
 KEY_FILE = "/etc/pki/rpm-gpg/KEY"
 EPEL_FILE = f"""[epel]
@@ -72,7 +72,7 @@ def source(folder, *signers, **more):
 @pytest.fixture
 def on_base(world, tmp_path):
     def make(*repo_map, **more):
-        shop = workshop(tmp_path, *repo_map)
+        shop = context(tmp_path, *repo_map)
         return resolver(shop, [source(world.base, world.ours)], [world.ours.key], **more)
 
     return make
@@ -119,17 +119,17 @@ def test_names_must_be_had_and_others_only_if_offered(on_base):
 
 def test_a_plan_that_installs_nothing(on_base):
     nothing = question().model_copy(update={"commands": {}})
-    assert on_base().rehearse(nothing).simulations == {}
+    assert on_base().dry_run(nothing).simulations == {}
     assert on_base().closure(nothing, Besides(tied=["spy", "macros"]), {}) == {}
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
 def test_a_kernels_package_goes_by_its_whole_name_on_each_machine(on_base, machine):
     whole = f"kernel-devel-5-1.{machine}"
-    answer = on_base(machine=machine).rehearse(question("builder", query=(whole, "@development")))
+    answer = on_base(machine=machine).dry_run(question("builder", query=(whole, "@development")))
     assert answer.simulations["install"].installs == {"builder": "5-1", whole: "5-1"}
-    assert set(answer.offers) == {whole, "kernel-devel"}
-    assert [(each.version, each.url) for each in answer.offers[whole]] == [("5-1", "base")]
+    assert set(answer.available) == {whole, "kernel-devel"}
+    assert [(each.version, each.url) for each in answer.available[whole]] == [("5-1", "base")]
 
 
 @pytest.mark.parametrize(
@@ -145,36 +145,36 @@ def test_streams_and_locks_bind_the_install_but_not_the_offers(
     world, tmp_path, streams, more, version
 ):
     asked = vendor(world, tmp_path, world.other, "tool", query=("tool",), **more)
-    answer = resolver(workshop(tmp_path), [], streams=streams).rehearse(asked)
+    answer = resolver(context(tmp_path), [], streams=streams).dry_run(asked)
     assert answer.simulations["install"].installs == {"tool": version}
-    assert [each.version for each in answer.offers["tool"]] == ["1-1", "2-1", "3-1"]
+    assert [each.version for each in answer.available["tool"]] == ["1-1", "2-1", "3-1"]
     assert (answer.keys[KEY_FILE], answer.update_failures) == (world.other.key, ())
 
 
 def test_an_index_stands_for_its_packages_only_under_the_right_key(world, tmp_path):
     origins = {world.bare.as_uri(): "toolkit"}
     asked = vendor(world, tmp_path, world.other, "tool")
-    (package,) = resolver(workshop(tmp_path), []).closure(asked, Besides(), origins)
+    (package,) = resolver(context(tmp_path), []).closure(asked, Besides(), origins)
     assert package.origin == "toolkit"
 
     asked = vendor(world, tmp_path, world.ours, "tool")
-    wrong = resolver(workshop(tmp_path), [], [world.other.key])
+    wrong = resolver(context(tmp_path), [], [world.other.key])
     complaint = f"vendor: its index has no good signature by {world.ours.fingerprint}"
-    assert wrong.rehearse(asked).update_failures == (complaint,)
+    assert wrong.dry_run(asked).update_failures == (complaint,)
     with pytest.raises(InputError, match=complaint):
         wrong.closure(asked, Besides(), origins)
 
 
 def test_unsigned_packages_of_a_sites_repository_need_a_signed_index(world, tmp_path):
     keys = [world.ours.key, world.other.key]
-    assert closure(resolver(workshop(tmp_path), [source(world.bare, world.other)], keys), "tool")
+    assert closure(resolver(context(tmp_path), [source(world.bare, world.other)], keys), "tool")
     with pytest.raises(InputError, match=r"tool-3-1.noarch from the repository bare is not signed"):
-        closure(resolver(workshop(tmp_path), [source(world.bare, world.ours)], keys), "tool")
+        closure(resolver(context(tmp_path), [source(world.bare, world.ours)], keys), "tool")
 
 
 def test_the_key_of_another_repository_does_not_count(world, tmp_path):
     sources = [source(world.base, world.other), source(world.epel, world.ours)]
-    both = resolver(workshop(tmp_path), sources, [world.ours.key, world.other.key])
+    both = resolver(context(tmp_path), sources, [world.ours.key, world.other.key])
     signer, trusted = world.ours.fingerprint[-8:], world.other.fingerprint
     said = f"signed with the key [0-9A-F]*{signer}, and nodes trust {trusted}"
     with pytest.raises(InputError, match=said):
@@ -182,9 +182,9 @@ def test_the_key_of_another_repository_does_not_count(world, tmp_path):
 
 
 def test_a_key_is_taken_from_a_release_package_only_by_its_fingerprint(world, tmp_path):
-    assert closure(resolver(workshop(tmp_path), [source(world.base, world.ours)]), "boot")
+    assert closure(resolver(context(tmp_path), [source(world.base, world.ours)]), "boot")
     with pytest.raises(InputError, match=f"holds {'A' * 40}.\nFix: Give that key with --key FILE"):
-        closure(resolver(workshop(tmp_path), [source(world.base, keys=("A" * 40,))]), "boot")
+        closure(resolver(context(tmp_path), [source(world.base, keys=("A" * 40,))]), "boot")
 
 
 def test_a_package_that_was_altered_is_refused_and_a_new_index_is_noticed(world, tmp_path):
@@ -194,7 +194,7 @@ def test_a_package_that_was_altered_is_refused_and_a_new_index_is_noticed(world,
     content = (world.base / package.name).read_bytes()
 
     def attempt():
-        mirror = resolver(workshop(tmp_path), [source(folder, world.ours)], [world.ours.key])
+        mirror = resolver(context(tmp_path), [source(folder, world.ours)], [world.ours.key])
         return closure(mirror, "os-gpg-keys")
 
     package.write_bytes(content[:-20] + bytes(20))
@@ -208,7 +208,7 @@ def test_a_package_that_was_altered_is_refused_and_a_new_index_is_noticed(world,
 
 def test_epel_is_mapped_and_its_release_package_stays_out(world, on_base):
     mapped, asked = on_base(f"epel={world.epel}"), question("dkms", prepare="epel-release")
-    answer = mapped.rehearse(asked)
+    answer = mapped.dry_run(asked)
     assert [(each.id, each.enabled) for each in answer.added] == [
         ("epel", True),
         ("epel-testing", False),
@@ -220,21 +220,21 @@ def test_epel_is_mapped_and_its_release_package_stays_out(world, on_base):
 def test_a_release_package_by_url_says_what_is_trusted(world, tmp_path):
     asked = question("dkms", prepare=(world.epel / "epel-release-9-1.noarch.rpm").as_uri())
     for keys, warnings in (([], 1), ([world.other.key], 0)):
-        shop = workshop(tmp_path, f"epel={world.epel}")
+        shop = context(tmp_path, f"epel={world.epel}")
         assert names(resolver(shop, [], keys).closure(asked, Besides(), {})) == {"dkms"}
         said = f"{world.other.fingerprint} is trusted only because it came from file:"
         assert [said in each for each in shop.reporter.warnings] == [True] * warnings
     unsigned = question("dkms", prepare=(world.bare / "tool-1-1.noarch.rpm").as_uri())
     with pytest.raises(InputError, match="is not signed"):
-        resolver(workshop(tmp_path), []).rehearse(unsigned)
+        resolver(context(tmp_path), []).dry_run(unsigned)
 
 
 def test_what_cannot_be_had_is_in_the_answer_and_a_dead_repository_warns_once(tmp_path):
-    shop, gone = workshop(tmp_path), tmp_path / "gone"
+    shop, gone = context(tmp_path), tmp_path / "gone"
     sources = [source(gone), source(tmp_path / "crb", enabled=False)]
     asked = question("dkms", prepare="epel-release", keys={KEY_FILE: gone.as_uri()})
     for _ in range(2):
-        answer = resolver(shop, sources).rehearse(asked)
+        answer = resolver(shop, sources).dry_run(asked)
         assert [line.partition(":")[0] for line in answer.update_failures] == ["gone"]
     assert answer.simulations["prepare"].failure == "Unable to find a match: epel-release"
     assert "No such file" in answer.key_failures[KEY_FILE]
@@ -274,7 +274,7 @@ def test_a_login_comes_from_netrc_and_metadata_is_cached(world, tmp_path, server
     (tmp_path / ".netrc").chmod(0o600)
     sources = [source(world.base, world.ours, url=f"{server.url}/base")]
     for _ in range(2):
-        assert closure(resolver(workshop(tmp_path), sources, [world.ours.key]), "boot")
+        assert closure(resolver(context(tmp_path), sources, [world.ours.key]), "boot")
     assert sum("primary" in path for path in server.paths) == 1
     holders = [p.name for p in tmp_path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
     assert holders == [".netrc"]
@@ -294,7 +294,7 @@ def test_a_list_gives_its_mirrors_also_from_the_cache(world, tmp_path, server, k
     (tmp_path / "served" / kind).write_text(metalink if kind == "metalink" else "\n".join(mirrors))
     sources = [source(world.base, world.ours, url=f"{server.url}/{kind}?repo=x", is_list=True)]
     for name in ("boot", "editor"):
-        assert closure(resolver(workshop(tmp_path), sources, [world.ours.key]), name)
+        assert closure(resolver(context(tmp_path), sources, [world.ours.key]), name)
 
 
 def test_the_index_is_small_and_the_same_each_time(on_base, tmp_path):
@@ -310,8 +310,8 @@ def test_the_index_is_small_and_the_same_each_time(on_base, tmp_path):
     assert "/usr/libexec/helper" in text
     assert not ("/usr/src/a.h" in text or "Prose" in text or str(tmp_path) in text)
 
-    flat = resolver(workshop(tmp_path), [source(tmp_path / "first")])
-    installs = flat.rehearse(question("builder", "compiler")).simulations["install"].installs
+    flat = resolver(context(tmp_path), [source(tmp_path / "first")])
+    installs = flat.dry_run(question("builder", "compiler")).simulations["install"].installs
     assert len(installs) == len(packages) == 5
 
 
@@ -332,14 +332,14 @@ def test_a_machine_without_dnf_is_told_how_to_get_it(monkeypatch):
     monkeypatch.setattr(dnf_solver, "PYTHONS", ("/nonexistent", "false"))
     monkeypatch.setattr(dnf, "dnf_python", dnf_solver.dnf_python.__wrapped__)
     with pytest.raises(InputError, match="dnf install python3-dnf"):
-        dnf.check_tools()
+        dnf.DnfResolver.check_tools()
 
 
 @pytest.mark.parametrize(("version", "expected"), [("10.0", "epel-z-10 0"), ("10", "epel-10 none")])
 def test_variables(version, expected):
     text = "epel${releasever_minor:+-z}-$releasever ${releasever_minor:-none} ${basearch} $infra"
-    foreign = SimpleNamespace(version=version, machine="aarch64")
-    assert expanded(text, foreign) == f"{expected} aarch64 $infra"
+    target = SimpleNamespace(version=version, machine="aarch64")
+    assert expanded(text, target) == f"{expected} aarch64 $infra"
 
 
 @pytest.mark.parametrize(

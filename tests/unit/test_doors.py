@@ -10,8 +10,11 @@ import urllib.parse
 
 import pytest
 
-from provisioner.node import directml, dnf, kept, own_builds, own_installs, points, scratch
-from provisioner.planning import vendor_signatures
+from provisioner.node import restore_points
+from provisioner.node.packages import apt_lists, dnf, managers, own_installs, snapshots
+from provisioner.node.packages import sandbox as packages_sandbox
+from provisioner.node.platforms import directml
+from provisioner.planning.packages import from_bundle
 from tests import small_debs, small_rpms
 from tests.unit import fake_dnf, nodes
 from tests.unit.pipeline import plan_cases
@@ -20,12 +23,12 @@ EPEL_KEY = "/etc/pki/rpm-gpg/provision-epel.asc"
 
 
 def test_epels_package_must_be_signed_with_the_key_that_was_judged(tmp_path, monkeypatch):
-    monkeypatch.setattr(dnf.Sandbox, "_copy", lambda *_: None)
+    monkeypatch.setattr(dnf.DnfSandbox, "_copy", lambda *_: None)
 
     def prepared(name, judged=None):
-        sandbox = dnf.Sandbox(str(tmp_path / name), {}, (), {})
+        sandbox = dnf.DnfSandbox(str(tmp_path / name), str(tmp_path / name), (), {}, (), {})
         if judged:
-            scratch.write(sandbox.key_path(EPEL_KEY), judged)
+            packages_sandbox.write(sandbox.key_path(EPEL_KEY), judged)
         result = sandbox.prepare({"prepare": ["dnf", "install", package.as_uri()]})["prepare"]
         return result["status"], sandbox
 
@@ -50,7 +53,7 @@ def test_that_key_must_be_epels(store, monkeypatch, is_epels):
 
     monkeypatch.setattr(fake_dnf, "rehearsal", with_key)
     if is_epels:
-        monkeypatch.setitem(vendor_signatures.EPEL_KEYS, "9", nodes.FINGERPRINT)
+        monkeypatch.setitem(from_bundle.EPEL_KEYS, "9", nodes.FINGERPRINT)
     settings = {"provision_engine": "none"}
     case = {"node": "rocky", "collected": {"os": {"ID": "rhel"}}, "settings": settings}
     plan_cases(store, {"gpu01": case})
@@ -122,14 +125,16 @@ def test_a_changes_downloads_leave_apts_cache_but_for_what_a_rollback_needs(tmp_
         (cache / f"{name}_amd64.deb").touch()
     now = {"docker.io": "2", "libcuda1": "2", "vim": "1"}
     manifest = {"packages": {"docker.io": "1", "libcuda1": None}, "files": {}}
-    monkeypatch.setattr(kept, "APT_CACHE", str(cache))
-    monkeypatch.setattr(kept, "STORE", str(tmp_path / "store"))
-    monkeypatch.setattr(kept, "installed", lambda: now)
-    monkeypatch.setattr(kept, "adopt", lambda versions: list(versions))  # the store has no room
-    monkeypatch.setattr(points, "_load", lambda point: manifest)
-    monkeypatch.setattr(points, "_save", lambda *_: None)
-    monkeypatch.setattr(points, "save", lambda *_: None)
-    points.seal({"points": [{"id": "1"}]}, "1", [], {"libcuda1": "2"})
+    monkeypatch.setattr(snapshots, "APT_CACHE", str(cache))
+    monkeypatch.setattr(snapshots, "STORE", str(tmp_path / "store"))
+    monkeypatch.setattr(snapshots, "installed", lambda: now)
+    monkeypatch.setattr(
+        snapshots, "adopt", lambda versions: list(versions)
+    )  # the store has no room
+    monkeypatch.setattr(restore_points, "_load", lambda point: manifest)
+    monkeypatch.setattr(restore_points, "_save", lambda *_: None)
+    monkeypatch.setattr(restore_points, "save", lambda *_: None)
+    restore_points.seal({"points": [{"id": "1"}]}, "1", [], {"libcuda1": "2"})
     left = {name.removesuffix("_amd64.deb") for name in os.listdir(cache)}
     assert left == {"docker.io_1", "libcuda1_2", "vim_1", "docker.io-doc_1"}
 
@@ -142,8 +147,8 @@ def test_own_builds_are_those_that_only_an_added_repository_has_from_another(tmp
         )
         (tmp_path / path).write_text("\n".join(map(small_debs.text_of, stanzas)))
 
-    for name, path in {"SOURCES": "own-", "STATUS": "status", "PIN": "pin"}.items():
-        monkeypatch.setattr(own_builds, name, f"{tmp_path}/{path}")
+    for name, path in {"SOURCES": "own-", "STATUS": "status", "SCOPE_PIN": "pin"}.items():
+        monkeypatch.setattr(apt_lists, name, f"{tmp_path}/{path}")
     own = dict.fromkeys(("slurm", "unlisted", "nccl", "kubelet"), "Site")
     write("status", zfs="Debian", dkms="Debian", vim="Debian", **own)
     write("m_dists_trixie_contrib_binary-amd64_Packages", slurm="Debian", zfs="Debian")
@@ -151,11 +156,11 @@ def test_own_builds_are_those_that_only_an_added_repository_has_from_another(tmp
     write("cuda_Packages", dkms="NVIDIA", nccl="NVIDIA")
     (tmp_path / "cuda_InRelease").write_text("Origin: NVIDIA\nLabel: NVIDIA CUDA\n")
     write("another_flat_Packages", kubelet="Kubernetes")
-    assert own_builds.collect(lists=str(tmp_path)) == []
+    assert apt_lists.own_builds(lists=str(tmp_path)) == []
     (tmp_path / "own-components.sources").write_text("Components: contrib\n")
     (tmp_path / "own-driver.sources").write_text("Suites: ./\n")
     (tmp_path / "pin").write_text("Package: gone unlisted zfs\n\nPackage: *nvidia* vim\n")
-    assert own_builds.collect(lists=str(tmp_path)) == ["gone", "nccl", "slurm", "unlisted"]
+    assert apt_lists.own_builds(lists=str(tmp_path)) == ["gone", "nccl", "slurm", "unlisted"]
 
 
 @pytest.mark.parametrize(
@@ -176,6 +181,6 @@ def test_apts_history_tells_who_brought_a_service(tmp_path, monkeypatch, entries
         text += "".join(f"{each}: vim:amd64 (1, automatic), {name}:amd64 (1)\n" for each in fields)
     (tmp_path / "history.log.1.gz").write_bytes(gzip.compress(text.encode()))
     monkeypatch.setattr(own_installs, "APT_HISTORY", f"{tmp_path}/history.log*")
-    monkeypatch.setattr(own_installs.packages, "uses_dnf", lambda: False)
+    monkeypatch.setattr(managers, "current", managers.Apt)
     survey = {"files": {}, "packages": {"stdout": f"{name}\tamd64\t1\tinstalled\tNVIDIA\n"}}
     assert own_installs.collect(survey) == ["nvidia-fabricmanager.service"] * is_ours

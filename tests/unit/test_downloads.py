@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from provisioner.builder.downloads import DownloadFailed, Downloads, Wanted
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from tests.loopback import dead_url, serving
 
 CONTENT = random.Random(0).randbytes(200_000)

@@ -8,18 +8,18 @@ import pytest
 
 from provisioner.errors import ParseError
 from provisioner.outcome import State
-from provisioner.planning.platforms.slurm import held
-from provisioner.planning.work import Running, at_stake
+from provisioner.planning.fleet.work import Running, at_stake
+from provisioner.platforms.slurm.facts import Slurm
+from provisioner.platforms.slurm.plan import held
 from provisioner.settings import secrets
 from provisioner.settings.validate import InvalidSettings, validate
 from provisioner.stages import lock, reload
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.drain import leave, rejoin
-from provisioner.stages.drain.base import Reach
+from provisioner.stages.drain import drain, resume
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.drain.commands import without_words_of
-from provisioner.survey.drain import REASON
-from provisioner.survey.slurm import Slurm
-from tests.unit.pipeline import plan_cases
+from provisioner.stages.remote_call import RemoteError
+from provisioner.survey.journal import REASON
+from tests.unit.pipeline import module_of, plan_cases
 from tests.unit.slurm_hosts import host, planned, shown
 
 LEFT = json.loads((Path(__file__).parent / "journals/drain-1.json").read_text())
@@ -37,21 +37,21 @@ class Node:
         self.journal, self.is_behind, self.stopping = journal, True, False
         self.visits_left, self.behind = -1, {"loaded": "595.58.03 open"}
 
-    def call(self, module, function, arguments, limit):
+    def call(self, function, arguments, limit):
         if self.visits_left == 0:
             raise Killed
         self.visits_left -= 1
-        if function in ("save", "clear"):
+        if function.__name__ in ("save", "clear"):
             self.journal = arguments.get("entry")
-        elif module in ("journal", "work", "slurm_power"):
+        elif module_of(function) in ("journal", "work") or function.__name__ == "power_state":
             return {}
-        elif function == "look":
+        elif function.__name__ == "look":
             node = {
                 "node": shown(state=self.state, reason=self.reason),
                 "jobs": {"stdout": self.jobs},
             }
             return {"runs": True, "aliases": None, "nodes": {"n1": node}}
-        elif function == "restart":
+        elif function.__name__ == "restart":
             self.state = self.state.replace("+INVALID_REG", "")
         elif arguments["state"] == ("State=RESUME",):
             self.state, self.reason = "IDLE", ""
@@ -71,14 +71,14 @@ class Node:
         record = self.store.load("gpu01")
         if not record.consent.steps.drain:
             return record
-        reach = Reach(self.call, self.store, lambda _: {}, lambda: self.stopping)
+        context = DrainContext(self.call, self.store, lambda _: {}, lambda: self.stopping)
         while not (record.final or (record.drain and record.drain.is_clear)):
-            record = leave.leave(record, reach)
+            record = drain.drain(record, context)
         if not record.final:
             change()
             self.is_behind = ends is not State.CHANGED
-            record = record.changed(outcome=record.outcome.ended_by(ends), final=True)
-        return rejoin.rejoin(record, reach)
+            record = record.finish(record.outcome.ended_by(ends))
+        return resume.resume(record, context)
 
     @property
     def seen(self):
@@ -88,8 +88,8 @@ class Node:
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     ticks = itertools.count(step=0.1)
-    monkeypatch.setattr(leave.time, "monotonic", lambda: next(ticks))
-    monkeypatch.setattr(leave.time, "sleep", lambda _: None)
+    monkeypatch.setattr(drain.time, "monotonic", lambda: next(ticks))
+    monkeypatch.setattr(drain.time, "sleep", lambda _: None)
 
 
 def codes(record):
@@ -163,7 +163,7 @@ def test_a_node_that_someone_drains_during_the_change_stays_theirs(store):
 
 @pytest.mark.parametrize(
     ("failure", "state"),
-    [(ParseError("cut off"), "IDLE"), (VisitFailed(State.FAILED, lock.TAKEN_OVER), "IDLE+DRAIN")],
+    [(ParseError("cut off"), "IDLE"), (RemoteError(State.FAILED, lock.TAKEN_OVER), "IDLE+DRAIN")],
 )
 def test_a_wait_that_fails_puts_the_node_back_unless_another_run_has_it(store, failure, state):
     node, failures = Node(store, "MIXED", jobs="7 of ann\n"), [failure]
@@ -185,11 +185,11 @@ def test_a_module_that_will_not_unload_frees_only_an_unchanged_node(store, is_go
     settings = ALLOWED | {"provision_reboot": False}
     case = {"node": "converged", "collected": collected, "settings": settings}
     plan_cases(store, {"gpu01": case}, "apply")
-    reach = Reach(node.call, store, lambda _: {}, lambda: False)
-    record = leave.leave(store.load("gpu01"), reach)
+    context = DrainContext(node.call, store, lambda _: {}, lambda: False)
+    record = drain.drain(store.load("gpu01"), context)
     record = record.changed(failure=record.outcome if is_going_back else None)
     record = reload.unload(record, lambda *_: {"jobs": [], "failure": {"status": 1}})
-    assert rejoin.rejoin(record, reach).drained == ("DRAIN" in node.state) == is_going_back
+    assert resume.resume(record, context).drained == ("DRAIN" in node.state) == is_going_back
 
 
 def test_a_reboot_that_is_withheld_drains_nothing(store):
@@ -233,14 +233,14 @@ RUNNING = Running.model_validate(
 )
 def test_only_work_that_the_change_would_end_counts(harms, live_restore, pods_drained, expected):
     running = RUNNING.model_copy(update={"live_restore": live_restore})
-    stake = at_stake(running, harms, pods_drained, cdsw=False)
+    stake = at_stake(running, harms, pods_drained, own_pods=False)
     assert [each.name for each in (*stake.containers, *stake.processes)] == expected.split()
 
 
 def test_of_cdsws_pods_only_those_on_a_gpu_are_jobs():
     service = RUNNING.containers[2].model_copy(update={"id": "e", "name": "service"})
     running = RUNNING.model_copy(update={"containers": (service, RUNNING.containers[2])})
-    stake = at_stake(running, ["containers"], pods_drained=False, cdsw=True)
+    stake = at_stake(running, ["containers"], pods_drained=False, own_pods=True)
     assert stake.names == ["the container pod"]
 
 
@@ -273,7 +273,7 @@ def test_the_slurm_platform_knows_whose_reason_slurm_has_written_over(store, jou
     case = host("n1", "NodeName=n1", node=shown(state="IDLE+DRAIN", reason=LOW))
     case["collected"]["journal"] = journal
     node = planned(store, n1=case)["n1"].node()
-    assert held(node, node.platform_facts("slurm", Slurm)) == expected
+    assert held(node, node.platform_facts(Slurm)) == expected
 
 
 def test_a_reboot_does_not_take_over_from_a_reload_while_a_container_runs(store):
@@ -284,21 +284,23 @@ def test_a_reboot_does_not_take_over_from_a_reload_while_a_container_runs(store)
         "reload": {"jobs": [], "failure": {"status": 1, "stderr": "Module nvidia is in use"}},
         "work": {"containers": [{"id": "a", "name": "web"}]},
     }
-    outcome = reload.unload(store.load("gpu01"), lambda module, *_: answers[module]).outcome
+    outcome = reload.unload(
+        store.load("gpu01"), lambda function, *_: answers[module_of(function)]
+    ).outcome
     assert outcome.state is State.PENDING
     assert any("A reboot would end the container web" in each.message for each in outcome.findings)
 
 
 def test_no_cdsw_node_changes_while_a_session_on_another_has_a_gpu(store, monkeypatch):
-    monkeypatch.setattr(leave, "in_window", lambda _: True)
+    monkeypatch.setattr(drain, "in_window", lambda _: True)
     node = Node(store)
     save = store.save
 
     def with_a_busy_peer(record):
         save(record)
-        save(record.changed(name="gpu02", is_idle=False, final=True))
+        save(record.changed(name="gpu02", is_idle=False).finish())
 
     monkeypatch.setattr(store, "save", with_a_busy_peer)
     record = node.run(pytest.fail)
-    assert "the CDSW sessions on gpu02" in record.outcome.findings[0].message
+    assert "the sessions on gpu02" in record.outcome.findings[0].message
     assert (record.outcome.state, node.seen) == (State.PENDING, ("IDLE", "", None))

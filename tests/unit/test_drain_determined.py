@@ -2,9 +2,10 @@
 
 import pytest
 
-from provisioner.node import determined_agents, determined_drain, journal
-from provisioner.stages.drain.base import Lasting, Reach
-from provisioner.stages.drain.determined import PASSWORD, Determined
+from provisioner.node import journal
+from provisioner.node.platforms import determined_drain
+from provisioner.platforms.determined.drain import PASSWORD, Determined
+from provisioner.stages.drain.base import DrainContext, PermanentError
 from tests.unit.determined_cluster import AUTHORITY, Cluster
 from tests.unit.pipeline import plan_cases
 
@@ -29,14 +30,16 @@ class Scene:
         listed = {"agents": self.agents, "allocationIdToSummary": self.tasks}
         return {"version": "0.38.1", "token": "t", **listed}
 
-    def call(self, _, function, arguments, __):
-        self.calls.append(function)
-        if function == "ask":
+    def call(self, function, arguments, __):
+        self.calls.append(function.__name__)
+        if function.__name__ == "ask":
             return determined_drain.ask(**arguments)
-        return {"ids": self.own, "tasks": {}} if function == "look" else {"changed": True}
+        return {"ids": self.own, "tasks": {}} if function.__name__ == "look" else {"changed": True}
 
     def drainer(self, record):
-        return Determined(record, Reach(self.call, self.store, lambda _: SETTINGS, lambda: False))
+        return Determined(
+            record, DrainContext(self.call, self.store, lambda _: SETTINGS, lambda: False)
+        )
 
     def unmanaged(self, **settings):
         plan_cases(self.store, {"gpu01": {"node": "converged", "settings": SETTINGS | settings}})
@@ -56,8 +59,8 @@ def test_an_agent_is_drained_and_comes_back_as_it_was(scene, enabled):
     drainer = scene.unmanaged()
     (seen,) = drainer.look([])
     assert (seen.is_out, seen.work) == (not enabled, ("the Determined task in container abc",))
-    hold = seen.hold if seen.is_out else drainer.take_out(seen.hold)
-    assert drainer.put_back(hold, changed=True) == ("" if enabled else "disabled")
+    hold = seen.hold if seen.is_out else drainer.drain(seen.hold)
+    assert drainer.resume(hold, changed=True) == ("" if enabled else "disabled")
     drain = {"drain": True}
     orders = [("disable", drain), ("enable", {}), ("slots/1/disable", drain)]
     assert scene.orders == orders * enabled
@@ -67,7 +70,7 @@ def test_a_task_without_a_slot_is_waited_for_and_only_then_is_the_agent_stopped(
     part = {"resourcesId": "board", "agentDevices": {"gpu01": {"devices": []}}, "exited": None}
     scene.tasks.update(running={"resources": [part]}, queued={"resources": []})
     drainer = scene.unmanaged()
-    hold = drainer.take_out(drainer.look([])[0].hold)
+    hold = drainer.drain(drainer.look([])[0].hold)
     assert drainer.look([hold])[0].work == ("the Determined task in container board",)
     drainer.evict(force=True)
     assert "stop" not in scene.calls
@@ -100,9 +103,9 @@ def test_the_masters_restart_drains_the_agents_of_other_nodes(scene, store):
     cluster = Cluster(store).converge()
     cluster.set(version="0.39.0")
     steps = {"lead": {"determined": cluster.plan().step("head", "lead")}}
-    head, scene.own = store.load("head").changed(verified=True, cluster_steps=steps), []
+    head, scene.own = store.load("head").changed(cluster_steps=steps).pass_verification(), []
     assert [seen.hold.name for seen in scene.drainer(head).look([])] == ["gpu01"]
-    assert scene.drainer(head.changed(led=True)).look([]) == []
+    assert scene.drainer(head.finish_leading()).look([]) == []
 
 
 @pytest.mark.parametrize(
@@ -130,12 +133,12 @@ def test_no_boot_starts_a_stopped_agent(monkeypatch, tmp_path, agent, stop, star
         return {"status": 0, "stderr": ""}
 
     monkeypatch.setattr(journal, "FOLDER", str(tmp_path))
-    monkeypatch.setattr(determined_agents, "run", run)
-    monkeypatch.setattr(determined_agents, "_is_gone", lambda _: False)
-    monkeypatch.setattr(determined_agents, "_running", lambda: [{"id": "gpu01", **agent}])
-    determined_agents.stop()
+    monkeypatch.setattr(determined_drain, "run", run)
+    monkeypatch.setattr(determined_drain, "_is_gone", lambda _: False)
+    monkeypatch.setattr(determined_drain, "_running", lambda: [{"id": "gpu01", **agent}])
+    determined_drain.stop()
     assert ran == stop
-    determined_agents.start()
+    determined_drain.start()
     assert (ran, list(tmp_path.iterdir())) == (stop + start, [])
 
 
@@ -144,7 +147,7 @@ def test_an_agent_that_a_reboot_would_end_for_good_blocks_it(scene, store):
     assert scene.unmanaged().look([])
     reboots = {"loaded": "595.58.03 open", "files": {"/sys/module/nvidia_drm/refcnt": "1"}}
     plan_cases(store, {"gpu01": {"node": "converged", "settings": SETTINGS, "collected": reboots}})
-    with pytest.raises(Lasting, match="agent gpu01"):
+    with pytest.raises(PermanentError, match="agent gpu01"):
         scene.drainer(store.load("gpu01")).look([])
 
 
@@ -166,8 +169,8 @@ def test_an_agent_with_rm_is_stopped_through_the_unit_that_runs_it(monkeypatch, 
         "read": f"0::/system.slice/{unit}",
         "run": {"stdout": "enabled"},
     }.items():
-        monkeypatch.setattr(determined_agents, name, lambda *_, value=value: value)
-    monkeypatch.setattr(determined_agents.daemons, "words", lambda _: ["run", "--rm", image])
-    (agent,) = determined_agents._running()
+        monkeypatch.setattr(determined_drain, name, lambda *_, value=value: value)
+    monkeypatch.setattr(determined_drain.daemons, "words", lambda _: ["run", "--rm", image])
+    (agent,) = determined_drain._running()
     expected = (None, ["gpu01"]) if unit == "cron.service" else (unit, [])
-    assert (agent.get("unit"), determined_agents.look()["unstoppable"]) == expected
+    assert (agent.get("unit"), determined_drain.look()["unstoppable"]) == expected

@@ -4,13 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.planning.platforms.kubernetes_eviction import DO_NOT_DISRUPT, SAFE, SAFE_VOLUMES
+from provisioner.platforms.kubernetes.drain import DO_NOT_DISRUPT, SAFE, SAFE_VOLUMES, Kubernetes
+from provisioner.platforms.kubernetes.kubectl import KubectlFailed, right_refused
 from provisioner.settings.validate import validate
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.drain.kubernetes import Kubernetes
-from provisioner.stages.platforms.kubectl import KubectlFailed
-from provisioner.stages.platforms.kubectl_causes import right_refused
-from provisioner.survey.drain import Hold
+from provisioner.stages.drain.base import DrainContext
+from provisioner.survey.journal import Hold
 from tests.unit.pipeline import plan_cases
 
 VERSIONS = {"Job": "batch/v1", "PyTorchJob": "kubeflow.org/v1", "RayCluster": "ray.io/v1"}
@@ -67,7 +65,7 @@ def drain(*pods, force=False, first=None):
         return {"processes": [{"pid": "7", "name": "python", "container": "busy"}]}
 
     record = SimpleNamespace(settings=validate({}), drain=SimpleNamespace(asked=True))
-    drainer = Kubernetes(record, Reach(call, None, None, None))
+    drainer = Kubernetes(record, DrainContext(call, None, None, None))
     drainer.kubectl = SimpleNamespace(
         reading=drainer.kubectl.reading,
         run=lambda *_: '{"metadata": {"name": "n1"}, "spec": {"unschedulable": true}}',

@@ -6,9 +6,10 @@ import os
 
 import pytest
 
-from provisioner.node import daemons, engines, runs, system
-from provisioner.planning.image import qualified
-from provisioner.stages import visits
+from provisioner.node import system
+from provisioner.node.containers import daemons, engines, runs
+from provisioner.node.containers.daemons import qualified
+from provisioner.stages import on_node
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 
@@ -30,7 +31,7 @@ def errors(store, node, collected, run, pull=None):
         "survey": nodes.survey(node, collected),
         "containers": {"pull": pull or {}, "tests": dict.fromkeys(("runtime", "gpus", "cdi"), run)},
     }
-    findings = visits.verify(store.load("gpu01"), lambda *_: answer).outcome.findings
+    findings = on_node.verify(store.load("gpu01"), lambda *_: answer).outcome.findings
     return {finding.code for finding in findings if finding.severity == "error"}
 
 

@@ -6,14 +6,14 @@ import pytest
 
 from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
-from provisioner.planning.mig_boot import script
+from provisioner.planning.gpu.mig import script
 from provisioner.planning.model import Node
-from provisioner.planning.node import plan_node
+from provisioner.planning.plan import plan_node
 from provisioner.settings.validate import validate
-from provisioner.survey.fabric import parse_mig_table
+from provisioner.survey.fabric import parse_limit, parse_mig_table
 from provisioner.survey.facts import parse_survey
-from provisioner.survey.raw import Command, Survey
-from provisioner.survey.rdma import parse_limit
+from provisioner.survey.raw import Survey
+from provisioner.survey.sections import Command
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 

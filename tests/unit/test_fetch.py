@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from provisioner.node import lists, packages, rehearsal
+from provisioner.node.packages import dry_run, installed, lists
 from provisioner.outcome import State
-from provisioner.stages import fetch, unfinished
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.holder import new_holder
+from provisioner.stages import detached, fetch
+from provisioner.stages.lock_owner import new_owner
+from provisioner.stages.remote_call import RemoteError
 from tests.unit.pipeline import plan_cases
 
 KEPT = "/var/tmp/provision-lists-1"
@@ -25,13 +25,13 @@ RHEL8 = {
 
 def planned(store, case, mode="apply"):
     plan_cases(store, {"gpu01": case}, mode)
-    return store.load("gpu01").changed(lists=KEPT, holder=new_holder(os.getpid()))
+    return store.load("gpu01").model_copy(update={"lists": KEPT, "owner": new_owner(os.getpid())})
 
 
 def fetched(record, **downloads):
     asked = {}
 
-    def call(module, function, arguments, limit):
+    def call(function, arguments, limit):
         asked.update(arguments["arguments"])
         return {"answer": {"first": None, "downloads": downloads}}
 
@@ -61,7 +61,7 @@ def test_dnf_needs_no_network_afterwards_for_python_or_epel(store):
 
 def test_a_download_that_fails_blocks_the_node(store):
     failure = {"status": 100, "stderr": "E: Failed to fetch libcuda1.deb  404  Not Found"}
-    with pytest.raises(VisitFailed, match=r"Fetch the packages.*404") as raised:
+    with pytest.raises(RemoteError, match=r"Fetch the packages.*404") as raised:
         fetched(planned(store, {}), install=failure)
     assert raised.value.state is State.BLOCKED
 
@@ -82,14 +82,14 @@ def test_lists_are_reused_only_for_the_same_repositories_and_while_fresh(tmp_pat
 
 def test_lists_are_fetched_anew_once_a_repository_goes_round_the_proxy():
     direct = {"path": "/etc/yum.repos.d/epel.repo", "section": "epel", "key": "proxy", "value": ""}
-    first = rehearsal.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [])
-    assert rehearsal.mark({}, {}, {"install": ["dnf", "install", "dkms-3"]}, []) == first
-    assert rehearsal.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [direct]) != first
+    first = dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [])
+    assert dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms-3"]}, []) == first
+    assert dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [direct]) != first
 
 
 def test_only_the_holder_of_the_lock_removes_another_runs_lists(tmp_path, monkeypatch):
     monkeypatch.setattr(lists, "PREFIX", f"{tmp_path}/")
-    monkeypatch.setattr(lists.downloads_left, "expire", lambda: None)  # not this machine's
+    monkeypatch.setattr(lists.downloads, "expire", lambda: None)  # not this machine's
     for name in ("own", "other", "old"):
         (tmp_path / name).mkdir()
     os.utime(tmp_path / "old", (0, 0))
@@ -101,13 +101,13 @@ def test_only_the_holder_of_the_lock_removes_another_runs_lists(tmp_path, monkey
 
 def test_a_lock_of_dnfs_from_before_a_power_cut_has_no_holder(tmp_path, monkeypatch):
     lock = tmp_path / "rpmdb_lock.pid"
-    monkeypatch.setattr(packages, "PID_LOCKS", (str(lock),))
+    monkeypatch.setattr(installed, "PID_LOCKS", (str(lock),))
     lock.write_text(str(os.getpid()))
-    packages.drop_stale_locks()
-    assert f"process {os.getpid()}" in packages.lock_holder("")
+    installed.drop_stale_locks()
+    assert f"process {os.getpid()}" in installed.lock_holder("")
     os.utime(lock, (0, 1000))
-    assert packages.lock_holder("") is None
-    packages.drop_stale_locks()
+    assert installed.lock_holder("") is None
+    installed.drop_stale_locks()
     assert not lock.exists()
 
 
@@ -115,7 +115,7 @@ def test_a_lock_of_dnfs_from_before_a_power_cut_has_no_holder(tmp_path, monkeypa
 def test_a_node_is_surveyed_again_once_the_earlier_step_has_ended(store, seconds, surveys):
     going = {"run": {"format": 1, "title": "Install the packages", "running": True}}
     record, states = planned(store, {"collected": {"journal": going}}), ["lost", "running"]
-    after = unfinished.outwait(
+    after = detached.outwait(
         record,
         lambda *_: {"state": states.pop()},
         seconds,

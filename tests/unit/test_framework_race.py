@@ -2,7 +2,7 @@
 
 import pytest
 
-from provisioner.node import frameworks
+from provisioner.node.platforms import frameworks
 
 ENGINE = {"name": "docker", "login": None, "pulls": True}
 DAEMON = {"pid": "1", "name": "nvidia-persiste", "container": None}
@@ -31,7 +31,7 @@ def test_a_job_that_comes_during(monkeypatch, tmp_path, comes, stays, holders, v
                     return {"status": None, "stdout": "", "stderr": ""}
         return {"status": 0, "stdout": "", "stderr": ""}
 
-    monkeypatch.setattr(frameworks.allocation, "claims", lambda _: {})
+    monkeypatch.setattr(frameworks.gpu_users, "claims", lambda _: {})
     monkeypatch.setattr(frameworks.docker, "run_containers", pull)
     monkeypatch.setattr(frameworks.runs, "first_known", lambda *_: None)
     monkeypatch.setattr(frameworks.runs, "MEMORY", str(tmp_path))

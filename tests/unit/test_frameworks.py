@@ -8,11 +8,11 @@ import tarfile
 import pytest
 
 from provisioner.errors import InputError, ParseError
-from provisioner.imaging import bright, mofed
-from provisioner.imaging.recipe import Base
-from provisioner.stages.platforms.frameworks import run_check
+from provisioner.imaging import recipes
+from provisioner.imaging.recipes import Base
+from provisioner.platforms.bright import recipe
+from provisioner.platforms.frameworks.apply import MARKER, judge, run_check
 from provisioner.survey.sections import Command
-from provisioner.verify.frameworks import MARKER, judge
 from tests.command import provision
 from tests.unit import cdsw_nodes
 
@@ -75,22 +75,22 @@ def archive(folder, top):
 )
 def test_an_archive_for_another_system_is_refused(tmp_path, top, said):
     with pytest.raises(InputError, match=said):
-        mofed.recipe(UBUNTU, archive(tmp_path, top))
+        recipes.recipe(UBUNTU, archive(tmp_path, top))
 
 
 @pytest.mark.parametrize("system", ["rhel8.9", "sles15sp4", "rhel90.1"])
 def test_an_el_image_takes_only_the_archive_of_its_release(tmp_path, system):
-    assert mofed.recipe(ROCKY, archive(tmp_path, "MLNX_OFED_LINUX-5.8-1.0.1.1-rhel9.0-x86_64"))
+    assert recipes.recipe(ROCKY, archive(tmp_path, "MLNX_OFED_LINUX-5.8-1.0.1.1-rhel9.0-x86_64"))
     with pytest.raises(InputError, match=f"for {system}"):
-        mofed.recipe(ROCKY, archive(tmp_path, f"MLNX_OFED_LINUX-5.8-1.0.1.1-{system}-x86_64"))
+        recipes.recipe(ROCKY, archive(tmp_path, f"MLNX_OFED_LINUX-5.8-1.0.1.1-{system}-x86_64"))
 
 
 def test_a_pipe_is_refused_for_a_file(tmp_path):
     os.mkfifo(pipe := tmp_path / "cm.repo")
     with pytest.raises(InputError, match="not a plain file"):
-        bright.recipe(ROCKY, [], [pipe])
+        recipe.recipe(ROCKY, [], [pipe])
     with pytest.raises(InputError, match="not a plain file"):
-        mofed.folder_of(pipe)
+        recipes.folder_of(pipe)
 
 
 def test_a_garbled_answer_is_not_taken_for_a_busy_node(store):
@@ -103,12 +103,12 @@ def test_brights_repository_files_leave_an_el_image_again(tmp_path):
     files = [tmp_path / "cm.repo", tmp_path / "RPM-GPG-KEY-cm"]
     for each in files:
         each.touch()
-    script = bright.recipe(ROCKY, ["cm-ml-distdeps"], files).script
+    script = recipe.recipe(ROCKY, ["cm-ml-distdeps"], files).script
     subprocess.run(["sh", "-n"], input=script, text=True, check=True)
     after = script.partition("install environment-modules bash cm-ml-distdeps")[2]
     assert "rm /etc/yum.repos.d/cm.repo" in after and "rm /etc/pki/rpm-gpg/RPM-GPG-KEY-cm" in after
     with pytest.raises(InputError, match=r"where cm\.repo goes"):
-        bright.recipe(UBUNTU, [], files)
+        recipe.recipe(UBUNTU, [], files)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,11 @@
 import pytest
 
 from provisioner.bundle.manifest import Contents, Covered, Package, Repository, Runfile
-from provisioner.bundle.reporter import Reporter
-from provisioner.node.bundled import STAGING
+from provisioner.bundle.progress import Reporter
+from provisioner.node.packages.bundled import STAGING
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, visits
+from provisioner.stages import on_node
+from provisioner.stages import plan as stages
 from provisioner.stages.bundles import check_bundles
 from tests.unit import nodes
 from tests.unit.bundles import sha, small_bundle
@@ -58,21 +59,21 @@ def plan(store, *bundles, node="bare", collected=None, settings=None, **case):
     given["bundle_digest"] = [each.id for each in bundles]
     resolved = {"gpu01": validate({f"provision_{name}": value for name, value in given.items()})}
     survey = nodes.survey(node, collected)
-    supply = check_bundles(resolved, store.folder.with_name("checked"), Reporter())
-    fleet.prepare(store, resolved, "apply", None, supply)
-    store.save(visits.survey(store.load("gpu01"), lambda *_: survey))
+    bundle_index = check_bundles(resolved, store.folder.with_name("checked"), Reporter())
+    stages.prepare(store, resolved, "apply", None, bundle_index)
+    store.save(on_node.survey(store.load("gpu01"), lambda *_: survey))
     packages = bundles[-1].manifest.contents.repositories[0].packages
     case["apt"] = {"nvidia": {each.name: [each.version] for each in packages}} | case.get("apt", {})
     rehearsals = 0
-    while fleet.plan(store, rehearsals, limited=False):
+    while stages.plan(store, rehearsals, limited=False):
         rehearsals += 1
         answer = answer_question(store.load("gpu01"), case, survey)
-        store.save(visits.rehearse(store.load("gpu01"), lambda *_, answer=answer: answer))
+        store.save(on_node.resolve_packages(store.load("gpu01"), lambda *_, answer=answer: answer))
     return store.load("gpu01").plan
 
 
 def sent(plan):
-    return {each.path.removeprefix(f"{STAGING}/") for each in plan.steps.packages.parcels}
+    return {each.path.removeprefix(f"{STAGING}/") for each in plan.steps.packages.artifacts}
 
 
 def refusal(plan):

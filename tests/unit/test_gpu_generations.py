@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.catalog import load_catalog
-from provisioner.planning.driver_choice import Refusal, choose_driver
+from provisioner.planning.driver.select import NoDriverFits, choose_driver
 from provisioner.planning.model import Node
 from provisioner.settings.validate import validate
 from provisioner.survey.facts import parse_survey
@@ -30,7 +30,7 @@ def picked(ids, source="nvidia"):
     node = Node(validate({}), facts, load_catalog())
     try:
         choice = choose_driver(node, node.system, source)
-    except Refusal as refusal:
+    except NoDriverFits as refusal:
         return refusal.findings[0].code
     return f"{choice.wish} {choice.flavour}"
 

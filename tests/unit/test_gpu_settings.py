@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.outcome import State
-from provisioner.stages import gpu_settings
+from provisioner.stages import reload
 from provisioner.survey.smi import parse_report
 from tests.command import ROOT
 from tests.unit import nodes
@@ -37,14 +37,16 @@ class Node:
         self.smi = nodes.survey("converged", {"smi": smi})["smi"]
         self.entry, self.ran, self.refusal = None, [], refusal
 
-    def __call__(self, module, function, arguments, limit):
-        if function in ("save", "clear"):
+    def __call__(self, function, arguments, limit):
+        if function.__name__ in ("save", "clear"):
             self.entry = arguments.get("entry")
         self.ran += map(" ".join, arguments.get("commands", ()))
-        return {"load": self.entry, "report": self.smi, "control": self.refusal or {}}.get(function)
+        return {"load": self.entry, "report": self.smi, "control": self.refusal or {}}.get(
+            function.__name__
+        )
 
     def through(self, record):
-        return gpu_settings.restore(gpu_settings.save(record, self), self)
+        return reload.restore_gpu_settings(reload.save_gpu_settings(record, self), self)
 
 
 @pytest.mark.parametrize("behind", [RELOADS, REBOOTS])

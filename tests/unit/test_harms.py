@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from provisioner.node import docker
+from provisioner.node.containers import docker
 from provisioner.outcome import Change, Disruption
-from provisioner.planning.drain import harms_at
-from provisioner.planning.work import Running, at_stake
+from provisioner.planning.fleet.drain import harms_at
+from provisioner.planning.fleet.work import Running, at_stake
 from provisioner.stages.drain import guard
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.drain.turn import Turn
-from provisioner.survey.sections.activity import Container
+from provisioner.stages.drain.base import DrainContext
+from provisioner.stages.drain.session import DrainSession
+from provisioner.survey.sections import Container
 from tests.unit.pipeline import plan_cases
 
 NOTEBOOK = Container(id="a", name="notebook", space="moby")
@@ -20,7 +20,7 @@ TRAINING = Container(id="b", name="train", space="moby", has_gpus=True)
 
 def waited_for(changes, **running):
     harms = harms_at("start", changes, reboots=False)
-    return at_stake(Running(**running), harms, pods_drained=False, cdsw=False).containers
+    return at_stake(Running(**running), harms, pods_drained=False, own_pods=False).containers
 
 
 @pytest.mark.parametrize("id", ["docker-client", "rollback-packages", "rollback-removals"])
@@ -63,7 +63,7 @@ def test_a_reload_of_systemd_minds_a_container_that_has_started_since(store, dri
     assert [each.id for each in record.plan.changes if each.disruption != "none"] == []
 
     def in_the_way(*containers):
-        reach = Reach(lambda *_: {"containers": containers}, store, dict, bool)
+        reach = DrainContext(lambda *_: {"containers": containers}, store, dict, bool)
         looked = guard.guard(record, reach, "start")
         return looked.drain.waits_for.split()[2:]
 
@@ -80,8 +80,12 @@ def test_a_drained_node_does_not_wait_for_the_pods_that_its_reboot_has_made_anew
     plan_cases(store, {"gpu01": case}, "apply")
     record = store.load("gpu01")
     plugin = {"id": "p", "name": "device-plugin", "space": "k8s.io", "has_gpus": True}
-    reach = Reach(lambda *_: {"containers": [plugin, TRAINING.model_dump()]}, store, dict, bool)
-    _, stake = Turn(record, reach).own_work(record.consent.steps.drain, ["new-gpu-containers"])
+    reach = DrainContext(
+        lambda *_: {"containers": [plugin, TRAINING.model_dump()]}, store, dict, bool
+    )
+    _, stake = DrainSession(record, reach).own_work(
+        record.consent.steps.drain, ["new-gpu-containers"]
+    )
     assert stake.containers == (TRAINING,)
 
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from provisioner import ranges
 from provisioner.errors import InputError
-from provisioner.reading import ranges
-from provisioner.reading.host_lists import read_hosts
-from provisioner.reading.hosts import HostList
-from provisioner.reading.text import decode
+from provisioner.inventory.host_lists import read_hosts
+from provisioner.inventory.hosts import HostList
+from provisioner.text import decode
 
 
 def read(text, encoding="utf-8"):

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from provisioner.node import images, runs, stores
-from provisioner.node.image_names import full_name, loaded_name
+from provisioner.node.containers import images, runs, stores
+from provisioner.node.containers.daemons import full_name, loaded_name
 from tests.unit.registry import Registry
 
 PIN = "ab" * 32

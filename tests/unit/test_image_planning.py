@@ -4,9 +4,10 @@ import pytest
 
 from provisioner.bundle.manifest import Contents, Image
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, images, visits
+from provisioner.stages import delivery, on_node
+from provisioner.stages import plan as stages
 from provisioner.stages.bundles import Checked
-from provisioner.stages.call import VisitFailed
+from provisioner.stages.remote_call import RemoteError
 from tests.unit import nodes
 from tests.unit.bundles import sha, small_bundle
 
@@ -43,12 +44,12 @@ def planned(store, tmp_path):
         (tmp_path / carried.id).write_text(Checked(bundles=[carried]).model_dump_json())
         given = {"provision_bundle": carried.name, "provision_bundle_images": list(extra)}
         settings = {"gpu01": validate(nodes.TRUST_THE_KEY | given)}
-        fleet.prepare(store, settings, mode, None, str(tmp_path / carried.id))
+        stages.prepare(store, settings, mode, None, str(tmp_path / carried.id))
         survey = nodes.survey(node, collected)
         if held is not None:
             survey["stores"] = {ENGINES[node]: {"root": "/data", "images": held, **more}}
-        store.save(visits.survey(store.load("gpu01"), lambda *_: survey))
-        assert not fleet.plan(store, 0, limited=False)
+        store.save(on_node.survey(store.load("gpu01"), lambda *_: survey))
+        assert not stages.plan(store, 0, limited=False)
         return store.load("gpu01")
 
     return plan
@@ -60,7 +61,7 @@ def said(record):
 
 
 def due(record):
-    return [image.name for image in images.due(record)]
+    return [image.name for image in delivery.due(record)]
 
 
 @pytest.mark.parametrize("node", ENGINES)
@@ -136,18 +137,18 @@ def visit(record, held, loaded):
     """Returns the checksums that the node is sent, and the names that it loads."""
     sent, names = [], []
 
-    def call(module, function, arguments, limit, payload=b""):
-        if function == "look":
+    def call(function, arguments, limit, payload=b""):
+        if function.__name__ == "look":
             return None if held is None else {"root": "/data", "images": held}
-        if function == "expect":
-            return {"lacking": {each["path"]: 0 for each in arguments["parcels"]}, "free": None}
-        if function == "receive":
+        if function.__name__ == "expect":
+            return {"lacking": {each["path"]: 0 for each in arguments["artifacts"]}, "free": None}
+        if function.__name__ == "receive":
             sent.extend(piece["sha256"] for piece in arguments["pieces"])
             return {"failure": None, "damaged": []}
         names.append(arguments["image"]["name"])
         return loaded
 
-    assert images.load_images(record, call) == bool(names)
+    assert delivery.load_images(record, call) == bool(names)
     return sent, names
 
 
@@ -162,6 +163,6 @@ def test_a_shared_layer_goes_once_and_the_engine_is_asked_first(planned):
 
 def test_a_failed_load_is_told_in_the_engines_words(planned):
     refusal = {"status": 1, "stderr": "warning\n" * 5 + "write /data/x: no space left on device\n"}
-    with pytest.raises(VisitFailed, match=r"Docker could not load ubuntu.*/data/x") as caught:
+    with pytest.raises(RemoteError, match=r"Docker could not load ubuntu.*/data/x") as caught:
         visit(planned([TEST], {TEST: []}), {}, refusal)
     assert (caught.value.state, caught.value.finding.code) == ("failed", "image-not-loaded")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from provisioner.node import ini, site
+from provisioner.node import files, site
 from provisioner.survey.dnf import edited_sections, parse_ini
 
 LOGIN = "http://ops:secret@proxy.example"
@@ -20,15 +20,15 @@ def test_the_file_ends_as_it_began(tmp_path, theirs, mode):
         return edited_sections({"dnf.conf": site._lines(str(path), site.DNF_LINES)})
 
     for value, now in ((LOGIN, 0o600), ("http://proxy.example", mode), (LOGIN, 0o600)):
-        ini.assign(str(path), "main", "proxy", value)
+        files.assign(str(path), "main", "proxy", value)
         assert parse_ini(path.read_text())["main"]["proxy"] == value
         assert (path.stat().st_mode & 0o777, surveyed()) == (now, (("dnf.conf", "main"),))
-    ini.assign(str(path), "main", "proxy", None)
+    files.assign(str(path), "main", "proxy", None)
     assert (path.read_text(), path.stat().st_mode & 0o777, surveyed()) == (text, mode, ())
 
 
 def test_another_key_is_not_taken_for_the_proxy(tmp_path):
     path = tmp_path / "epel.repo"
     path.write_text("[epel]\nproxy=_none_\n")
-    ini.assign(str(path), "epel", "includepkgs", "dkms")
+    files.assign(str(path), "epel", "includepkgs", "dkms")
     assert edited_sections({"epel.repo": site._lines(str(path), site.DNF_LINES)}) == ()

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from provisioner.cli.init import init
 from provisioner.errors import InputError
-from provisioner.reading.new_inventory import EXAMPLES
+from provisioner.inventory.new import EXAMPLES
 from provisioner.settings.validate import is_setting, validate
 from tests.command import provision
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from provisioner.node import kernels
-from provisioner.planning.kernel_pins import series_pin
+from provisioner.node.packages import apt_lists
+from provisioner.planning.packages.apt_kernels import series_pin
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_backports_count_only_for_a_kernel_from_there(tmp_path, monkeypatch, ins
     paths = {str(tmp_path / f"x_dists_{suite}_main_Packages"): t for suite, t in lists.items()}
     for path, text in paths.items():
         (tmp_path / path).write_text(text)
-    monkeypatch.setattr(kernels, "matches", lambda pattern: list(paths))
+    monkeypatch.setattr(apt_lists, "matches", lambda pattern: list(paths))
     row = f"linux-image-amd64\tamd64\t{installed}\tinstalled\tDebian\n"
-    survey = {"files": {kernels.PIN: ""}, "packages": {"stdout": row}}
-    assert kernels.offered(survey) == {"linux-image-amd64": offered}
+    survey = {"files": {apt_lists.KERNEL_PIN: ""}, "packages": {"stdout": row}}
+    assert apt_lists.offered_kernels(survey) == {"linux-image-amd64": offered}

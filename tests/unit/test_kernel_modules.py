@@ -3,7 +3,7 @@
 import pytest
 
 from provisioner.builder.targets import parse_target
-from provisioner.node import kernel_modules
+from provisioner.node import module
 from tests.unit.test_request import wanted
 
 
@@ -18,7 +18,7 @@ def test_a_module_counts_wherever_the_kernel_has_it(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert kernel_modules.collect(str(tmp_path)) == {"a": ["xt_addrtype", "ib_umad"], "b": []}
+    assert module.packaged_apart(str(tmp_path)) == {"a": ["xt_addrtype", "ib_umad"], "b": []}
 
 
 @pytest.mark.parametrize(

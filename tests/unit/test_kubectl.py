@@ -2,7 +2,7 @@
 
 import pytest
 
-from provisioner.stages.platforms.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
 
 SCRIPT = """#!/bin/sh
 echo "$@" >>"$0.calls"

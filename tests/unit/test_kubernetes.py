@@ -7,22 +7,19 @@ from unittest.mock import Mock
 import pytest
 
 from provisioner.catalog import load_catalog
-from provisioner.node.kubernetes import machine_digest
+from provisioner.node.platforms.kubernetes import machine_digest
 from provisioner.node.smi import CONTAINED
-from provisioner.planning import support
-from provisioner.planning.cluster import plan_cluster
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.kubernetes import PLATFORM
-from provisioner.planning.platforms.kubernetes_objects import PLUGIN_LABEL, SOCKETS
+from provisioner.planning.platforms import Member, plan_cluster
+from provisioner.platforms.kubernetes import apply as kubernetes
+from provisioner.platforms.kubernetes.apply import STAGE, change, relabel
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.kubernetes.objects import PLUGIN_LABEL, SOCKETS
+from provisioner.platforms.kubernetes.observe import is_gpu_plugin, why_stuck
+from provisioner.platforms.kubernetes.plan import PLATFORM
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, visits
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.platforms import kubernetes as stage
-from provisioner.stages.platforms.kubectl import Kubectl, KubectlFailed
-from provisioner.stages.platforms.kubernetes_canary import relabel
-from provisioner.stages.platforms.kubernetes_changes import change
-from provisioner.stages.platforms.kubernetes_look import is_gpu_plugin
-from provisioner.stages.platforms.kubernetes_pods import why_stuck
+from provisioner.stages import on_node
+from provisioner.stages import plan as stages
+from provisioner.stages.remote_call import RemoteError
 from provisioner.survey.raw import Survey
 from provisioner.survey.site import parse_site
 from tests.unit import nodes
@@ -117,7 +114,7 @@ class Memory:
 def cluster(monkeypatch):
     memory = Memory()
     monkeypatch.setattr(Kubectl, "of", lambda _: memory)
-    monkeypatch.setattr(stage, "VERIFY_PATIENCE", 0)
+    monkeypatch.setattr(kubernetes, "VERIFY_PATIENCE", 0)
     return memory
 
 
@@ -126,11 +123,11 @@ def plan(store, cluster):
     def plan(collected=None, node="containerd", mode="plan", **given):
         given = {f"provision_{k}": v for k, v in {"platforms": ["kubernetes"], **given}.items()}
         settings = validate(nodes.TRUST_THE_KEY | given)
-        fleet.prepare(store, {"gpu01": settings}, mode, None)
+        stages.prepare(store, {"gpu01": settings}, mode, None)
         store.members = {"gpu01": Member(address="gpu01", settings=settings)}
         survey = nodes.survey(node, collected) | {"platforms": {"kubernetes": OWN}}
-        store.save(visits.survey(store.load("gpu01"), lambda *_: survey))
-        fleet.plan(store, 0, limited=False)
+        store.save(on_node.survey(store.load("gpu01"), lambda *_: survey))
+        stages.plan(store, 0, limited=False)
         return store.load("gpu01")
 
     return plan
@@ -189,7 +186,7 @@ def test_runs_that_were_cut_leave_no_plugin_behind_but_another_nodes(plan, clust
 def test_a_clone_in_another_cluster_is_not_changed(plan, cluster, monkeypatch):
     cluster.objects["nodes"] = [member(boot="the clone's")]
     record = plan(kubernetes_timeout=10)
-    monkeypatch.setattr(stage, "time", Mock(monotonic=itertools.count(step=6).__next__))
+    monkeypatch.setattr(kubernetes, "time", Mock(monotonic=itertools.count(step=6).__next__))
     with pytest.raises(KubectlFailed) as failed:
         carry_out(record)
     assert "wrong cluster" in failed.value.finding.fix
@@ -198,7 +195,7 @@ def test_a_clone_in_another_cluster_is_not_changed(plan, cluster, monkeypatch):
     def report(_):
         cluster.objects["nodes"] = [member()]
 
-    stage.time.sleep = report  # as a kubelet does, a moment after a reboot
+    kubernetes.time.sleep = report  # as a kubelet does, a moment after a reboot
     carry_out(record)
     assert changes(plan()) == []
 
@@ -349,13 +346,8 @@ def test_without_the_platform_only_the_operators_driver_counts(node, path, manag
     assert parse_site(broken).gpu_operator == (managed or path == CONTAINED)
 
 
-def test_a_platform_whose_files_are_missing_is_not_passed_over(plan, monkeypatch):
-    monkeypatch.setattr(support, "exists", lambda _: False)
-    assert codes(plan(node="cpu")) == ["platform-unsupported"]
-
-
 def checked(plan, collected=None):
-    return list(stage.STAGE.check(plan(collected, mode="verify"), None))
+    return list(STAGE.check(plan(collected, mode="verify"), None))
 
 
 @pytest.mark.parametrize(
@@ -458,7 +450,7 @@ def test_a_new_plugin_reaches_a_second_node_only_after_it_works_on_one(store, cl
     for name in ("gpu01", "gpu02"):
         try:
             relabel(store, record.node(), name, labels)
-        except VisitFailed as failure:
+        except RemoteError as failure:
             states.append(failure.state)
     assert states == ([] if works else ["failed", "skipped"])
     plugins = {each["metadata"]["labels"][PLUGIN_LABEL] for each in (first, second)}

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from provisioner.node import journal
-from provisioner.node import lock as node_lock
 from provisioner.stages import lock
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.holder import new_holder
+from provisioner.stages.lock_owner import new_owner
+from provisioner.stages.remote_call import RemoteError
 from tests.unit.pipeline import plan_cases
 
 # Written by another controller, in the first format.
@@ -27,16 +26,16 @@ def folder(tmp_path, monkeypatch):
 def run(store):
     plan_cases(store, {"gpu01": {"node": "converged"}}, "apply")
     return lambda user, pid=None: store.load("gpu01").changed(
-        holder=new_holder(pid or os.getpid(), user)
+        owner=new_owner(pid or os.getpid(), user)
     )
 
 
-def call(_, function, arguments, __):
-    return json.loads(json.dumps(getattr(node_lock, function)(**arguments)))
+def call(function, arguments, __):
+    return json.loads(json.dumps(function(**arguments)))
 
 
 def refusal(record):
-    with pytest.raises(VisitFailed) as failure:
+    with pytest.raises(RemoteError) as failure:
         lock.take(record, call)
     return failure.value.finding
 
@@ -107,5 +106,5 @@ def test_plan_only_warns_of_a_lock(run):
     record = record.changed(facts=record.facts.model_copy(update={"journal": {"lock": ELSEWHERE}}))
     (note,) = lock.heed(record.changed(mode="plan")).notes
     assert (note.code, note.severity) == ("node-locked", "warning")
-    with pytest.raises(VisitFailed, match=r"ops@admin\.example is changing"):
+    with pytest.raises(RemoteError, match=r"ops@admin\.example is changing"):
         lock.heed(record)

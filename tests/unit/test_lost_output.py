@@ -16,7 +16,7 @@ import pexpect
 import pytest
 
 from provisioner.outcome import Outcome, State, error, warning
-from provisioner.runner import history
+from provisioner.runner import record
 from provisioner.runner.events import Observer, Progress
 from tests.command import BIN, environment, provision
 
@@ -115,13 +115,13 @@ def test_the_log_and_the_record_go_on_elsewhere(site):
 
 
 def test_a_spare_folder_that_is_not_private_is_not_used(tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "SPARE_PARENTS", [tmp_path])
-    (folder,) = history.spare_folders(create=True)
+    monkeypatch.setattr(record, "SPARE_PARENTS", [tmp_path])
+    (folder,) = record.spare_folders(create=True)
     folder.chmod(0o777)
-    assert list(history.spare_folders(create=True)) == []
+    assert list(record.spare_folders(create=True)) == []
     folder.rmdir()
     folder.symlink_to(tmp_path)
-    assert list(history.spare_folders(create=True)) == []
+    assert list(record.spare_folders(create=True)) == []
 
 
 def test_old_runs_are_deleted_by_verb_and_by_size(tmp_path, monkeypatch):
@@ -129,17 +129,17 @@ def test_old_runs_are_deleted_by_verb_and_by_size(tmp_path, monkeypatch):
     folder = tmp_path / "provision"
     folder.mkdir()
     no_process = 1 << 23
-    runs = [f"20260102-{n:06}-plan-{no_process}" for n in range(history.MOST_RUNS + 2)]
+    runs = [f"20260102-{n:06}-plan-{no_process}" for n in range(record.MOST_RUNS + 2)]
     applies = [f"2025010{n}-000000-apply-{no_process}" for n in (1, 2)]
     names = {f"{run}.{ending}" for run in runs + applies for ending in ("log", "json")}
     for name in (*names, "notes.log", f".{runs[0]}.json.new"):
         (folder / name).touch()
-    history.prune()
+    record.prune()
     kept = {name for name in names if not name.startswith(tuple(runs[:2]))} | {"notes.log"}
     assert set(os.listdir(folder)) == kept
 
-    os.truncate(folder / f"{applies[1]}.log", history.MOST_BYTES + 1)
-    history.prune()
+    os.truncate(folder / f"{applies[1]}.log", record.MOST_BYTES + 1)
+    record.prune()
     assert kept - set(os.listdir(folder)) == {f"{applies[0]}.log", f"{applies[0]}.json"}
 
 

@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from provisioner.errors import InputError
-from provisioner.reading.yaml_text import PARSER, tidy_settings, tidy_yaml
+from provisioner.inventory.passwords import PARSER
+from provisioner.inventory.yaml_text import tidy_settings, tidy_yaml
 from tests.command import ROOT, provision
 
 INPUTS = ROOT.parent / "shared/inputs"

@@ -12,11 +12,10 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from provisioner.errors import ParseError
 from provisioner.node import signing, system
-from provisioner.planning.compiler import dkms_override
-from provisioner.planning.secure_boot import needs_signed_modules
-from provisioner.planning.signing_key import DKMS_CONFIG
+from provisioner.planning.driver.secure_boot import DKMS_CONFIG, needs_signed_modules
+from provisioner.planning.system.kernel import dkms_override
 from provisioner.settings import secrets
-from provisioner.settings.signing import signing_problems
+from provisioner.settings.pem import signing_problems
 from provisioner.survey.signing import parse_signature_lists
 from tests import keys
 from tests.unit import nodes

@@ -4,9 +4,8 @@ import json
 
 import pytest
 
-from provisioner.settings.foreign import COUNTERPARTS
-from provisioner.settings.leftovers import Leftovers
 from provisioner.settings.model import Settings
+from provisioner.settings.third_party import COUNTERPARTS, Leftovers
 from tests.command import BIN, ROOT, provision, run
 from tests.unit.sites import PROD, VARS
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from provisioner.node import allocation, health, smi, system, workout
+from provisioner.node import active_checks, gpu_users, health, smi, system
 from tests.unit import nodes
 from tests.unit.smi_xml import uuid
 
@@ -29,14 +29,14 @@ def started(monkeypatch):
 
     monkeypatch.setattr(smi, "with_gpus", with_gpus)
     monkeypatch.setattr(smi, "read", lambda _: "CapEff:\t0\n")
-    monkeypatch.setattr(allocation, "claims", lambda _: {})
+    monkeypatch.setattr(gpu_users, "claims", lambda _: {})
     return calls
 
 
 def exercise(second_gpu="", deep=False, **changes):
     survey = nodes.survey("converged", {"smi": {"only": {1: second_gpu}}, **changes})
     survey["smi"].setdefault("status", 0)
-    return workout.exercise(survey, deep, 5)
+    return active_checks.exercise(survey, deep, 5)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def exercise(second_gpu="", deep=False, **changes):
     ],
 )
 def test_a_gpu_that_is_someones_gets_no_kernel(started, monkeypatch, xml, claims, reason):
-    monkeypatch.setattr(allocation, "claims", lambda _: claims)
+    monkeypatch.setattr(gpu_users, "claims", lambda _: claims)
     assert exercise(xml)["left_alone"] == {uuid(1): reason}
     assert set(started) - {"nvidia-smi"} == {uuid(0)}
 
@@ -86,7 +86,7 @@ def test_the_probe_starts_from_its_code_alone_and_says_what_it_lacks(monkeypatch
     (tmp_path / "libcuda.so.1").write_text("not a library, but found before any that is" * 9)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.setattr(smi, "confined", lambda: False)
-    monkeypatch.setattr(allocation, "claims", lambda _: {})
+    monkeypatch.setattr(gpu_users, "claims", lambda _: {})
     answer = json.loads(exercise()["probes"][uuid(0)][uuid(0)]["stdout"])
     assert (answer["call"], str(tmp_path) in answer["error"]) == ("dlopen", True)
 
@@ -137,7 +137,7 @@ def test_a_flood_in_the_kernel_log_pushes_out_no_xid():
 
 @pytest.fixture
 def no_containers(monkeypatch):
-    monkeypatch.setattr(allocation, "pids", list)
+    monkeypatch.setattr(gpu_users, "pids", list)
 
 
 @pytest.mark.parametrize(
@@ -154,8 +154,8 @@ def no_containers(monkeypatch):
     ],
 )
 def test_slurms_allocations(no_containers, monkeypatch, said, steps, taken):
-    monkeypatch.setattr(allocation, "run", lambda *_: {"stdout": said})
-    assert allocation.claims(["slurmd", *steps]) == ({"*": "a Slurm job"} if taken else {})
+    monkeypatch.setattr(gpu_users, "run", lambda *_: {"stdout": said})
+    assert gpu_users.claims(["slurmd", *steps]) == ({"*": "a Slurm job"} if taken else {})
 
 
 def test_the_kubelets_allocations(no_containers, monkeypatch, tmp_path):
@@ -167,8 +167,8 @@ def test_the_kubelets_allocations(no_containers, monkeypatch, tmp_path):
     checkpoint = tmp_path / "device-plugins/kubelet_internal_checkpoint"
     checkpoint.parent.mkdir()
     (tmp_path / "pods/live").mkdir(parents=True)
-    monkeypatch.setattr(allocation, "KUBELET", str(tmp_path))
+    monkeypatch.setattr(gpu_users, "KUBELET", str(tmp_path))
     checkpoint.write_text(json.dumps({"Data": {"PodDeviceEntries": entries}}))
-    assert allocation.claims(["kubelet"]) == {uuid(0): "a Kubernetes pod"}
+    assert gpu_users.claims(["kubelet"]) == {uuid(0): "a Kubernetes pod"}
     checkpoint.write_text("{")
-    assert list(allocation.claims(["kubelet"])) == ["*"]
+    assert list(gpu_users.claims(["kubelet"])) == ["*"]

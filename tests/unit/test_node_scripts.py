@@ -11,7 +11,8 @@ import time
 import pytest
 
 from provisioner.errors import ParseError
-from provisioner.node import docker, system, units
+from provisioner.node import collector, system, units
+from provisioner.node.containers import docker
 from provisioner.stages import script
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey, shaped
@@ -21,26 +22,28 @@ from tests.command import ROOT
 def survey_here(python):
     done = subprocess.run(
         ["sh", "-c", "printf 'Welcome {'; " + script.command(python)],
-        input=script.script("collector", "survey", {}),
+        input=script.script(collector.survey, {}),
         capture_output=True,
         check=True,
     )
     return parse_survey(shaped(Survey, script.answer(done.stdout.decode())))
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "provisioner/node").glob("*.py")), ids=str)
+@pytest.mark.parametrize("path", sorted((ROOT / "provisioner/node").rglob("*.py")), ids=str)
 def test_the_syntax_is_python_3_6(path):
     assert ast.parse(path.read_text(), feature_version=(3, 6)).body
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "provisioner/node").glob("[!_]*.py")), ids=str)
+@pytest.mark.parametrize("path", sorted((ROOT / "provisioner/node").rglob("[!_]*.py")), ids=str)
 def test_a_script_is_sent_with_all_that_it_imports(path):
     needed = set()
     for each in ast.walk(ast.parse(path.read_text())):
         if isinstance(each, ast.ImportFrom) and each.module.startswith(script.PACKAGE):
-            inner = each.module.removeprefix(script.PACKAGE).lstrip(".")
-            needed |= {inner} if inner else {alias.name for alias in each.names}
-    assert needed <= set(script._with_imports(path.stem))
+            is_package = (ROOT / each.module.replace(".", "/")).is_dir()
+            inner = {f"{each.module}.{alias.name}" for alias in each.names}
+            needed |= inner if is_package else {each.module}
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    assert needed <= dict(script.sources(name)).keys()
 
 
 @pytest.mark.parametrize(

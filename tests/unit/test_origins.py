@@ -10,15 +10,15 @@ import sys
 import pytest
 
 from provisioner.errors import ParseError
-from provisioner.node import origins, secrecy
+from provisioner.node import redaction
+from provisioner.node.packages import dry_run, managers, origins
 from provisioner.stages import script
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.openpgp import keyring_of
-from provisioner.survey.origins import parse_origins
-from provisioner.survey.raw import Command, Survey, shaped
-from provisioner.survey.scrub import scrubbed_origins
-from provisioner.survey.sections.origins import RawOrigins
-from provisioner.survey.ties import parse_ties
+from provisioner.survey.origins import parse_origins, parse_version_locked
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.saved import scrubbed_origins
+from provisioner.survey.sections import Command, RawOrigins
 from tests.unit import nodes
 
 TOKEN = "q7Xk2Pz9Lm4Rt8Wb"
@@ -66,8 +66,8 @@ def collect(tmp_path, monkeypatch):
             return {"status": 0, "stdout": "".join(answers.get(word, "") for word in argv)}
 
         monkeypatch.setattr(origins, "run", run)
-        monkeypatch.setattr(origins.packages, "uses_dnf", lambda: node != "bare")
-        collected = origins.collect() | ({"architecture": "x86_64"} if node != "bare" else {})
+        monkeypatch.setattr(managers, "current", managers.Apt if node == "bare" else managers.Dnf)
+        collected = dry_run.origins() | ({"architecture": "x86_64"} if node != "bare" else {})
         raw = scrubbed_origins(shaped(RawOrigins, collected))
         assert "hunter2" not in json.dumps(collected)
         assert TOKEN not in json.dumps(collected)
@@ -262,15 +262,15 @@ def test_els_tied_packages(collect):
 @pytest.mark.parametrize("listed", [Command(status=None), Command(stdout="half\ta row\n")])
 def test_a_list_of_packages_that_failed_is_not_an_empty_one(listed):
     with pytest.raises(ParseError):
-        parse_ties(listed, "amd64")
+        parse_version_locked(listed, "amd64")
 
 
 def test_the_script_runs_as_it_is_sent():
-    sent = script.script("origins", "collect", {})
+    sent = script.script(dry_run.origins, {})
     python = os.environ.get("PYTHON36", sys.executable)
     done = subprocess.run([python, "-IB", "-"], input=sent, capture_output=True, check=True)
     raw = shaped(RawOrigins, script.answer(done.stdout.decode()))
-    installed, tied = parse_ties(raw.packages, raw.architecture)
+    installed, tied = parse_version_locked(raw.packages, raw.architecture)
     assert "bash" in installed
     assert set() < tied < installed
 
@@ -291,5 +291,5 @@ def test_the_script_runs_as_it_is_sent():
     ],
 )
 def test_what_is_hidden_of_a_url(text, kept):
-    assert secrecy.hide(text) == (kept or text)
-    assert secrecy.hide(kept or text) == (kept or text)
+    assert redaction.hide(text) == (kept or text)
+    assert redaction.hide(kept or text) == (kept or text)

@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from provisioner.node.collector import build_errors
-from provisioner.outcome import Change, Outcome, State, error, exit_status
+from provisioner.node.module import build_errors
+from provisioner.outcome import Change, Outcome, State, error, exit_status, json_document
 from provisioner.report import text
-from provisioner.report.document import json_document
 from provisioner.stages.diagnosis import build_failure, connection_failure, step_failure
 from provisioner.wording import host_ranges
 from tests.unit.pipeline import plan_cases

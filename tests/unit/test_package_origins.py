@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.node import package_origins
-from provisioner.planning import from_bundle
+from provisioner.node.packages import apt_lists
 from provisioner.planning.model import Draft
-from provisioner.planning.package_origin import note_origin, origin
+from provisioner.planning.packages import from_bundle
+from provisioner.planning.packages.driver_parts import note_origin, origin
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey
 from tests.small_debs import deb, publish
@@ -51,7 +51,7 @@ def test_apts_lists_tell_the_origin(tmp_path, compressed):
     # Each maintainer points the wrong way.
     packages = {"libcuda1": f"535.104.05-1 installed {DEBIAN}", "nvidia-smi": "535.104.05-1"}
     survey = nodes.survey("bare", {"packages": packages})
-    survey["package_origins"] = package_origins.collect(survey, f"{tmp_path}/lists", str(tmp_path))
+    survey["package_origins"] = apt_lists.origins(survey, f"{tmp_path}/lists", str(tmp_path))
 
     assert [origin(facts_of(survey), name) for name in packages] == ["nvidia", "distro"]
 
@@ -63,7 +63,7 @@ def test_a_package_that_owns_only_documentation_is_empty(tmp_path):
     names = ("libnvidia-compute-510", "libnvidia-compute-580", "nvidia-utils-580")
     survey = nodes.survey("bare", {"packages": dict.fromkeys(names, "580.126.09-1")})
 
-    found = package_origins.collect(survey, str(tmp_path), str(tmp_path))
+    found = apt_lists.origins(survey, str(tmp_path), str(tmp_path))
 
     assert found == {"lists": [], "empty": ["libnvidia-compute-510"]}
 
@@ -72,7 +72,10 @@ def test_a_package_that_owns_only_documentation_is_empty(tmp_path):
 def test_nvidias_driver_from_a_bundle_stays_nvidias_without_lists(monkeypatch, maintainer, notes):
     carried = {("libcuda1", "535.104.05-1"): SimpleNamespace(supplier=maintainer)}
     monkeypatch.setattr(from_bundle, "packages", lambda node: carried)
-    node, draft = SimpleNamespace(uses_dnf=False, lacking=lambda file: [file]), Draft()
+    node, draft = (
+        SimpleNamespace(system=SimpleNamespace(manager="apt"), lacking=lambda file: [file]),
+        Draft(),
+    )
     note_origin(node, "libcuda1", "535.104.05-1", "nvidia", draft)
     survey = nodes.survey(
         "bare", {"packages": {"libcuda1": f"535.104.05-1 installed {maintainer}"}}

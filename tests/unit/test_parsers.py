@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from provisioner.errors import ParseError
-from provisioner.survey.driver import parse_loaded_module
+from provisioner.survey.dry_run import parse_madison, parse_simulation
+from provisioner.survey.module import parse_loaded_module
 from provisioner.survey.openpgp import parse_keyring
-from provisioner.survey.raw import Command
-from provisioner.survey.rehearsal import parse_madison, parse_simulation
+from provisioner.survey.sections import Command
 from provisioner.versions import newest_kernel, satisfies
 from tests.unit import nodes
 

@@ -2,7 +2,8 @@
 
 from provisioner.outcome import State, error
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, peers, visits
+from provisioner.stages import on_node, peers
+from provisioner.stages import plan as stages
 from provisioner.stages.outcomes import end
 from tests.unit import nodes
 from tests.unit.pipeline import answer_question
@@ -12,8 +13,8 @@ GROUPS = {"all": HOSTS, "cpu": HOSTS[:2], "gpu": HOSTS[2:]}
 
 
 def chosen(store, node="bare", **settings):
-    fleet.prepare(store, {"new": validate(nodes.TRUST_THE_KEY | settings)}, "plan", None)
-    store.save(visits.survey(store.load("new"), lambda *_: nodes.survey(node)))
+    stages.prepare(store, {"new": validate(nodes.TRUST_THE_KEY | settings)}, "plan", None)
+    store.save(on_node.survey(store.load("new"), lambda *_: nodes.survey(node)))
     return peers.prepare(store, lambda _: validate({}), GROUPS)
 
 
@@ -21,15 +22,15 @@ def survey(store, *names, **collected):
     others = peers.peer_store(store)
     for name in names:
         raw = nodes.survey("converged", collected)
-        others.save(visits.survey(others.load(name), lambda *_, raw=raw: raw))
+        others.save(on_node.survey(others.load(name), lambda *_, raw=raw: raw))
 
 
 def planned(store):
     rehearsals = 0
-    while fleet.plan(store, rehearsals, limited=True):
+    while stages.plan(store, rehearsals, limited=True):
         rehearsals += 1
         answer = answer_question(store.load("new"), {}, nodes.survey("bare"))
-        store.save(visits.rehearse(store.load("new"), lambda *_, answer=answer: answer))
+        store.save(on_node.resolve_packages(store.load("new"), lambda *_, answer=answer: answer))
     outcome = store.load("new").outcome
     return outcome.driver.wanted, [f.code for f in outcome.findings if f.severity != "info"]
 

@@ -10,13 +10,15 @@ from hypothesis import strategies as st
 
 from provisioner.errors import ParseError
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, script, visits
+from provisioner.stages import on_node, script
+from provisioner.stages import plan as stages
+from provisioner.stages.remote_call import RemoteError
 from tests.unit import nodes, smi_xml
 from tests.unit.pipeline import answer_question, plan_cases
 
 # Every planning case is a starting point, so each parser meets what it really reads.
 CASES = [c for path in sorted(nodes.CASES.glob("*.yml")) for c in yaml.safe_load(path.read_text())]
-REFUSED = (ParseError, visits.VisitFailed)
+REFUSED = (ParseError, RemoteError)
 LOST = object()
 many = settings(deadline=None, suppress_health_check=list(HealthCheck))
 
@@ -95,17 +97,19 @@ def garbled(draw, document):
     return document
 
 
-def carry_through(store, case, survey, rehearse):
+def carry_through(store, case, survey, resolve_packages):
     """The record after planning, or None if an answer was refused."""
     chosen = validate(nodes.TRUST_THE_KEY | case.get("settings", {}))
-    fleet.prepare(store, {"gpu01": chosen}, case.get("mode", "plan"), None)
+    stages.prepare(store, {"gpu01": chosen}, case.get("mode", "plan"), None)
     try:
-        store.save(visits.survey(store.load("gpu01"), lambda *_: survey))
+        store.save(on_node.survey(store.load("gpu01"), lambda *_: survey))
         rehearsals = 0
-        while fleet.plan(store, rehearsals, limited=False):
+        while stages.plan(store, rehearsals, limited=False):
             rehearsals += 1
             record = store.load("gpu01")
-            store.save(visits.rehearse(record, lambda *_, record=record: rehearse(record)))
+            store.save(
+                on_node.resolve_packages(record, lambda *_, record=record: resolve_packages(record))
+            )
     except REFUSED:
         return None
     return store.load("gpu01")
@@ -166,7 +170,7 @@ EVIDENCE = [
 def verified(store, mode, answer):
     plan_cases(store, {"gpu01": {"node": "converged"}}, mode)
     try:
-        return visits.verify(store.load("gpu01"), lambda *_: answer).outcome.state
+        return on_node.verify(store.load("gpu01"), lambda *_: answer).outcome.state
     except REFUSED:
         return "refused"
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from provisioner.builder.describe import describe, refused
-from provisioner.planning.kernel_pins import PATH
-from provisioner.planning.node import draft_of
+from provisioner.planning.packages.apt_kernels import PATH
+from provisioner.planning.plan import draft_of
 from tests.small_debs import deb, publish, text_of
 from tests.unit.pipeline import plan_cases
 from tests.unit.test_request import surveyed, wanted

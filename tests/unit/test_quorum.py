@@ -6,11 +6,12 @@ import pytest
 
 from provisioner.node import quorum
 from provisioner.outcome import State, error
-from provisioner.stages import fleet, lost_nodes
-from provisioner.stages.drain import leave
+from provisioner.stages import plan as stages
+from provisioner.stages import rollout
+from provisioner.stages.drain import drain
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
-from tests.unit.pipeline import plan_cases
+from provisioner.stages.state import Record
+from tests.unit.pipeline import module_of, plan_cases
 from tests.unit.test_rollout import refused
 from tests.unit.test_rollout_order import SKIPPED, UPGRADE, idle
 from tests.unit.test_work import REBOOTS, RELOADS, Node, clock  # noqa: F401
@@ -23,9 +24,9 @@ def member(store, behind, *answers, **settings):
     """It gives the answers in turn, and then the last for ever."""
     node, answers = Node(store, behind | MEMBER, {}, approve=True, **settings), list(answers)
 
-    def call(module, *arguments):
-        if module != "quorum":
-            return node.call(module, *arguments)
+    def call(function, *arguments):
+        if module_of(function) != "quorum":
+            return node.call(function, *arguments)
         return answers.pop(0) if answers[1:] else answers[0]
 
     node.reach = type(node.reach)(call, store, dict, bool)
@@ -35,11 +36,11 @@ def member(store, behind, *answers, **settings):
 @pytest.mark.parametrize(("answer", "said"), [(DOWN, "head2 (timed out)"), (UNKNOWN, "refused")])
 def test_the_plan_blocks_a_reboot_and_not_a_reload(store, answer, said):
     node = member(store, REBOOTS, answer)
-    outcome = leave.look(node.record, node.reach).outcome
+    outcome = drain.preview(node.record, node.reach).outcome
     assert (outcome.state, outcome.findings[0].code) == (State.BLOCKED, "control-plane-waits")
     assert said in outcome.findings[0].message
     node = member(store, RELOADS, answer, reboot=False)
-    assert not leave.look(node.record, node.reach).final
+    assert not drain.preview(node.record, node.reach).final
 
 
 @pytest.mark.usefixtures("clock")
@@ -97,13 +98,13 @@ def test_only_the_other_voters_of_dqlite_count(tmp_path, monkeypatch):
 def test_a_rerun_after_a_lost_canary_picks_no_other(store, monkeypatch, answered, settings, stops):
     plan_cases(store, idle(3, UPGRADE), "apply")
     canary = store.load("i1")
-    lost_nodes.note(canary)
+    rollout.note(canary)
     if answered:
         plan_cases(store, idle(3, UPGRADE), "plan")
 
     dark = Record(name="i1", mode="apply", settings=canary.settings)
-    dark, prepare = end(dark, State.UNREACHABLE, error("node-unreachable", "", "")), fleet.prepare
-    monkeypatch.setattr(fleet, "prepare", lambda *given: (prepare(*given), store.save(dark)))
+    dark, prepare = end(dark, State.UNREACHABLE, error("node-unreachable", "", "")), stages.prepare
+    monkeypatch.setattr(stages, "prepare", lambda *given: (prepare(*given), store.save(dark)))
     plan_cases(store, {name: idle(3, settings)[name] for name in ("i2", "i3")}, "apply")
     assert refused(store, 1) == ({"i2": SKIPPED} if stops else {})
     assert (store.load("i1").outcome.findings[0].code == "lost-in-rollout") == stops

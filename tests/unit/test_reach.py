@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from provisioner.planning import reach
+from provisioner.planning import connectivity
 from provisioner.remote.probes import PART, look_script, parse_looks
 from provisioner.settings.validate import validate
-from provisioner.stages import visits
-from provisioner.stages.store import Record
+from provisioner.stages import on_node
+from provisioner.stages.state import Record
 from tests.loopback import dead_url, serving
 from tests.unit import nodes
 
@@ -19,11 +19,11 @@ DRIVER, TOOLKIT = "developer.download.nvidia.com", "nvidia.github.io"
 def node_of(name, **settings):
     settings = validate({f"provision_{key}": value for key, value in settings.items()})
     record = Record(name="gpu01", mode="plan", settings=settings)
-    return visits.survey(record, lambda *_: nodes.survey(name)).node()
+    return on_node.survey(record, lambda *_: nodes.survey(name)).node()
 
 
 def hosts(node, **options):
-    return {each.url.split("/")[2]: each for each in reach.needed(node, **options)}
+    return {each.url.split("/")[2]: each for each in connectivity.needed(node, **options)}
 
 
 @pytest.mark.parametrize("planned", [True, False])
@@ -35,17 +35,17 @@ def test_a_bare_node_needs_the_vendors_that_its_settings_choose(planned):
 
 
 def test_a_bundle_or_a_finished_node_needs_no_repository():
-    assert reach.needed(node_of("bare", bundle="site.bundle")) == []
-    assert all(each.registry for each in reach.needed(node_of("converged")))
+    assert connectivity.needed(node_of("bare", bundle="site.bundle")) == []
+    assert all(each.registry for each in connectivity.needed(node_of("converged")))
 
 
 def test_each_goes_the_way_that_the_settings_say():
     proxy = "http://proxy.example:3128"
     found = hosts(node_of("bare", proxy=proxy, no_proxy=[".github.io"]))
-    assert (found[DRIVER].proxy, found[TOOLKIT].proxy) == (proxy, reach.DIRECT)
+    assert (found[DRIVER].proxy, found[TOOLKIT].proxy) == (proxy, connectivity.DIRECT)
     # An engine does not use apt's proxy.
     found = hosts(node_of("bare"))
-    assert (found[DRIVER].proxy, found["registry-1.docker.io"].proxy) == (None, reach.DIRECT)
+    assert (found[DRIVER].proxy, found["registry-1.docker.io"].proxy) == (None, connectivity.DIRECT)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_each_goes_the_way_that_the_settings_say():
 )
 def test_what_an_answer_means(host, said, verdict):
     node = node_of("bare")
-    found = reach.judge(node, hosts(node)[host], *parse_looks(f"\n{PART}0\n{said}", 1)[0])
+    found = connectivity.judge(node, hosts(node)[host], *parse_looks(f"\n{PART}0\n{said}", 1)[0])
     assert (found and f"{found.code} {found.severity}") == verdict
 
 
@@ -84,8 +84,8 @@ def test_each_of_a_nodes_tools_gives_the_same_answers(tmp_path, absent):
     (tmp_path / "InRelease").write_text("an index")
     with serving(tmp_path) as site, dead_url() as dead:
         urls = (f"{site.url}/InRelease", f"{site.url}/absent", f"{dead}/")
-        endpoints = [reach.Endpoint("", url, reach.DIRECT, "") for url in urls]
-        by_proxy = reach.Endpoint("", f"{dead}/InRelease", site.url, "")
+        endpoints = [connectivity.Endpoint("", url, connectivity.DIRECT, "") for url in urls]
+        by_proxy = connectivity.Endpoint("", f"{dead}/InRelease", site.url, "")
         script = look_script([*endpoints, by_proxy], {}, None)
         for tool in absent:
             script = script.replace(tool, "absent-tool")

@@ -12,17 +12,17 @@ from pathlib import Path
 import pytest
 
 from provisioner.catalog import load_catalog
+from provisioner.checks.compute import check_compute, expected_digest
+from provisioner.checks.deep import check_deep
+from provisioner.checks.driver import check_devices, check_driver, check_fabric
 from provisioner.errors import ParseError
 from provisioner.outcome import has_error
-from provisioner.planning.consent import serving
+from provisioner.planning.fleet.consent import serving
 from provisioner.survey.fabric import parse_mig_table
 from provisioner.survey.facts import parse_survey
-from provisioner.survey.pci import parse_address
+from provisioner.survey.health import parse_nvlinks
 from provisioner.survey.smi import parse_listing
-from provisioner.survey.workout import parse_nvlinks
-from provisioner.verify.compute import check_compute, expected_digest
-from provisioner.verify.deep import check_deep
-from provisioner.verify.gpus import check_devices, check_driver, check_fabric
+from provisioner.survey.system import parse_address
 from scripts.gpu_recorder import recorder_text
 from tests import recordings
 from tests.command import run
@@ -143,7 +143,7 @@ def test_each_idle_gpu_computes_what_the_controller_does(facts, exercise, idle):
 
 
 def test_the_deep_checks_pass(facts, exercise):
-    findings = list(check_deep(facts, exercise.deep))
+    findings = list(check_deep(facts, exercise))
     assert not has_error(findings), findings
     listing = exercise.deep.nvlink.stdout
     rates = [rate for links in parse_nvlinks(listing).values() for rate in links.values() if rate]

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from provisioner.builder.launcher import launcher
+from provisioner.builder.own_package import launcher
 from provisioner.builder.wheels import fetch_controller
 from provisioner.bundle.manifest import Contents
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.bundle.writer import write_bundle
 from tests.unit.starting import MACHINE, PYTHON, start
 from tests.unit.wheels import workshop_in

@@ -8,18 +8,22 @@ import sys
 import pytest
 
 from provisioner.errors import ParseError
-from provisioner.node import workout
+from provisioner.node import active_checks
 from scripts.gpu_recorder import recorder_text
 from tests import recordings
 from tests.command import ROOT, run
 
-START = "sys.exit(node.recording.main("
+START = "sys.exit(module("
 
 
 def recorder(folder, *statements):
     """With statements of ours before it starts."""
     path = folder / "record-gpu.py"
-    path.write_text(recorder_text().replace(START, "\n".join([*statements, START])))
+    path.write_text(
+        recorder_text().replace(
+            START, "\n".join(["node = module('provisioner.node')", *statements, START])
+        )
+    )
     return sys.executable, str(path)
 
 
@@ -78,7 +82,9 @@ def test_memory_in_use_is_a_job_where_processes_can_be_hidden(used, sees_all, le
     memory = f"<fb_memory_usage><used>{used} MiB</used></fb_memory_usage>"
     report = f"<nvidia_smi_log><gpu><uuid>GPU-0</uuid>{memory}</gpu></nvidia_smi_log>"
     survey = {"smi": {"stdout": report}, "processes": [], "paths": {}}
-    assert ("GPU-0" in workout.exercise(survey, False, 1, sees_all=sees_all)["left_alone"]) is left
+    assert (
+        "GPU-0" in active_checks.exercise(survey, False, 1, sees_all=sees_all)["left_alone"]
+    ) is left
 
 
 def test_a_recording_of_format_1_is_judged_and_a_step_that_it_lacks_passes_nothing(tmp_path):

@@ -6,8 +6,8 @@ import tarfile
 
 import pytest
 
-from provisioner.node import health, workout
-from provisioner.planning.fabric_manager import drop_in
+from provisioner.node import active_checks, health
+from provisioner.planning.gpu.fabric_manager import drop_in
 from provisioner.survey.smi import parse_report
 from tests.unit.recordings import devices_of, node_of, planned, verified, xml_of
 from tests.unit.test_smi import CAPTURES, needs_captures
@@ -116,8 +116,10 @@ def ports(tmp_path, monkeypatch):
             if member.isfile() and "counters" not in member.name:
                 (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
-    monkeypatch.setattr(workout, "matches", lambda _: sorted(map(str, tmp_path.glob("*/ports/*"))))
-    return workout._ports()
+    monkeypatch.setattr(
+        active_checks, "matches", lambda _: sorted(map(str, tmp_path.glob("*/ports/*")))
+    )
+    return active_checks._ports()
 
 
 def logged(survey, log):

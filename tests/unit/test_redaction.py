@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from provisioner.remote.archive import plain_name
-from provisioner.remote.node_logs import unpacked
+from provisioner.remote.node_logs import plain_name, unpacked
 from provisioner.remote.redaction import Redactor, inventory_secrets
 
 REDACTOR = Redactor(inventory_secrets({"provision_proxy_login": "ops:p@ss w/rd", "a_token": True}))

@@ -6,10 +6,11 @@ import stat
 
 import pytest
 
-from provisioner.node import foreign, module, reload
-from provisioner.stages import reload as visits
+from provisioner.node import module, out_of_tree, reload, units
+from provisioner.stages import reload as stages_reload
+from provisioner.stages.reload import check_next_kernel
 from tests.unit.nodes import survey
-from tests.unit.pipeline import plan_cases
+from tests.unit.pipeline import module_of, plan_cases
 
 USES = {
     "nvidia": [],
@@ -78,15 +79,17 @@ class Machine:
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    for name in ("NOTE", "LOCK", "BAR", "LOADED_WITH", "MODULES"):
+    monkeypatch.setattr(module, "RELOAD_NOTE", str(tmp_path / "NOTE"))
+    for name in ("LOCK", "BAR", "LOADED_WITH", "MODULES"):
         monkeypatch.setattr(reload, name, str(tmp_path / name))
     machine = Machine(tmp_path / "MODULES")
     monkeypatch.setattr(reload, "run", machine.run)
+    monkeypatch.setattr(units, "run", machine.run)
     monkeypatch.setattr(reload, "PATIENCE", 0)
     monkeypatch.setattr(reload, "DEVICES", (f"{tmp_path}/dev*",))
     monkeypatch.setattr(module, "holders", lambda _: machine.holders)
-    monkeypatch.setattr(foreign, "unit_of", lambda _: "")
-    monkeypatch.setattr(foreign, "dkms_source", lambda *_: "")
+    monkeypatch.setattr(out_of_tree, "unit_of", lambda _: "")
+    monkeypatch.setattr(out_of_tree, "dkms_source", lambda *_: "")
     return machine
 
 
@@ -115,13 +118,13 @@ def test_all_that_was_there_comes_back_in_order_though_the_unload_is_repeated(ma
 def test_nothing_is_stopped_under_a_job(machine):
     machine.holders = [["9", "python3"]]
     assert reload.unload(**ARGUMENTS)["jobs"] == [{"pid": "9", "name": "python3"}]
-    assert (machine.done, os.path.exists(reload.NOTE)) == ([], False)
+    assert (machine.done, os.path.exists(module.RELOAD_NOTE)) == ([], False)
 
 
 def test_an_unload_that_fails_half_way_is_undone(machine):
     before, machine.refused = machine.state, {"rmmod nvidia_uvm"}
     assert reload.unload(**ARGUMENTS)["failure"] == FAILED
-    assert (machine.state, os.path.exists(reload.NOTE)) == (before, False)
+    assert (machine.state, os.path.exists(module.RELOAD_NOTE)) == (before, False)
 
 
 def test_a_refused_driver_leaves_the_note_for_the_next_one(machine):
@@ -137,7 +140,7 @@ def test_a_dependent_that_does_not_load_is_remembered_and_built_again(machine, m
     before, machine.refused = machine.state, {"modprobe gdrdrv"}
     reload.unload(**ARGUMENTS)
     assert reload.load([])["modules"] == {"gdrdrv": FAILED}
-    monkeypatch.setattr(foreign, "dkms_source", lambda *_: "gdrdrv/2.5")
+    monkeypatch.setattr(out_of_tree, "dkms_source", lambda *_: "gdrdrv/2.5")
     assert reload.load([])["modules"] == {}
     assert machine.state == before
 
@@ -184,7 +187,9 @@ def planned(store, **settings):
 def test_a_reboot_follows_a_failed_unload_only_with_consent(store, jobs, settings, ends):
     record = planned(store, **settings)
     answer = {"jobs": jobs, "failure": None if jobs else FAILED}
-    record = visits.unload(record, lambda module, *_: answer if module == "reload" else {})
+    record = stages_reload.unload(
+        record, lambda function, *_: answer if module_of(function) == "reload" else {}
+    )
     if ends:
         assert (record.final, record.outcome.state) == (True, ends)
     else:
@@ -196,12 +201,12 @@ def test_a_reboot_follows_a_failed_unload_only_with_consent(store, jobs, setting
 def test_dkms_builds_for_the_next_kernel_or_there_is_no_reboot(store, builds):
     lustre = {"files": {"6.12.10-amd64": "updates/dkms/lustre.ko"}, "dkms": "lustre/2.15"}
 
-    def call(_, function, arguments, limit):
-        if function == "build" and builds:
+    def call(function, arguments, limit):
+        if function.__name__ == "build" and builds:
             lustre["files"][arguments["release"]] = "updates/dkms/lustre.ko"
         seen = {"paths": {"/boot/vmlinuz-6.12.20-amd64": 1}, "foreign_modules": {"lustre": lustre}}
         return survey("converged", seen)
 
-    record = visits.check_next_kernel(planned(store), call)
+    record = check_next_kernel(planned(store), call)
     assert record.final != builds
     assert ("DKMS could not build lustre/2.15" in repr(record.outcome)) != builds

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from provisioner.remote.examination import judge_clock
+from provisioner.remote.doctor import judge_clock
 from provisioner.report.remote import CHECKS, Examined, check_lines, visible
 from tests.command import provision
 

@@ -7,7 +7,7 @@ import pytest
 from provisioner.remote.host_keys import HostKey, Known
 from provisioner.remote.openssh import resolve
 from provisioner.remote.target import Login
-from provisioner.stages.call import VisitFailed
+from provisioner.stages.remote_call import RemoteError
 
 HOST = "gpu01.example"
 
@@ -93,6 +93,6 @@ def test_the_way_through_a_proxy(tmp_path, config, proxy):
 
 
 def test_a_config_that_ssh_refuses_is_a_finding(tmp_path):
-    with pytest.raises(VisitFailed, match="nonsense") as failure:
+    with pytest.raises(RemoteError, match="nonsense") as failure:
         route(tmp_path, "Nonsense yes")
     assert failure.value.finding.code == "ssh-unusable"

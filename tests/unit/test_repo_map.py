@@ -1,6 +1,6 @@
 import pytest
 
-from provisioner.builder.repo_map import RepoMap
+from provisioner.builder.urls import RepoMap
 from provisioner.errors import InputError
 
 NEW = "https://new.example/pub"

@@ -14,10 +14,8 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from provisioner.outcome import Change, Outcome, State
+from provisioner.report.exports import csv_text, junit_text, metrics_text
 from provisioner.report.fleet import Basis
-from provisioner.report.junit import junit_text
-from provisioner.report.metrics import metrics_text
-from provisioner.report.spreadsheet import csv_text
 from provisioner.report.text import printable
 from provisioner.report.web import page_text
 from scripts.example_fleet import example_fleet

@@ -8,23 +8,27 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from provisioner.builder import places
-from provisioner.builder.bare import bare_node
-from provisioner.builder.carried import overridden, settings_from
+from provisioner.builder import urls
 from provisioner.builder.describe import describe
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.request import Request, read_request, request_text
-from provisioner.builder.solve import solve
+from provisioner.builder.request import (
+    Request,
+    overridden,
+    read_request,
+    request_text,
+    settings_from,
+)
+from provisioner.builder.solve import bare_node, solve
 from provisioner.builder.targets import parse_target
+from provisioner.builder.urls import RepoMap
 from provisioner.catalog import load_catalog
 from provisioner.errors import InputError, ParseError
 from provisioner.planning.model import Node
-from provisioner.planning.node import draft_of, plan_node
+from provisioner.planning.plan import draft_of, plan_node
 from provisioner.settings.validate import validate
+from provisioner.survey.dry_run import parse_dry_run
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.origins import Origins, Source
-from provisioner.survey.raw import RawRehearsal, Survey
-from provisioner.survey.rehearsal import parse_rehearsal
+from provisioner.survey.raw import RawDryRun, Survey
 from tests.command import provision
 from tests.unit import nodes
 from tests.unit.test_findings import ALL_CASES
@@ -85,11 +89,11 @@ def test_a_new_nodes_flavour_follows_a_version_that_is_chosen_outside():
 class Mirror:
     """A resolver that has dropped the driver. It notes what it is asked to gather."""
 
-    def rehearse(self, question):
+    def dry_run(self, question):
         offers = {"nvidia": dict.fromkeys(("nvidia-kernel-open-dkms", "nvidia-driver-cuda"))}
         offers["nvidia"]["datacenter-gpu-manager-4-cuda13"] = ["1:4.4.1-1"]
         answer = nodes.rehearsal(question.model_dump(), "", offers)
-        return parse_rehearsal(RawRehearsal.model_validate(answer))
+        return parse_dry_run(RawDryRun.model_validate(answer), "apt")
 
     def closure(self, question, besides, origins):
         self.names = {*question.commands["install"], *besides.if_offered}
@@ -100,8 +104,8 @@ def test_a_driver_that_the_nodes_have_and_the_mirror_has_dropped_is_only_a_warni
     trusted = {name.removeprefix("provision_"): key for name, key in nodes.TRUST_THE_KEY.items()}
     (group,) = describe({"gpu01": surveyed("converged", dcgm=True, **trusted)})
     mirror, warnings = Mirror(), []
-    workshop = SimpleNamespace(reporter=SimpleNamespace(warn=warnings.append))
-    solve(group, mirror, (), workshop)
+    context = SimpleNamespace(reporter=SimpleNamespace(warn=warnings.append))
+    solve(group, mirror, (), context)
     assert "have a driver that the repositories no longer offer" in warnings[0]
     assert {
         "linux-headers-6.12.10-amd64",
@@ -109,7 +113,7 @@ def test_a_driver_that_the_nodes_have_and_the_mirror_has_dropped_is_only_a_warni
         "datacenter-gpu-manager-4-cuda13",
     } <= mirror.names
     with pytest.raises(InputError, match="is not offered"):
-        solve(overridden(group, {}, upgrade=True), mirror, (), workshop)
+        solve(overridden(group, {}, upgrade=True), mirror, (), context)
 
 
 def test_nodes_that_no_driver_suits_are_named_before_anything_is_written():
@@ -138,8 +142,8 @@ def test_a_request_names_nothing_of_the_site(tmp_path):
         no_proxy="corp.example",
     )
     added = Source(url="http://repo.corp.example/el", id="repo.corp.example_el")
-    node, aliases = (node[0], Origins(sources=(MIRROR, added))), places.Aliases()
-    groups = [places.hidden(each, aliases) for each in describe({"gpu01.corp.example": node})]
+    node, aliases = (node[0], Origins(sources=(MIRROR, added))), urls.Aliases()
+    groups = [urls.hidden(each, aliases) for each in describe({"gpu01.corp.example": node})]
     text = request_text(Request(format=1, systems=groups))
     assert not re.search(f"corp|10\\.1|gpu01|hunter2|{token}", text)
     assert "nvcr.io/nvidia/pytorch" in text
@@ -148,10 +152,10 @@ def test_a_request_names_nothing_of_the_site(tmp_path):
     (tmp_path / "request").write_text(text)
     (group,) = read_request(tmp_path / "request").systems
     with pytest.raises(InputError, match="--repo-map mirror-1=URL"):
-        places.check_known([group], RepoMap())
+        urls.check_known([group], RepoMap())
     outside = RepoMap.parse(f"{name}=https://{name}.example" for name in aliases.names.values())
-    found = places.mapped(group, outside)
-    places.check_known([found], outside)
+    found = urls.mapped(group, outside)
+    urls.check_known([found], outside)
     assert found.sources[0].url == "https://mirror-1.example/debian"
     url = settings_from(found.nodes[0].settings).driver_repo_url
     assert re.fullmatch(r"https://mirror-\d\.example/cuda/\{dist\}/\{arch\}", url)
@@ -160,7 +164,7 @@ def test_a_request_names_nothing_of_the_site(tmp_path):
 def test_a_vendors_own_url_can_be_mapped():
     (group,) = describe({"gpu01": surveyed()})
     mirror = RepoMap.parse(["nvidia.github.io=https://mirror.example/toolkit"])
-    settings = settings_from(places.mapped(group, mirror).nodes[0].settings)
+    settings = settings_from(urls.mapped(group, mirror).nodes[0].settings)
     assert (
         settings.toolkit_repo_key_url == "https://mirror.example/toolkit/libnvidia-container/gpgkey"
     )
@@ -176,7 +180,7 @@ def test_an_upgrade_is_not_met_by_what_the_nodes_have():
 def test_a_request_of_format_1_opens():
     debian, rocky = read_request(FORMAT_1).systems
     assert "nvidia-fabricmanager" in wanted(
-        places.mapped(debian, RepoMap.parse(["mirror-2=http://m.example"]))
+        urls.mapped(debian, RepoMap.parse(["mirror-2=http://m.example"]))
     )
     assert "kmod-nvidia-open-dkms" in wanted(rocky)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.node import journal, kept, packages, points
+from provisioner.node import journal, restore_points
+from provisioner.node.packages import managers, snapshots
 
 STORED = Path(__file__).parent / "stored"
 ENTRY = {"format": 1, "points": [{"id": "1"}]}
@@ -17,18 +18,18 @@ EMPTY = {"format": 1, "points": []}
 def installed(tmp_path, monkeypatch):
     home, versions = tmp_path / "provision", {"libcuda1": "595.71.05-1"}
     monkeypatch.setattr(journal, "FOLDER", str(home))
-    monkeypatch.setattr(points, "POINTS", f"{home}/rollback")
-    monkeypatch.setattr(points, "REPLACED", f"{home}/replaced")
-    monkeypatch.setattr(kept, "STORE", f"{home}/packages")
-    monkeypatch.setattr(kept, "installed", versions.copy)
-    monkeypatch.setattr(packages, "uses_dnf", lambda: False)
+    monkeypatch.setattr(restore_points, "POINTS", f"{home}/rollback")
+    monkeypatch.setattr(restore_points, "REPLACED", f"{home}/replaced")
+    monkeypatch.setattr(snapshots, "STORE", f"{home}/packages")
+    monkeypatch.setattr(snapshots, "installed", versions.copy)
+    monkeypatch.setattr(managers, "current", managers.Apt)
     umask = os.umask(0o022)
     yield versions
     os.umask(umask)
 
 
 def change(action, **arguments):
-    assert points.change(action, arguments) == {}
+    assert restore_points.change(action, arguments) == {}
 
 
 def mark(*paths, names=(), links=()):
@@ -54,7 +55,7 @@ def test_files_get_back_their_content_and_mode_and_edits_are_put_aside(installed
     old.write_text("edited")
     same.write_text("the operator's own")
 
-    seen = points.look("1", None)
+    seen = restore_points.look("1", None)
     edited = {Path(path).name: each["edited"] for path, each in seen["files"].items()}
     assert edited == {"old": True, "new": False, "link": False}
     assert "secret" not in str(seen)
@@ -67,7 +68,7 @@ def test_files_get_back_their_content_and_mode_and_edits_are_put_aside(installed
         False,
         "the operator's own",
     )
-    assert Path(f"{points.REPLACED}/1{old}").read_text() == "edited"
+    assert Path(f"{restore_points.REPLACED}/1{old}").read_text() == "edited"
     assert [path for path in Path(journal.FOLDER).rglob("*") if path.stat().st_mode & 0o077] == []
 
 
@@ -80,7 +81,9 @@ def test_a_change_that_is_taken_up_again_keeps_its_first_state(installed, tmp_pa
     mark(file, names=["libcuda1", "nvidia-firmware"])
     installed["nvidia-firmware"] = "595.91.07-1"
     seal()
-    before = {name: each["before"] for name, each in points.look("1", None)["packages"].items()}
+    before = {
+        name: each["before"] for name, each in restore_points.look("1", None)["packages"].items()
+    }
     assert before == {"libcuda1": "595.71.05-1", "nvidia-firmware": None}
     change("restore", point="1", commands=[])
     assert file.read_text() == "first"
@@ -89,16 +92,16 @@ def test_a_change_that_is_taken_up_again_keeps_its_first_state(installed, tmp_pa
 def test_a_change_that_leaves_no_trace_leaves_no_point(installed, tmp_path):
     mark(tmp_path / "never-written", names=["libcuda1"])
     seal()
-    assert (journal.load("rollback"), os.listdir(points.POINTS)) == (EMPTY, [])
+    assert (journal.load("rollback"), os.listdir(restore_points.POINTS)) == (EMPTY, [])
 
 
 def test_the_log_of_a_failed_build_outlasts_the_way_back(installed, tmp_path, monkeypatch):
     log = tmp_path / "make.log"
     log.write_text("error: no such symbol")
-    monkeypatch.setattr(points, "BUILD_LOGS", str(log))
+    monkeypatch.setattr(restore_points, "BUILD_LOGS", str(log))
     mark()
     change("seal", entry={"points": [{"id": "1", "state": "returning"}]}, point="1", runfiles=[])
-    assert Path(f"{points.REPLACED}/1{log}").read_text() == "error: no such symbol"
+    assert Path(f"{restore_points.REPLACED}/1{log}").read_text() == "error: no such symbol"
 
 
 def test_only_packages_that_nothing_needs_are_deleted(installed):
@@ -106,24 +109,24 @@ def test_only_packages_that_nothing_needs_are_deleted(installed):
     installed["libcuda1"] = "595.91.07-1"
     names = [f"libcuda1@{each}-1.deb" for each in ("590.48.01", "595.71.05", "595.91.07")]
     for name in (*names, "from-the-operator.deb"):
-        Path(kept.STORE, name).touch()
+        Path(snapshots.STORE, name).touch()
     seal()
-    assert sorted(os.listdir(kept.STORE)) == ["from-the-operator.deb", *names[1:]]
+    assert sorted(os.listdir(snapshots.STORE)) == ["from-the-operator.deb", *names[1:]]
 
 
 def test_a_manifest_of_format_1_opens_and_a_newer_one_does_not(installed):
-    manifest = Path(points.POINTS, "1/manifest.json")
+    manifest = Path(restore_points.POINTS, "1/manifest.json")
     manifest.parent.mkdir(parents=True)
     shutil.copy(STORED / "restore-point-1.json", manifest)
-    seen = points.look("1", None)
+    seen = restore_points.look("1", None)
     assert seen["packages"]["libcuda1"]["before"] == "590.48.01-1"
     assert seen["files"]["/nowhere.example/daemon.json"]["lost"]
     manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
-    assert "newer release" in points.look("1", None)["failure"]
+    assert "newer release" in restore_points.look("1", None)["failure"]
 
 
 def test_only_the_newest_copies_of_replaced_files_stay(installed):
     for day in range(10, 35):
-        os.makedirs(f"{points.REPLACED}/202601{day}/etc")
+        os.makedirs(f"{restore_points.REPLACED}/202601{day}/etc")
     change("save", entry=EMPTY, runfiles=[])
-    assert sorted(os.listdir(points.REPLACED)) == [f"202601{day}" for day in range(15, 35)]
+    assert sorted(os.listdir(restore_points.REPLACED)) == [f"202601{day}" for day in range(15, 35)]

@@ -6,15 +6,16 @@ from pathlib import Path
 import pytest
 
 from provisioner.outcome import State, error
-from provisioner.planning import history
+from provisioner.planning.rollback import restore_point
 from provisioner.settings.validate import validate
-from provisioner.stages import detached, fleet, points, rollback, visits
-from provisioner.stages.orders import orders
+from provisioner.stages import detached, on_node, restore_points, rollback
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
-from provisioner.survey.history import History
+from provisioner.stages.plan import plan_records
+from provisioner.stages.state import Record
+from provisioner.stages.task_variables import task_variables
+from provisioner.survey.restore_points import RestorePoints
 from tests.unit import nodes
-from tests.unit.pipeline import answer_question
+from tests.unit.pipeline import answer_question, module_of
 
 STORED = json.loads((Path(__file__).parent / "stored/rollback-1.json").read_text())
 POINT = STORED["points"][0]
@@ -34,25 +35,25 @@ class FakeNode:
         self.survey["journal"] = {"rollback": entry} if entry else {}
         self.differences, self.more = differences, more
 
-    def __call__(self, module, function, arguments, limit):
-        if function == "change":
+    def __call__(self, function, arguments, limit):
+        if function.__name__ == "change":
             self.survey["journal"]["rollback"] = arguments["arguments"]["entry"]
         said = self.more.get("simulation", {"stdout": ""})
         answers = {"survey": self.survey, "look": self.differences, "change": {}}
-        return answers.get(function, dict.fromkeys(arguments.get("commands", ()), said))
+        return answers.get(function.__name__, dict.fromkeys(arguments.get("commands", ()), said))
 
-    def plan(self, settings=None, going_back=True, mode="plan"):
+    def plan(self, settings=None, is_rollback=True, mode="plan"):
         settings = validate(nodes.TRUST_THE_KEY | (settings or {}))
-        record = Record(name="gpu01", mode=mode, settings=settings, going_back=going_back)
-        record = visits.survey(record, self)
-        for rehearsals in range(4):
-            records, asking = fleet.plan_records({"gpu01": record}, rehearsals, False)
+        record = Record(name="gpu01", mode=mode, settings=settings, is_rollback=is_rollback)
+        record = on_node.survey(record, self)
+        for dry_runs in range(4):
+            records, asking = plan_records({"gpu01": record}, dry_runs, False)
             record = records["gpu01"]
             if not asking:
                 break
             answer = answer_question(record, {}, self.survey)
             answer["earlier"] = self.more.get("earlier")
-            record = visits.rehearse(record, lambda *_, answer=answer: answer)
+            record = on_node.resolve_packages(record, lambda *_, answer=answer: answer)
         return record
 
 
@@ -134,7 +135,7 @@ def test_a_service_that_left_with_its_setting_is_enabled_and_started_again():
     unit = "nvidia-dcgm.service"
     added = f"/etc/systemd/system/{unit}.d/provision-added.conf"
     running = {"units": {unit: "active enabled"}, "files": {added: "# Added: service"}}
-    keep = FakeNode(None, collected=running).plan(going_back=False).plan.keep
+    keep = FakeNode(None, collected=running).plan(is_rollback=False).plan.restore_point
     assert keep.links == (f"/etc/systemd/system/multi-user.target.wants/{unit}",)
 
     entry = journal({"units": keep.point.before.units, "driver": "595.71.05"}, tries={})
@@ -143,8 +144,8 @@ def test_a_service_that_left_with_its_setting_is_enabled_and_started_again():
 
 
 def test_a_rollback_on_request_is_told_to_close_its_point():
-    given = orders(FakeNode().plan(mode="apply"), None)
-    assert (given["marks"], given["concludes"]) == (True, True)
+    given = task_variables(FakeNode().plan(mode="apply"), None)
+    assert (given["opens_restore_point"], given["closes_restore_point"]) == (True, True)
 
 
 def test_the_os_packages_go_back_all_or_none():
@@ -185,8 +186,8 @@ def test_on_el_the_boot_loader_is_set_back():
 
 
 def test_a_rollback_on_request_is_marked_and_concluded():
-    given = orders(FakeNode().plan(mode="apply"), None)
-    assert (given["marks"], given["concludes"]) == (True, True)
+    given = task_variables(FakeNode().plan(mode="apply"), None)
+    assert (given["opens_restore_point"], given["closes_restore_point"]) == (True, True)
 
 
 @pytest.mark.parametrize(("runtime", "tests"), [("nvidia", ["runtime", "gpus"]), ("runc", [])])
@@ -197,8 +198,8 @@ def test_with_nothing_to_undo_containers_are_tested_only_if_they_get_gpus(runtim
 
 def test_any_run_finishes_a_rollback_unless_told_to_try_again():
     node = FakeNode(journal(state="returning"))
-    assert "rollback" in ids(node.plan(going_back=False))
-    assert ids(node.plan({"provision_retry": True}, going_back=False)) == []
+    assert "rollback" in ids(node.plan(is_rollback=False))
+    assert ids(node.plan({"provision_retry": True}, is_rollback=False)) == []
 
 
 def test_a_version_that_was_rolled_back_needs_retry():
@@ -223,30 +224,30 @@ def test_the_plan_says_what_cannot_be_kept(name, at_hand, size, expected):
     disks = {"site": {"disks": {"/var/lib": {"device": 1, "free": 10**10, "noexec": False}}}}
     record = FakeNode(None, collected=disks, earlier=earlier).plan(UPGRADE, False)
     assert codes(record) == expected
-    assert expected or record.plan.keep.earlier == {name: NOW}
+    assert expected or record.plan.restore_point.earlier == {name: NOW}
 
 
 def test_starting_a_service_makes_no_point():
     node = FakeNode(collected={"units": {"nvidia-persistenced.service": "inactive enabled"}})
-    record = node.plan(going_back=False)
-    assert (ids(record), record.plan.keep) == (["driver-persistenced"], None)
+    record = node.plan(is_rollback=False)
+    assert (ids(record), record.plan.restore_point) == (["driver-persistenced"], None)
 
 
 def test_an_upgrade_drops_earlier_points_once_verified_and_a_small_change_does_not():
-    known = History.model_validate(STORED)
+    known = RestorePoints.model_validate(STORED)
     small = known.last.model_copy(update={"id": "2", "state": "open", "tries": {}})
     upgrade = small.model_copy(update={"id": "3", "tries": {"driver": "driver 595.91.07"}})
-    known = history.begun(history.verified(history.begun(known, small)), upgrade)
+    known = restore_point.begun(restore_point.verified(restore_point.begun(known, small)), upgrade)
     assert [each.id for each in known.points] == [POINT["id"], "2", "3"]
-    assert history.begun(known, small).points == known.points
-    done = history.verified(known)
+    assert restore_point.begun(known, small).points == known.points
+    done = restore_point.verified(known)
     assert ([each.id for each in done.points], done.rejected) == (["3"], {})
 
 
 def fail(code="module-not-built", settings=None, stopping=False, after=None, **node):
     """An upgrade is marked, and ends with that finding. `after` is how the node then looks."""
     marked = FakeNode(None, **node)
-    record = points.mark(marked.plan(UPGRADE | (settings or {}), False, "apply"), marked)
+    record = restore_points.mark(marked.plan(UPGRADE | (settings or {}), False, "apply"), marked)
     record = end(record, State.FAILED, error(code, "It failed.", "Fix it."))
     broken = FakeNode(marked.survey["journal"]["rollback"], **node | (after or {}))
     return rollback.conclude(record, broken, stopping), broken.survey["journal"]["rollback"]
@@ -266,7 +267,7 @@ def test_how_an_automatic_rollback_ends(found, says, serviceable, rejected):
     findings = tuple(error(code, "It still fails.", "Fix it.") for code in found)
     state = State.FAILED if found else State.CHANGED
     verified = {"state": state, "findings": findings, "applied": tuple(ids(record))}
-    record = record.changed(outcome=record.outcome.model_copy(update=verified), final=True)
+    record = record.finish(record.outcome.model_copy(update=verified))
     record = rollback.conclude(record, node := FakeNode(entry), False)
     assert (record.outcome.state, record.rolled_back) == ("failed", True)
     assert (says in record.outcome.findings[-1].message, record.serviceable) == (True, serviceable)
@@ -328,12 +329,14 @@ def test_the_way_back_reboots_under_no_container_that_the_drain_has_left(contain
     slurm = {"processes": ["slurmd"]}
     allowed = UPGRADE | {"provision_approve": True, "provision_reboot": True}
     marked = FakeNode(None, collected=slurm)
-    record = points.mark(marked.plan(allowed, False, "apply"), marked)
+    record = restore_points.mark(marked.plan(allowed, False, "apply"), marked)
     record = end(record, State.FAILED, error("gpu-missing", "It failed.", "Fix it."))
     broken = FakeNode(marked.survey["journal"]["rollback"], collected=slurm | HUNG)
 
-    def call(module, *more):
-        return {"containers": containers} if module == "work" else broken(module, *more)
+    def call(function, *more):
+        return (
+            {"containers": containers} if module_of(function) == "work" else broken(function, *more)
+        )
 
     record = rollback.conclude(record, call, False)
     assert record.final == ("rollback-failed" in codes(record)) == bool(containers)

@@ -6,12 +6,13 @@ import subprocess
 import pytest
 
 from provisioner.outcome import State, error
-from provisioner.planning import history
+from provisioner.planning.rollback import restore_point
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, points, visits
-from provisioner.stages.holder import new_holder
+from provisioner.stages import on_node, restore_points
+from provisioner.stages import plan as stages
+from provisioner.stages.lock_owner import new_owner
 from provisioner.stages.outcomes import end
-from provisioner.survey.history import History
+from provisioner.survey.restore_points import RestorePoints
 from tests.unit.test_rollback import NOW, POINT, STORED, UPGRADE, FakeNode, codes
 
 OLDER = POINT | {"id": "20260101T100500", "run": "20260101T100000-aaaaaaaa"}
@@ -24,18 +25,20 @@ def having(*kept):
 
 
 def undone(*kept):
-    return history.returned(History.model_validate(having(*kept))).model_dump(mode="json")
+    return restore_point.rolled_back(RestorePoints.model_validate(having(*kept))).model_dump(
+        mode="json"
+    )
 
 
 def rolled_back(store, journals, **settings):
     """The first line of each node's plan, or its state. A journal of None is out of reach."""
     given = validate({f"provision_{name}": value for name, value in settings.items()})
-    fleet.prepare(store, dict.fromkeys(journals, given), "plan", None, going_back=True)
+    stages.prepare(store, dict.fromkeys(journals, given), "plan", None, is_rollback=True)
     for name, entry in journals.items():
         record = store.load(name)
         lost = end(record, State.UNREACHABLE, error("node-unreachable", "", ""))
-        store.save(visits.survey(record, FakeNode(entry)) if entry else lost)
-    fleet.plan(store, 0, limited=False)
+        store.save(on_node.survey(record, FakeNode(entry)) if entry else lost)
+    stages.plan(store, 0, limited=False)
     outcomes = {name: store.load(name).outcome for name in journals}
     return [each.changes[0].summary if each.changes else each.state for each in outcomes.values()]
 
@@ -71,11 +74,13 @@ def test_a_node_that_stays_says_why(store):
 
 
 def test_the_nodes_of_one_run_name_it_alike_and_a_run_takes_over_what_it_finishes():
-    holder, runs = new_holder(os.getpid()), set()
+    owner, runs = new_owner(os.getpid()), set()
     for node in (FakeNode(None), FakeNode(having(OLDER | {"state": "open"}) | {"rejected": {}})):
-        record = points.mark(node.plan(UPGRADE, False, "apply").changed(holder=holder), node)
-        runs.add(points.history_in(record).last.run)
-    assert runs == {f"{holder.since:%Y%m%dT%H%M%S}-{holder.run[:8]}"}
+        record = restore_points.mark(
+            node.plan(UPGRADE, False, "apply").model_copy(update={"owner": owner}), node
+        )
+        runs.add(restore_points.history_in(record).last.run)
+    assert runs == {f"{owner.since:%Y%m%dT%H%M%S}-{owner.run[:8]}"}
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,7 @@ def test_a_working_driver_is_not_replaced_with_no_way_back(settings, collected, 
 
 
 def test_damaged_restore_points_are_not_ok_though_nothing_is_to_change():
-    record = FakeNode({"age": 1}).plan(going_back=False)
+    record = FakeNode({"age": 1}).plan(is_rollback=False)
     assert (record.outcome.state, codes(record)) == ("blocked", ["journal-unreadable"])
 
 

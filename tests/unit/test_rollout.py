@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from provisioner.outcome import Change, Disruption, State, error
-from provisioner.planning.approval import growth
+from provisioner.planning.fleet.consent import growth
 from provisioner.report.text import plan_lines
-from provisioner.settings.share import parse_share, share_of
-from provisioner.stages import rollout, turn
+from provisioner.settings.types import parse_share, share_of
+from provisioner.stages import admission, rollout
 from provisioner.stages.outcomes import end
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
@@ -33,15 +33,16 @@ def fleet(count, **settings):
 def batches(store):
     found = {}
     for record in sorted(store, key=lambda each: each.name):
-        found.setdefault(record.turn.batch if record.turn else 0, []).append(record.name)
+        found.setdefault(record.slot.batch if record.slot else 0, []).append(record.name)
     return [found[number] for number in sorted(found)]
 
 
-def finish(store, names, state, **more):
+def finish(store, names, state, rolled_back=False, **more):
     for name in names:
         record = store.load(name)
         outcome = record.outcome.model_copy(update={"state": state})
-        store.save(record.changed(outcome=outcome, final=True, **more))
+        record = record.changed(**more).finish(outcome)
+        store.save(record.finish_rollback(outcome, works=False) if rolled_back else record)
 
 
 def refused(store, batch):
@@ -62,7 +63,7 @@ def refused(store, batch):
 def test_a_canary_goes_before_the_batches(store, count, settings, expected):
     plan_cases(store, fleet(count, **settings), "apply")
     assert list(map(len, batches(store))) == list(store.batches.values()) == expected
-    assert [each.name for each in store if each.turn.canary] == ["n01"]
+    assert [each.name for each in store if each.slot.canary] == ["n01"]
 
 
 def test_idle_nodes_and_those_that_are_not_disturbed_go_at_once(store):
@@ -94,7 +95,7 @@ def other_system(**settings):
 def test_each_system_has_its_canary_and_no_more_than_a_batch_of_them_go(store, size, expected):
     plan_cases(store, fleet(3, batch=size) | {"old": other_system(provision_batch=4)}, "apply")
     assert batches(store) == expected
-    assert {each.name for each in store if each.turn.canary} == {"n01", "old"}
+    assert {each.name for each in store if each.slot.canary} == {"n01", "old"}
 
 
 def test_the_plan_shows_the_batches_though_nothing_is_allowed_yet(store):
@@ -186,7 +187,7 @@ def test_at_its_turn_a_node_goes_on_only_if_its_plan_has_not_grown(store):
 
     def at_its_turn(case):
         survey = nodes.survey("converged", case["collected"])
-        return turn.look_again(store.load("n01"), lambda *_: survey)
+        return admission.replan(store.load("n01"), lambda *_: survey)
 
     assert not at_its_turn(host()).final
     grown = at_its_turn(host(paths={"/boot/initrd.img-6.12.10-amd64": 150}))

@@ -5,7 +5,7 @@ import pytest
 from provisioner.outcome import State, error
 from provisioner.report.text import plan_lines
 from provisioner.stages.outcomes import end
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 from tests.unit.pipeline import plan_cases
 from tests.unit.test_rollout import ALLOWED, batches, finish, fleet, host, refused
 
@@ -21,7 +21,7 @@ def idle(count, settings, node="converged", **collected):
 
 
 def canaries(store):
-    return sorted(each.name for each in store if each.turn and each.turn.canary)
+    return sorted(each.name for each in store if each.slot and each.slot.canary)
 
 
 @pytest.mark.parametrize(

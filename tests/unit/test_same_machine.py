@@ -8,7 +8,7 @@ import pytest
 
 from provisioner.node import journal, machine
 from provisioner.stages import lock
-from provisioner.stages.holder import new_holder
+from provisioner.stages.lock_owner import new_owner
 from tests.unit.pipeline import plan_cases
 from tests.unit.test_lock import call, refusal
 
@@ -30,8 +30,10 @@ def test_both_names_are_blocked_and_no_other(store, mode):
 def test_the_lock_refuses_a_second_name_in_the_same_run(store, tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "FOLDER", str(tmp_path / "provision"))
     plan_cases(store, {"gpu01": {}, "gpu02": {}}, "apply")
-    holder = new_holder(os.getpid())
-    first, second = (store.load(name).changed(holder=holder) for name in ("gpu01", "gpu02"))
+    owner = new_owner(os.getpid())
+    first, second = (
+        store.load(name).model_copy(update={"owner": owner}) for name in ("gpu01", "gpu02")
+    )
     assert lock.take(lock.take(first, call), call).locked
     assert refusal(second).message == "gpu01 and gpu02 are one machine."
 

@@ -6,14 +6,14 @@ import pytest
 import yaml
 
 from provisioner.bundle.manifest import Contents, Package, Repository
-from provisioner.bundle.reporter import Reporter
+from provisioner.bundle.progress import Reporter
 from provisioner.settings.validate import validate
-from provisioner.stages import fleet, replay
-from provisioner.stages import saved as saving
+from provisioner.stages import replay, saved
 from provisioner.stages.bundles import check_bundles
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.store import Record
-from provisioner.survey import saved
+from provisioner.stages.plan import DRY_RUNS, plan_records
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Record
+from provisioner.survey import saved as survey_saved
 from provisioner.survey.facts import parse_survey
 from tests.unit import nodes
 from tests.unit.bundles import sha, small_bundle
@@ -45,22 +45,24 @@ def plan_live(folder, cases, alter=lambda survey: None):
     planned = records(cases)
     for name, survey in surveys.items():
         alter(survey)
-        answers = {"collector": survey, "origins": NO_ORIGINS}
-        planned[name] = saving.survey(
-            planned[name], lambda script, *_, a=answers: a[script], folder
+        answers = {"survey": survey, "origins": NO_ORIGINS}
+        planned[name] = saved.survey(
+            planned[name], lambda function, *_, a=answers: a[function.__name__], folder
         )
-    for rehearsals in range(fleet.REHEARSALS + 1):
-        planned, asking = fleet.plan_records(planned, rehearsals, limited=False)
+    for rehearsals in range(DRY_RUNS + 1):
+        planned, asking = plan_records(planned, rehearsals, limited=False)
         if not asking:
             break
-        for name in [name for name, each in planned.items() if each.plan.question]:
+        for name in [name for name, each in planned.items() if each.plan.request]:
             answer = answer_question(planned[name], cases[name], surveys[name])
-            planned[name] = saving.rehearse(planned[name], lambda *_, a=answer: a, folder)
+            planned[name] = saved.resolve_packages(planned[name], lambda *_, a=answer: a, folder)
     return {name: record.outcome for name, record in planned.items()}
 
 
 def plan_saved(folder, cases):
-    read = {n: replay.surveyed(each, saved.read(folder, n)) for n, each in records(cases).items()}
+    read = {
+        n: replay.surveyed(each, survey_saved.read(folder, n)) for n, each in records(cases).items()
+    }
     return {name: each.outcome for name, each in replay.plan(read, folder, limited=False).items()}
 
 
@@ -136,7 +138,7 @@ def test_a_rehearsal_of_the_newest_answers_for_a_version_named_later(tmp_path, v
 )
 def test_a_bundle_answers_in_place_of_the_saved_rehearsals(tmp_path, absent, state, findings):
     plan_live(tmp_path, case_of(engine="none"))
-    command = saved.read(tmp_path, "gpu01").rehearsals[0].question["commands"]["install"]
+    command = survey_saved.read(tmp_path, "gpu01").rehearsals[0].question["commands"]["install"]
     words = command[command.index("install") + 1 :]
     names = {word.partition("=")[0] for word in words if not word.startswith("-")} - {absent}
     packages = [
@@ -156,8 +158,10 @@ def test_a_bundle_answers_in_place_of_the_saved_rehearsals(tmp_path, absent, sta
     made = small_bundle(file, Contents(repositories=[repository]), [b"package", b"index"])
 
     record = records(case_of(engine="none", bundle=str(file), bundle_digest=made.id))["gpu01"]
-    supply = check_bundles({"gpu01": record.settings}, tmp_path / "supply", Reporter())
-    record = replay.surveyed(record.changed(supply=supply), saved.read(tmp_path, "gpu01"))
+    bundle_index = check_bundles({"gpu01": record.settings}, tmp_path / "bundle_index", Reporter())
+    record = replay.surveyed(
+        record.changed(bundle_index=bundle_index), survey_saved.read(tmp_path, "gpu01")
+    )
     outcome = replay.plan({"gpu01": record}, tmp_path, limited=False)["gpu01"].outcome
     assert (outcome.state, codes(outcome), outcome.driver.wanted) == (state, findings, "595.71.05")
 
@@ -213,7 +217,7 @@ def test_what_no_parser_reads_is_not_saved(tmp_path):
     live = plan_live(tmp_path, cases, plant)
     assert "hunter2" not in (tmp_path / "gpu01.json").read_text()
     assert plan_saved(tmp_path, cases) == live
-    assert parse_survey(saved.read(tmp_path, "gpu01").survey).gpu_processes == ("train",)
+    assert parse_survey(survey_saved.read(tmp_path, "gpu01").survey).gpu_processes == ("train",)
 
 
 def test_any_name_gets_a_private_file_of_its_own_in_the_folder(tmp_path):
@@ -225,7 +229,7 @@ def test_any_name_gets_a_private_file_of_its_own_in_the_folder(tmp_path):
 
 def test_a_file_that_cannot_be_written_fails_the_node_and_leaves_no_part(tmp_path):
     (tmp_path / "gpu01.json").mkdir()
-    with pytest.raises(VisitFailed) as failure:
+    with pytest.raises(RemoteError) as failure:
         plan_live(tmp_path, case_of())
     assert failure.value.finding.code == "survey-not-saved"
     assert [path.name for path in tmp_path.iterdir()] == ["gpu01.json"]

@@ -8,7 +8,7 @@ import pytest
 
 from provisioner.node import activity
 from provisioner.survey.activity import parse_activity
-from provisioner.survey.sections.activity import RawActivity
+from provisioner.survey.sections import RawActivity
 
 
 def work_of(name="solve", origin="boot", **more):

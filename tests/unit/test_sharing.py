@@ -1,14 +1,14 @@
 from provisioner.settings.model import Settings
-from provisioner.stages import visits
-from provisioner.stages.sharing import Sharing
-from provisioner.stages.store import Record
+from provisioner.stages import on_node
+from provisioner.stages.saved import Sharing
+from provisioner.stages.state import Record
 from provisioner.survey.raw import Survey, shaped
 from tests.unit import nodes
 
 
 def record(**changes):
     raw = shaped(Survey, nodes.survey("converged", changes))
-    return visits.surveyed(Record(name="gpu01", mode="plan", settings=Settings()), raw)
+    return on_node.surveyed(Record(name="gpu01", mode="plan", settings=Settings()), raw)
 
 
 def test_nodes_keep_one_copy_of_what_is_equal_and_their_own_of_the_rest():

@@ -1,4 +1,4 @@
-from provisioner.stages.slicing import refusal
+from provisioner.stages.rollout import slicing_refusal
 from tests.unit.pipeline import plan_cases
 from tests.unit.test_rollout import host
 
@@ -7,7 +7,9 @@ SLICE = {"awx_workflow_job_name": "GPUs", "awx_job_template_name": "GPUs"}
 
 def test_a_slice_may_make_a_first_install_and_no_rollout(store):
     plan_cases(store, {"serving": host(), "new": {"node": "bare"}}, mode="apply")
-    assert refusal(SLICE, store.load("serving")).code == "job-sliced"
-    assert refusal(SLICE, store.load("new")) is None
-    assert refusal(SLICE | {"awx_workflow_job_name": "Nightly"}, store.load("serving")) is None
-    assert refusal({}, store.load("serving")) is None
+    assert slicing_refusal(SLICE, store.load("serving")).code == "job-sliced"
+    assert slicing_refusal(SLICE, store.load("new")) is None
+    assert (
+        slicing_refusal(SLICE | {"awx_workflow_job_name": "Nightly"}, store.load("serving")) is None
+    )
+    assert slicing_refusal({}, store.load("serving")) is None

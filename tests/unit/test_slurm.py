@@ -2,8 +2,8 @@
 
 import pytest
 
-from provisioner.planning.cluster import plan_cluster
-from provisioner.stages.platforms.slurm import STAGE
+from provisioner.planning.platforms import plan_cluster
+from provisioner.platforms.slurm.apply import STAGE
 from tests.unit.slurm_hosts import RIGHT, START, edited, host, in_turn, planned, shown
 
 N1 = "NodeName=n1 Gres=gpu:a100:2"
@@ -105,7 +105,7 @@ def test_the_files_change_as_little_as_they_can(store, slurm, gres, more, new_sl
     for record in pair(store, slurm, gres, **more).values():
         assert edited(record, slurm, gres) == wanted
     for record in pair(store, *wanted, **more).values():
-        assert record.advice.platforms["slurm"]["edits"] == {"files": [], "packed": []}
+        assert record.constraints.platforms["slurm"]["edits"] == {"files": [], "packed": []}
 
 
 @pytest.mark.parametrize(
@@ -294,7 +294,7 @@ def refusal(text):
     ],
 )
 def test_the_check(store, more, job, found):
-    def call(module, function, arguments, limit):
+    def call(function, arguments, limit):
         assert {"--gres=gpu:a100:2", "--nodelist=n1", "--immediate=5"} <= {*arguments["options"]}
         return {"node": more.get("node", shown()), "job": job}
 

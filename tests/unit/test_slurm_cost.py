@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provisioner.errors import ParseError
-from provisioner.node.slurm_files import by_file
-from provisioner.planning.cluster import plan_cluster, platform_advice
-from provisioner.planning.model import Advice
+from provisioner.node.platforms.slurm import by_file
+from provisioner.planning.model import FleetConstraints
+from provisioner.planning.platforms import plan_cluster, platform_constraints
+from provisioner.platforms.slurm import conf
+from provisioner.platforms.slurm.apply import change
+from provisioner.platforms.slurm.facts import parse_slurm
 from provisioner.settings.validate import validate
-from provisioner.stages import visits
-from provisioner.stages.platforms.slurm import change
-from provisioner.stages.store import Record
-from provisioner.survey import slurm_conf
-from provisioner.survey.slurm import parse_slurm
+from provisioner.stages import on_node
+from provisioner.stages.state import Record
 from tests.unit import nodes
 from tests.unit.cost import calls
 from tests.unit.slurm_hosts import RIGHT, host, in_turn, planned, tree
@@ -47,7 +47,7 @@ def collected(name, slurm, gres):
 def record():
     settings = validate({"provision_platforms": ["slurm"]})
     survey = nodes.survey("converged", {})
-    return visits.survey(Record(name="n", mode="plan", settings=settings), lambda *_: survey)
+    return on_node.survey(Record(name="n", mode="plan", settings=settings), lambda *_: survey)
 
 
 def planning(record, count, slurm, gres):
@@ -65,9 +65,15 @@ def planning(record, count, slurm, gres):
             own = {"platforms": {"slurm": parse_slurm(told[name]).model_dump(mode="json")}}
             own |= {"pci": (), "smi": None} if name == "head" else {}
             records[name] = record.changed(facts=record.facts.model_copy(update=own))
-        advice = platform_advice({name: each.node() for name, each in records.items()}, None)
+        constraints = platform_constraints(
+            {name: each.node() for name, each in records.items()}, None
+        )
         for name, each in records.items():
-            plans.append(plan_cluster(each.changed(advice=Advice(platforms=advice[name])).node()))
+            plans.append(
+                plan_cluster(
+                    each.changed(constraints=FleetConstraints(platforms=constraints[name])).node()
+                )
+            )
 
     return calls(plan), plans[-1]
 
@@ -87,7 +93,7 @@ def test_the_records_of_a_run_share_the_files_and_the_edits(store):
     own = [records[name] for name in ("n1", "n2")]
     first, second = (each.facts.platforms["slurm"]["slurm"]["parts"][0][1] for each in own)
     assert first is second
-    first, second = (each.advice.platforms["slurm"]["edits"]["packed"][0] for each in own)
+    first, second = (each.constraints.platforms["slurm"]["edits"]["packed"][0] for each in own)
     assert first is second
 
 
@@ -95,7 +101,7 @@ def test_each_turn_gives_the_host_the_edits_written_out(store):
     hosts = {name: host(name, text(LINE, 1), RIGHT) for name in ("head", "n1")}
     records, sent = in_turn(store, hosts, hosts, hosts), {}
     for name, turn in (("n1", "trial"), ("head", "control"), ("n1", "join")):
-        change(records[name], turn, (), lambda _, __, a, ___: sent.update({a["turn"]: a["step"]}))
+        change(records[name], turn, (), lambda _, a, __: sent.update({a["operation"]: a["step"]}))
     line = "NodeName=n1 CPUs=8"
     edits = [{"file": "slurm.conf", "old": line, "new": [line + GRES]}]
     assert [sent["trial"]["trial"], sent["control"]["edits"], sent["join"]["edits"]] == [edits] * 3
@@ -117,10 +123,10 @@ NAMES = st.lists(st.from_regex(r"n?(0?[89]|1[01]|0?99|100)|n|a", fullmatch=True)
 
 @given(NAMES, NAMES, st.integers(0, 9), st.integers(0, 9))
 def test_a_part_of_a_host_list_has_those_names(names, leaving, start, end):
-    whole, end = slurm_conf.HostList(names), min(end, len(names))
-    assert list(slurm_conf.expand(whole.part(start, end))) == names[start:end]
+    whole, end = conf.HostList(names), min(end, len(names))
+    assert list(conf.expand(whole.part(start, end))) == names[start:end]
     rest = [name for name in names if name not in leaving]
-    assert list(slurm_conf.expand(whole.without(set(leaving)))) == rest
+    assert list(conf.expand(whole.without(set(leaving)))) == rest
 
 
 @pytest.mark.parametrize(
@@ -128,4 +134,4 @@ def test_a_part_of_a_host_list_has_those_names(names, leaving, start, end):
 )
 def test_a_host_list_is_refused_before_it_is_counted_out(hostlist):
     with pytest.raises(ParseError):
-        slurm_conf.expand(hostlist)
+        conf.expand(hostlist)

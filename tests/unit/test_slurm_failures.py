@@ -3,10 +3,10 @@
 import pytest
 
 from provisioner.outcome import State, error
-from provisioner.planning.cluster import plan_cluster
+from provisioner.planning.platforms import plan_cluster
+from provisioner.platforms.slurm.apply import STAGE
 from provisioner.stages import cluster
 from provisioner.stages.outcomes import end
-from provisioner.stages.platforms.slurm import STAGE
 from tests.unit.slurm_hosts import RIGHT, START, host, in_turn, planned, shown
 
 N1 = "NodeName=n1 Gres=gpu:a100:2"
@@ -65,9 +65,7 @@ def test_a_failed_controller_holds_back_only_its_own_cluster(store):
     hosts["head2"] = host("head", "NodeName=n2", start=second)
     hosts["n2"] = host("n2", "NodeName=n2", start=second)
     for name, record in in_turn(store, hosts, hosts, hosts).items():
-        store.save(
-            end(record, State.FAILED, BROKEN) if name == "head" else record.changed(led=True)
-        )
+        store.save(end(record, State.FAILED, BROKEN) if name == "head" else record.finish_leading())
     cluster.hold_back(store)
     assert {record.name for record in store if record.final} == {"head", "n1"}
 
@@ -79,6 +77,6 @@ def test_no_copy_changes_if_the_controller_fails_in_its_turn(store):
         return {"head": head, "n1": host("n1", slurm)}
 
     records = in_turn(store, hosts(2), hosts(4), ["head", "n1"])
-    store.save(records["n1"].changed(led=True))
+    store.save(records["n1"].finish_leading())
     cluster.hold_back(store)
     assert (records["head"].outcome.state, store.load("n1").outcome.state) == ("failed", "skipped")

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.node import journal, slurm, slurm_change
-from provisioner.planning.platforms.slurm import DRAINED
-from provisioner.survey.slurm_conf import expand, fold
+from provisioner.node import journal, units
+from provisioner.node.platforms import slurm, slurm_change
+from provisioner.platforms.slurm.conf import expand, fold
+from provisioner.platforms.slurm.plan import DRAINED
 
 NODES = b"# caf\xe9\r\nNodeName=n1 \\\n   CPUs=2 # rack 7\nNodeName=n2"
 CONF = "ClusterName=Lab JobCompPass=secret\nStoragePass=secret GresTypes=nic\ninclude %c.conf\n"
@@ -36,7 +37,7 @@ def answering(monkeypatch, refused=None, stdout="", stderr="fatal: no good"):
         commands.append(" ".join(argv))
         return {"status": int(refused in argv), "stdout": stdout, "stderr": stderr}
 
-    for module in (slurm, slurm_change):
+    for module in (slurm, slurm_change, units):
         monkeypatch.setattr(module, "run", run)
     return commands
 

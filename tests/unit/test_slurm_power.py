@@ -2,11 +2,11 @@
 
 import pytest
 
-from provisioner.node import slurm_change, slurm_restart
-from provisioner.node.slurm_files import Refused
+from provisioner.node.platforms import slurm_change
+from provisioner.node.platforms.slurm import SlurmError
 from provisioner.outcome import State
-from provisioner.stages.drain import leave, rejoin
-from provisioner.stages.drain.base import Reach
+from provisioner.stages.drain import drain, resume
+from provisioner.stages.drain.base import DrainContext
 from tests.unit.pipeline import plan_cases
 from tests.unit.slurm_hosts import shown
 from tests.unit.test_drain import Node, codes
@@ -19,18 +19,21 @@ class Saving(Node):
         self.config = {f"SuspendExc{k}": v for k, v in config.items() if v is not None}
         self.loses, self.noted = loses, False
 
-    def call(self, module, function, arguments, limit):
+    def call(self, function, arguments, limit):
         if arguments == {"subject": "slurm-power"}:
             self.noted = False
             return None
-        if module != "slurm_power":
-            return super().call(module, function, arguments, limit)
-        if function == "look":
+        if function.__name__ not in ("power_state", "exclude", "include"):
+            return super().call(function, arguments, limit)
+        if function.__name__ == "power_state":
             nodes = {"n1": shown(state=self.state)}
             return {"suspends": True, "config": self.config, "nodes": nodes}
         self.noted, self.loses = True, self.loses - 1
         if self.loses < 0:
-            names = {*self.excluded.split(","), "n1"} - {"", "n1" * (function == "include")}
+            names = {*self.excluded.split(","), "n1"} - {
+                "",
+                "n1" * (function.__name__ == "include"),
+            }
             self.config["SuspendExcNodes"] = ",".join(sorted(names))
         return None
 
@@ -87,13 +90,13 @@ def test_packages_that_need_no_drain_are_covered_too(store):
     settings = {"provision_toolkit_version": "1.20.0"}
     case = {"node": "converged", "collected": {"processes": ["slurmd"]}, "settings": settings}
     plan_cases(store, {"gpu01": case}, "apply")
-    reach = Reach(node.call, store, lambda _: {}, lambda: False)
+    reach = DrainContext(node.call, store, lambda _: {}, lambda: False)
     record = store.load("gpu01")
     assert record.will_drain
-    assert "slurm-power-saving" in codes(leave.look(record, reach))
-    record = leave.leave(record, reach)
+    assert "slurm-power-saving" in codes(drain.preview(record, reach))
+    record = drain.drain(record, reach)
     assert (node.excluded, node.state) == ("n1", "IDLE")
-    rejoin.rejoin(record, reach)
+    resume.resume(record, reach)
     assert node.excluded == ""
 
 
@@ -108,17 +111,17 @@ def test_packages_that_need_no_drain_are_covered_too(store):
 )
 def test_a_controller_that_would_start_cold(monkeypatch, started, options, clears):
     unit = f"ExecStart={{ argv[]={started} ; }}\nEnvironmentFiles=/etc/default/slurmctld\n"
-    monkeypatch.setattr(slurm_restart.units, "command", lambda _: unit)
-    monkeypatch.setattr(slurm_restart, "read", lambda _: options)
-    assert bool(slurm_restart.danger("slurmctld")) == clears
+    monkeypatch.setattr(slurm_change.units, "command", lambda _: unit)
+    monkeypatch.setattr(slurm_change, "read", lambda _: options)
+    assert bool(slurm_change.restart_danger("slurmctld")) == clears
 
 
 def test_slurmd_is_not_restarted_where_systemd_would_kill_its_jobs(monkeypatch):
-    monkeypatch.setattr(slurm_restart, "process_name", lambda _: "slurmstepd")
-    monkeypatch.setattr(slurm_restart.foreign, "unit_of", lambda _: "slurmd.service")
+    monkeypatch.setattr(slurm_change, "process_name", lambda _: "slurmstepd")
+    monkeypatch.setattr(slurm_change.out_of_tree, "unit_of", lambda _: "slurmd.service")
     monkeypatch.setattr(slurm_change, "run", lambda argv, *_: pytest.fail(str(argv)))
-    monkeypatch.setattr(slurm_restart, "run", lambda _: {"stdout": "KillMode=process\n"})
-    assert slurm_restart.danger("slurmd") is None
-    monkeypatch.setattr(slurm_restart, "run", lambda _: {"stdout": "KillMode=control-group\n"})
-    with pytest.raises(Refused, match="KillMode=process"):
+    monkeypatch.setattr(slurm_change, "run", lambda _: {"stdout": "KillMode=process\n"})
+    assert slurm_change.restart_danger("slurmd") is None
+    monkeypatch.setattr(slurm_change, "run", lambda _: {"stdout": "KillMode=control-group\n"})
+    with pytest.raises(SlurmError, match="KillMode=process"):
         slurm_change.systemctl("restart", "slurmd")

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provisioner.catalog import load_catalog
+from provisioner.checks.driver import check_fabric
+from provisioner.checks.hardware import check_hardware
 from provisioner.errors import ParseError
 from provisioner.survey.facts import parse_survey
-from provisioner.survey.raw import Command, Survey, shaped
+from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections import Command
 from provisioner.survey.smi import parse_listing, parse_report, parse_smi
-from provisioner.verify.gpus import check_fabric
-from provisioner.verify.hardware import check_hardware
 from tests.unit import nodes
 
 CAPTURES = Path(__file__).parents[3] / "shared" / "captures"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from provisioner.stages.stale_containers import restart_stale
+from provisioner.stages.reload import restart_stale
 from tests.unit.pipeline import plan_cases
 from tests.unit.test_verdict import errors, outcome_of, runs
 
@@ -37,7 +37,7 @@ def test_an_upgrade_restarts_the_pods_that_its_drain_leaves_and_nothing_else(sto
     stale = [each | {"driver": OLD} for each in (POD, AGENT, AGENT | {"name": "job"})]
     running, asked = {"containers": [*stale, POD | {"pids": ["9"], "driver": NEW}]}, {}
 
-    def call(module, function, arguments, limit):
+    def call(function, arguments, limit):
         asked.update(arguments)
         return running
 

@@ -8,7 +8,9 @@ import time
 
 import pytest
 
-from provisioner.node import download, transfer
+from provisioner.node import detached
+from provisioner.node import fetch as node_fetch
+from provisioner.node.packages import downloads
 from tests.unit.test_detached import Node
 
 MB = 1_000_000
@@ -16,9 +18,9 @@ MB = 1_000_000
 
 @pytest.fixture
 def meter(monkeypatch):
-    monkeypatch.setattr(transfer, "STALL", 1.5)
-    monkeypatch.setattr(transfer, "METER", transfer.Meter())
-    return transfer.METER
+    monkeypatch.setattr(downloads, "STALL", 1.5)
+    monkeypatch.setattr(downloads, "METER", downloads.Meter())
+    return downloads.METER
 
 
 class Mirror(http.server.BaseHTTPRequestHandler):
@@ -54,7 +56,7 @@ def test_a_command_that_brings_nothing_is_ended_and_the_next_gets_no_time_of_its
     for _ in range(3):
         result = meter.run(["sleep", "60"], 3600, [str(tmp_path)])
         assert result["status"] is None
-        assert transfer.STALLED in result["stderr"]
+        assert downloads.STALLED in result["stderr"]
     assert time.monotonic() - started < 6
 
 
@@ -64,16 +66,16 @@ def test_a_slow_download_goes_on(meter, tmp_path):
 
 
 def test_a_trickle_is_a_stall(meter, tmp_path, url):
-    result = download.fetch(url, f"{tmp_path}/file", {"direct": ["127.0.0.1"]})
-    assert transfer.STALLED in result["stderr"]
+    result = downloads.fetch(url, f"{tmp_path}/file", {"direct": ["127.0.0.1"]})
+    assert downloads.STALLED in result["stderr"]
 
 
 def following(node, url, id):
     runfile = {"url": url, "path": f"{node.folder}/{id}/driver.run", "checksums": []}
     first = {"lock_timeout": 0, "runfile": runfile, "edits": [], "python": []}
     arguments = {"first": first | {"route": {"direct": ["127.0.0.1"]}}, "packages": None}
-    given = {"id": id, "seconds": 1, "arguments": arguments | {"kept": None}}
-    return lambda: node("fetch", "follow", given, 60)
+    given = {"id": id, "seconds": 1, "name": "fetch", "arguments": arguments | {"kept": None}}
+    return lambda: node(node_fetch.follow, given, 60)
 
 
 def once(ask, is_ready):
@@ -104,5 +106,5 @@ def test_a_download_ends_when_it_is_stopped_or_a_later_run_takes_its_place(tmp_p
     for id in "ab":
         once(following(node, url, id), lambda each: each["received"] >= MB)
     assert [is_open(tmp_path / id / "driver.run") for id in "ab"] == [False, True]
-    node("background", "stop", {"seconds": 10}, 60)
+    node(detached.stop_download, {"seconds": 10}, 60)
     assert not is_open(tmp_path / "b/driver.run")

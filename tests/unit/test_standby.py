@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.runner.call import playbook_program
-from provisioner.runner.forks import Controller, default_forks
+from provisioner.runner.call import Controller, default_forks, playbook_program
 from provisioner.runner.handover import EARLY
 from provisioner.runner.standby import HANDOVER, standby, through_standby
 from tests.command import environment

@@ -4,7 +4,7 @@ import pytest
 
 from provisioner.builder.apt_root import Machine, Root
 from provisioner.catalog import load_catalog
-from provisioner.survey.rehearsal import parse_simulation
+from provisioner.survey.dry_run import parse_simulation
 from tests.small_debs import deb, publish, text_of
 from tests.unit.pipeline import plan_cases
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from provisioner.planning.model import Advice, Draft
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.training import PLATFORM
+from provisioner.planning.model import Draft, FleetConstraints
+from provisioner.planning.platforms import Member
+from provisioner.platforms.training.plan import PLATFORM
 from tests.unit.pipeline import plan_cases
 
 ADDRESSES = (
@@ -34,6 +34,8 @@ def test_a_choice_between_networks_needs_the_peers(store, in_run, given, severit
         "a": Member(address="a", settings=node.settings),
         "b": Member(address="b", settings=node.settings, in_run=in_run),
     }
-    advice = Advice(platforms={"training": PLATFORM.advise({"a": node}, members)["a"]})
-    PLATFORM.plan_node(replace(node, advice=advice), None, draft)
+    constraints = FleetConstraints(
+        platforms={"training": PLATFORM.constrain({"a": node}, members)["a"]}
+    )
+    PLATFORM.plan_node(replace(node, constraints=constraints), None, draft)
     assert [f.severity for f in draft.findings if f.code == "nccl-networks-differ"] == severities

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from provisioner.catalog import load_catalog
-from provisioner.node import acts, journal, packages, transaction
-from provisioner.survey.unfinished import cut_transaction
+from provisioner.node import journal, operations
+from provisioner.node.packages import installed, managers
+from provisioner.survey.journal import cut_transaction
 
 DONE, FAILS, KILLED = "true", "false", "kill -9 $$"
 
@@ -15,13 +16,13 @@ DONE, FAILS, KILLED = "true", "false", "kill -9 $$"
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     monkeypatch.setattr(journal, "FOLDER", str(tmp_path / "provision"))
-    monkeypatch.setattr(acts, "MEMORY", str(tmp_path))
-    monkeypatch.setattr(packages, "drop_stale_locks", lambda: None)
-    monkeypatch.setattr(packages, "uses_dnf", lambda: False)
+    monkeypatch.setattr(operations, "MEMORY", str(tmp_path))
+    monkeypatch.setattr(installed, "drop_stale_locks", lambda: None)
+    monkeypatch.setattr(managers, "current", managers.Apt)
 
     def install(ending, package, programs=()):
-        monkeypatch.setattr(transaction, "has_program", lambda name: name in programs)
-        acts.perform([{"transaction": True}, {"argv": ["sh", "-c", ending, package]}], [], {})
+        monkeypatch.setattr(installed, "has_program", lambda name: name in programs)
+        operations.perform([{"transaction": True}, {"argv": ["sh", "-c", ending, package]}], [], {})
         return cut_transaction(journal.collect())
 
     return install
@@ -56,7 +57,7 @@ def test_a_second_cut_forgets_nothing_of_the_first(install):
 def test_each_way_to_install_docker_is_known_for_that():
     systems = load_catalog().systems
     ways = [systems.docker_ce_packages, *(each.docker_packages for each in systems.releases)]
-    assert {names[0] for names in ways if names} == set(transaction.DOCKER)
+    assert {names[0] for names in ways if names} == set(installed.DOCKER)
 
 
 def test_an_entry_of_format_1_opens():

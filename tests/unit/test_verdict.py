@@ -2,9 +2,10 @@
 
 import pytest
 
-from provisioner.stages import visits
+from provisioner.stages import on_node
+from provisioner.stages.remote_call import RemoteError
 from tests.unit import nodes
-from tests.unit.pipeline import plan_cases
+from tests.unit.pipeline import module_of, plan_cases
 
 
 def listing(*indexes):
@@ -19,13 +20,15 @@ def runs(runtime=None, cdi=None, pull=None, gpus=None):
 
 def answering(verification):
     """A node that has only this to say, and takes any entry for its journal."""
-    return lambda module, *_: {} if module == "verification" else verification or pytest.fail()
+    return lambda function, *_: (
+        {} if module_of(function) == "journal" else verification or pytest.fail()
+    )
 
 
 def outcome_of(store, before, after, containers, mode="apply"):
     plan_cases(store, {"gpu01": before}, mode)
     answer = {"survey": nodes.survey("converged", after), "containers": containers}
-    return visits.verify(store.load("gpu01"), answering(answer)).outcome
+    return on_node.verify(store.load("gpu01"), answering(answer)).outcome
 
 
 def errors(outcome):
@@ -120,5 +123,5 @@ def test_verify_wants_the_uvm_device(store):
 
 
 def test_a_login_that_is_not_root_is_blocked(store):
-    with pytest.raises(visits.VisitFailed, match="not root"):
+    with pytest.raises(RemoteError, match="not root"):
         plan_cases(store, {"gpu01": {"collected": {"uid": 1000}}})

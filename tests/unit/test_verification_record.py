@@ -3,9 +3,9 @@
 import pytest
 
 from provisioner.outcome import error, warning
-from provisioner.stages import visits
+from provisioner.stages import on_node
 from tests.unit import nodes
-from tests.unit.pipeline import plan_cases
+from tests.unit.pipeline import module_of, plan_cases
 from tests.unit.smi_xml import exercise, probe, uuid
 from tests.unit.test_verdict import runs
 from tests.unit.test_verify import codes, second_gpu
@@ -30,8 +30,8 @@ class Node:
         return self.store.load("gpu01")
 
     def verified(self, work, mode="verify", **settings):
-        def call(module, function, arguments, limit):
-            if module == "verification":
+        def call(function, arguments, limit):
+            if module_of(function) == "journal":
                 self.writes += 1
                 entry = {"format": 1, **arguments}
                 self.journal = {"verification": entry} if arguments["errors"] else {}
@@ -40,7 +40,7 @@ class Node:
             survey["health"]["exercised"] = True
             return {"survey": survey, "containers": runs(), "exercise": work}
 
-        return visits.verify(self.planned(mode, **settings), call).outcome
+        return on_node.verify(self.planned(mode, **settings), call).outcome
 
 
 @pytest.mark.parametrize("mode", ["verify", "apply"])
@@ -103,7 +103,7 @@ def test_nothing_is_kept_of_the_middle_of_another_runs_change(store, work):
 
 
 def test_a_standing_failure_ends_a_node_before_its_cluster_takes_it_back(store, monkeypatch):
-    monkeypatch.setattr(visits, "attending", lambda node: ["slurm"])
+    monkeypatch.setattr(on_node, "attending", lambda node: ["slurm"])
     node = Node(store)
     node.verified(WRONG)
     assert node.verified(busy(1)).state == "failed"
@@ -113,5 +113,7 @@ def test_a_standing_failure_ends_a_node_before_its_cluster_takes_it_back(store, 
 def test_a_node_that_has_no_driver_yet_stays_pending(store):
     plan_cases(store, {"gpu01": {}}, "verify")
     answers = {"collector": {"survey": nodes.survey("bare"), "containers": None}}
-    outcome = visits.verify(store.load("gpu01"), lambda module, *_: answers[module]).outcome
+    outcome = on_node.verify(
+        store.load("gpu01"), lambda function, *_: answers[module_of(function)]
+    ).outcome
     assert outcome.state == "failed"  # and a write to its journal would have found no answer

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provisioner.stages import visits
+from provisioner.checks.compute import check_compute
+from provisioner.stages import on_node
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey, shaped
-from provisioner.survey.sections.health import RawExercise
-from provisioner.verify.compute import check_compute
+from provisioner.survey.sections import RawActiveChecks
 from tests.unit import nodes
 from tests.unit.pipeline import plan_cases
 from tests.unit.smi_xml import exercise, probe, uuid
@@ -20,7 +20,7 @@ def verified(store, work, before=None, after=None, mode="verify", **case):
     survey = nodes.survey("converged", before if after is None else after)
     survey["health"]["exercised"] = True
     answer = {"survey": survey, "containers": runs(), "exercise": work}
-    return visits.verify(store.load("gpu01"), answering(answer)).outcome
+    return on_node.verify(store.load("gpu01"), answering(answer)).outcome
 
 
 def codes(findings):
@@ -77,7 +77,7 @@ def test_an_answer_that_was_asked_for_and_is_missing_is_no_pass(store, work):
 
 @given(st.integers(0, len(probe(1)["stdout"]) - 1))
 def test_an_answer_that_is_cut_short_is_no_pass(length):
-    work = shaped(RawExercise, second_gpu({"stdout": probe(1)["stdout"][:length]}))
+    work = shaped(RawActiveChecks, second_gpu({"stdout": probe(1)["stdout"][:length]}))
     assert codes(check_compute(facts_of(), work)) == ["cuda-probe-failed"]
 
 
@@ -92,7 +92,7 @@ def test_every_mig_device_must_answer(answers, found):
     facts = facts_of(smi={"only": {1: f"{mig}<mig_devices>{'<mig_device/>' * 2}</mig_devices>"}})
     work = exercise(0)
     work["probes"][uuid(1)] = {f"MIG-{n}": probe(1) for n in range(answers)}
-    assert codes(check_compute(facts, shaped(RawExercise, work))) == found
+    assert codes(check_compute(facts, shaped(RawActiveChecks, work))) == found
 
 
 def test_one_sick_gpu_does_not_hide_another(store):
@@ -190,5 +190,5 @@ def test_a_module_that_does_not_load_is_explained(store, log, more, code, says):
 def test_verify_does_not_go_back_to_a_node_whose_nvidia_smi_hung(store):
     hung = {"node": "converged", "collected": {"smi": {"status": "timeout"}}}
     plan_cases(store, {"gpu01": hung}, "verify")
-    outcome = visits.verify(store.load("gpu01"), answering(None)).outcome
+    outcome = on_node.verify(store.load("gpu01"), answering(None)).outcome
     assert (outcome.state, codes(outcome.findings)) == ("failed", ["nvidia-smi-hangs"])

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from provisioner.versions import newest, newest_kernel
+from provisioner.versions import newest, newest_kernel, newest_rpm
 
 RPM_KERNELS = [
     *("4.18.0-553.el8_10", "4.18.0-553.5.1.el8_10", "4.18.0-553.16.1.el8_10"),
@@ -54,7 +54,7 @@ def disagreements(pairs, says_newer, pick):
 def test_rpms_are_in_rpms_order():
     versions = [*RPM_KERNELS, "3:580.65.06-1.el9", "3:580.65.06-1.1.el9"]
     pairs = list(itertools.permutations(versions + made_up("001ab._+~^", 70), 2))
-    assert disagreements(pairs, rpm_says_newer, lambda *two: newest(two, rpm=True)) == []
+    assert disagreements(pairs, rpm_says_newer, lambda *two: newest_rpm(two)) == []
 
 
 def test_debs_are_in_dpkgs_order():
@@ -75,6 +75,6 @@ def test_debians_and_ubuntus_kernels_are_in_dpkgs_order():
     assert disagreements(pairs, dpkg_says_newer, lambda *two: newest_kernel(two)) == []
 
 
-@pytest.mark.parametrize("rpm", [False, True])
-def test_a_number_of_thousands_of_digits_is_compared(rpm):
-    assert newest(["9" * 5000, "1.0"], rpm) == "9" * 5000
+@pytest.mark.parametrize("highest", [newest, newest_rpm])
+def test_a_number_of_thousands_of_digits_is_compared(highest):
+    assert highest(["9" * 5000, "1.0"]) == "9" * 5000

@@ -12,10 +12,17 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
-from provisioner.builder import wheel_download, wheels
-from provisioner.builder.own_wheel import NAME, own_wheel
-from provisioner.builder.wheel_needs import Interpreter, licence, read_wheel, requirements
-from provisioner.builder.wheels import check_controller, fetch_controller, fetch_wheels
+from provisioner.builder import wheels
+from provisioner.builder.own_package import NAME, own_wheel
+from provisioner.builder.wheels import (
+    Interpreter,
+    check_controller,
+    fetch_controller,
+    fetch_wheels,
+    licence,
+    read_wheel,
+    requirements,
+)
 from provisioner.errors import InputError
 from tests.command import ROOT
 from tests.unit.wheels import make_wheel, workshop_in
@@ -105,14 +112,14 @@ def test_an_index_that_is_down_is_named_without_its_password(index, tmp_path, mo
 
 def test_without_pip_the_one_in_ensurepip_is_used(monkeypatch, tmp_path):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    monkeypatch.setattr(wheel_download.sysconfig, "get_config_var", lambda name: None)
-    monkeypatch.setattr(wheel_download.sysconfig, "get_path", lambda name: tmp_path)
+    monkeypatch.setattr(wheels.sysconfig, "get_config_var", lambda name: None)
+    monkeypatch.setattr(wheels.sysconfig, "get_path", lambda name: tmp_path)
     with pytest.raises(InputError, match="python3-venv"):
-        wheel_download.pip()
+        wheels.pip()
     bundled = tmp_path / "ensurepip/_bundled"
     bundled.mkdir(parents=True)
     make_wheel(bundled, "pip", "1", files={"pip/__main__.py": "print('bundled')"})
-    assert subprocess.check_output(wheel_download.pip()) == b"bundled\n"
+    assert subprocess.check_output(wheels.pip()) == b"bundled\n"
 
 
 def test_the_running_versions_are_preferred_where_they_are_supported():
@@ -172,7 +179,7 @@ def test_an_installation_of_our_own_wheel_gives_the_same_bytes(tmp_path):
     wheel, there = own_wheel(tmp_path), tmp_path / "there"
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(there)
-    code = "import provisioner.builder.own_wheel as w; print(w.own_wheel(w.ROOT))"
+    code = "import provisioner.builder.own_package as w; print(w.own_wheel(w.ROOT))"
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "TZ": "Asia/Tokyo"}
     made = subprocess.check_output([sys.executable, "-c", code], cwd=there, env=environment)
     assert made.decode().strip() == str(there / wheel.name)

@@ -8,19 +8,18 @@ import pytest
 
 from provisioner.catalog import load_catalog
 from provisioner.outcome import error
-from provisioner.planning.model import Advice, Draft, Node
-from provisioner.planning.platforms import platforms_of
-from provisioner.planning.platforms.base import Member
-from provisioner.planning.platforms.kubernetes_sight import ClusterNode, Sight
-from provisioner.planning.platforms.wmlce import PLATFORM
-from provisioner.planning.platforms.wmlce_sight import Chart, Release, ReleaseSight
+from provisioner.planning.model import Draft, FleetConstraints, Node
+from provisioner.planning.platforms import Member, platforms_of
+from provisioner.platforms.kubernetes.facts import ClusterNode, ObservedNode
+from provisioner.platforms.kubernetes.kubectl import KubectlFailed
+from provisioner.platforms.wmlce import apply as wmlce
+from provisioner.platforms.wmlce.apply import benchmark_command
+from provisioner.platforms.wmlce.facts import Chart, ObservedRelease, Release
+from provisioner.platforms.wmlce.helm import Helm, chart_of
+from provisioner.platforms.wmlce.plan import PLATFORM
 from provisioner.settings.validate import InvalidSettings, validate
 from provisioner.stages.bundles import Checked
-from provisioner.stages.platforms import wmlce_benchmark
-from provisioner.stages.platforms.helm import Helm
-from provisioner.stages.platforms.kubectl import KubectlFailed
-from provisioner.stages.platforms.wmlce_chart import chart_of
-from provisioner.stages.store import Record
+from provisioner.stages.state import Record
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey
 from tests.unit import nodes
@@ -39,7 +38,9 @@ def settings_of(plain=None, **more):
     return validate({f"provision_{k}": v for k, v in ({"platforms": "wmlce"} | named).items()})
 
 
-def plan(sight=None, host="gpu01", surveyed=None, away=(), labels=None, handler="nvidia", **more):
+def plan(
+    observed=None, host="gpu01", surveyed=None, away=(), labels=None, handler="nvidia", **more
+):
     """The draft and the orders of one of two nodes, or of those in `surveyed`."""
     settings = settings_of(**more)
     fleet = {
@@ -47,24 +48,26 @@ def plan(sight=None, host="gpu01", surveyed=None, away=(), labels=None, handler=
             settings,
             parse_survey(Survey.model_validate(nodes.survey("converged", changes))),
             load_catalog(),
-            advice=Advice(clusters={"kubernetes": Sight(node=ClusterNode(name=name))}),
+            constraints=FleetConstraints(
+                clusters={"kubernetes": ObservedNode(node=ClusterNode(name=name))}
+            ),
         )
         for name, changes in (surveyed or {"gpu01": RDMA, "gpu02": RDMA}).items()
     }
     members = {name: Member(address=name, settings=settings) for name in (*fleet, *away)}
-    cluster = Sight(node=ClusterNode(name=host, labels=labels or {}), handler=handler)
-    advice = Advice(
-        platforms={"wmlce": PLATFORM.advise(fleet, members)[host]},
-        clusters={"kubernetes": cluster, "wmlce": sight or ReleaseSight(chart=CHART)},
+    cluster = ObservedNode(node=ClusterNode(name=host, labels=labels or {}), handler=handler)
+    constraints = FleetConstraints(
+        platforms={"wmlce": PLATFORM.constrain(fleet, members)[host]},
+        clusters={"kubernetes": cluster, "wmlce": observed or ObservedRelease(chart=CHART)},
     )
     draft = Draft()
-    return draft, PLATFORM.plan_cluster(replace(fleet[host], advice=advice), draft)
+    return draft, PLATFORM.plan_cluster(replace(fleet[host], constraints=constraints), draft)
 
 
 def installed(status="deployed", **more):
     release = Release(status=status, chart=CHART.title, values=plan()[1].join.deploy.values)
     seen = {"release": release, "chart": CHART, "secret_keys": KEYS, "gputypes": LABELLED}
-    return ReleaseSight(**seen | more)
+    return ObservedRelease(**seen | more)
 
 
 def ids(draft):
@@ -98,7 +101,7 @@ def test_one_node_installs_the_release_on_all_gpus():
 
 
 @pytest.mark.parametrize(
-    ("sight", "more", "words"),
+    ("observed", "more", "words"),
     [
         ({}, {"mode": "host-network"}, "paiDistributed.sshPort and paiDistributed.useHostNetwork"),
         ({}, {"values": {"persistence": {"enabled": True}}}, "for persistence.enabled"),
@@ -106,8 +109,8 @@ def test_one_node_installs_the_release_on_all_gpus():
         ({"chart": Chart(name="ibm-wmlce", version="1.1.0")}, {}, "to ibm-wmlce-1.1.0"),
     ],
 )
-def test_an_upgrade_says_why_and_needs_consent(sight, more, words):
-    (change,) = plan(installed(**sight), **more)[0].changes
+def test_an_upgrade_says_why_and_needs_consent(observed, more, words):
+    (change,) = plan(installed(**observed), **more)[0].changes
     assert (change.id, change.disruption) == ("wmlce-upgrade", "restart")
     assert words in change.summary
 
@@ -132,7 +135,7 @@ def test_a_release_is_left_as_it_is_also_when_a_node_is_away_or_has_lost_its_gpu
     ],
 )
 def test_the_pods_are_kept_to_the_inventory_by_a_label(gputypes, more, selector, refusal):
-    draft, orders = plan(ReleaseSight(chart=CHART, gputypes=gputypes), **more)
+    draft, orders = plan(ObservedRelease(chart=CHART, gputypes=gputypes), **more)
     assert orders.join.deploy.values["resources"].get("gputype") == selector
     assert [refusal in each.message for each in draft.findings] == [True] * bool(refusal)
     assert orders.join.labels == ({} if "gpu01" in gputypes else {"gputype": selector})
@@ -158,9 +161,9 @@ def test_a_part_of_the_nodes_cannot_reshape_the_release():
 
 def test_null_drops_a_whole_section_once():
     def having(persistence):
-        sight = installed()
-        values = sight.release.values | {"persistence": persistence}
-        return installed(release=sight.release.model_copy(update={"values": values}))
+        observed = installed()
+        values = observed.release.values | {"persistence": persistence}
+        return installed(release=observed.release.model_copy(update={"values": values}))
 
     assert ids(plan(having({"enabled": True}), values={"persistence": None})[0]) == [
         "wmlce-upgrade"
@@ -183,11 +186,11 @@ def test_removal_needs_no_licence_and_spares_a_stranger():
     draft, orders = plan(installed(), state="absent", accept_license=False)
     assert (ids(draft), orders.lead.remove) == (["wmlce-remove"], True)
     assert ids(plan(state="absent")[0]) == []
-    stranger = ReleaseSight(release=Release(status="deployed", chart="postgresql-16.0.0"))
+    stranger = ObservedRelease(release=Release(status="deployed", chart="postgresql-16.0.0"))
     neighbour = installed(release=installed().release.model_copy(update={"elsewhere": "team-b"}))
-    for sight in (stranger, neighbour):
+    for observed in (stranger, neighbour):
         for state in ("absent", "present"):
-            draft = plan(sight, state=state)[0]
+            draft = plan(observed, state=state)[0]
             assert (codes(draft), ids(draft)) == (["wmlce-release-foreign"], [])
 
 
@@ -282,9 +285,11 @@ def test_a_bundle_brings_the_chart_and_the_images(tmp_path):
 
     def chart_from(name):
         opened = bundle_of_files(tmp_path / f"{name}.bundle", {name: b"the chart"})
-        supply = tmp_path / f"{name}.json"
-        supply.write_text(Checked(bundles=(opened,)).model_dump_json())
-        record = Record(name="gpu01", mode="apply", settings=settings, supply=str(supply))
+        bundle_index = tmp_path / f"{name}.json"
+        bundle_index.write_text(Checked(bundles=(opened,)).model_dump_json())
+        record = Record(
+            name="gpu01", mode="apply", settings=settings, bundle_index=str(bundle_index)
+        )
         with chart_of(record, None, None) as path:
             return path, path.read_bytes()
 
@@ -341,12 +346,9 @@ def test_helm_2_is_called_in_its_own_form(tmp_path):
 )
 def test_only_a_finished_benchmark_gives_a_figure(status, printed, words):
     done = subprocess.CompletedProcess((), status, printed, "bash: no job control in this shell\n")
-    assert words in wmlce_benchmark.result(done, "ddl-0", 2, "tcp").message
+    assert words in wmlce.result(done, "ddl-0", 2, "tcp").message
 
 
 def test_an_interfaces_name_cannot_be_code():
-    assert (
-        "NCCL_SOCKET_IFNAME=eno1,ib0"
-        in wmlce_benchmark.command("host-network", ("eno1", "ib0"), 9)[5]
-    )
-    assert "reboot" not in " ".join(wmlce_benchmark.command("host-network", ("a;reboot",), 9))
+    assert "NCCL_SOCKET_IFNAME=eno1,ib0" in benchmark_command("host-network", ("eno1", "ib0"), 9)[5]
+    assert "reboot" not in " ".join(benchmark_command("host-network", ("a;reboot",), 9))

@@ -8,14 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.catalog import load_catalog
-from provisioner.planning.model import Advice, Node
-from provisioner.planning.platforms.kubernetes_sight import ClusterNode, Sight
-from provisioner.planning.platforms.wmlce_sight import Team
-from provisioner.stages.platforms import wmlce_benchmark
-from provisioner.stages.platforms.kubectl import Kubectl, KubectlFailed
-from provisioner.stages.platforms.wmlce import STAGE
-from provisioner.stages.platforms.wmlce_cluster import OWN_PROCESSES, Cluster
-from provisioner.stages.store import Record
+from provisioner.planning.model import FleetConstraints, Node
+from provisioner.platforms.kubernetes.facts import ClusterNode, ObservedNode
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.wmlce import apply as wmlce
+from provisioner.platforms.wmlce.apply import OWN_PROCESSES, STAGE, Cluster, benchmark_command
+from provisioner.platforms.wmlce.facts import Team
+from provisioner.stages.state import Record
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey
 from tests.unit import nodes
@@ -60,7 +59,7 @@ def test_helm_2_tells_of_a_release_in_another_namespace(with_helm):
 def test_helm_that_is_cut_off_may_record_that(with_helm, tmp_path):
     cluster = with_helm("""upgrade) trap 'touch "$0.failed"; exit 1' TERM; sleep 30 & wait ;;""")
     with pytest.raises(KubectlFailed) as failed:
-        replace(cluster.helm, patience=1).deploy("/chart", {}, exists=True)
+        replace(cluster.helm, timeout=1).deploy("/chart", {}, exists=True)
     assert "did not end within 1 s" in failed.value.finding.message
     assert (tmp_path / "helm.failed").exists()
 
@@ -77,7 +76,7 @@ def test_a_benchmark_that_hangs_is_stopped_in_its_pod(tmp_path):
     (tmp_path / "ddlrun").write_text('#!/bin/sh\necho "$1"\nexec sleep 30\n')
     (tmp_path / "ddlrun").chmod(0o755)
     done = subprocess.run(
-        wmlce_benchmark.command("tcp", (), 1),
+        benchmark_command("tcp", (), 1),
         env={"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin"},
         input="",
         capture_output=True,
@@ -85,7 +84,7 @@ def test_a_benchmark_that_hangs_is_stopped_in_its_pod(tmp_path):
         start_new_session=True,
         check=False,
     )
-    message = wmlce_benchmark.result(done, "ddl-0", 2, "tcp").message
+    message = wmlce.result(done, "ddl-0", 2, "tcp").message
     assert "stopped after provision_wmlce_timeout in the pod ddl-0: --mpiarg" in message
 
 
@@ -174,12 +173,12 @@ def test_only_the_releases_own_pods_are_started_anew(with_pods):
     ],
 )
 def test_the_check_misses_a_pod_or_its_gpus(with_pods, hosts, seen, found):
-    advice = Advice(
+    constraints = FleetConstraints(
         platforms={"wmlce": Team(leader="gpu01", leads=True, gpus={"gpu01": 2, "gpu02": 2})},
-        clusters={"kubernetes": Sight(node=ClusterNode(name="gpu01")), "wmlce": installed()},
+        clusters={"kubernetes": ObservedNode(node=ClusterNode(name="gpu01")), "wmlce": installed()},
     )
     facts = parse_survey(Survey.model_validate(nodes.survey("converged", {})))
-    node = Node(settings_of(), facts, load_catalog(), advice=advice)
+    node = Node(settings_of(), facts, load_catalog(), constraints=constraints)
     with_pods(*hosts, seen=seen)
     record = SimpleNamespace(settings=node.settings, mode="verify", node=lambda: node)
     assert [each.code for each in STAGE.check(record, None)] == found

@@ -11,13 +11,13 @@ import pytest
 from provisioner.node import activity
 from provisioner.outcome import State
 from provisioner.stages import reload
-from provisioner.stages.drain import guard, leave
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.explain import explain
+from provisioner.stages.diagnosis import diagnose
+from provisioner.stages.drain import drain, guard
+from provisioner.stages.drain.base import DrainContext
 from provisioner.survey.activity import parse_activity
-from provisioner.survey.sections.activity import RawActivity
+from provisioner.survey.sections import RawActivity
 from tests.lab.shell import wait_until
-from tests.unit.pipeline import plan_cases
+from tests.unit.pipeline import module_of, plan_cases
 
 RELOADS = {"loaded": "595.58.03 open"}
 REBOOTS = RELOADS | {"files": {"/sys/module/nvidia_drm/refcnt": "1"}}
@@ -50,14 +50,14 @@ class Node:
         case = {"node": "converged", "collected": collected, "settings": settings}
         plan_cases(store, {"gpu01": case}, "apply")
         self.record, self.running, self.looks, self.ended = store.load("gpu01"), running, looks, []
-        self.reach = Reach(self.call, store, lambda _: {}, lambda: False)
+        self.reach = DrainContext(self.call, store, lambda _: {}, lambda: False)
 
-    def call(self, module, function, arguments, limit):
-        if function == "end":
+    def call(self, function, arguments, limit):
+        if function.__name__ == "end":
             self.ended += [*arguments["processes"], *arguments["containers"]]
             self.running = {}
-        self.looks -= module == "work"
-        return self.running if module == "work" and self.looks >= 0 else {}
+        self.looks -= module_of(function) == "work"
+        return self.running if module_of(function) == "work" and self.looks >= 0 else {}
 
     def guard(self, moment):
         assert guard.harms(self.record, moment)
@@ -110,19 +110,21 @@ class TestBeforeAStep:
         node = Node(store, serving, IDLE_ON_GPU, approve=True, force=True)
         while not (node.record.drain and node.record.drain.is_clear):
             assert not node.record.final
-            node.record = leave.leave(node.record, node.reach)
+            node.record = drain.drain(node.record, node.reach)
         assert (node.ended, node.guard("start")) == (stopped, "goes on")
 
 
 def test_no_reboot_takes_over_from_a_reload_on_a_node_that_has_since_got_a_job(store):
     answers = {"reload": {"jobs": [], "failure": {"status": 1}}, "work": CPU_JOB}
-    record = reload.unload(Node(store, RELOADS, {}).record, lambda module, *_: answers[module])
+    record = reload.unload(
+        Node(store, RELOADS, {}).record, lambda function, *_: answers[module_of(function)]
+    )
     assert (record.outcome.state, record.consent.steps.reboot) == (State.PENDING, None)
 
 
 def test_a_refused_reboot_is_no_failure_of_the_change(store):
     result = {"rebooted": False, "msg": "Reboot command failed. Error was: ', Access denied'"}
-    outcome = explain(Node(store, REBOOTS, {}).record, "Reboot", result, pytest.fail).outcome
+    outcome = diagnose(Node(store, REBOOTS, {}).record, "Reboot", result, pytest.fail).outcome
     assert (outcome.state, outcome.findings[0].code) == (State.REBOOT_NEEDED, "reboot-refused")
 
 

@@ -7,7 +7,7 @@ import pytest
 from ansible.parsing.vault import VaultLib, VaultSecret
 
 from provisioner.errors import InputError
-from provisioner.reading.limit import patterns_of
+from provisioner.inventory.limit import patterns_of
 from provisioner.runner.inventory import find_sources
 from tests.command import BIN, ROOT, provision, run
 

@@ -3,7 +3,7 @@ import pytest
 from plugins.modules.wsl_boot import with_script
 from provisioner.builder.describe import describe
 from provisioner.node import wsl
-from provisioner.runner.local import means_this_machine
+from provisioner.runner.inventory import means_this_machine
 from provisioner.runner.options import Options
 from provisioner.survey.origins import Origins
 from tests.unit.pipeline import plan_cases

@@ -6,12 +6,14 @@ from typing import Literal, get_args, get_origin
 import pytest
 import yaml
 
+from provisioner import limits
 from provisioner.errors import InputError, ParseError
-from provisioner.reading import limits
-from provisioner.reading.text import decode, read_bytes
-from provisioner.reading.yaml_text import PARSER, tidy_settings
+from provisioner.inventory.passwords import PARSER
+from provisioner.inventory.yaml_text import tidy_settings
+from provisioner.node import system
 from provisioner.settings.model import Settings
 from provisioner.stages import script
+from provisioner.text import decode, read_bytes
 from tests.command import run
 
 MEANT = {"provision_dcgm": True, "provision_no_proxy": ["a", "b"]}
@@ -85,7 +87,7 @@ def test_a_file_over_the_limit_is_not_read(tmp_path):
 
 def test_a_nodes_answer_over_the_limit_is_not_sent(monkeypatch, tmp_path):
     def printed():
-        text = script.script("system", "read", {"path": __file__}).decode()
+        text = script.script(system.read, {"path": __file__}).decode()
         return run(sys.executable, "-I", "-", cwd=tmp_path, input=text).stdout
 
     assert not script.is_too_much(printed())

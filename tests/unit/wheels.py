@@ -1,10 +1,10 @@
 """Tiny wheels, and a workshop to fetch them in."""
 
+from provisioner.builder.context import BuildContext
 from provisioner.builder.downloads import Downloads
-from provisioner.builder.own_wheel import with_record, zipped
-from provisioner.builder.repo_map import RepoMap
-from provisioner.builder.workshop import Workshop
-from provisioner.bundle.reporter import Reporter
+from provisioner.builder.own_package import with_record, zipped
+from provisioner.builder.urls import RepoMap
+from provisioner.bundle.progress import Reporter
 
 
 def make_wheel(folder, name, version, *headers, tag="py3-none-any", files=None, script=None):
@@ -24,4 +24,4 @@ def make_wheel(folder, name, version, *headers, tag="py3-none-any", files=None, 
 
 def workshop_in(folder):
     cache, reporter = folder / "cache", Reporter()
-    return Workshop(folder, cache, Downloads(cache, reporter), RepoMap(), reporter)
+    return BuildContext(folder, cache, Downloads(cache, reporter), RepoMap(), reporter)

@@ -23,7 +23,7 @@
   when: __provision_cluster.prepares
 
 - name: Read the steps that lead
-  gpu.provision.cluster_orders:
+  gpu.provision.cluster_steps:
     phase: lead
   register: __provision_phase
 
@@ -40,7 +40,7 @@
         __provision_step: "{{ __provision_phase.steps[__provision_platform] }}"
 
     - name: Note that they are done
-      gpu.provision.cluster_orders:
+      gpu.provision.cluster_steps:
         phase: led
   rescue:
     - name: Explain the failure
@@ -48,7 +48,7 @@
 
 - name: Hold back the nodes whose leader failed
   gpu.provision.cluster:
-    turn: join
+    operation: join
   run_once: true
   delegate_to: localhost
 
@@ -60,7 +60,7 @@
 
 - name: Put back the nodes that waited for their cluster
   gpu.provision.drain:
-    turn: rejoin_cluster
+    operation: resume_cluster
   when: __provision_drain.begun | default(false)
 
 - name: Survey again
@@ -69,6 +69,6 @@
 
 - name: Look at the clusters again
   gpu.provision.cluster:
-    turn: check
+    operation: check
   run_once: true
   delegate_to: localhost

@@ -1,7 +1,7 @@
 ---
 - name: Admit the batch
   gpu.provision.cluster:
-    turn: admit
+    operation: admit
     batch: "{{ __provision_batch }}"
   run_once: true
   delegate_to: localhost

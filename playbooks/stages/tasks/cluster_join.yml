@@ -10,7 +10,7 @@
   when: __provision_cluster.prepares
 
 - name: Read the steps that join
-  gpu.provision.cluster_orders:
+  gpu.provision.cluster_steps:
     phase: join
   register: __provision_phase
 

@@ -6,7 +6,7 @@
     # First, so that a module that will not go is found while nothing has changed.
     - name: Unload the driver
       gpu.provision.reload:
-        turn: unload
+        operation: unload
       when: __provision_node.steps.reload.unload | default(false)
       register: __provision_module
 
@@ -18,8 +18,8 @@
         __provision_step: "{{ __provision_node.steps.packages }}"
 
     - name: Put the earlier config files back
-      gpu.provision.point:
-        turn: restore
+      gpu.provision.restore_point:
+        operation: restore
       when: __provision_node.restores and __provision_carry_on
 
     - name: Prepare the kernel
@@ -52,11 +52,11 @@
 
     - name: Load the new driver
       gpu.provision.reload:
-        turn: load
+        operation: load
       when: "'reload' in __provision_node.steps and not __provision_module.reboots | default(false)"
       register: __provision_module
   always:
     - name: Load the driver that there is
       gpu.provision.reload:
-        turn: restore
+        operation: restore
       when: __provision_module.unloaded | default(false)

@@ -1,7 +1,7 @@
 ---
 - name: Look for new work
   gpu.provision.drain:
-    turn: guard
+    operation: guard
     before: start
   register: __provision_guard
   until: not __provision_guard.provision_waiting | default('')
@@ -23,7 +23,7 @@
 
 - name: Look for new containers
   gpu.provision.drain:
-    turn: guard
+    operation: guard
     before: engine
   register: __provision_guard
   until: not __provision_guard.provision_waiting | default('')
@@ -38,16 +38,9 @@
   vars:
     __provision_step: "{{ __provision_node.steps.containers }}"
 
-- name: Configure CDSW
-  ansible.builtin.include_role:
-    name: gpu.provision.cdsw
-  when: "'cdsw' in __provision_node.steps and not __provision_stopping"
-  vars:
-    __provision_step: "{{ __provision_node.steps.cdsw }}"
-
 - name: Look for new work on the GPUs
   gpu.provision.drain:
-    turn: guard
+    operation: guard
     before: activate
   register: __provision_guard
   until: not __provision_guard.provision_waiting | default('')
@@ -68,8 +61,14 @@
   when: __provision_node.gpu_settings
 
 - name: Prepare the node for its platforms
-  ansible.builtin.include_tasks: tasks/platforms.yml
-  when: "'platforms' in __provision_node.steps and not __provision_stopping"
+  ansible.builtin.include_role:
+    name: gpu.provision.{{ __provision_platform }}
+  loop: "{{ __provision_node.steps.platforms | default({}) | list }}"
+  loop_control:
+    loop_var: __provision_platform
+  when: not __provision_stopping
+  vars:
+    __provision_step: "{{ __provision_node.steps.platforms[__provision_platform] }}"
 
 - name: Verify
   ansible.builtin.include_role:

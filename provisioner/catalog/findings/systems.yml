@@ -18,10 +18,6 @@ entries:
       `/sys/bus/pci/devices` does not exist, as in some containers.
     action: Blocks the node.
     fix: Point the inventory at the machine itself.
-  platform-unsupported:
-    cause: "`provision_platforms` names one whose files this installation lacks."
-    action: Blocks the node.
-    fix: Install provision again.
   node-image-managed:
     sees: Changes vanish at the next boot
     cause: Bright, Warewulf or OSTree (OpenShift, bootc) boots the node from an image.

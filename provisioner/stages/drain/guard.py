@@ -1,19 +1,22 @@
 """Look at a node's work again, just before a step that would end it."""
 
+import hashlib
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from provisioner.outcome import Finding, State, warning
-from provisioner.planning.containers import exposes_new_containers
-from provisioner.planning.drain import Moment, harms_at
-from provisioner.planning.steps.drain import DrainStep, Harm
-from provisioner.stages.call import VisitFailed
-from provisioner.stages.drain import quorum
-from provisioner.stages.drain.base import Reach
-from provisioner.stages.drain.state import Draining
-from provisioner.stages.drain.turn import Turn, fit_to_serve, may_interrupt
+from provisioner.planning.containers.plan import exposes_new_containers
+from provisioner.planning.fleet.drain import Moment, harms_at
+from provisioner.stages.drain import drain
+from provisioner.stages.drain.base import DrainContext
+from provisioner.stages.drain.session import DrainSession, fit_to_serve, may_interrupt
 from provisioner.stages.outcomes import end, with_mismatch
-from provisioner.stages.store import Record
+from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.state import Draining, Record, Store
+from provisioner.steps import DrainStep, Harm
 from provisioner.survey.activity import LASTING
+from provisioner.value import Value
 from provisioner.wording import listed
 
 # Without --yes nothing is waited for, but a monitor's probe or a cron job should stop no run.
@@ -25,6 +28,7 @@ STEPS: dict[Moment, str] = {
     "engine": "restart of its container engine",
     "activate": "restart of its GPU services",
 }
+LONGEST_PAUSE = 15
 
 
 def harms(record: Record, moment: Moment) -> tuple[Harm, ...]:
@@ -53,24 +57,29 @@ def _reloads_systemd(record: Record, moment: Moment) -> bool:
     return bool(reloads.get(moment)) and exposes_new_containers(record.node())
 
 
-def guard(record: Record, reach: Reach, moment: Moment) -> Record:
+def guard(record: Record, context: DrainContext, moment: Moment) -> Record:
     """Returns once the step may go on, the node's run has ended, or it waits for something else."""
-    turn = _Guard(record, reach)
-    state = record.drain or Draining(entry=turn.entry, is_clear=True)
-    turn.record = record.changed(drain=state)
+    session = _Guard(record, context)
+    state = record.drain or Draining(entry=session.entry, is_clear=True)
+    session.record = record.changed(drain=state)
     if not state.waits_for:
         # --force has had its wait.
-        turn.note(deadline=time.monotonic() + turn.timeout * (not state.forced), is_forcing=False)
+        session.note(
+            deadline=time.monotonic() + (session.timeout if not state.forced else 0),
+            is_forcing=False,
+        )
     try:
-        turn.wait(moment)
-        if moment == "start" and not (turn.record.final or turn.state.waits_for or record.failure):
-            turn.stay_on(record.consent.steps.drain or DrainStep(drains=False))
-    except VisitFailed as failure:
-        return end(turn.record, failure.state, failure.finding)
-    return turn.record
+        session.wait(moment)
+        if moment == "start" and not (
+            session.record.final or session.state.waits_for or record.failure
+        ):
+            session.stay_on(record.consent.steps.drain or DrainStep(drains=False))
+    except RemoteError as failure:
+        return end(session.record, failure.state, failure.finding)
+    return session.record
 
 
-class _Guard(Turn):
+class _Guard(DrainSession):
     @property
     def is_approved(self) -> bool:
         return self.settings.approve or self.record.shown is not None
@@ -83,8 +92,10 @@ class _Guard(Turn):
     def wait(self, moment: Moment) -> None:
         for _ in self.polls():
             is_late = time.monotonic() >= self.state.deadline
-            if unwell := quorum.check(self.record, harms(self.record, moment), self.reach.call):
-                if is_late or self.reach.stopping():
+            if unwell := drain.check_quorum(
+                self.record, harms(self.record, moment), self.context.call
+            ):
+                if is_late or self.context.stopping():
                     return self._leave_out(moment, warning(unwell.code, unwell.message, unwell.fix))
                 if self.state.waits_for != MEMBERS:
                     return self.note(waits_for=MEMBERS)
@@ -93,7 +104,7 @@ class _Guard(Turn):
             if not names:
                 self.note(waits_for="")
                 return self.say_forced()
-            if self.reach.stopping() or (is_late and time.monotonic() >= self.state.deadline):
+            if self.context.stopping() or (is_late and time.monotonic() >= self.state.deadline):
                 return self._stop(moment, listed(names))
             if listed(names) != self.state.waits_for:
                 return self.note(waits_for=listed(names))
@@ -111,7 +122,7 @@ class _Guard(Turn):
     def _stop(self, moment: Moment, names: str) -> None:
         record = self.record
         untouched = moment == "start"
-        if self.reach.stopping():
+        if self.context.stopping():
             fix = "Run provision again."
         elif self.is_approved:
             fix = "Run again when that has ended, or with a longer --drain-timeout."
@@ -135,3 +146,64 @@ class _Guard(Turn):
             self.record = end(with_mismatch(self.record), State.REBOOT_NEEDED, finding)
         else:
             self.record = end(self.record, State.PENDING, finding)
+
+
+class _Progress(Value):
+    deadline: float
+    """By the monotonic clock."""
+    told: str = ""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """The tasks that wait for one `step` share one --drain-timeout."""
+
+    store: Store
+    stopping: Callable[[], bool]
+    step: str
+    """As the subject of a sentence."""
+
+    def until_idle(
+        self, record: Record, work: Callable[[], list[str]], once: bool = False
+    ) -> tuple[Record, str]:
+        """Returns early, with words for the progress line, whenever the work has changed.
+
+        With no words, the step may go on unless the record is final. `once` does not wait.
+        """
+        path = self.store.beside(f"wait-{hashlib.sha256(self.step.encode()).hexdigest()}")
+        progress = _Progress(deadline=time.monotonic() + record.settings.drain_timeout)
+        if path.exists():
+            progress = _Progress.model_validate_json(path.read_bytes())
+        pause = 1.0
+        while names := listed(work()):
+            is_late = time.monotonic() >= progress.deadline
+            if is_late and record.settings.force and not self.stopping():
+                return _forced(record, names), ""
+            if is_late or once or self.stopping():
+                return self._left_out(record, names), ""
+            if names != progress.told:
+                path.write_text(progress.model_copy(update={"told": names}).model_dump_json())
+                return record, f"Waiting for {names}"
+            until = min(time.monotonic() + pause, progress.deadline)
+            while time.monotonic() < until and not self.stopping():
+                time.sleep(0.2)
+            pause = min(1.5 * pause, LONGEST_PAUSE)
+        return record, ""
+
+    def _left_out(self, record: Record, names: str) -> Record:
+        message = f"{self.step} would end {names}, so it was left for a later run."
+        if self.stopping():
+            return end(record, State.PENDING, warning("drain-stopped", message, "Run again."))
+        fix = "Run again when that has ended, or with a longer --drain-timeout."
+        if not record.settings.force:
+            fix += " With --force, that work is ended then."
+        return end(record, State.PENDING, warning("drain-timeout", message, fix))
+
+
+def _forced(record: Record, names: str) -> Record:
+    assert record.outcome is not None
+    message = f"--force overrode the wait for {names}."
+    finding = warning("work-ended", message, "Start again what has not come back by itself.")
+    if finding in record.outcome.findings:
+        return record
+    return record.changed(outcome=record.outcome.ended_by(record.outcome.state, finding))

@@ -1,4 +1,7 @@
 ---
+# The driver's packages, or its .run file, are installed just before this by roles/packages, in the
+# node's one package transaction. This role builds the module and has it set up at every boot.
+# playbooks/stages/tasks/driver.yml has the whole order, and provisioner/planning/driver decides.
 - name: Set up the driver
   gpu.provision.run:
     commands:

@@ -53,7 +53,7 @@ argument_specs:
             description: How many seconds to wait for the package manager's lock.
             type: int
             required: true
-          parcels:
+          artifacts:
             description: What the commands need from the bundles.
             type: list
             required: true

@@ -1,7 +1,7 @@
 ---
 - name: Send what the node lacks from the bundle
   gpu.provision.deliver:
-  when: __provision_step.parcels | length > 0 and not __provision_step.fetched
+  when: __provision_step.artifacts | length > 0 and not __provision_step.fetched
 
 - name: Get ready for the changes
   gpu.provision.preflight:
@@ -24,7 +24,7 @@
         changes: false
         ok: [0, 100]  # a broken repository that the plan does not need is no reason to stop
         busy: Could not get lock
-        patience: "{{ __provision_step.lock_timeout }}"
+        retry_for: "{{ __provision_step.lock_timeout }}"
 
       - name: Note the transaction in the journal
         transaction: "{{ __provision_step.commands | length > 0 or __provision_step.finish_rpm }}"
@@ -39,7 +39,7 @@
 
       - each: "{{ __provision_step.commands }}"
         busy: already locked by  # dnf. apt waits by itself
-        patience: "{{ __provision_step.lock_timeout }}"
+        retry_for: "{{ __provision_step.lock_timeout }}"
 
       - name: Give the node the lists that the run has kept
         settle: "{{ __provision_step.lists }}"

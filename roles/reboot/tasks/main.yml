@@ -1,11 +1,11 @@
 ---
 - name: Check that the next kernel has the modules in use
   gpu.provision.reload:
-    turn: check
+    operation: check
 
 - name: Look for work that the reboot would end
   gpu.provision.drain:
-    turn: guard
+    operation: guard
     before: reboot
   register: __provision_guard
   until: not __provision_guard.provision_waiting | default('')

@@ -1,4 +1,4 @@
 ---
 - name: Give slurmd the new files
   gpu.provision.slurm:
-    turn: join
+    operation: join

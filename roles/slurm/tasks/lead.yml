@@ -1,10 +1,10 @@
 ---
 - name: Have slurmd read a copy of the new files
   gpu.provision.slurm:
-    turn: trial
+    operation: trial
   when: __provision_step.trial is not none
 
 - name: Give slurmctld the new files
   gpu.provision.slurm:
-    turn: control
+    operation: control
   when: __provision_step.control is not none

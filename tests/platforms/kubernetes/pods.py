@@ -5,7 +5,7 @@ import secrets
 import shlex
 from dataclasses import dataclass, field
 
-from provisioner.node.image_names import full_name
+from provisioner.node.containers.daemons import full_name
 
 CTR = "ctr --namespace k8s.io"
 

@@ -1,0 +1,1 @@
+"""The bases of the action plugins, and every use of Ansible's private API."""

@@ -1,0 +1,262 @@
+"""The bases of the action plugins."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ansible import constants, context
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from provisioner.ansible_ext import internals
+from provisioner.ansible_ext.internals import leave_no_orphans
+from provisioner.errors import ParseError
+from provisioner.outcome import State, error
+from provisioner.settings import secrets
+from provisioner.stages import chroot, detached, diagnosis, lock, script
+from provisioner.stages.outcomes import end, unreadable
+from provisioner.stages.preload import preload
+from provisioner.stages.remote_call import NodeFunction, RemoteError
+from provisioner.stages.state import Record, Store
+from provisioner.stages.task_variables import task_variables
+from provisioner.steps import Operation
+from provisioner.wording import excerpt
+
+Result = dict[str, Any]
+# By default Ansible looks at every worker a thousand times a second. No variable sets this.
+POLL_OPTION, POLL_SECONDS = "DEFAULT_INTERNAL_POLL_INTERVAL", 0.01
+
+if constants.config.get_config_value_and_origin(POLL_OPTION)[1] == "default":
+    constants.set_constant(POLL_OPTION, POLL_SECONDS)
+leave_no_orphans()
+if not context.CLIARGS.get("syntax"):
+    preload()
+
+
+class StageAction(ActionBase):  # type: ignore[misc]
+    _supports_check_mode = True
+    _requires_connection = False
+    _VALID_ARGS: frozenset[str] = frozenset()
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        self.store = Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
+        self.variables = task_vars or {}
+        return {"changed": False} | self.perform()
+
+    def perform(self) -> Result:
+        raise NotImplementedError
+
+    def record(self) -> Record:
+        return self.store.load(str(self.variables["inventory_hostname"]))
+
+    def secrets(self) -> dict[str, str]:
+        """Read anew from the node's variables each time, so that no record holds them."""
+        given = (name for name in secrets.needed(self.record().settings) if name in self.variables)
+        values = {name: self._templar.template(self.variables[name]) for name in given}
+        return secrets.by_placeholder({name: str(text) for name, text in values.items() if text})
+
+    def stopping(self) -> bool:
+        """Whether the operator has asked the run to stop."""
+        flag = self.variables.get("__provision_stop")
+        return bool(flag) and os.path.exists(self._templar.template(flag))
+
+    def task_variables(self, record: Record) -> Result:
+        """To be registered as `__provision_node`."""
+        shell = self._templar.template(self.variables.get("ansible_shell_type"))
+        return {**self.publish(record), **task_variables(record, shell)}
+
+    def publish(self, record: Record) -> Result:
+        """The part of a task's result that the driver reads."""
+        if (reported := record.reported) is None:
+            return {}
+        outcome = reported.model_dump(mode="json")
+        return {"provision": {"outcome": outcome, "final": record.final and not record.admitted}}
+
+
+class RemoteAction(StageAction):
+    """A stage that runs a script on the node, in one exec over Ansible's own connection."""
+
+    _requires_connection = True
+    renewal = ""
+    winds_up = False
+    """Whether it also runs for a node that has its outcome."""
+
+    @cached_property
+    def image(self) -> str | None:
+        """The software image in which every script is to run."""
+        return self.record().settings.bright_image
+
+    def is_due(self, record: Record) -> bool:
+        return True
+
+    def on_node(self, record: Record) -> Record:
+        raise NotImplementedError
+
+    def perform(self) -> Result:
+        record = self.record()
+        if (record.final and not self.winds_up) or not self.is_due(record):
+            return {"skipped": True}
+        self.become, self.python = record.become, record.python
+        self.kept, self.renewal = record, lock.renewal(record)
+        try:
+            record = self.on_node(record).changed(become=self.become)
+        except RemoteError as failure:
+            record = end(self.kept, failure.state, failure.finding)
+        except ParseError as failure:
+            record = end(self.kept, State.FAILED, unreadable(str(failure)))
+        self.store.save(record)
+        return self.publish(record)
+
+    def checkpoint(self, record: Record) -> Record:
+        """What stays true though the rest of the visit fail."""
+        self.kept = record
+        return record
+
+    def call(
+        self,
+        function: NodeFunction,
+        arguments: Mapping[str, object],
+        limit: int,
+        payload: bytes = b"",
+    ) -> object:
+        data = script.script(function, arguments, self.secrets())
+        with _deadline(limit), _bounded():
+            result = self._execute(data, payload)
+            if self.become and result["rc"] == 127 and "sudo" in result["stderr"]:
+                # Ansible tries sudo when it cannot tell that ssh logs in as root.
+                self.become = False
+                result = self._execute(data, payload)
+        if script.is_too_much(result["stdout"]):
+            raise RemoteError(State.FAILED, internals.TOO_MUCH)
+        if self.image and (unusable := chroot.refusal(self.image, result["stdout"])):
+            raise RemoteError(State.BLOCKED, unusable)
+        if self.renewal and result["stdout"].split()[-1:] == [lock.LOST]:
+            raise RemoteError(State.FAILED, lock.TAKEN_OVER)
+        if script.NO_PYTHON in result["stdout"].split():
+            fix = "Install python3 on it, or correct ansible_python_interpreter."
+            raise RemoteError(
+                State.BLOCKED, error("python-missing", "The node has no Python.", fix)
+            )
+        try:
+            return script.with_greeting(script.answer(result["stdout"]), result["stdout"])
+        except ParseError as failure:
+            said = result["stderr"] or result["stdout"]
+            refused = diagnosis.access_failure(said)
+            if refused:
+                raise RemoteError(State.UNREACHABLE, refused) from None
+            last_line = "".join(said.strip().splitlines()[-1:])
+            raise ParseError(f"{failure}. {excerpt(last_line)}".strip()) from None
+
+    def _execute(self, data: bytes, payload: bytes) -> Result:
+        interpreter = self.python or self._templar.template(
+            self.variables.get("ansible_python_interpreter")
+        )
+        start = self.renewal + script.command(interpreter, len(data) if payload else None)
+        command = f"/bin/sh -c {self._connection._shell.quote(start)}"
+        if self.image:
+            command = chroot.inside(self.image, "/bin/sh", "-c", start)
+        try:
+            result: Result = self._low_level_execute_command(
+                command, self.become, in_data=data + payload
+            )
+        except AnsibleError as failure:
+            finding = diagnosis.connection_failure(str(failure))
+            raise RemoteError(State.UNREACHABLE, finding) from None
+        return result
+
+
+class GateAction(RemoteAction):
+    """A visit in a role. Its task fails if it ends the run for the node."""
+
+    def perform(self) -> Result:
+        result = super().perform()
+        refused = self.record().final
+        return result | {"failed": refused, "changed": not refused}
+
+
+class _Expired(BaseException):
+    """Not an Exception, which the connection plugin would answer with a retry."""
+
+
+@contextlib.contextmanager
+def _deadline(seconds: int) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise _Expired
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    except _Expired:
+        _end_session()
+        finding = error(
+            "node-silent",
+            f"The node gave no answer within {seconds} s.",
+            "Check that a login to it works and is quick. provision_survey_timeout allows more.",
+        )
+        raise RemoteError(State.UNREACHABLE, finding) from None
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+@contextlib.contextmanager
+def _bounded() -> Iterator[None]:
+    try:
+        with internals.output_limit():
+            yield
+    except internals.OutputLimitExceeded:
+        _end_session()
+        raise RemoteError(State.FAILED, internals.TOO_MUCH) from None
+
+
+def _end_session() -> None:
+    """End the ssh that this worker started. Each worker leads a process group of its own."""
+    if os.getpgrp() == os.getpid():
+        previous = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, previous)
+
+
+# The base of the action plugins that change a node through detached acts.
+
+
+class OperationsAction(RemoteAction):
+    """Like a module, it runs whether or not the node has its outcome, and fails only its task."""
+
+    def operations(self) -> Sequence[Operation]:
+        raise NotImplementedError
+
+    def undo(self) -> Sequence[Operation]:
+        """For when an act has failed."""
+        return ()
+
+    def perform(self) -> Result:
+        operations = detached.operations_of(self.operations())
+        if not operations or self._task.check_mode:
+            return {"skipped": True, "results": []}
+        record, environment = self.record(), dict[str, Any]()
+        self.become, self.python = record.become, record.python
+        self.renewal = lock.renewal(record)
+        self._compute_environment_string(environment)
+        variables = {name: str(value) for name, value in environment.items()}
+        undo = detached.operations_of(self.undo())
+        try:
+            return detached.run(
+                record, self.call, str(self._task.name), operations, undo, variables
+            )
+        except ParseError as failure:
+            return {"failed": True, "msg": f"The node's answer cannot be used: {failure}"}
+        except RemoteError as failure:
+            record = end(record, failure.state, failure.finding)
+            self.store.save(record)
+            return self.publish(record) | {"failed": True, "msg": failure.finding.message}
+
+    def _low_level_execute_command(self, command: str, *more: Any, **named: Any) -> Any:
+        command = detached.in_scope(command) if self.image else command
+        return super()._low_level_execute_command(command, *more, **named)

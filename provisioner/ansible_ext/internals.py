@@ -1,0 +1,109 @@
+"""What provision changes inside Ansible's processes."""
+
+import contextlib
+import ctypes
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+
+from provisioner import limits
+from provisioner.outcome import State, error
+from provisioner.programs import COMMAND_PID
+from provisioner.stages.diagnosis import connection_failure
+from provisioner.stages.outcomes import end
+from provisioner.stages.state import Store
+
+# Such as the modules that a connection imports.
+OTHER_READING = 4 * limits.MIB
+CPU_SECONDS = 0.1
+TOO_MUCH = error(
+    "node-output-too-large",
+    f"The node printed over the limit of {limits.NODE_OUTPUT // limits.MIB} MiB in one answer.",
+    "See what `ssh NODE true` and `ssh NODE nvidia-smi -q -x` print, and quiet that.",
+)
+PR_SET_PDEATHSIG = 1
+
+
+# Stop listening to a node that prints without end. Ansible would keep all of it in memory.
+
+
+class OutputLimitExceeded(BaseException):
+    """Not an Exception, which the connection plugin would answer with a retry."""
+
+
+def _bytes_read() -> int:
+    """By this thread. Where the kernel does not count them, only the deadline ends a flood."""
+    try:
+        return int(Path("/proc/thread-self/io").read_bytes().split()[1])
+    except OSError:
+        return 0
+
+
+@contextlib.contextmanager
+def output_limit() -> Iterator[None]:
+    """The connection shows nothing of the output before its end, so the kernel is asked."""
+    most = _bytes_read() + limits.NODE_OUTPUT + OTHER_READING
+
+    def check(*_: object) -> None:
+        if _bytes_read() > most:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            raise OutputLimitExceeded
+
+    previous = signal.signal(signal.SIGPROF, check)
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, previous)
+
+
+# Make a connection that is lost in a module's task a failure, which a block can rescue.
+#
+# Ansible skips `rescue` and `always` for an unreachable host, which would stay locked and drained
+# with no word. And once all the hosts of a batch are unreachable, it ends the whole playbook. So
+# the roles call every module through an action plugin with this base.
+
+
+class Rescuable(ActionBase):  # type: ignore[misc]
+    """Comes before the module's own action among the bases."""
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        try:
+            return dict(super().run(tmp, task_vars))
+        except AnsibleConnectionFailure as failure:
+            finding = connection_failure(str(failure))
+        self._connection._shell.tmpdir = None  # or Ansible connects again, to remove it
+        store = Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
+        record = store.load(str((task_vars or {})["inventory_hostname"]))
+        if not record.final:
+            store.save(end(record, State.UNREACHABLE, finding))
+        return {"failed": True, "msg": finding.message}
+
+
+# Have Ansible end with the command that started it, and its workers with Ansible.
+#
+# ansible-runner starts it deaf to a hang-up, and each worker has a session of its own.
+
+
+def leave_no_orphans() -> None:
+    """To be called in Ansible's main process."""
+    command, ansible = os.environ.pop(COMMAND_PID, None), os.getpid()
+    with contextlib.suppress(AttributeError, OSError):  # not Linux
+        prctl = ctypes.CDLL(None).prctl
+
+        def in_worker() -> None:
+            if os.getppid() == ansible:
+                prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+
+        os.register_at_fork(after_in_child=in_worker)
+        if command:
+            prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+            if os.getppid() != int(command):  # it has gone already
+                os.kill(ansible, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""What looks at a node's container engines, and runs containers in them."""

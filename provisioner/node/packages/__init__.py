@@ -1,0 +1,1 @@
+"""What runs apt and dnf on a node, and reads their state."""

@@ -1,0 +1,171 @@
+"""Read apt's package lists directly. apt itself would take seconds, and write its index."""
+
+import contextlib
+import mmap
+import re
+import subprocess
+from typing import Any, Dict, Iterator, List, Optional, Set, Union
+
+from provisioner.node.packages import managers
+from provisioner.node.system import Json, listing, matches, read, redact
+
+LISTS = "/var/lib/apt/lists"
+INFO = "/var/lib/dpkg/info"
+# The toolkit's, and those that are numbered as a driver is.
+INSTALLED = (
+    r"(?m)^(\S*nvidia-container\S*|\S+(?=\t\S+\t(?:\d+:)?\d{3}\.))"
+    r"\t\S+\t(\S+)\t(?!not-installed|config-files)"
+)
+# The longest lists, in which neither distribution has a driver.
+WITHOUT_DRIVERS = r"(Debian|Ubuntu)\b.*_(main|universe)_binary-|.*_binary-i386_"
+DOCUMENTATION = r"/\.|/usr(/share(/(doc|lintian|bug)(/.*)?)?)?"
+KERNEL_PIN = "/etc/apt/preferences.d/00-provision-kernel.pref"
+METAPACKAGE = (
+    r"(?m)^(linux-image-(?!unsigned-)[a-z]\S*|proxmox-default-kernel)\t\S+\t(\S+)\tinstalled"
+)
+# These are long and have no kernel, or apt takes nothing from them unasked.
+WITHOUT_KERNELS = r"universe|multiverse|restricted|contrib|non-free|i386|proposed|experimental"
+SOURCES = "/etc/apt/sources.list.d/provision-"
+SCOPE_PIN = "/etc/apt/preferences.d/zz-provision-repositories.pref"
+STATUS = "/var/lib/dpkg/status"
+MAINTAINER = rb"Package: (\S+)\n(?:.+\n)*?Maintainer: (.*)"
+VERSION = rb"Package: (\S+)\n(?:.+\n)*?Version: (.*)"
+
+
+# Collect which of apt's lists have the driver's and the toolkit's installed packages.
+#
+# `apt-cache policy` would take seconds to index the lists, and does not tell a repository's name.
+
+
+def origins(survey: Json, lists: str = LISTS, info: str = INFO) -> Optional[Json]:
+    """None under dnf, where rpm knows each package's vendor."""
+    if not isinstance(managers.current(), managers.Apt):
+        return None
+    installed = dict(re.findall(INSTALLED, survey["packages"]["stdout"]))
+    owned: Dict[str, List[str]] = {}
+    for file in listing(info) if installed else ():
+        name = file[: -len(".list")].partition(":")[0]  # one for each architecture
+        if file.endswith(".list") and name in installed:
+            owned.setdefault(name, []).extend((read(f"{info}/{file}") or "").splitlines())
+    return {
+        "lists": list(_lists(lists, installed)) if installed else [],
+        "empty": [name for name in installed if _is_empty(owned.get(name, []))],
+    }
+
+
+def _lists(folder: str, installed: Dict[str, str]) -> Iterator[Json]:
+    releases = {re.sub("(In)?Release$", "", path): path for path in matches(f"{folder}/*Release")}
+    for path in matches(f"{folder}/*_Packages", f"{folder}/*_Packages.*"):
+        above = max(filter(path.startswith, releases), key=len, default=None)
+        field = re.search(r"(?m)^Origin: *(.*)", (above and read(releases[above])) or "")
+        origin = field.group(1) if field else ""
+        if not re.match(WITHOUT_DRIVERS, f"{origin} {path}"):
+            names = _listed(path, installed)
+            if names:
+                yield {"path": redact(path), "origin": origin, "packages": names}
+
+
+def _listed(path: str, installed: Dict[str, str]) -> List[str]:
+    """Those that the list has at the installed version."""
+    found: Set[str] = set()
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        text = _content(path)
+        for version in set(installed.values()):
+            for match in re.finditer(re.escape(f"\nVersion: {version}\n".encode()), text):
+                start = text.rfind(b"\n\n", 0, match.start()) + 1
+                end = text.find(b"\n\n", match.start())
+                stanza = text[start : end if end > 0 else None].decode("utf-8", "replace")
+                names = re.findall(r"(?m)^Package: (\S+)", stanza)
+                found.update(name for name in names if installed.get(name) == version)
+    return sorted(found)
+
+
+def _content(path: str) -> Union[bytes, mmap.mmap]:
+    if not path.endswith("_Packages"):  # a site can have apt keep its lists compressed
+        unpack = ["/usr/lib/apt/apt-helper", "cat-file", path]
+        return subprocess.check_output(unpack, stderr=subprocess.DEVNULL, timeout=20)
+    with open(path, "rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def _is_empty(owned: List[str]) -> bool:
+    """Whether dpkg has it own nothing but documentation, as a transitional package does."""
+    return bool(owned) and all(re.fullmatch(DOCUMENTATION, line) for line in owned)
+
+
+# Collect which kernels apt's lists have. apt itself would take seconds, and write its index.
+
+
+def offered_kernels(survey: Json) -> Optional[Dict[str, List[str]]]:
+    """The versions of each installed kernel metapackage. None unless the kernel is held."""
+    if KERNEL_PIN not in survey["files"]:
+        return None
+    found = {}
+    for name, version in re.findall(METAPACKAGE, survey["packages"]["stdout"]):
+        unwanted = WITHOUT_KERNELS if "~bpo" in version else f"{WITHOUT_KERNELS}|backports"
+        found[name] = [
+            each
+            for path in matches("/var/lib/apt/lists/*_Packages")
+            if not re.search(unwanted, path.rpartition("_dists_")[2])
+            for each in _versions(path, name)
+        ]
+    return found
+
+
+def _versions(path: str, name: str) -> List[str]:
+    stanza = b"Package: " + re.escape(name.encode()) + rb"\n(?:.+\n)*?Version: (\S+)"
+    return [each.decode("ascii", "replace") for each in scan(path, stanza)]
+
+
+def scan(path: str, pattern: bytes) -> List[Any]:
+    """As `re.findall`, in a file that may be too long to read."""
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        return re.findall(pattern, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return []
+
+
+# Find the packages installed by hand that a repository added by provision would replace.
+
+
+def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
+    """Those that only such a repository has, and from another maintainer.
+
+    `root` has apt's configuration, if that is a rehearsal's.
+    """
+    every = matches(f"{lists}/*Packages")
+    components = re.findall(
+        r"(?m)^Components: (.*)", read(f"{root}{SOURCES}components.sources") or ""
+    )
+    marks = [f"_{name}_binary-" for line in components for name in line.split()]
+    has_nvidias = bool(read(f"{root}{SOURCES}driver.sources"))
+    if not (marks or has_nvidias):
+        return []
+    added = [
+        path
+        for path in every
+        if any(mark in path for mark in marks) or (has_nvidias and _is_nvidias(path))
+    ]
+    installed = dict(scan(STATUS, MAINTAINER))
+    theirs = {each for path in added for each in scan(path, MAINTAINER) if each[0] in installed}
+    found = {name for name, _ in theirs if (name, installed[name]) not in theirs}
+    for path in every:
+        if found and path not in added:
+            found -= set(scan(path, b"Package: (%s)\n" % b"|".join(map(re.escape, found))))
+    return sorted(name.decode("ascii", "replace") for name in found | _still_barred(added))
+
+
+def _is_nvidias(path: str) -> bool:
+    """By the label that the pin goes by. The repository is flat, so its Release lies beside."""
+    stem = path[: -len("Packages")]
+    return "Label: NVIDIA CUDA\n" in (read(f"{stem}InRelease") or read(f"{stem}Release") or "")
+
+
+def _still_barred(added: List[str]) -> Set[bytes]:
+    """Lists come and go, so a name stays until the site has installed the repository's build."""
+    names = set(
+        " ".join(re.findall(r"(?m)^Package: ([^*\n]+)$", read(SCOPE_PIN) or "")).encode().split()
+    )
+    if not names:
+        return names
+    offered = {each for path in added for each in scan(path, VERSION)}
+    return names - {name for name, _ in offered.intersection(scan(STATUS, VERSION))}

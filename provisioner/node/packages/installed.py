@@ -1,0 +1,150 @@
+"""Collect the state of the package manager: its locks, and a transaction that was cut short."""
+
+import base64
+import contextlib
+import os
+import re
+import time
+from typing import Dict, List, Optional, Sequence
+
+from provisioner.node import journal
+from provisioner.node.packages import managers
+from provisioner.node.system import (
+    Json,
+    has_program,
+    matches,
+    modified,
+    process_name,
+    process_status,
+    read,
+    run,
+)
+
+DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
+LOCKS = (
+    DPKG_LOCK,
+    "/var/lib/dpkg/lock",
+    "/var/lib/apt/lists/lock",
+    "/var/cache/apt/archives/lock",
+    "/var/lib/rpm/.rpm.lock",
+)
+PID_LOCKS = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/*_lock.pid")
+BOOT_CLOCK = 7  # time.CLOCK_BOOTTIME from Python 3.7
+MOST_KEYRING_BYTES = 64 * 1024
+SUBJECT = "transaction"
+FORMAT = 1
+DOCKER = ("docker.io", "docker-ce")
+
+
+def _locker(path: str, locks: str) -> Optional[str]:
+    """The process id, which is -1 for a lock of an open file description."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    if f":{stat.st_ino} " not in locks:
+        return None
+    held = rf"^\d+: \w+ +\w+ +\w+ +(-?\d+) \w+:\w+:{stat.st_ino} "
+    match = re.search(held, locks, re.MULTILINE)
+    return match.group(1) if match else None
+
+
+def kernel_locks() -> str:
+    """Each reading waits for the kernel, so a survey makes one and hands it on."""
+    return read("/proc/locks") or ""
+
+
+def _writer(lock: str) -> Optional[str]:
+    """The process in one of dnf's locks. After a power cut another can have its number."""
+    pid = (read(lock) or "").strip()
+    fields = process_status(pid) if pid.isdigit() else []
+    if not fields:
+        return None
+    age = time.clock_gettime(BOOT_CLOCK) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
+    is_younger = time.time() - age > (modified(lock) or 0) + 2
+    return None if is_younger and not re.match("dnf|yum", process_name(pid)) else pid
+
+
+def drop_stale_locks() -> None:
+    """dnf goes by the number alone."""
+    for lock in matches(*PID_LOCKS):
+        if (read(lock) or "").strip() and not _writer(lock):
+            with contextlib.suppress(OSError):
+                os.unlink(lock)
+
+
+def lock_holder(locks: Optional[str] = None) -> Optional[str]:
+    holders = list(filter(None, map(_writer, matches(*PID_LOCKS))))
+    locks = kernel_locks() if locks is None else locks
+    holders += filter(None, (_locker(path, locks) for path in LOCKS))
+    if not holders:
+        return None
+    name = process_name(holders[0])
+    return f"{name} (process {holders[0]})" if name else "a process that cannot be seen"
+
+
+def dpkg_state(locks: Optional[str] = None) -> Json:
+    """Whether dpkg's lock is held, and how apt's last transaction began and ended."""
+    last = (read("/var/log/apt/history.log") or "").rpartition("Start-Date:")[2]
+    command = re.search(r"^Commandline: (\S+ \S*)", last, re.MULTILINE)
+    failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
+    return {
+        "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
+        "locked": _locker(DPKG_LOCK, kernel_locks() if locks is None else locks) is not None,
+        "last_command": command.group(1) if command else None,
+        "last_failed": failed,
+    }
+
+
+def half_installed() -> List[str]:
+    """The packages that dpkg has begun and not finished, its journal included."""
+    begun = r"\nStatus: \w+ \w+ (?:half-installed|unpacked|half-configured)$"
+    journal = matches("/var/lib/dpkg/updates/[0-9]*")
+    if not (journal or re.search(begun, read("/var/lib/dpkg/status") or "", re.MULTILINE)):
+        return []
+    listing = run(["dpkg-query", "--show", "--showformat", "${Package} ${db:Status-Status}\n"])
+    return re.findall(r"^(\S+) (?:half-\w+|unpacked)$", listing["stdout"], re.MULTILINE)
+
+
+def keyrings(files: Dict[str, str]) -> Dict[str, str]:
+    """In base64: the public keys that apt trusts, apart from the distribution's own."""
+    sources = "".join(text for path, text in files.items() if path.startswith("/etc/apt/sources"))
+    paths = re.findall(r"signed-by[=:] *(/[^\s\],]+)", sources, re.IGNORECASE)
+    found = {}
+    for path in {*paths, *matches("/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d/*")}:
+        if not re.search(r"/(debian|ubuntu)-(archive|keyring|pro)", path):
+            try:
+                with open(path, "rb") as file:
+                    found[path] = base64.b64encode(file.read(MOST_KEYRING_BYTES)).decode()
+            except OSError:
+                continue
+    return found
+
+
+def begin(operations: Sequence[Json]) -> bool:
+    """Returns False if an earlier run's entry is there, whose work these acts are to finish."""
+    drop_stale_locks()
+    earlier = journal.load(SUBJECT) or {}
+    words = [word for operation in operations for word in operation.get("argv", ())]
+    entry = {"format": FORMAT, "since": int(time.time()), **earlier}
+    entry["runfile"] = earlier.get("runfile") or any(word.endswith(".run") for word in words)
+    entry["docker"] = earlier.get("docker") or any(word in DOCKER for word in words)
+    journal.save(SUBJECT, entry)
+    return not earlier
+
+
+def owes_docker() -> bool:
+    """Its containerd comes first, and by itself would be taken for the node's engine."""
+    wanted = (journal.load(SUBJECT) or {}).get("docker")
+    return bool(wanted) and has_program("containerd") and not has_program("dockerd")
+
+
+def end() -> None:
+    managers.current().flush()
+    journal.clear(SUBJECT)
+
+
+def rpms(entry: Json) -> List[Json]:
+    """For the survey: each installed version of the rpms that have arrived since it began."""
+    since = entry.get("since")
+    return managers.current().arrivals(since) if isinstance(since, int) else []

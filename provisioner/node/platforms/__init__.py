@@ -1,0 +1,1 @@
+"""Each platform's scripts. The survey calls `collect` in the one that has its name."""

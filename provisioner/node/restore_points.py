@@ -1,0 +1,238 @@
+"""Restore points: the packages and files that a change touches, as they were before it.
+
+The journal's entry lists the points, and the controller composes it. Each point has a folder with
+copies of its files, and a manifest that is too long to come with every survey.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import shutil
+import stat
+from typing import Dict, List, Optional, Sequence
+
+from provisioner.node import files, journal
+from provisioner.node.packages import dry_run, managers, snapshots
+from provisioner.node.system import Json, draft_of, link_target, listing, matches, read, run
+
+SUBJECT = "rollback"
+FORMAT = 1
+POINTS = journal.FOLDER + "/rollback"
+REPLACED = journal.FOLDER + "/replaced"
+MOST_REPLACED = 20
+BUILD_LOGS = "/var/lib/dkms/nvidia*/*/build/make.log"
+
+
+def change(action: str, arguments: Json) -> Json:
+    """`failure` is what the system said, if it refused."""
+    os.umask(0o077)
+    try:
+        ACTIONS[action](**arguments)
+    except OSError as failure:
+        return {"failure": str(failure)}
+    return {}
+
+
+def mark(
+    entry: Json,
+    point: str,
+    names: List[str],
+    paths: List[str],
+    links: List[str],
+    configured: str,
+    arriving: Dict[str, str],
+) -> None:
+    """What the point has already stays. `configured` matches the packages whose config counts."""
+    known = [each["id"] for each in (journal.load(SUBJECT) or {}).get("points", ())]
+    empty: Json = {"format": FORMAT, "packages": {}, "files": {}}
+    manifest = _load(point) if point in known else empty
+    os.makedirs(journal.FOLDER, exist_ok=True)
+    os.makedirs(f"{POINTS}/{point}", exist_ok=True)
+    present = snapshots.among(snapshots.installed(), names) if names else {}
+    for name in {*names, *present}:
+        manifest["packages"].setdefault(name, present.get(name))
+    own = _config_files([name for name in present if re.match(configured, name)])
+    for path in (*map(os.path.realpath, (*paths, *own)), *links):
+        if path not in manifest["files"]:
+            manifest["files"][path] = {"before": _copy(path, f"{POINTS}/{point}")}
+        manifest["files"][path].pop("after", None)
+    _save(point, manifest)
+    journal.save(SUBJECT, entry)
+    with contextlib.suppress(OSError):  # they are for a later change, which looks for itself
+        snapshots.adopt(arriving)
+
+
+def seal(
+    entry: Json,
+    point: str,
+    runfiles: List[str],
+    arriving: Optional[Dict[str, str]] = None,
+    if_empty: Optional[Json] = None,
+) -> None:
+    """Note how the change has left things, and forget what it has not touched."""
+    manifest = _load(point)
+    now = snapshots.installed() if manifest["packages"] else {}
+    manifest["packages"] = {
+        name: before for name, before in manifest["packages"].items() if now.get(name) != before
+    }
+    for path, file in list(manifest["files"].items()):
+        file.setdefault("after", _state(path))
+        if file["after"] == file["before"]:
+            del manifest["files"][path]
+    _save(point, manifest)
+    with contextlib.suppress(OSError):
+        lacking = snapshots.adopt(arriving or {})
+        snapshots.clear_cache({n: v for n, v in manifest["packages"].items() if n not in lacking})
+    if entry["points"] and entry["points"][-1].get("state") == "returning":
+        _put_logs_aside(point)
+    is_empty = not (manifest["packages"] or manifest["files"])
+    save(if_empty if if_empty and is_empty else entry, runfiles, now)
+
+
+def save(entry: Json, runfiles: List[str], now: Optional[Dict[str, str]] = None) -> None:
+    """Then remove what neither the entry's points nor the next change can need."""
+    journal.save(SUBJECT, entry)
+    points = [each["id"] for each in entry["points"]]
+    for name in set(listing(POINTS)) - set(points):
+        shutil.rmtree(f"{POINTS}/{name}")
+    for name in sorted(listing(REPLACED))[:-MOST_REPLACED]:
+        shutil.rmtree(f"{REPLACED}/{name}", ignore_errors=True)
+    if listing(snapshots.STORE):
+        versions = [
+            *(now or snapshots.installed()).items(),
+            *((snapshots.RUNFILE, v) for v in runfiles),
+        ]
+        try:
+            versions += (each for point in points for each in _load(point)["packages"].items())
+        except OSError:
+            return
+        snapshots.prune(snapshots.path_of(name, version) for name, version in versions if version)
+
+
+def look(point: str, runfile: Optional[str], doubtful: Sequence[str] = ()) -> Json:
+    """How the node differs from the point. `doubtful` packages may be only half installed."""
+    try:
+        manifest, now = _load(point), snapshots.installed()
+    except OSError as failure:
+        return {"failure": str(failure)}
+    differing = {
+        name: {
+            "before": before,
+            "now": now.get(name),
+            "file": before and snapshots.find(name, before),
+        }
+        for name, before in manifest["packages"].items()
+        if now.get(name) != before or name in doubtful
+    }
+    touched = {}
+    for path, file in manifest["files"].items():
+        state, before = _state(path), file["before"]
+        if file.get("after", state) != before:
+            touched[path] = {
+                "existed": before is not None,
+                "differs": state != before,
+                "edited": state not in (None, before, file.get("after", state)),
+                "lost": not _has_copy(point, before),
+            }
+    return {
+        "packages": differing,
+        "files": touched,
+        "runfile": runfile and snapshots.find(snapshots.RUNFILE, runfile),
+    }
+
+
+def simulate(commands: Dict[str, List[str]]) -> Json:
+    return dry_run.sandbox_class().simulate_offline(commands)
+
+
+def restore(point: str, commands: List[List[str]]) -> None:
+    """What each file holds now is first copied aside: someone may have edited it."""
+    for path, file in _load(point)["files"].items():
+        state, before = _state(path), file["before"]
+        if state == before:
+            continue
+        if state and "sha256" in state:
+            with open(path, "rb") as present:
+                _put_aside(f"{REPLACED}/{point}{path}", present.read())
+        if before is None:
+            files.apply(remove=[path])
+        elif "link" in before:
+            files.apply(remove=[path, draft_of(path)])
+            os.makedirs(os.path.dirname(path), mode=0o755, exist_ok=True)
+            os.symlink(before["link"], path)
+        else:
+            with open(f"{POINTS}/{point}/{before['sha256']}", "rb") as copy:
+                files.replace(path, copy.read(), before["mode"])
+            os.chown(path, *before["owner"])
+    os.umask(0o022)
+    for argv in commands:
+        result = run(argv, 120)
+        if result["status"] != 0:
+            raise OSError(f"`{' '.join(argv)}` failed: {result['stderr']}")
+
+
+def _put_logs_aside(point: str) -> None:
+    """DKMS deletes a version's logs with that version, and they say why its build failed."""
+    for path in matches(BUILD_LOGS):
+        with contextlib.suppress(OSError), open(path, "rb") as log:
+            _put_aside(f"{REPLACED}/{point}{path}", log.read())
+
+
+def _put_aside(path: str, content: bytes) -> None:
+    """An earlier copy stays, with this one beside it."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    state = _state(path)
+    if state and state["sha256"] != hashlib.sha256(content).hexdigest():
+        path += f".{len(matches(path + '*'))}"
+    files.replace(path, content, 0o600)
+
+
+def _config_files(names: List[str]) -> List[str]:
+    if not names:
+        return []
+    said = managers.current().config_files(names)["stdout"]
+    return re.findall(r"^ ?(/\S+)", said, re.MULTILINE)
+
+
+def _state(path: str) -> Optional[Json]:
+    target = link_target(path)
+    if target is not None:
+        return {"link": target}
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        digest, about = hashlib.sha256(file.read()).hexdigest(), os.fstat(file.fileno())
+    owner = [about.st_uid, about.st_gid]
+    return {"sha256": digest, "mode": stat.S_IMODE(about.st_mode), "owner": owner}
+
+
+def _copy(path: str, folder: str) -> Optional[Json]:
+    state = _state(path)
+    if state and "sha256" in state:
+        with open(path, "rb") as file:
+            files.replace(f"{folder}/{state['sha256']}", file.read(), 0o600)
+    return state
+
+
+def _has_copy(point: str, before: Optional[Json]) -> bool:
+    digest = (before or {}).get("sha256")
+    return not digest or (_state(f"{POINTS}/{point}/{digest}") or {}).get("sha256") == digest
+
+
+def _load(point: str) -> Json:
+    path = f"{POINTS}/{point}/manifest.json"
+    with contextlib.suppress(ValueError):
+        manifest = json.loads(read(path) or "")
+        if isinstance(manifest, dict) and manifest.get("format") == FORMAT:
+            return manifest
+    raise OSError(f"{path} is missing, damaged, or of a newer release of provision")
+
+
+def _save(point: str, manifest: Json) -> None:
+    text = json.dumps(manifest, indent=1, sort_keys=True)
+    files.replace(f"{POINTS}/{point}/manifest.json", text.encode(), 0o600)
+
+
+ACTIONS: Json = {each.__name__: each for each in (mark, seal, save, restore)}

@@ -1,0 +1,1 @@
+"""GPUs in containers: the engines, the NVIDIA Container Toolkit and the test image."""

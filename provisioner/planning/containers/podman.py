@@ -1,0 +1,113 @@
+"""Podman, which has no daemon and from 4.1 on needs only the CDI spec."""
+
+import json
+
+from provisioner.outcome import warning
+from provisioner.planning.containers.daemon import name_missing_proxy, warn_of_missing_proxy
+from provisioner.planning.containers.docker import CDI_TEST
+from provisioner.planning.containers.select import (
+    NVIDIA_RUNTIME,
+    engine_version,
+    install_engine,
+    is_missing,
+)
+from provisioner.planning.containers.toolkit import installed_toolkit
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.packages.site import proxy_environment
+from provisioner.steps import HEADER, Argv, ContainersStep, EngineTest, File
+from provisioner.versions import numbers
+from provisioner.wording import listed
+
+RUNTIME = File(
+    path="/etc/containers/containers.conf.d/provision-nvidia.conf",
+    content=f'{HEADER}[engine.runtimes]\nnvidia = ["{NVIDIA_RUNTIME}"]\n',
+)
+RUNTIME_TEST = ("--runtime=nvidia", "--env", "NVIDIA_VISIBLE_DEVICES=all")
+SHARED_PROXY = "/etc/containers/containers.conf.d/provision-proxy.conf"
+# Every user's Podman fails on a shared file that it cannot read, so a login goes into root's own.
+ROOT_PROXY = "/root/.config/containers/containers.conf.d/provision-proxy.conf"
+
+
+def plan_podman(
+    node: Node, system: System, enable: tuple[str, ...], draft: Draft
+) -> ContainersStep:
+    facts = node.facts
+    installs = is_missing(facts, "podman")
+    if installs:
+        packages = node.catalog.toolkit.engine_packages["podman"][system.manager]
+        install_engine(node, system, "podman", packages, (), draft)
+
+    runtime = () if _reads_cdi(node) else node.lacking(RUNTIME)
+    if runtime:
+        draft.change("podman-config", "Add the nvidia runtime to Podman, which is too old for CDI")
+    if not installs and facts.driver.loaded and (runtime or not installed_toolkit(node)):
+        message = "Podman has no way to give its containers GPUs."
+        draft.repair("runtime-not-registered", message, "installs and registers the toolkit")
+
+    proxy, obsolete = _plan_proxy(node, installs, draft)
+    return ContainersStep(enable=enable, files=(*runtime, *proxy), obsolete=obsolete)
+
+
+def podman_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
+    tests: dict[str, Argv] = {"cdi": CDI_TEST} if _reads_cdi(node) else {"runtime": RUNTIME_TEST}
+    environment = proxy_environment(node.settings) if _obstacle(node) else {}
+    return tests, EngineTest(name="podman", environment=environment)
+
+
+def _is_at_least(node: Node, version: str) -> bool:
+    return engine_version(node, "podman") >= numbers(version)
+
+
+def _reads_cdi(node: Node) -> bool:
+    return _is_at_least(node, node.catalog.toolkit.reads_cdi["podman"])
+
+
+def _obstacle(node: Node) -> str:
+    """Why Podman's config cannot take the proxy."""
+    toolkit, podman = node.catalog.toolkit, node.facts.engines.podman
+    if node.settings.proxy_login and not _is_at_least(node, toolkit.podman_reads_root):
+        return "has no config that only root can read"
+    if podman and podman.env_files and not _is_at_least(node, toolkit.podman_appends):
+        return f"would drop the variables that {podman.env_files[0]} sets"
+    return ""
+
+
+def _plan_proxy(
+    node: Node, installs: bool, draft: Draft
+) -> tuple[tuple[File, ...], tuple[str, ...]]:
+    """The files to write and to remove."""
+    wanted = proxy_environment(node.settings)
+    if not wanted:
+        if not installs:
+            warn_of_missing_proxy(node, "Podman", draft)
+        ours = tuple(path for path in (SHARED_PROXY, ROOT_PROXY) if path in node.facts.own_files)
+        if ours:
+            draft.change("podman-proxy", f"Take the proxy from Podman: delete {listed(ours)}")
+        return (), ours
+    if obstacle := _obstacle(node):
+        if engine_version(node, "podman") and "Podman" not in node.facts.engines.proxies:
+            draft.findings.append(
+                warning(
+                    "proxy-missing",
+                    f"Only the test's pull gets the proxy: this Podman {obstacle}.",
+                    "Export HTTPS_PROXY where Podman is run.",
+                )
+            )
+        return (), ()
+
+    entries = [json.dumps(f"{name}={value}") for name, value in wanted.items()]
+    entries += (
+        ["{append = true}"] if _is_at_least(node, node.catalog.toolkit.podman_appends) else []
+    )
+    content = f"{HEADER}[engine]\nenv = [{', '.join(entries)}]\n"
+    file, other = File(path=SHARED_PROXY, content=content), ROOT_PROXY
+    if node.settings.proxy_login:
+        # Podman would otherwise hand these variables, and the login, to each of root's containers.
+        content += "\n[containers]\nhttp_proxy = false\n"
+        file, other = File(path=ROOT_PROXY, content=content, mode="0600"), SHARED_PROXY
+    files, obsolete = node.lacking(file), (other,) if other in node.facts.own_files else ()
+    if files or obsolete:
+        draft.change("podman-proxy", "Give Podman the proxy")
+        if not installs:
+            name_missing_proxy(node, "Podman", draft)
+    return files, obsolete

@@ -1,0 +1,224 @@
+"""Which container engine serves a node, at what version, and how it is installed."""
+
+from provisioner.node.containers.engines import BATCH_DAEMONS
+from provisioner.outcome import Finding, error, info, warning
+from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.packages.repositories import docker_repository
+from provisioner.survey.facts import Facts
+from provisioner.survey.journal import cut_transaction
+from provisioner.survey.wsl import Desktop
+from provisioner.versions import numbers
+from provisioner.wording import listed
+
+TITLES = {"docker": "Docker", "podman": "Podman", "containerd": "containerd", "crio": "CRI-O"}
+PACKAGES = {
+    "docker": ("docker-ce", "docker.io"),
+    "podman": ("podman",),
+    "containerd": ("containerd.io", "containerd"),
+    "crio": (),
+}
+EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
+# Kubernetes distributions whose containerd has a config and a unit of its own kind.
+FOREIGN_SOCKETS = ("microk8s", "k0s")
+# Naming one of these platforms asks for Docker.
+DOCKER_PLATFORMS = frozenset({"bright", "determined"})
+NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
+
+
+def choose_engine(node: Node, draft: Draft) -> str:
+    """One of TITLES, or 'none'."""
+    engine = engine_in_use(node)
+    if engine in ("enroot", "apptainer"):
+        draft.findings.append(
+            warning(
+                "engine-none",
+                f"{engine.title()} serves this node, so no engine is installed and no test "
+                "container runs.",
+                "Set provision_engine: docker to add Docker, or none to accept this.",
+            )
+        )
+    elif engine == "none" and node.settings.engine == "auto" and node.facts.site.machine.proxmox:
+        draft.findings.append(
+            info(
+                "engine-none",
+                "This is a Proxmox VE host, and Docker's firewall rules can cut off its guests. So "
+                "no engine is installed and no test container runs.",
+                "Set provision_engine to add one, or to none to accept this.",
+            )
+        )
+    elif engine == "none" and node.settings.engine == "auto":
+        draft.findings.append(
+            info(
+                "engine-none",
+                f"A batch scheduler ({_batch_scheduler(node)}) serves this node, so no engine is "
+                "installed and no test container runs.",
+                "Set provision_engine to add one, or to none to accept this.",
+            )
+        )
+    elif engine in FOREIGN_SOCKETS or _is_unknown_containerd(node, engine):
+        whose = f"the containerd of {engine}" if engine in FOREIGN_SOCKETS else "an unknown engine"
+        draft.findings.append(
+            error(
+                "engine-unsupported",
+                f"The kubelet uses {whose}, which provision cannot configure.",
+                "Set provision_engine to the engine to add, or to none for the driver alone.",
+            )
+        )
+        return "none"
+    return engine if engine in TITLES else "none"
+
+
+def _is_unknown_containerd(node: Node, engine: str) -> bool:
+    """A second containerd is not put under a running kubelet unasked."""
+    found = node.settings.engine == "auto" and node.facts.kubelet_endpoint is not None
+    return found and engine == "containerd" and is_missing(node.facts, engine)
+
+
+def has_docker(facts: Facts) -> bool:
+    """podman-docker's `docker` is not Docker, so the daemon is what counts."""
+    return "dockerd" in facts.programs or facts.docker.running or has_docker_snap(facts)
+
+
+def has_docker_snap(facts: Facts) -> bool:
+    return facts.docker_snap or facts.engines.snap
+
+
+def embedding_unit(facts: Facts) -> str | None:
+    """The unit of a k3s or RKE2 that runs its own containerd, or will when it starts."""
+    containerd = facts.engines.containerd
+    active = [name for name in EMBEDDING_UNITS if facts.unit(name).active]
+    enabled = [name for name in EMBEDDING_UNITS if facts.unit(name).enabled]
+    embeds = (containerd and containerd.embedded) or not (active or has_docker(facts))
+    return next(iter(active + enabled), None) if embeds else None
+
+
+def engine_in_use(node: Node) -> str:
+    facts = node.facts
+    if node.settings.engine != "auto":
+        return node.settings.engine
+    if embedding_unit(facts):
+        return "containerd"
+    if facts.engines.microk8s:
+        return "microk8s"
+    if facts.kubelet_endpoint == "":
+        return _guess_kubelets(facts)
+    if facts.kubelet_endpoint is not None:
+        names = ("docker", "crio", *FOREIGN_SOCKETS)
+        return next((name for name in names if name in facts.kubelet_endpoint), "containerd")
+    if has_docker(facts) or (facts.windows and facts.windows.desktop):
+        return "docker"
+    if (cut := cut_transaction(facts.journal)) and cut.docker:  # its containerd can have arrived
+        return "docker"
+    if facts.unit("crio.service").active:
+        return "crio"
+    # Debian installs containerd along with Docker, and leaves it when Docker is removed.
+    others = ("podman", "crio", "containerd", "enroot", "apptainer")
+    does_without = _batch_scheduler(node) or facts.site.machine.proxmox
+    unasked = does_without and DOCKER_PLATFORMS.isdisjoint(node.settings.platforms)
+    return next(
+        (name for name in others if name in facts.programs), "none" if unasked else "docker"
+    )
+
+
+def _batch_scheduler(node: Node) -> str | None:
+    """Also one that is down for now, as just after a boot."""
+    facts = node.facts
+    seen = {*facts.schedulers, *facts.programs}
+    if "slurm" in node.settings.platforms or facts.unit("slurmd.service").enabled:
+        seen.add("slurmd")
+    return next((name for name in BATCH_DAEMONS if name in seen), None)
+
+
+def _guess_kubelets(facts: Facts) -> str:
+    """For a kubelet that names no endpoint, by what could be serving it."""
+    if facts.unit("crio.service").active:
+        return "crio"
+    containerd = facts.engines.containerd
+    return (
+        "docker" if facts.docker.running and not (containerd and containerd.live) else "containerd"
+    )
+
+
+def engine_version(node: Node, engine: str) -> tuple[int, ...]:
+    """Of the engine that the node has or will get. Empty while that is not known."""
+    facts, dry_run = node.facts, node.dry_run
+    seen = facts.docker.daemon if engine == "docker" else getattr(facts.engines, engine)
+    simulations = dry_run.answer.simulations.values() if dry_run else ()
+    versions = (
+        *(each.installs.get(name) for each in simulations for name in PACKAGES[engine]),
+        seen.version if seen else None,
+        *map(facts.version_of, PACKAGES[engine]),
+    )
+    return numbers(next(filter(None, versions), ""))
+
+
+def is_missing(facts: Facts, engine: str) -> bool:
+    unfinished = any(n in facts.packages and not facts.version_of(n) for n in PACKAGES[engine])
+    present = engine in facts.programs or (engine == "containerd" and embedding_unit(facts))
+    return unfinished or not (has_docker(facts) if engine == "docker" else present)
+
+
+def install_engine(
+    node: Node,
+    system: System,
+    engine: str,
+    own: tuple[str, ...],
+    dockers: tuple[str, ...],
+    draft: Draft,
+) -> None:
+    """`own` are the distribution's packages, and `dockers` those of Docker's repository."""
+    if engine == "docker" and node.facts.windows and node.facts.windows.desktop:
+        draft.findings.append(desktop_unavailable(node.facts.windows.desktop))
+        return
+    if dockers and (node.settings.docker_source == "docker" or not own or lacks_init(node)):
+        names, origin = dockers, "Docker's repository"
+        draft.needs.repositories.append(docker_repository(node, system))
+        _check_conflicts(node, system, engine, draft)
+    else:
+        names, origin = own, "the distribution"
+        draft.needs.components += system.family.docker_components
+    # Only recommended by the packages, yet no pull works or container starts without them.
+    extras = ["ca-certificates", *(["apparmor"] if node.facts.apparmor else [])]
+    draft.needs.install |= {
+        name: None for name in (*names, *extras) if not node.facts.version_of(name)
+    }
+    draft.change(f"{engine}-install", f"Install {TITLES[engine]} from {origin}")
+
+
+def lacks_init(node: Node) -> bool:
+    """Whether the distribution's Docker could not be started: Ubuntu's has no init script."""
+    windows = node.facts.windows
+    return windows is not None and not windows.systemd and node.facts.os.id == "ubuntu"
+
+
+def desktop_unavailable(state: Desktop) -> Finding:
+    integrate = "turn this distribution on under Settings, Resources, WSL integration"
+    if state == "stopped":
+        message = "Docker Desktop is installed in Windows, but is not running."
+        fix = f"Start it. If `docker info` still fails here, {integrate}."
+    else:
+        message = "Docker Desktop runs in Windows, but does not answer in this distribution."
+        fix = f"In Docker Desktop, {integrate}. If it is on, restart Docker Desktop."
+    return error(
+        "docker-desktop-unavailable",
+        f"{message} provision installs no second Docker.",
+        f"{fix} To do without it, set provision_engine to podman or none.",
+    )
+
+
+def _check_conflicts(node: Node, system: System, engine: str, draft: Draft) -> None:
+    """containerd.io brings its own runc, which EL 8's Podman cannot do without."""
+    if system.release.family != "el":
+        return
+    brings_runc = not node.facts.version_of("containerd.io")
+    rivals = ["podman", "runc"] if brings_runc and system.release.version == "8" else []
+    rivals += ["podman-docker"] if engine == "docker" else []
+    present = [name for name in rivals if name in node.facts.packages]
+    if present:
+        draft.findings.append(
+            error(
+                "engine-conflict",
+                f"{TITLES[engine]} cannot be installed beside {listed(present)}.",
+                f"Set provision_engine: podman, or run `dnf remove {' '.join(present)}` first.",
+            )
+        )

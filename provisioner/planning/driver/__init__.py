@@ -1,0 +1,1 @@
+"""The NVIDIA driver: which one, its packages, its module and its services."""

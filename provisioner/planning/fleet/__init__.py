@@ -1,0 +1,1 @@
+"""What a change may disturb: the operator's consent, drains, and the order of nodes."""

@@ -1,0 +1,234 @@
+"""Who has to let go of a node before its change, and what work the change would end."""
+
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Literal
+
+from provisioner.node.platforms import slurm_drain
+from provisioner.node.platforms.determined import MASTER as DETERMINED_MASTER
+from provisioner.outcome import Change, Disruption, Finding, error, info, warning
+from provisioner.planning.fleet.consent import is_disturbing, other_work, work_on
+from provisioner.planning.gpu import mig
+from provisioner.planning.model import REBOOT, Draft, Node
+from provisioner.planning.platforms import owns_pods, platforms_of
+from provisioner.steps import DrainStep, Harm, ReloadStep
+from provisioner.survey import journal
+from provisioner.survey.activity import LASTING
+from provisioner.survey.facts import Facts
+from provisioner.survey.journal import SUBJECT, Drained, Excluded, Hold, Scheduler
+from provisioner.wording import listed
+
+# The changes that leave a pod running, unless Docker is what runs it.
+RESTARTS = {"containerd-restart", "crio-restart", "docker-restart", "memlock-restart"}
+DRAIN, RESUME = "drain", "resume"
+STILL_DRAINED = "node-still-drained"
+OWN_COMMANDS = "provision_drain_command and provision_resume_command"
+TITLES: dict[Scheduler, str] = {
+    "slurm": "Slurm",
+    "kubernetes": "Kubernetes",
+    "determined": "Determined",
+    "cdsw": "CDSW",
+    "commands": "the site's scheduler",
+}
+# By the daemon's name in survey.system.SCHEDULERS.
+BUILT_IN: dict[str, Scheduler] = {
+    "determined-agen": "determined",
+    "k3s-agent": "kubernetes",
+    "k3s-server": "kubernetes",
+    "kubelet": "kubernetes",
+    "kubelite": "kubernetes",
+    "slurmd": "slurm",
+}
+# Any other disturbing change takes the GPUs away. A CRI runtime's containers outlive its restart.
+HARMS: dict[str, tuple[Harm, ...]] = {
+    "cdsw-config": ("sessions",),
+    "containerd-restart": (),
+    "crio-restart": (),
+    "docker-client": ("docker",),
+    "docker-restart": ("docker",),
+    "memlock-restart": ("docker",),
+    "os-update": ("docker",),
+    # These packages can be Docker's own, whose scripts restart or stop it.
+    "rollback-packages": ("gpus", "docker"),
+    "rollback-removals": ("gpus", "docker"),
+    "systemd-reload": ("gpu-containers",),
+}
+AT_ACTIVATION = (mig.CHANGE, "fabric-manager-restart", "fabric-manager-start", "memlock-restart")
+# Where the plan has a reboot, these do not happen without it.
+WITH_THE_REBOOT = (REBOOT, *AT_ACTIVATION)
+OF_A_REBOOT: tuple[Harm, ...] = ("gpus", "containers", "processes")
+Moment = Literal["start", "reboot", "engine", "activate"]
+"""Before a node's first change, its reboot, its engine's restart, and its GPU services' restart."""
+
+
+def harms_pods(facts: Facts, ids: Collection[str]) -> bool:
+    """Whether any of these disturbing changes could end a pod, or take its GPUs."""
+    return not RESTARTS.issuperset(ids) or _docker_has_pods(facts)
+
+
+def _docker_has_pods(facts: Facts) -> bool:
+    """Unless that can be ruled out."""
+    endpoint, containers = facts.kubelet_endpoint, facts.engines.docker.containers
+    if endpoint is not None and (not endpoint or "docker" in endpoint):
+        return facts.docker.running
+    if containers is None:
+        return facts.docker.running and endpoint is None
+    return any(each.name.startswith("k8s_") for each in containers)
+
+
+def harms_at(moment: Moment, changes: Sequence[Change], reboots: bool) -> tuple[Harm, ...]:
+    """What has to be out of the way then. `changes` are the node's own."""
+    ids = [change.id for change in changes if is_disturbing(change)]
+    if moment == "reboot" or (moment == "start" and reboots):
+        return OF_A_REBOOT
+    if moment == "engine":
+        return _harms(id for id in ids if id in ("docker-restart", "systemd-reload"))
+    if moment == "activate":
+        return _harms(id for id in ids if id in AT_ACTIVATION)
+    return _harms(_at_once(ids))
+
+
+def _at_once(ids: Sequence[str]) -> list[str]:
+    return [id for id in ids if REBOOT not in ids or id not in WITH_THE_REBOOT]
+
+
+def _harms(ids: Iterable[str]) -> tuple[Harm, ...]:
+    return tuple(dict.fromkeys(harm for id in ids for harm in HARMS.get(id, ("gpus",))))
+
+
+def clears_gpus(change: Change) -> bool:
+    """Whether it waits for every container that has a GPU. An engine's restart may spare them."""
+    return change.disruption is not Disruption.NONE and "gpus" in _harms([change.id])
+
+
+def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
+    """Last of all: it puts its changes around the node's own."""
+    if node.settings.bright_image:
+        return
+    try:
+        earlier = journal.entry(node.facts.journal, SUBJECT, Drained)
+        excluded = journal.entry(node.facts.journal, slurm_drain.SUBJECT, Excluded)
+    except journal.Unreadable as failure:
+        draft.findings.append(failure.finding)
+        return
+    own = [change for change in draft.changes if change not in of_cluster]
+    ids = [change.id for change in own if is_disturbing(change)]
+    step = _step(node, ids, earlier, draft) if ids else None
+    draft.findings += _serving(node, draft) if ids else ()
+    if earlier:
+        draft.findings += still_drained("An earlier run drained the node", earlier.holds)
+        step = step or DrainStep(drains=False, schedulers=earlier.schedulers)
+    if "slurmd" in _daemons(node) and (ids or (own and draft.steps.get("packages"))):
+        step = (step or DrainStep(drains=False)).model_copy(update={"stays_on": True})
+    if step is None and excluded:
+        step = DrainStep(drains=False)
+    if step is None:
+        return
+    before = [Change(id=DRAIN, summary=_summary(node, step))] if step.drains else []
+    when = "after the last batch, with its new GPUs" if step.new_devices else "once it is verified"
+    back = f"Put the node back into service in {titles(step.schedulers)}, {when}"
+    if earlier and not step.drains and all(hold.theirs for hold in earlier.holds):
+        back = "End an earlier run's drain, and leave the node as someone else has drained it"
+    if not step.schedulers:
+        back = "Take the node out of Slurm's SuspendExcNodes, where an earlier run has left it"
+    after = [Change(id=RESUME, summary=back)] if step.schedulers or excluded else []
+    draft.changes[:] = [*before, *own, *after, *of_cluster]
+    draft.steps["drain"] = step
+
+
+def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> DrainStep | None:
+    facts, settings = node.facts, node.settings
+    # The survey cannot see every scheduler, and an idle node can be given work at any moment.
+    if not (work_on(facts) or earlier or (settings.drain_command and facts.driver.loaded)):
+        return None
+    daemons = list(_daemons(node))
+    found: list[Scheduler] = [BUILT_IN[name] for name in daemons if name in BUILT_IN]
+    if not harms_pods(facts, ids):
+        found = [each for each in found if each != "kubernetes"]
+    if _harms(ids):
+        found += (name for each in platforms_of(settings) for name in each.schedulers(node))
+    if settings.drain_command:
+        found = ["commands"]
+    elif unknown := [name for name in daemons if name not in BUILT_IN]:
+        draft.findings.append(
+            error(
+                "drain-impossible",
+                f"The node runs {listed(unknown)}, and provision knows no way to drain that.",
+                f"Set {OWN_COMMANDS}, or drain the node and stop that daemon.",
+            )
+        )
+    schedulers = tuple(dict.fromkeys((*found, *(earlier.schedulers if earlier else ()))))
+    at_once = _at_once(ids)
+    harms = _harms(at_once)
+    if not (schedulers or harms or REBOOT in ids):
+        return None
+    told = {"slurm", "determined"}.intersection(schedulers, settings.platforms)
+    return DrainStep(
+        drains=True,
+        schedulers=schedulers,
+        harms=harms,
+        new_devices=bool(told) and draft.plans(mig.CHANGE),
+        only_for_reboot=not at_once,
+    )
+
+
+def _serving(node: Node, draft: Draft) -> Iterator[Finding]:
+    """Name what is not waited for."""
+    reload, others = draft.steps.get("reload"), other_work(node.facts)
+    message = f"The node also runs {listed(others, most=20)}. The change does not wait for that."
+    if draft.plans(REBOOT) or (isinstance(reload, ReloadStep) and reload.otherwise):
+        others = [name for name in map(str, node.facts.activity.of(*LASTING)) if name in others]
+        message = f"A reboot interrupts {listed(others, most=20)}, and does not wait for that."
+    if others:
+        fix = "What is nobody's work belongs in provision_background_services."
+        yield info("node-serving", message, f"It takes --yes. {fix}")
+
+
+def _daemons(node: Node) -> Iterator[str]:
+    for name in node.facts.schedulers:
+        if name != "kubelet" or not owns_pods(node):
+            yield name
+    if node.facts.activity.of("slurm"):  # its slurmd may have died
+        yield "slurmd"
+    leads = "determined" in node.settings.platforms and node.settings.determined_master
+    if any(
+        "determined-agent" in each.image or (leads and each.name == DETERMINED_MASTER)
+        for each in node.facts.engines.docker.containers or ()
+    ):
+        yield "determined-agen"
+
+
+def _summary(node: Node, step: DrainStep) -> str:
+    wait = f"up to {node.settings.drain_timeout} s for"
+    force = ", then end what no scheduler owns" if step.schedulers else ", then end it"
+    if step.schedulers:
+        summary = f"Drain the node in {titles(step.schedulers)}, and wait {wait} its work"
+    else:
+        summary = f"Wait {wait} the work that these changes would end"
+    return summary + (force if node.settings.force else "")
+
+
+def titles(schedulers: Iterable[Scheduler]) -> str:
+    return listed(TITLES[each] for each in dict.fromkeys(schedulers))
+
+
+def by_hand(holds: Iterable[Hold]) -> str:
+    """What puts the node back."""
+    ways = {
+        "slurm": "`scontrol update NodeName={} State=RESUME`",
+        "kubernetes": "`kubectl uncordon {}`",
+        "determined": "`det agent enable {}` (start the agent first, if it was stopped)",
+        "cdsw": "`kubectl uncordon {}` on CDSW's master",
+        "commands": "your resume command for {}",
+    }
+    return listed(ways[hold.scheduler].format(shlex.quote(hold.name)) for hold in holds)
+
+
+def still_drained(why: str, holds: Sequence[Hold]) -> Iterator[Finding]:
+    if ours := [hold for hold in holds if not hold.theirs]:
+        yield warning(
+            "node-still-drained",
+            f"{why}. It takes no work from {titles(hold.scheduler for hold in ours)}.",
+            "Run provision until the node is verified, which puts it back. To put it back as it "
+            f"is, run {by_hand(ours)}.",
+        )

@@ -1,0 +1,216 @@
+"""Plan all nodes together: one version for the run, and how each differs from its peers."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import replace
+
+from provisioner.outcome import Finding, warning
+from provisioner.planning.containers.toolkit import offered_toolkits, wants_newest_toolkit
+from provisioner.planning.driver.select import (
+    NoDriverFits,
+    choose_driver,
+    installed_driver,
+    offered_versions,
+    source_of,
+)
+from provisioner.planning.model import Node, Plan
+from provisioner.planning.plan import plan_node
+from provisioner.planning.platforms import Member, deployment_of, platform_constraints, platforms_of
+from provisioner.versions import is_exact, newest, numbers, satisfies, upstream
+from provisioner.wording import counted, listed
+
+# What else a node's peers have in common with it, and what it has. None keeps a node out.
+Vote = tuple[Hashable, str] | None
+# A group of nodes that should agree, and the versions that one of them could take.
+Options = tuple[Hashable, set[str]]
+
+
+# Point out the nodes that differ from their peers: those with the same GPU models.
+
+
+def compare_peers(nodes: Mapping[str, Node]) -> dict[str, tuple[Finding, ...]]:
+    found: dict[str, tuple[Finding, ...]] = {}
+    rules = ((_driver, _other_driver), (_vbios, _other_vbios), (_count, _other_count))
+    for vote, describe in rules:
+        for name, own, usual in _outliers(nodes, vote):
+            found[name] = (*found.get(name, ()), describe(own, usual))
+    return found
+
+
+def _outliers(
+    nodes: Mapping[str, Node], vote_of: Callable[[Node], Vote]
+) -> Iterator[tuple[str, str, str]]:
+    """Each node that differs from more than half of its group, what it has, and what they have."""
+    groups: dict[Hashable, dict[str, str]] = {}
+    for name, node in nodes.items():
+        models = frozenset(gpu.device_id for gpu in node.facts.gpus)
+        if models and (vote := vote_of(node)):
+            groups.setdefault((models, vote[0]), {})[name] = vote[1]
+    for votes in groups.values():
+        ((usual, count),) = Counter(votes.values()).most_common(1)
+        if 2 * count > len(votes):
+            yield from ((name, own, usual) for name, own in votes.items() if own != usual)
+
+
+def _driver(node: Node) -> Vote:
+    settings, os, version = node.settings, node.facts.os, node.facts.driver.libraries
+    asked = settings.driver_version
+    # A version that this run is to replace says nothing about the fleet that it leaves.
+    if version is None or settings.upgrade or (asked != "auto" and not satisfies(version, asked)):
+        return None
+    return (os.id, os.version, os.machine, asked, settings.driver_source), version
+
+
+def _vbios(node: Node) -> Vote:
+    versions = sorted({gpu.vbios for gpu in node.facts.smi_gpus if gpu.vbios})
+    return (None, listed(versions)) if versions else None
+
+
+def _count(node: Node) -> Vote:
+    if node.settings.gpu_count is not None:
+        return None
+    # A GPU that is passed through is still there.
+    return None, counted(sum(device.is_gpu for device in node.facts.pci or ()), "GPU")
+
+
+def _other_driver(own: str, usual: str) -> Finding:
+    return warning(
+        "peer-driver-differs",
+        f"The node has driver {own}, and most nodes with its OS and GPU model have {usual}.",
+        f'Set provision_driver_version for it: "{usual}" to follow them, "{own}" to stay.',
+    )
+
+
+def _other_vbios(own: str, usual: str) -> Finding:
+    return warning(
+        "peer-vbios-differs",
+        f"The node's GPUs have VBIOS {own}, and those of most nodes like it have {usual}.",
+        "Ask the server's maker for the firmware that the others have, unless the cards differ.",
+    )
+
+
+def _other_count(own: str, usual: str) -> Finding:
+    return warning(
+        "peer-gpu-count-differs",
+        f"The node has {own}, and most nodes with its GPU model have {usual}.",
+        "If it is built so, set provision_gpu_count for it. If not, power-cycle it, and reseat "
+        "a card that stays away.",
+    )
+
+
+# The rules that span nodes: peers, one version for the run, and one CDSW config.
+
+
+def plan_fleet(
+    fleet: Mapping[str, Node],
+    members: Mapping[str, Member] | None = None,
+    outside: Mapping[str, Node] | None = None,
+    peers: Mapping[str, Node] | None = None,
+) -> dict[str, tuple[Node, Plan]]:
+    """Each node with the fleet's advice to it, and its plan.
+
+    `outside` are a deployment's nodes that --limit leaves out. They are looked at, and not planned.
+    So are `peers`, which have a say only in a new node's driver.
+    """
+    nodes, outside = dict(fleet), dict(outside or {})
+    in_use = dict.fromkeys(each for node in fleet.values() for each in platforms_of(node.settings))
+    for each in in_use:
+        nodes = dict(each.revise_fleet(nodes))
+
+    def constrain(name: str, **constraints: object) -> None:
+        nodes[name] = replace(
+            nodes[name], constraints=nodes[name].constraints.model_copy(update=constraints)
+        )
+
+    for name, version in peer_drivers({**(peers or {}), **nodes, **outside}).items():
+        if name in nodes:
+            constrain(name, peer_driver=version)
+    for name, version in _newest_for_all(nodes, _driver_options).items():
+        constrain(name, driver=version)
+    for name, version in _newest_for_all(nodes, _toolkit_options).items():
+        constrain(name, toolkit=version)
+    for name, differences in compare_peers(nodes).items():
+        constrain(name, peer_findings=differences)
+    for name, told in platform_constraints(nodes, members).items():
+        constrain(name, platforms=told)
+    plans = {name: plan_node(node) for name, node in nodes.items()}
+
+    for each in (each for each in in_use if each.is_one_deployment):
+        own = {name: node for name, node in nodes.items() if deployment_of(node.settings) is each}
+        everyone = (
+            name for name, m in (members or {}).items() if deployment_of(m.settings) is each
+        )
+        all_seen = all(name in own or name in outside for name in everyone)
+        for name, agreed in each.agree(own, plans, outside, all_seen).items():
+            constrain(name, agreements={each.name: agreed.model_dump(mode="json")})
+            plans[name] = plan_node(nodes[name])
+    return {name: (nodes[name], plans[name]) for name in nodes}
+
+
+def takes_peer_driver(node: Node) -> bool:
+    """Whether its settings leave the version open, and it has none of its own to keep."""
+    settings, installed, source = node.settings, installed_driver(node.facts), source_of(node)
+    if not (node.facts.gpus and source) or node.facts.windows or is_exact(settings.driver_version):
+        return False
+    if installed is None or installed.source != source:
+        return True
+    asked = settings.driver_version
+    return asked != "auto" and not satisfies(installed.version, asked) and not settings.upgrade
+
+
+def peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
+    """For each node, the version that most of its kind have."""
+
+    def kind(node: Node) -> Hashable:
+        if deployment := deployment_of(node.settings):
+            return deployment.name  # a deployment has one driver, whatever its nodes run
+        os = node.facts.os
+        models = frozenset(gpu.device_id for gpu in node.facts.gpus)
+        return os.id, os.version, os.machine, models, source_of(node)
+
+    votes: dict[Hashable, Counter[str]] = {}
+    for node in nodes.values():
+        installed = installed_driver(node.facts)
+        if installed and node.facts.gpus and installed.source == source_of(node):
+            votes.setdefault(kind(node), Counter())[installed.version] += 1
+    winners = {
+        group: max((count, numbers(version), version) for version, count in tally.items())[2]
+        for group, tally in votes.items()
+    }
+    return {name: winners[kind(node)] for name, node in nodes.items() if kind(node) in winners}
+
+
+def _newest_for_all(
+    nodes: Mapping[str, Node], options_of: Callable[[Node], Options | None]
+) -> dict[str, str]:
+    """Mirrors can differ, so a group takes the newest version that all of it is offered."""
+    options = {name: found for name, node in nodes.items() if (found := options_of(node))}
+    common: dict[Hashable, set[str]] = {}
+    for group, versions in options.values():
+        if versions:
+            common[group] = common.get(group, versions) & versions
+    best = {group: newest(versions) for group, versions in common.items()}
+    return {name: version for name, (group, _) in options.items() if (version := best.get(group))}
+
+
+def _driver_options(node: Node) -> Options | None:
+    system, source = node.system, source_of(node)
+    if not (node.dry_run and node.facts.gpus and system and source):
+        return None
+    try:
+        choice = choose_driver(node, system, source)
+    except NoDriverFits:
+        return None
+    if not choice.is_open:
+        return None
+    offered = map(upstream, offered_versions(node, system, choice))
+    installed = installed_driver(node.facts)
+    have = {installed.version} if installed and installed.source == source else set()
+    versions = {version for version in (*offered, *have) if satisfies(version, choice.wish)}
+    # An upgrade never goes backwards.
+    floor = max(map(numbers, versions & have), default=())
+    return (source, choice.wish), {version for version in versions if numbers(version) >= floor}
+
+
+def _toolkit_options(node: Node) -> Options | None:
+    return ("toolkit", offered_toolkits(node)) if wants_newest_toolkit(node) else None

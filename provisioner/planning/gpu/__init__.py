@@ -1,0 +1,1 @@
+"""What big machines need beside the driver, and the GPUs' health."""

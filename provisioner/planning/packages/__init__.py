@@ -1,0 +1,1 @@
+"""The package transaction, and the package managers that carry it out."""

@@ -1,0 +1,1 @@
+"""Restore points, and the plan that rolls a node back to one."""

@@ -1,0 +1,1 @@
+"""The operating system, its kernel, and what the site has made of them."""

@@ -1,0 +1,356 @@
+"""The kernel: its version, its headers and build tools, and the drivers that must stay out."""
+
+from provisioner.catalog.builds import Compilers, compilers
+from provisioner.outcome import Disruption, error, warning
+from provisioner.planning.model import KERNEL_INSTALL, Draft, Node
+from provisioner.planning.packages.kernel_packages import series_of
+from provisioner.planning.packages.manager import manager_of
+from provisioner.steps import HEADER, Argv, File, KernelStep
+from provisioner.survey.system import RIVAL_MODULES
+from provisioner.versions import newest, newest_kernel
+from provisioner.wording import counted, listed
+
+DEFAULT = "kernel-default"
+INITRAMFS_TOOLS = (("update-initramfs", "-u", "-k"), ("dracut", "--force", "--kver"))
+DEVELOPMENT_TOOLS = "@development"
+BLACKLIST = File(
+    path="/etc/modprobe.d/provision-blacklist.conf",
+    content=HEADER
+    + "".join(f"blacklist {name}\n" for name in RIVAL_MODULES)
+    + "options nouveau modeset=0\n",
+)
+
+
+def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
+    """Returns the kernels that must be able to load the driver."""
+    kernels, asked = node.facts.kernels, node.settings.kernel_version
+    if asked == "keep":
+        return tuple(dict.fromkeys((kernels.running, kernels.next)))
+    wanted = _latest(node, draft) if asked == "latest" else asked
+    if wanted is None:
+        return ()
+
+    draft.settled["kernel_version"] = wanted
+    if wanted not in (*kernels.installed, kernels.running):
+        _install_kernel(node, wanted, draft)
+    if node.settings.bright_image:  # Bright chooses the kernel that its nodes boot
+        return (wanted,)
+    boots = kernels.chosen or newest_kernel((*kernels.installed, wanted))
+    by_hand = manager_of(node).kernels.how_to_boot(wanted, boots or "")
+    if boots != wanted and by_hand is None:
+        draft.change(DEFAULT, f"Have the boot loader start kernel {wanted}")
+    elif boots != wanted and by_hand:
+        draft.findings.append(
+            error(
+                "kernel-not-default",
+                f"Kernel {wanted} is wanted, but the boot loader would start {boots}.",
+                by_hand,
+            )
+        )
+    if wanted != kernels.running:
+        draft.reboot_reasons.append(f"start kernel {wanted}")
+    return (wanted,)
+
+
+def _latest(node: Node, draft: Draft) -> str | None:
+    packages = manager_of(node).kernels
+    if packages.bringers == []:
+        draft.findings.append(
+            error(
+                "kernel-unavailable",
+                "No kernel metapackage is installed, so there is no telling which is the latest.",
+                "Install one, such as linux-image-generic, or name an exact release in "
+                "provision_kernel_version.",
+            )
+        )
+        return None
+    return packages.latest(draft)
+
+
+def _install_kernel(node: Node, release: str, draft: Draft) -> None:
+    draft.needs.new_kernel = True
+    if node.settings.kernel_version != "latest" or manager_of(node).kernels.bringers is None:
+        images = manager_of(node).kernels.images(release)
+        draft.needs.install |= dict.fromkeys(images)
+        draft.needs.query.append(images[0])
+        if node.offered(images[0]) == ():
+            draft.findings.append(
+                error(
+                    "kernel-unavailable",
+                    f"{node.repositories} do not offer {images[0]}.",
+                    "Set provision_kernel_version to a release that they offer, or to latest.",
+                )
+            )
+    draft.change(KERNEL_INSTALL, f"Install kernel {release}")
+
+
+def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None:
+    facts, needs = node.facts, draft.needs
+    tools = _missing_tools(node, draft)
+    bare = [release for release in kernels if release not in facts.kernels.with_headers]
+    headers = list(map(manager_of(node).kernels.headers, bare))
+    needs.install |= dict.fromkeys(tools + headers)
+    needs.query += headers
+    followers = _header_followers(node, kernels, bool(headers) or "dkms" in tools, draft)
+    needs.install |= followers
+    if "dkms" in tools:
+        _match_standard_kernel(node, kernels, draft)
+    # Beside a kernel's own headers, their metapackage is not worth naming.
+    named = ["Development Tools" if each == DEVELOPMENT_TOOLS else each for each in tools]
+    named += headers or list(followers)
+    if named:
+        draft.change("kernel-build-tools", f"Install {listed(named)}")
+    for release, package in zip(bare, headers, strict=True):
+        if node.offered(package) == ():
+            draft.findings.append(
+                error(
+                    "kernel-headers-unavailable",
+                    f"{node.repositories} do not offer {package}, so the driver cannot be "
+                    f"built for kernel {release}.",
+                    manager_of(node).kernels.how_to_get_headers(release),
+                )
+            )
+
+
+def _match_standard_kernel(node: Node, kernels: tuple[str, ...], draft: Draft) -> None:
+    """Left to itself, the package manager would take the newest, and its kernel."""
+    for name, version in manager_of(node).kernels.required_by_dkms(kernels).items():
+        draft.needs.query.append(name)
+        if name not in node.facts.packages and version in (node.offered(name) or ()):
+            draft.needs.install[name] = version
+            draft.change("kernel-build-tools", f"Install {name}, which DKMS requires")
+
+
+def _missing_tools(node: Node, draft: Draft) -> list[str]:
+    names = (
+        node.system and node.system.family.build_packages
+    ) or node.catalog.systems.build_packages
+    tools = [name for name in names if not node.facts.version_of(name)]
+    if node.facts.driver.built and all(map(node.facts.version_of, ("gcc", "make", "dkms"))):
+        tools = [name for name in tools if name != "build-essential"]  # those three have served
+    if node.system and node.system.release.family == "el" and "dkms" in tools:
+        draft.needs.query.append("dkms")  # it may be at hand without EPEL
+    if "gcc" in tools:
+        draft.needs.query.append(DEVELOPMENT_TOOLS)
+        # A mirror that was made without its groups still has all that the build needs.
+        tools = ([DEVELOPMENT_TOOLS] if node.offered(DEVELOPMENT_TOOLS) != () else []) + tools
+    return tools
+
+
+def _header_followers(
+    node: Node, kernels: tuple[str, ...], due: bool, draft: Draft
+) -> dict[str, str | None]:
+    """Those to install. With one, DKMS also builds for the kernels that arrive later."""
+    followers = manager_of(node).kernels.followers(kernels)
+    if not followers or not node.facts.packages.keys().isdisjoint(followers):
+        return {}
+    chosen: dict[str, str | None] = {}
+    holds = node.settings.kernel_hold and not node.settings.bright_image
+    holds = holds and manager_of(node).kernels.needs_followers  # or it would be held without one
+    advances = holds and _may_advance(node)
+    may_thaw = advances and any(_has_later_kernel(node, *each) for each in followers.items())
+    looks = holds and (may_thaw or not manager_of(node).kernels.is_frozen)
+    if due or node.settings.kernel_version == "latest" or looks:
+        for name, version in followers.items():
+            draft.needs.query.append(name)
+            offered = node.offered(name)
+            moving = _image_of(name) in draft.needs.install
+            if offered is None or version in offered or (moving and offered):
+                chosen[name] = None if moving else version
+            elif alike := newest(each for each in offered if series_of(each) == series_of(version)):
+                if node.facts.os.id == "ubuntu":  # whose headers, unlike Debian's, bring no kernel
+                    chosen[name] = alike
+                elif advances and newest((alike, version)) == alike:
+                    chosen[name] = alike
+                    _advance(name, alike, draft)
+    if not chosen:
+        draft.findings.append(
+            warning(
+                "kernel-updates-lack-headers",
+                "A kernel that an upgrade brings would come without headers, and so boot without "
+                "the driver." + (" So OS updates bring none, nor its fixes." if holds else ""),
+                f"Install {listed(followers, 'or')}, or set provision_kernel_version: latest.",
+            )
+        )
+    return chosen
+
+
+def _image_of(follower: str) -> str:
+    """The metapackage that brings the kernels whose headers this one brings."""
+    return follower.replace("headers", "kernel" if follower.startswith("proxmox") else "image", 1)
+
+
+def _may_advance(node: Node) -> bool:
+    """Whether the node can take the kernel that its own updates would bring, were it not held."""
+    facts, source = node.facts, node.settings.driver_source
+    if source == "runfile" or (source == "auto" and "nvidia-uninstall" in facts.programs):
+        return False  # its installer would come after that kernel, and not build for it
+    is_free = node.settings.kernel_version == "keep" and facts.surveyed and not node.bundle
+    return is_free and all(each.dkms for each in facts.module.foreign.values())
+
+
+def _has_later_kernel(node: Node, follower: str, version: str) -> bool:
+    offered = node.facts.kernels.offered.get(_image_of(follower), ())
+    alike = (each for each in offered if series_of(each) == series_of(version))
+    return newest((version, *alike)) != version
+
+
+def _advance(follower: str, version: str, draft: Draft) -> None:
+    image = _image_of(follower)
+    draft.needs.install[image] = version
+    draft.needs.new_kernel = True
+    summary = f"Install {image} {version}, which starts at the next boot: {follower} needs it"
+    draft.change(KERNEL_INSTALL, summary)
+
+
+def plan_blacklist(node: Node, kernels: tuple[str, ...], draft: Draft) -> KernelStep | None:
+    facts = node.facts
+    files = node.lacking(BLACKLIST)
+    if files:
+        draft.change("kernel-blacklist", f"Blacklist {listed(RIVAL_MODULES)}")
+    # An initramfs holds a copy of modprobe.d, and loads nouveau if that copy is older.
+    since = float("inf") if files else facts.own_files[BLACKLIST.path].modified or 0
+    built = facts.kernels.initramfs_built
+    stale = [each for each in kernels if each in built and built[each] < since]
+    if draft.needs.new_kernel:  # whose package then builds an initramfs that has the blacklist
+        draft.needs.files += files
+    rebuild = initramfs_tool(node)
+    if stale and rebuild:
+        draft.needs.new_initramfs = True
+        draft.change("kernel-initramfs", f"Rebuild the initramfs of kernel {listed(stale)}")
+    _plan_rivals(node, bool(stale and not files), draft)
+    step = KernelStep(files=files, initramfs=tuple(stale) if rebuild else (), rebuild=rebuild)
+    return step if files or step.initramfs else None
+
+
+def initramfs_tool(node: Node) -> Argv:
+    """The command that rebuilds an initramfs, given a release. Empty if the node has none."""
+    return next((argv for argv in INITRAMFS_TOOLS if argv[0] in node.facts.programs), ())
+
+
+def plan_default(kernels: tuple[str, ...], draft: Draft) -> None:
+    """Last, since it joins the blacklist's step if there is one."""
+    if draft.plans(DEFAULT):
+        step = draft.steps.get("kernel") or KernelStep(files=(), initramfs=())
+        draft.steps["kernel"] = step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
+
+
+def _plan_rivals(node: Node, old_initramfs: bool, draft: Draft) -> None:
+    rivals, early = listed(node.facts.kernels.rivals_loaded), node.facts.site.early_rivals
+    if early:
+        how, _, name = early[0].partition("=")
+        place = (
+            "/etc/initramfs-tools/modules"
+            if how == "initramfs-tools"
+            else "the kernel's command line"
+        )
+        draft.findings.append(
+            error(
+                "nouveau-bound",
+                f"{name} is named in {place}, and so is loaded in spite of any blacklist.",
+                "Take it out of there, and run provision again.",
+            )
+        )
+    elif rivals:
+        draft.reboot_reasons.append(f"unload {rivals}")
+        draft.repair(
+            "nouveau-bound",
+            f"The GPUs are held by {rivals}.",
+            "blacklists that, rebuilds the initramfs and reboots",
+        )
+    elif old_initramfs:
+        message = "An initramfs is older than the blacklist, and would give the GPUs to nouveau."
+        draft.repair("nouveau-bound", message, "rebuilds it")
+
+
+def plan_os_update(node: Node, draft: Draft) -> None:
+    if not node.settings.os_update:
+        return
+    simulation = node.dry_run.simulation("upgrade") if node.dry_run else None
+    names = (
+        sorted({*simulation.installs} - {*manager_of(node).left_out_of_updates()})
+        if simulation
+        else []
+    )
+    if simulation is None or simulation.failure or names:
+        draft.needs.os_update = True
+    if names:
+        summary = f"Upgrade {counted(len(names), 'OS package')}: {listed(names, most=5)}"
+        # A package's upgrade restarts its service, Docker's included.
+        draft.change("os-update", summary, Disruption.RESTART)
+
+
+# A kernel's build flags suit the gcc that built it, and an older one refuses them.
+
+
+def kernels_compiler(node: Node, release: str) -> str | None:
+    """The path of the gcc to build for a kernel with, where the default one is too old."""
+    major = _newer_gcc(node, release)
+    return _known(node).path.format(major=major) if major else None
+
+
+def plan_compiler(node: Node, version: str | None, kernels: list[str], draft: Draft) -> None:
+    """`kernels` are those that the module is about to be built for."""
+    majors = {release: major for release in kernels if (major := _newer_gcc(node, release))}
+    for release, major in majors.items():
+        package = _known(node).package.format(major=major)
+        message = (
+            f"Kernel {release} was built with gcc {major}, and the default compiler is gcc "
+            f"{_default_gcc(node)}, which refuses its build flags."
+        )
+        if not node.facts.version_of(package):
+            draft.needs.query.append(package)
+            if node.offered(package) == ():
+                fix = f"Add a repository that has {package}, or use the distribution's kernel."
+                draft.findings.append(error("compiler-mismatch", message, fix))
+                continue
+            draft.needs.install[package] = None
+        draft.repair("compiler-mismatch", message, f"has DKMS build with {package}")
+    if not majors:
+        return
+    files = _overrides(node, version)
+    draft.needs.files += files
+    packages = [_known(node).package.format(major=major) for major in majors.values()]
+    absent = [package for package in dict.fromkeys(packages) if package in draft.needs.install]
+    if files or absent:
+        start = f"Install {listed(absent)}, and have" if absent else "Have"
+        draft.change("driver-compiler", f"{start} DKMS build with each kernel's own gcc")
+
+
+def dkms_override(path: str) -> str:
+    """Shell that DKMS reads after the driver's dkms.conf, for every kernel that ever arrives."""
+    return f"""{HEADER}# Build with the gcc that built the kernel, where that is installed.
+provision_major=$(sed -n 's/^CONFIG_GCC_VERSION=\\(.*\\)....$/\\1/p' \\
+    "$kernel_source_dir/.config" 2>/dev/null)
+provision_cc={path.format(major="${provision_major}")}
+if [ -x "$provision_cc" ]; then
+    MAKE[0]="PATH=${{provision_cc%/*}}:$PATH; ${{MAKE[0]}} CC=$provision_cc"
+fi
+"""
+
+
+def _known(node: Node) -> Compilers:
+    assert node.system is not None
+    return compilers(node.system.release.family)
+
+
+def _default_gcc(node: Node) -> int | None:
+    release = node.system.release.version if node.system else ""
+    return node.facts.module.default_gcc or _known(node).default.get(release)
+
+
+def _newer_gcc(node: Node, release: str) -> int | None:
+    major, default = node.facts.module.kernel_gcc.get(release), _default_gcc(node)
+    return major if major and default and major > default else None
+
+
+def _overrides(node: Node, version: str | None) -> list[File]:
+    """Where the site has an override of its own, ours is the one for this version alone."""
+    known, present = _known(node), node.facts.module.shared_files
+    content, files = dkms_override(known.path), []
+    for name in known.dkms_names:
+        paths = (f"/etc/dkms/{name}.conf", f"/etc/dkms/{name}-{version}.conf")
+        path = next((each for each in paths if present.get(each) != ""), None)
+        if path and present.get(path) != content:
+            files.append(File(path=path, content=content))
+    return files

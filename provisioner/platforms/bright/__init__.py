@@ -1,0 +1,1 @@
+"""Bright Cluster Manager."""

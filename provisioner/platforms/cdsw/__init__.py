@@ -1,0 +1,1 @@
+"""Cloudera Data Science Workbench."""

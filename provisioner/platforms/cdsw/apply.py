@@ -1,0 +1,297 @@
+"""CDSW's commands, and its checks: `cdsw status`, and the driver volume in a container."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from provisioner.errors import ParseError
+from provisioner.node import journal
+from provisioner.node.containers import daemons, docker
+from provisioner.node.platforms import cdsw
+from provisioner.node.platforms.cdsw import CONFIG, SUBJECT
+from provisioner.outcome import Finding, State, error, warning
+from provisioner.planning.containers.verify import pull_failure
+from provisioner.planning.fleet.drain import still_drained
+from provisioner.planning.platforms import Member
+from provisioner.platforms.cdsw import deployment, drain
+from provisioner.platforms.cdsw.config import install_of, library_path
+from provisioner.platforms.cdsw.drain import sessions
+from provisioner.platforms.cdsw.facts import Install, Journal, Status, last_words, parse_status
+from provisioner.platforms.cdsw.plan import Peer, Verified, manager_restart, not_running
+from provisioner.settings.types import share_of
+from provisioner.stages.drain.guard import Wait
+from provisioner.stages.outcomes import end
+from provisioner.stages.platforms import Stage
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record, Store
+from provisioner.survey.journal import Hold
+from provisioner.survey.raw import ContainerRuns, shaped
+from provisioner.survey.sections import Command
+from provisioner.survey.smi import parse_listing
+from provisioner.value import Value
+from provisioner.wording import counted, host_ranges
+
+STATUS_DEADLINE = 120
+POLL_SECONDS = 3
+MOUNT = "/usr/local/nvidia"
+
+
+class CdswStage(Stage):
+    def look(
+        self, records: Mapping[str, Record], members: Mapping[str, Member]
+    ) -> dict[str, Value]:
+        peers = {name: peer for name, r in records.items() if r.verified and (peer := _peer(r))}
+        plans = (records[name].plan for name in peers)
+        changed = any(plan and plan.changes for plan in plans)
+        return dict.fromkeys(peers, Verified(peers=peers, changed=changed))
+
+    def conclude(
+        self, records: Mapping[str, Record], outside: Mapping[str, Record], more_outside: bool
+    ) -> dict[str, Record]:
+        return deployment.conclude(records, outside, more_outside)
+
+    def in_window(self, record: Record) -> bool:
+        return deployment.in_window(record)
+
+    def sessions(self, record: Record, call: RemoteCall) -> list[str]:
+        return sessions(call, record.settings.survey_timeout) if install_of(record.node()) else []
+
+    def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
+        install = _install(record)
+        if install.parcel and install.stale:
+            yield error("cdsw-manager-restart", *manager_restart())
+        elif install.owes_restart:
+            yield error(
+                "cdsw-config-not-in-effect",
+                f"CDSW has not been restarted in full since {CONFIG} changed.",
+                "Run provision with --yes when CDSW may stop.",
+            )
+        elif install.running or _has_rebooted(record):
+            yield from _check_status(record, call)
+        else:
+            yield error("cdsw-not-running", *not_running(install))
+        yield from _check_volume(record, call)
+
+
+def await_restart(
+    master: Record,
+    node: Record,
+    call: RemoteCall,
+    store: Store,
+    stopping: Callable[[], bool],
+    once: bool,
+) -> tuple[Record, str]:
+    """The master's wait for one node, which `call` reaches. As `Wait.until_idle`."""
+
+    def work() -> list[str]:
+        try:
+            found = sessions(call, node.settings.survey_timeout)
+        except (RemoteError, ParseError):
+            found = ["sessions that could not be listed"]
+        return [f"{each} on {node.name}" for each in found]
+
+    return Wait(store, stopping, "`cdsw restart`").until_idle(master, work, once)
+
+
+def await_rejoin(
+    record: Record, call: RemoteCall, store: Store, stopping: Callable[[], bool]
+) -> tuple[Record, str]:
+    """As `Wait.until_idle`. A worker that has left already has nothing to lose."""
+    install = _install(record)
+    if install.is_master or not install.running:
+        return record, ""
+    workers = [each for each in store if "cdsw" in each.cluster_steps.get("join", ())]
+    failed = [
+        each.name
+        for each in workers
+        if each.outcome and each.outcome.state in (State.FAILED, State.UNREACHABLE)
+    ]
+    if len(failed) >= share_of(record.settings.max_failures, len(workers)):
+        finding = error(
+            "cdsw-rejoin-stopped",
+            f"The node has its new cdsw.conf, but did not leave CDSW's cluster to take it: "
+            f"{host_ranges(failed)} failed to join again.",
+            "See to that, and run provision again: it carries on from here.",
+        )
+        return end(record, State.SKIPPED, finding), ""
+    wait = Wait(store, stopping, "Leaving CDSW's cluster")
+    drain.cordon(record, call)
+    record, waiting = wait.until_idle(
+        record, lambda: sessions(call, record.settings.survey_timeout)
+    )
+    return record if waiting else uncordon(record, record, call), waiting
+
+
+def uncordon(told: Record, node: Record, call: RemoteCall) -> Record:
+    """Returns `told`, with a warning if the node stays cordoned."""
+    assert told.outcome is not None
+    try:
+        left = drain.uncordon(node, call)
+    except (RemoteError, ParseError):
+        left = [Hold(scheduler="cdsw", name=node.name)]
+    said = still_drained(f"{node.name} could not be uncordoned", left)
+    return told.changed(outcome=told.outcome.ended_by(told.outcome.state, *said))
+
+
+def restart(record: Record, call: RemoteCall, verbs: Sequence[str]) -> None:
+    """The journal has said `begun` since before cdsw.conf changed."""
+    for verb in verbs:
+        _carry_out(record, call, verb)
+    if _install(record).is_master:
+        _await_master(record, call)
+    done = {"subject": SUBJECT, "entry": Journal(format=1, restart="done").model_dump()}
+    call(journal.save, done, record.settings.survey_timeout)
+
+
+def _carry_out(record: Record, call: RemoteCall, verb: str) -> None:
+    done = _cdsw(record, call, verb, record.settings.cdsw_timeout)
+    if not done.ok:
+        finding = error(
+            "cdsw-command-failed",
+            f"`cdsw {verb}` failed, and CDSW may be down on the node: {last_words(done)}",
+            "Remove the cause, which `cdsw validate` may name, and run provision again: it "
+            "carries on from here. provision_cdsw_timeout allows a slow command more time.",
+        )
+        raise RemoteError(State.FAILED, finding)
+
+
+def _await_master(record: Record, call: RemoteCall) -> None:
+    """Workers can join once the master lists itself. The rest may need them to be ready."""
+    hostname = _install(record).hostname
+
+    def faults(status: Status) -> list[Finding]:
+        row = status.node(hostname)
+        return [] if row and row.ready else [_not_ready(status)]
+
+    if found := _poll(record, call, faults, record.settings.cdsw_timeout):
+        raise RemoteError(State.FAILED, found[0])
+
+
+def _install(record: Record) -> Install:
+    install = install_of(record.node())
+    assert install is not None
+    return install
+
+
+def _peer(record: Record) -> Peer | None:
+    node = record.node()
+    install = install_of(node)
+    if install is None:
+        return None
+    return Peer(hostname=install.hostname, gpus=len(node.facts.gpus), is_master=install.is_master)
+
+
+def _has_rebooted(record: Record) -> bool:
+    """Then CDSW may be yet to start."""
+    warned = record.plan and any(each.code == "cdsw-not-running" for each in record.plan.findings)
+    return record.consent.steps.reboot is not None and not warned
+
+
+def _cdsw(record: Record, call: RemoteCall, verb: str, deadline: int) -> Command:
+    limit = deadline + record.settings.survey_timeout
+    return shaped(Command, call(cdsw.command, {"verb": verb, "deadline": deadline}, limit))
+
+
+def _poll(
+    record: Record, call: RemoteCall, faults: Callable[[Status], list[Finding]], seconds: int
+) -> list[Finding]:
+    deadline = time.monotonic() + seconds
+    while True:
+        found = faults(parse_status(_cdsw(record, call, "status", STATUS_DEADLINE)))
+        if not found or time.monotonic() + POLL_SECONDS > deadline:
+            return found
+        time.sleep(POLL_SECONDS)
+
+
+def _check_status(record: Record, call: RemoteCall) -> list[Finding]:
+    """The master answers for all, since a worker's `cdsw status` may not reach the cluster."""
+    me, verified = _peer(record), record.node().cluster(Verified)
+    assert me is not None
+    peers = verified.peers if verified else {record.name: me}
+    has_master = any(peer.is_master for peer in peers.values())
+
+    def faults(status: Status) -> list[Finding]:
+        if not status.nodes:
+            return [] if has_master and not me.is_master else [_not_ready(status)]
+        own = peers.values() if me.is_master else [me]
+        found = [fault for peer in own if (fault := _check_row(peer, status))]
+        return found or ([] if status.ready or not me.is_master else [_not_ready(status)])
+
+    waits = verified and verified.changed
+    return _poll(record, call, faults, record.settings.cdsw_timeout if waits else 0)
+
+
+def _not_ready(status: Status) -> Finding:
+    return error(
+        "cdsw-not-ready",
+        f"`cdsw status` does not show CDSW ready: {status.last_words}",
+        "`cdsw status` and `cdsw validate` on the master say what is missing. If only a worker "
+        "says this, include the master in the run. For a slow start, raise provision_cdsw_timeout.",
+    )
+
+
+def _check_row(peer: Peer, status: Status) -> Finding | None:
+    row = status.node(peer.hostname)
+    if not (row and row.ready):
+        return error(
+            "cdsw-node-not-ready",
+            f"`cdsw status` {'has no' if row is None else 'shows a fault on the'} node "
+            f"{peer.hostname}.",
+            "On that node, `cdsw validate` and `journalctl -u kubelet` say why.",
+        )
+    if (row.gpus or 0) == peer.gpus:
+        return None
+    return error(
+        "cdsw-gpus-differ",
+        f"`cdsw status` shows {counted(row.gpus or 0, 'GPU')} on {peer.hostname}, which has "
+        f"{peer.gpus}.",
+        "Restart CDSW on that node. If the count stays, `journalctl -u kubelet` there says why.",
+    )
+
+
+def _check_volume(record: Record, call: RemoteCall) -> Iterator[Finding]:
+    """As CDSW gives an engine a GPU: device nodes and the volume, with no toolkit."""
+    assert record.plan is not None
+    node, step = record.node(), record.plan.steps.verify
+    facts, volume = node.facts, library_path(node)
+    if not (facts.gpus and step):
+        return
+    if not volume:
+        message = f"{CONFIG} does not turn the GPUs on with a driver volume."
+        yield error("cdsw-volume-broken", message, "Run provision.")
+        return
+    if not facts.docker.daemon:
+        message = "CDSW's driver volume was not tried in a container: Docker is not running."
+        yield warning(
+            "test-container-skipped", message, "Start Docker, and run `provision verify`."
+        )
+        return
+    devices = ("/dev/nvidiactl", "/dev/nvidia-uvm", _install(record).gpu_device or "/dev/nvidia0")
+    options = [
+        *(f"--device={each}" for each in devices),
+        # Unlike --volume, it does not make a folder that is missing.
+        f"--mount=type=bind,source={volume},target={MOUNT},readonly",
+        f"--env=LD_LIBRARY_PATH={MOUNT}/lib64",
+        "--env=NVIDIA_VISIBLE_DEVICES=void",
+        f"--entrypoint={MOUNT}/bin/nvidia-smi",
+    ]
+    login = step.engine.login and step.engine.login.model_dump()
+    asked = {"image": step.image, "tests": {"cdsw": options}, "login": login}
+    limit = record.settings.survey_timeout + daemons.PULL_DEADLINE + daemons.CONTAINER_DEADLINE
+    answer = call(docker.run_containers, asked | {"pulls": step.engine.pulls}, limit)
+    ran = shaped(ContainerRuns, answer)
+    if not ran.pull.ok:
+        yield pull_failure(facts, step.engine, step.image, ran.pull)
+        return
+    run = ran.tests.get("cdsw", Command(status=None, stderr="it was not started"))
+    inside = parse_listing(run.stdout)
+    if not (run.ok and len(inside) == 1 and inside <= {gpu.uuid for gpu in facts.smi_gpus}):
+        yield error(
+            "cdsw-volume-broken",
+            f"A container with {devices[-1]} and {volume} does not see that one GPU: "
+            f"{run.complaint}",
+            "Remove that folder and run provision, which builds it again. To see it on the node: "
+            f"`docker run --rm {' '.join(options)} {step.image} -L`.",
+        )
+
+
+STAGE = CdswStage()

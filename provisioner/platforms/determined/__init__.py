@@ -1,0 +1,1 @@
+"""Determined, the deep learning platform."""

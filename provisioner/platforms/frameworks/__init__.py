@@ -1,0 +1,1 @@
+"""The framework checks: PyTorch and TensorFlow on a verified node."""

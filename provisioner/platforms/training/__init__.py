@@ -1,0 +1,1 @@
+"""Training jobs that span nodes."""

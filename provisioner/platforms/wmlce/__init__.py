@@ -1,0 +1,1 @@
+"""IBM Watson Machine Learning Community Edition."""

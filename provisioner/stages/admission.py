@@ -1,0 +1,57 @@
+"""The start and the end of a node's turn to be changed."""
+
+import contextlib
+from dataclasses import replace
+
+from provisioner.errors import ParseError
+from provisioner.outcome import State, error, has_error
+from provisioner.planning.fleet.consent import consent, growth, outgrown
+from provisioner.planning.plan import plan_node
+from provisioner.stages import on_node
+from provisioner.stages.outcomes import describe, end
+from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.state import Record
+from provisioner.wording import counted, listed
+
+AGAIN = "Run the same command again: it carries on from where the node stands."
+UNTOUCHED = error("interrupted", "The run was stopped before this node's turn.", AGAIN)
+
+
+def replan(record: Record, call: RemoteCall) -> Record:
+    """A batch can come hours after its plan. The node goes on only if that plan still covers it."""
+    assert record.plan is not None
+    now = on_node.survey(record, call)
+    assert now.facts is not None
+    plan = plan_node(now.node())
+    if has_error(plan.findings):
+        return now.finish(describe(State.BLOCKED, now.facts, plan))
+    grown = growth(record.plan.changes, plan.changes)
+    if grown or plan.request:
+        return end(record, State.PENDING, grown or outgrown("its packages are not what they were"))
+    findings = tuple(dict.fromkeys((*plan.findings, *record.plan.findings)))
+    plan = plan.model_copy(update={"findings": findings})
+    allowed = consent(now.node(), plan, record.shown)
+    if allowed.untouched and allowed.ends:
+        outcome = describe(allowed.ends, now.facts, plan, *allowed.findings)
+        return now.finish(outcome)
+    return now.changed(plan=plan, consent=allowed)
+
+
+def stopped(record: Record, call: RemoteCall) -> Record:
+    """The outcome of a node that Ctrl-C stopped between two steps."""
+    if not (record.locked and record.plan and record.outcome):
+        return end(record, State.SKIPPED, UNTOUCHED)
+    plan, outcome, left = record.plan, record.outcome, record.plan.changes
+    with contextlib.suppress(RemoteError, ParseError):
+        node = on_node.survey(record, call).node()
+        again = plan_node(replace(node, settings=plan.settled, dry_run=None))
+        if not again.blocked:
+            ids = {change.id for change in again.changes} | set(plan.cluster_changes)
+            left = tuple(change for change in plan.changes if change.id in ids)
+            applied = tuple(change.id for change in plan.changes if change.id not in ids)
+            outcome = describe(outcome.state, node.facts, plan.model_copy(update={"repairs": ()}))
+            outcome = outcome.model_copy(update={"applied": applied})
+    done = f"{len(outcome.applied)} of {counted(len(plan.changes), 'change')}"
+    rest = listed([*(f'"{change.summary}"' for change in left), "verification"], most=4)
+    message = f"The run was stopped between steps, with {done} in place. Still to come: {rest}."
+    return end(record.changed(outcome=outcome), State.FAILED, error("interrupted", message, AGAIN))

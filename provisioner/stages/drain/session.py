@@ -1,0 +1,198 @@
+"""A node's schedulers, its own work, and its journal, for one turn of a drain."""
+
+import time
+from collections.abc import Collection, Iterator
+
+from provisioner.node import journal as node_journal
+from provisioner.node import work as node_work
+from provisioner.node.platforms import slurm_drain
+from provisioner.outcome import Finding, warning
+from provisioner.planning.fleet import work
+from provisioner.planning.fleet.drain import OF_A_REBOOT, STILL_DRAINED
+from provisioner.planning.platforms import owns_pods
+from provisioner.stages.drain.base import POWER_SAVING, DrainContext, Drainer, drainer_of
+from provisioner.stages.platforms import stages_of
+from provisioner.stages.remote_call import RemoteCall
+from provisioner.stages.state import Draining, Record
+from provisioner.steps import DrainStep, Harm
+from provisioner.survey import journal
+from provisioner.survey.activity import LASTING
+from provisioner.survey.journal import SUBJECT, Drained, Excluded, Hold, Scheduler
+from provisioner.survey.raw import shaped
+from provisioner.wording import listed
+
+END_LIMIT = 120
+LONGEST_PAUSE = 15
+AFTER_FORCE = 60
+# The seconds for which a service is watched, to see whether it is computing.
+WATCH = 0.5
+PASSING = (STILL_DRAINED, "drain-waits", "drain-evicts", "drained-by-another")
+
+
+def at_stake(
+    record: Record, running: work.Running, step: DrainStep, harms: Collection[Harm]
+) -> work.Running:
+    pods_drained = bool({"kubernetes", "commands"} & set(step.schedulers))
+    return work.at_stake(running, harms, pods_drained, owns_pods(record.node()))
+
+
+def _work(
+    record: Record, step: DrainStep, harms: Collection[Harm], call: RemoteCall
+) -> tuple[work.Running, work.Running]:
+    if not harms:
+        return work.Running(), work.Running()
+    asked = {"watch": WATCH} if "processes" in harms else {}
+    running = shaped(work.Running, call(node_work.look, asked, record.settings.survey_timeout))
+    running = running.judged(record.settings.background_services)
+    stake = at_stake(record, running, step, harms)
+    if "new-gpu-containers" in harms:
+        # The pods that a drain leaves never end, and a reboot gives them new ids.
+        is_drained = not {"kubernetes", "cdsw", "commands"}.isdisjoint(step.schedulers)
+        exposed = work.at_stake(running, ["gpu-containers"], is_drained, own_pods=False)
+        stake = work.with_new_containers(stake, exposed, record.node().facts.activity)
+    if {"sessions", "docker", "containers"}.intersection(harms):
+        found = [name for each in stages_of(record) for name in each.sessions(record, call)]
+        stake = stake.model_copy(update={"sessions": tuple(found)})
+    return running, stake
+
+
+def ended_by_reboot(record: Record, call: RemoteCall) -> list[str]:
+    """For a reboot that takes the place of a reload, which was all that the drain waited for."""
+    step = record.consent.steps.drain or DrainStep(drains=False)
+    running, stake = _work(record, step, OF_A_REBOOT, call)
+    lasting = () if may_interrupt(record) else running.others.of(*LASTING)
+    return [*stake.names, *map(str, lasting)]
+
+
+def may_interrupt(record: Record) -> bool:
+    """Services and logins. A yes on the terminal counts for a node that was shown as serving."""
+    was_shown = record.shown is not None and record.consent.steps.drain is not None
+    return record.settings.approve or was_shown
+
+
+def fit_to_serve(record: Record) -> Record:
+    """So that the drain is undone. Not on the way back from a change that has failed."""
+    if record.drain is None or record.drain.was_changing or record.failure:
+        return record
+    entry = record.drain.entry.model_copy(update={"changing": False})
+    return record.changed(drain=record.drain.model_copy(update={"entry": entry}))
+
+
+class DrainSession:
+    def __init__(self, record: Record, context: DrainContext) -> None:
+        assert record.facts is not None
+        self.record, self.context, self.settings = record, context, record.settings
+        self._drainers: dict[Scheduler, Drainer] = {}
+        self.entry = (
+            record.drain.entry
+            if record.drain
+            else journal.entry(record.facts.journal, SUBJECT, Drained) or Drained(format=1)
+        )
+
+    @property
+    def state(self) -> Draining:
+        assert self.record.drain is not None
+        return self.record.drain
+
+    def polls(self) -> Iterator[None]:
+        """Ever less often, but at once when the deadline comes or the run is stopping."""
+        pause = 1.0
+        while True:
+            yield
+            until = min(time.monotonic() + pause, self.state.deadline)
+            while time.monotonic() < until and not self.context.stopping():
+                time.sleep(0.2)
+            pause = min(1.5 * pause, LONGEST_PAUSE)
+
+    def drainer(self, scheduler: Scheduler) -> Drainer:
+        if scheduler not in self._drainers:
+            self._drainers[scheduler] = drainer_of(scheduler)(self.record, self.context)
+        self._drainers[scheduler].record = self.record
+        return self._drainers[scheduler]
+
+    def holds(self, scheduler: Scheduler) -> list[Hold]:
+        return [hold for hold in self.entry.holds if hold.scheduler == scheduler]
+
+    def write(self, entry: Drained) -> None:
+        """A node that no scheduler has let go of has no entry."""
+        if entry == self.entry:
+            return
+        limit = self.settings.survey_timeout
+        if entry.holds:
+            written = entry.model_dump(mode="json", exclude={"age"})
+            self.context.call(node_journal.save, {"subject": SUBJECT, "entry": written}, limit)
+        elif self.entry.holds:
+            self.context.call(node_journal.clear, {"subject": SUBJECT}, limit)
+        self.entry = entry
+        self.note(entry=entry)
+        self.record = self.record.changed(drained=any(not hold.theirs for hold in entry.holds))
+
+    def note(self, **fields: object) -> None:
+        assert self.record.drain is not None
+        self.record = self.record.changed(drain=self.record.drain.model_copy(update=fields))
+
+    def stay_on(self, step: DrainStep) -> None:
+        """Again after the wait, since a reconfigured slurmctld forgets it."""
+        for names in self.drainer(POWER_SAVING).keep_on() if step.stays_on else ():
+            self.note(excluded=tuple(dict.fromkeys((*self.state.excluded, *names))))
+
+    def own_work(
+        self, step: DrainStep, harms: Collection[Harm]
+    ) -> tuple[work.Running, work.Running]:
+        """What runs on the node, and the part of it that the change would end."""
+        return _work(self.record, step, harms, self.context.call)
+
+    def force(
+        self, running: work.Running, stake: work.Running, harms: Collection[Harm]
+    ) -> work.Running:
+        """End what the change would not end by itself. Returns what is still to be waited for."""
+        if (spared := work.beyond_force(stake)).names:
+            return spared
+        doomed = work.to_stop(running, stake, harms)
+        if self.first_force(stake.names) and doomed.names:
+            self._end(doomed)
+        return doomed
+
+    def first_force(self, names: list[str]) -> bool:
+        """What comes back after it was ended, as a service does, must not make the wait endless."""
+        state = self.state
+        new = [name for name in names if not (state.is_forcing and name in state.forced)]
+        if new and not state.is_forcing:
+            self.note(deadline=time.monotonic() + AFTER_FORCE, is_forcing=True)
+        self.note(forced=tuple(dict.fromkeys((*state.forced, *new))))
+        return bool(new)
+
+    def say_forced(self) -> None:
+        if self.state.forced:
+            message = f"--force overrode the wait for {listed(self.state.forced)}."
+            fix = "Start again what has not come back by itself."
+            self.say(warning("work-ended", message, fix), instead_of=("work-ended",))
+
+    def _end(self, doomed: work.Running) -> None:
+        others = (pid for each in doomed.containers if not each.is_dockers for pid in each.pids)
+        arguments = {
+            "processes": [*(each.pid for each in doomed.processes), *others],
+            "containers": [each.id for each in doomed.containers if each.is_dockers],
+        }
+        self.context.call(node_work.end, arguments, END_LIMIT)
+
+    def say(self, *findings: Finding, instead_of: Collection[str] = PASSING) -> None:
+        """In place of what was said of the drain so far."""
+        outcome, plan = self.record.outcome, self.record.plan
+        assert outcome is not None
+        assert plan is not None
+
+        def revised(said: tuple[Finding, ...]) -> dict[str, object]:
+            kept = (each for each in said if each.code not in instead_of)
+            return {"findings": tuple(dict.fromkeys((*kept, *findings)))}
+
+        self.record = self.record.changed(
+            outcome=outcome.model_copy(update=revised(outcome.findings)),
+            plan=plan.model_copy(update=revised(plan.findings)),  # later outcomes are made from it
+        )
+
+
+def excluded_earlier(record: Record) -> tuple[str, ...]:
+    """The plan has blocked a node whose entry cannot be read."""
+    entry = journal.entry(record.node().facts.journal, slurm_drain.SUBJECT, Excluded)
+    return entry.names if entry else ()

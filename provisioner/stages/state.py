@@ -1,0 +1,309 @@
+"""What the stages of one run know about each node, and the phases that a node goes through.
+
+It is kept in files in Ansible's temporary folder, not in host variables: those are copied and
+templated for every task, and recorded by callbacks.
+"""
+
+import hashlib
+import json
+import shutil
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, Self, TypedDict, Unpack
+
+from pydantic import Field, TypeAdapter
+
+from provisioner.catalog import load_catalog
+from provisioner.files import replacing
+from provisioner.node.redaction import mapped
+from provisioner.outcome import BatchSlot, Change, Finding, Outcome
+from provisioner.planning.bundle_index import BundleIndex
+from provisioner.planning.fleet.consent import Consent
+from provisioner.planning.model import DRIVER_INSTALL, DryRun, FleetConstraints, Node, Plan
+from provisioner.planning.platforms import Member, Phase
+from provisioner.settings.model import Settings
+from provisioner.stages.bundles import load_index
+from provisioner.stages.lock_owner import LockOwner
+from provisioner.survey.facts import Facts
+from provisioner.survey.journal import Drained
+from provisioner.value import Value
+
+Mode = Literal["apply", "plan", "verify"]
+
+
+class Draining(Value):
+    entry: Drained
+    """As the node's journal has it."""
+    was_changing: bool = False
+    """Whether an earlier run may have left it half changed."""
+    deadline: float = 0
+    """By the monotonic clock."""
+    asked: bool = False
+    """Whether each scheduler has found the node in this run, and taken it out."""
+    waits_for: str = ""
+    forced: tuple[str, ...] = ()
+    """What --force was used on."""
+    is_forcing: bool = False
+    """Whether --force has been used in the present wait."""
+    excluded: tuple[str, ...] = ()
+    """The names that provision has in Slurm's SuspendExcNodes."""
+    is_clear: bool = False
+
+
+class NodePhase(StrEnum):
+    ACTIVE = "active"
+    """It is being surveyed, planned, changed or verified."""
+    VERIFIED = "verified"
+    """It has passed its own checks, and waits for the cluster's part."""
+    LED = "led"
+    """Its `lead` steps in the cluster's part are done."""
+    DONE = "done"
+    """It has its outcome, and runs no more roles. Findings can still be added."""
+    ROLLING_BACK = "rolling back"
+    """Its change has failed, and it runs the roles again, to return to its restore point."""
+    ROLLED_BACK = "rolled back"
+    """As DONE, after that."""
+
+
+TRANSITIONS = {
+    NodePhase.ACTIVE: {NodePhase.VERIFIED, NodePhase.DONE},
+    NodePhase.VERIFIED: {NodePhase.LED, NodePhase.DONE},
+    NodePhase.LED: {NodePhase.DONE},
+    NodePhase.DONE: {NodePhase.ROLLING_BACK, NodePhase.ROLLED_BACK},
+    NodePhase.ROLLING_BACK: {NodePhase.DONE},
+    NodePhase.ROLLED_BACK: set[NodePhase](),
+}
+
+
+class Learned(TypedDict, total=False):
+    """The fields of a Record that a stage may set. The others change only by a transition."""
+
+    notes: tuple[Finding, ...]
+    become: bool
+    python: str | None
+    facts: Facts | None
+    dry_run: DryRun | None
+    constraints: FleetConstraints
+    plan: Plan | None
+    consent: Consent
+    outcome: Outcome | None
+    cluster_steps: dict[Phase, dict[str, Any]]
+    lists: str | None
+    received: int | None
+    slot: BatchSlot | None
+    kind: str | None
+    cut_short: bool
+    drained: bool
+    drain: Draining | None
+    is_idle: bool | None
+
+
+class Record(Value):
+    name: str
+    mode: Mode
+    settings: Settings
+    shown: tuple[str, ...] | None = None
+    """The ids of the changes that the operator saw and agreed to."""
+    approved: tuple[Change, ...] | None = None
+    """Those changes in full."""
+    owner: LockOwner | None = None
+    notes: tuple[Finding, ...] = ()
+    """Findings that do not come from planning."""
+    bundle_index: str | None = None
+    """The file that describes the run's bundles. They count only for a node that names them."""
+    become: bool = True
+    python: str | None = None
+    facts: Facts | None = None
+    dry_run: DryRun | None = None
+    constraints: FleetConstraints = FleetConstraints()
+    plan: Plan | None = None
+    consent: Consent = Consent()
+    outcome: Outcome | None = None
+    phases: tuple[NodePhase, ...] = (NodePhase.ACTIVE,)
+    """Those that it has been in. It is in the last."""
+    cluster_steps: dict[Phase, dict[str, Any]] = Field(default_factory=dict)
+    admitted: bool = False
+    """Whether its change has begun. Until it is released, even a final outcome may be added to."""
+    locked: bool = False
+    lists: str | None = None
+    """The folder in which the node keeps package lists for this run."""
+    received: int | None = None
+    """The bytes so far of a download that is still going on."""
+    slot: BatchSlot | None = None
+    kind: str | None = None
+    """Its hardware and its change, as the rollout was planned: what a canary stands for."""
+    cut_short: bool = False
+    """Whether its step failed because it was killed, or the node went down."""
+    is_rollback: bool = False
+    """Whether the run is `provision rollback`."""
+    failure: Outcome | None = None
+    """How its change ended, while it goes back by itself."""
+    drained: bool = False
+    """Whether this run holds it out of service."""
+    serviceable: bool = False
+    """Whether it can take work though its run has failed, as after a rollback."""
+    drain: Draining | None = None
+    is_idle: bool | None = None
+    """Whether it was last seen without work that its change would end. None if nobody looked."""
+
+    def changed(self, **fields: Unpack[Learned]) -> Self:
+        return self.model_copy(update=fields)
+
+    @property
+    def final(self) -> bool:
+        return self.phases[-1] in (NodePhase.DONE, NodePhase.ROLLED_BACK)
+
+    @property
+    def verified(self) -> bool:
+        """Whether it has passed its own checks, whatever became of it in the cluster's part."""
+        return NodePhase.VERIFIED in self.phases
+
+    @property
+    def led(self) -> bool:
+        return NodePhase.LED in self.phases
+
+    @property
+    def rolled_back(self) -> bool:
+        return NodePhase.ROLLED_BACK in self.phases
+
+    @property
+    def waits_for_cluster(self) -> bool:
+        return self.verified and not self.final
+
+    def after_locking(self) -> Self:
+        return self.model_copy(update={"locked": True})
+
+    def admit(self) -> Self:
+        return self.model_copy(update={"admitted": True})
+
+    def release(self) -> Self:
+        """A node that waits for the cluster's part stays locked."""
+        return self.model_copy(update={"admitted": False, "locked": self.locked and not self.final})
+
+    def pass_verification(self) -> Self:
+        return self._enter(NodePhase.VERIFIED)
+
+    def finish_leading(self) -> Self:
+        return self._enter(NodePhase.LED)
+
+    def finish(self, outcome: Outcome | None = None) -> Self:
+        """End the node's run, by default with the outcome that it has."""
+        record = self.changed(outcome=outcome or self.outcome)
+        return record if self.final else record._enter(NodePhase.DONE)
+
+    def skip_cluster_part(self) -> Self:
+        """For a verified node that has ended without its cluster's steps, and still works."""
+        return self.model_copy(update={"serviceable": True})
+
+    def start_rollback(self, plan: Plan, outcome: Outcome) -> Self:
+        rolling = self._enter(NodePhase.ROLLING_BACK).model_copy(update={"failure": self.outcome})
+        return rolling.changed(plan=plan, consent=Consent(steps=plan.steps), outcome=outcome)
+
+    def finish_rollback(self, outcome: Outcome, works: bool) -> Self:
+        fields = {"outcome": outcome, "failure": None, "serviceable": works}
+        return self.finish()._enter(NodePhase.ROLLED_BACK).model_copy(update=fields)
+
+    def _enter(self, phase: NodePhase) -> Self:
+        if phase is self.phases[-1]:
+            return self
+        if phase not in TRANSITIONS[self.phases[-1]]:
+            raise ValueError(f"{self.name} is {self.phases[-1]}, and cannot become {phase}")
+        return self.model_copy(update={"phases": (*self.phases, phase)})
+
+    @property
+    def bundle(self) -> BundleIndex | None:
+        return load_index(self.bundle_index) if self.bundle_index and self.settings.bundle else None
+
+    @property
+    def reported(self) -> Outcome | None:
+        if self.outcome is None or self.slot is None:
+            return self.outcome
+        return self.outcome.model_copy(update={"rollout": self.slot})
+
+    @property
+    def will_drain(self) -> bool:
+        step = self.plan.steps.drain if self.plan else None
+        return bool(
+            step and (step.drains or step.stays_on) and self.outcome and self.outcome.changes
+        )
+
+    @property
+    def replaces_driver(self) -> bool:
+        """Whether the plan brings new libraries to a node with a loaded module."""
+        if not (self.plan and self.facts and self.facts.driver.loaded):
+            return False
+        return any(change.id == DRIVER_INSTALL for change in self.plan.changes)
+
+    def node(self) -> Node:
+        facts = self.facts
+        assert facts is not None
+        return Node(
+            self.settings, facts, load_catalog(), self.dry_run, self.constraints, self.bundle
+        )
+
+
+class Store:
+    """Ansible runs each task in a new process; one node's record has one writer at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def reset(self) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        for path in self.folder.iterdir():
+            path.unlink()
+        self.beside("batches").unlink(missing_ok=True)
+        self.beside("drains").unlink(missing_ok=True)
+        shutil.rmtree(self.beside("gates"), ignore_errors=True)
+
+    def beside(self, subject: str) -> Path:
+        """A place for what is not of one node."""
+        return self.folder.with_name(f"{self.folder.name}-{subject}")
+
+    def save(self, record: Record) -> None:
+        """In one step, since another node's task may be reading it."""
+        path = self._path(record.name)
+        with replacing(path, draft=self.beside(f"new-{path.name}"), durable=False) as file:
+            file.write(record.model_dump_json().encode())
+
+    def load(self, name: str) -> Record:
+        return Record.model_validate_json(self._path(name).read_bytes())
+
+    def __iter__(self) -> Iterator[Record]:
+        for path in self.folder.iterdir():
+            record = Record.model_validate_json(path.read_bytes())
+            # A cluster's files have a line for each node, and are in each node's record.
+            facts = record.facts.platforms if record.facts else {}
+            for parts in (facts, record.constraints.platforms, *record.cluster_steps.values()):
+                parts.update(mapped(parts, sys.intern))
+            yield record
+
+    @property
+    def members(self) -> dict[str, Member] | None:
+        """The hosts of the whole inventory that have a platform."""
+        path = self.beside("members")
+        return (
+            TypeAdapter(dict[str, Member]).validate_json(path.read_bytes())
+            if path.exists()
+            else None
+        )
+
+    @members.setter
+    def members(self, members: dict[str, Member]) -> None:
+        path = self.beside("members")
+        path.write_bytes(TypeAdapter(dict[str, Member]).dump_json(members))
+
+    @property
+    def batches(self) -> dict[int, int]:
+        """The size of each, if there is a rollout. Batch 0 is of the nodes that go at once."""
+        path = self.beside("batches")
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+    @batches.setter
+    def batches(self, sizes: dict[int, int]) -> None:
+        self.beside("batches").write_text(json.dumps(sorted(sizes.items())))
+
+    def _path(self, name: str) -> Path:
+        return self.folder / hashlib.sha256(name.encode()).hexdigest()

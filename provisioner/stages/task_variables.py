@@ -1,0 +1,65 @@
+"""What the playbooks know of a node, as `__provision_node`."""
+
+from typing import Any, NotRequired, TypedDict
+
+from provisioner.stages import chroot, reload, restore_points
+from provisioner.stages.state import Record
+
+GROUP = "provision_batch_{}"
+
+
+class TaskVariables(TypedDict):
+    """A test holds each use of `__provision_node` in the playbooks and roles to these names."""
+
+    steps: dict[str, Any]
+    """By role, the steps that the operator has allowed."""
+    changes: bool
+    replaces_driver: bool
+    gpu_settings: bool
+    """Whether power limits and compute modes are carried over a reload or a reboot."""
+    snapshots: bool
+    """Whether the packages that the change replaces have to be fetched first."""
+    opens_restore_point: bool
+    """Whether a restore point is opened, or a rollback to one begun."""
+    restores: bool
+    closes_restore_point: bool
+    become: bool
+    bundled: bool
+    keeps_lists: bool
+    group: str
+    """That of its batch."""
+    chroot: NotRequired[str]
+    shell: NotRequired[str]
+    python: NotRequired[str]
+    ansible_facts: NotRequired[dict[str, str]]
+
+
+def task_variables(record: Record, shell: str | None) -> TaskVariables:
+    """`shell` is the inventory's ansible_shell_type."""
+    steps = {} if record.final else record.consent.steps.model_dump(mode="json")
+    keep, restore = (
+        (record.plan.restore_point, record.plan.restore) if steps and record.plan else (None,) * 2
+    )
+    result: TaskVariables = {
+        "steps": {role: step for role, step in steps.items() if step is not None},
+        "changes": bool(steps and record.plan and record.plan.changes),
+        "replaces_driver": record.replaces_driver,
+        "gpu_settings": bool(steps) and reload.keeps_gpu_settings(record),
+        "snapshots": bool(keep and keep.earlier),
+        "opens_restore_point": bool(keep or restore),
+        "restores": bool(restore and restore.files),
+        "closes_restore_point": bool(keep or restore or (steps and restore_points.is_open(record))),
+        "become": record.become,
+        "bundled": bool(record.bundle and (steps or record.admitted)),
+        "keeps_lists": bool(not record.bundle and (record.lists or record.shown)),
+        "group": GROUP.format(record.slot.batch if record.slot else 0),
+    }
+    if record.settings.bright_image:
+        result["chroot"], result["shell"] = record.settings.bright_image, chroot.SHELL
+    elif shell is not None:
+        result["shell"] = shell
+    if record.python:
+        # Spares Ansible its own search, which is another exec.
+        result["python"] = (record.plan.python if record.plan else None) or record.python
+        result["ansible_facts"] = {"discovered_interpreter_python": result["python"]}
+    return result

@@ -1,0 +1,131 @@
+"""A node's restore points, and how it differs from one."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from provisioner.catalog import Flavour
+from provisioner.survey.dry_run import Simulation
+from provisioner.survey.journal import Entry
+from provisioner.value import Value
+
+Word = Annotated[str, StringConstraints(pattern=r"^\w[\w.+~-]*$")]
+
+
+class Stored(Value):
+    # A later release may add to a format.
+    model_config = ConfigDict(extra="ignore")
+
+
+class Before(Stored):
+    """The node before a change."""
+
+    driver: Word | None = None
+    flavour: Flavour | None = None
+    runfile: bool = False
+    dkms: bool = False
+    toolkit: str | None = None
+    kernel: Word
+    worked: bool = False
+    """Whether the driver was loaded, and the survey saw nothing wrong with it."""
+    containers: bool = False
+    """Whether an engine ran, and was set up to give containers the GPUs."""
+    units: tuple[Word, ...] = ()
+    """The driver's services that ran."""
+
+
+class RestorePoint(Stored):
+    id: Word
+    """When the change began, in UTC, as 20260131T235900."""
+    run: Word | None = None
+    """The run that last worked on the change: when it began, as in `id`, and a part of its id."""
+    state: Literal["open", "done", "returning"] = "open"
+    """It is open until the node has been verified after the change."""
+    before: Before
+    tries: dict[str, str] = Field(default_factory=dict)
+    """What the change puts in the place of something that the node had, by kind."""
+    first: bool = False
+    """Whether it gives the node its first driver or toolkit."""
+    runfile: Word | None = None
+    """The version of the .run file that it installs."""
+    engine: Word | None = None
+    """The unit that it restarts."""
+    beyond: tuple[str, ...] = ()
+    """The summaries of its changes that no rollback undoes."""
+    cause: str | None = None
+    """The code of the failure that the node is going back from by itself."""
+
+    @property
+    def day(self) -> str:
+        return day_of(self.id)
+
+    @property
+    def run_id(self) -> str:
+        """A point that names no run is taken for a run of its own."""
+        return self.run or self.id
+
+
+class Rejection(Stored):
+    point: Word
+    cause: str
+
+
+class RestorePoints(Entry):
+    format: Literal[1]
+    points: tuple[RestorePoint, ...] = ()
+    """The oldest first."""
+    undone: Word | None = None
+    """The point that the node last went back to."""
+    undone_run: Word | None = None
+    """The run that this point was of."""
+    rejected: dict[str, Rejection] = Field(default_factory=dict)
+    """By what was tried."""
+
+    @property
+    def last(self) -> RestorePoint | None:
+        return self.points[-1] if self.points else None
+
+
+def day_of(point: str) -> str:
+    return f"{point[:4]}-{point[4:6]}-{point[6:8]}"
+
+
+def time_of(run: str) -> str:
+    return f"{day_of(run)} {run[9:11]}:{run[11:13]}:{run[13:15]} UTC"
+
+
+class PackageDifference(Value):
+    before: str | None
+    now: str | None
+    file: str | None
+    """Where the earlier package is on the node."""
+
+
+class TouchedFile(Value):
+    existed: bool = True
+    differs: bool = True
+    edited: bool = False
+    """Since the change."""
+    lost: bool = False
+    """Whether its copy is missing or damaged."""
+
+
+class Differences(Value):
+    failure: str | None = None
+    packages: dict[str, PackageDifference] = Field(default_factory=dict)
+    files: dict[str, TouchedFile] = Field(default_factory=dict)
+    """All that the change touched, though they be back already."""
+    runfile: str | None = None
+    """Where the earlier .run file is on the node."""
+
+
+class RollbackFacts(Value):
+    """With this among its facts, a node's plan is a rollback."""
+
+    point: RestorePoint | None = None
+    differences: Differences = Differences()
+    simulations: dict[str, Simulation] = Field(default_factory=dict)
+    afterwards: bool = False
+    """Whether the steps have run. A survey cannot see that the restarts among them have."""
+    should_work: bool = True
+    """Whether the GPUs are to be verified: the node is held to no more than it could do before."""

@@ -1,1 +1,0 @@
-"""Judge the evidence that a node works. No I/O."""
