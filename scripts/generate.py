@@ -1,8 +1,5 @@
 """Write the generated docs and the roles' argument specs. --check only compares."""
 
-import ast
-import inspect
-import itertools
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,7 +11,8 @@ from pydantic import BaseModel
 from provisioner.catalog.troubleshooting import load_subjects
 from provisioner.planning.platforms import every_platform
 from provisioner.settings.model import PREFIX, Settings
-from provisioner.settings.schema import descriptions, schema_text
+from provisioner.settings.reference import default, descriptions
+from provisioner.settings.schema import schema_text
 from provisioner.steps import Steps
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,6 +42,7 @@ provision_driver_repo_url: https://mirror.example/cuda/{dist}/{arch}
 Repositories are fetched by the node's apt or dnf, with its proxy, certificates and, for apt,
 `/etc/apt/auth.conf.d`; a URL with a password in it is refused. The distribution's own packages
 come from the node's own mirror. A list may also be written as `a,b`.
+`provision explain NAME` prints one setting, with its type or choices.
 
 | Setting | Default | Meaning |
 | --- | --- | --- |
@@ -58,10 +57,8 @@ ENTRY_LABELS = {"sees": "You may see", "cause": "Cause", "action": "provision", 
 
 
 def settings_page() -> str:
-    meanings = descriptions()
     rows = (
-        f"| `{PREFIX}{name}` | {_shown(getattr(Settings(), name))} "
-        f"| {_one_line(meanings[name])} |\n"
+        f"| `{PREFIX}{name}` | {default(name)} | {descriptions()[name]} |\n"
         # The platforms' come last.
         for name in sorted(Settings.model_fields, key=lambda n: n not in Settings.__annotations__)
     )
@@ -80,25 +77,8 @@ def troubleshooting_page() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _shown(default: object) -> str:
-    if isinstance(default, bool):
-        return f"`{str(default).lower()}`"
-    values = default if isinstance(default, tuple) else () if default in (None, {}) else (default,)
-    return ", ".join(f"`{value}`" for value in values) or "none"
-
-
 def _one_line(text: str | None) -> str:
     return " ".join((text or "").split())
-
-
-def _field_docstrings(model: type[BaseModel]) -> dict[str, str | None]:
-    (definition,) = ast.parse(inspect.getsource(model)).body
-    assert isinstance(definition, ast.ClassDef)
-    return {
-        ast.unparse(field.target): ast.literal_eval(text.value)
-        for field, text in itertools.pairwise(definition.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
-    }
 
 
 def argument_specs(step: type[BaseModel] | Mapping[str, type[BaseModel]]) -> str:
@@ -110,10 +90,9 @@ def argument_specs(step: type[BaseModel] | Mapping[str, type[BaseModel]]) -> str
 
 
 def _entry_point(step: type[BaseModel]) -> dict[str, Any]:
-    descriptions = _field_docstrings(step)
     options = {
         name: {
-            "description": _one_line(descriptions[name]),
+            "description": descriptions(step)[name],
             "type": ANSIBLE_TYPES[schema.get("anyOf", [schema])[0].get("type", "object")],
             "required": "anyOf" not in schema,
         }

@@ -41,6 +41,7 @@ COMPLETED = {
     "report --from-survey sav": "report --from-survey saved/",
     "--bundle site.b": "--bundle site.bundle",
     "explain gpu-xi": "explain gpu-xid",
+    "explain provision_gpu_co": "explain provision_gpu_count",
     "plan -e provision_driver_vers": "plan -e provision_driver_version=",
     "plan --forks verif": "plan --forks verif",
     "exec -- ls --limi": "exec -- ls --limi",

@@ -47,7 +47,7 @@ def _apply_with_question(session: Session) -> int:
     if changing:
         with terminal() as screen:
             session.show_plans(planned, screen)
-            session.show_findings(planned, screen)
+            session.show_findings(planned, screen, asking=True)
         if not _agrees(list(changing.values())):
             click.echo("Nothing was changed.\n", err=True)
             _remove_lists(session, planned)

@@ -78,7 +78,7 @@ def _answers(
 
 def _values(parameter: click.Parameter) -> Answers:
     from provisioner.catalog.troubleshooting import every_code
-    from provisioner.settings.model import PREFIX, Settings
+    from provisioner.settings.reference import variables
 
     kind, shown_as = parameter.type, (parameter.metavar or parameter.name or "").upper()
     if isinstance(kind, click.Choice):
@@ -86,9 +86,9 @@ def _values(parameter: click.Parameter) -> Answers:
     if parameter.name == "inventory":
         return (INVENTORIES,)
     if parameter.name == "extra_vars":
-        return tuple(f"{PREFIX}{name}=" for name in sorted(Settings.model_fields))
-    if parameter.name == "codes":
-        return every_code()
+        return tuple(f"{name}=" for name in variables())
+    if parameter.name == "names":
+        return (*every_code(), *variables())
     if shown_as in ("DIR", "FOLDER") or (isinstance(kind, click.Path) and not kind.file_okay):
         return (FOLDERS,)
     is_file = isinstance(kind, click.Path | click.File) or "FILE" in shown_as or "PATH" in shown_as

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, SHARED, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, with_options
 
 CONTROLLER = "This machine"
 
 
+@BUNDLE_HELP
 @click.command(epilog="Exit status: 0 no check failed, 1 some did, 2 bad input.")
 @click.option(
     "--accept-host-keys",

@@ -27,6 +27,23 @@ VERBS = {
     "schema": "schema:schema",
     "verify": "verify:verify",
 }
+# What to run in place of words that people take for verbs.
+INSTEAD = {
+    "upgrade update patch": "`provision --upgrade` takes the newest driver of the branch, and "
+    "`provision -e provision_os_update=true` upgrades the OS packages.",
+    "reboot restart": "`provision --reboot` applies the plan, and reboots the nodes that need it.",
+    "drain undrain resume cordon uncordon": "`provision --yes` drains a serving node before it "
+    "changes it, and resumes it afterwards. --drain-timeout limits the wait.",
+    "install run deploy setup up": "`provision -i INVENTORY` installs what the nodes lack.",
+    "status check diff dry-run list": "`provision plan` shows each node's state and what would "
+    "change, and `provision verify` tests its GPUs.",
+    "test health": "`provision verify` tests the GPUs.",
+    "undo revert downgrade": "`provision rollback` undoes the last run.",
+    "uninstall remove": "`provision rollback --uninstall` undoes a first install.",
+    "settings config": "`provision explain` lists the settings.",
+    "help": "Run `provision --help`.",
+    "version": "Run `provision --version`.",
+}
 # For every verb, whichever class it has.
 click.Context.formatter_class = Formatter
 
@@ -34,7 +51,20 @@ click.Context.formatter_class = Formatter
 class Verbs(AnyOrder):
     """No verb means apply."""
 
-    unknown_hint = "An inventory goes after -i."
+    def hint(self, word: str, otherwise: str = "An inventory goes after -i.") -> str:
+        from provisioner.settings.model import PREFIX, Settings
+
+        for words, advice in INSTEAD.items():
+            if word.lower() in words.split():
+                return advice
+        for verb in ("apply", "verify", "rollback"):
+            if any(f"--{word}" in each.opts for each in self.commands[verb].params):
+                return f"It is an option: `provision {verb} --{word}`."
+        setting = word.partition("=")[0].replace("-", "_").removeprefix(PREFIX)
+        if setting in Settings.model_fields:
+            name = PREFIX + setting
+            return f"It is a setting: `provision -e {name}=VALUE`. See `provision explain {name}`."
+        return super().hint(word, otherwise)
 
     def without_verb(self, ctx: click.Context, args: list[str]) -> list[str]:
         return (

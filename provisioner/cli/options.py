@@ -200,3 +200,19 @@ def with_options(*options: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:
         return verb
 
     return decorate
+
+
+def with_help(**texts: str) -> Callable[[click.Command], click.Command]:
+    """Describe shared options, by parameter name, by what they mean for this verb."""
+
+    def decorate(command: click.Command) -> click.Command:
+        options = {each.name: each for each in command.params if isinstance(each, click.Option)}
+        for name, text in texts.items():
+            options[name].help = text
+        return command
+
+    return decorate
+
+
+# For a verb that installs nothing from a bundle.
+BUNDLE_HELP = with_help(bundle="The bundle that the nodes are installed from. May repeat.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, CONSENT, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, CONSENT, SHARED, Request, with_help, with_options
 from provisioner.runner.standby import standby
 
 
@@ -15,6 +15,18 @@ def folder_of_surveys(_: click.Context, __: click.Parameter, name: str | None) -
     return None if name is None else Path(name)
 
 
+@with_help(
+    reboot="Plan as if a reboot were allowed.",
+    approve="Plan as if changes to serving nodes were allowed.",
+    batch="Plan the rollout with batches of this size.",
+    max_failures="Accepted, so that plan takes the same options as apply.",
+    drain_timeout="Plan with this wait for a node's work.  [default: 3600]",
+    force="Show the work that apply --force would end.",
+    upgrade="Plan for the branch's newest driver and the newest toolkit.",
+    no_rollback="Plan as if an upgrade that cannot be undone were allowed.",
+    retry="Plan a version that was rolled back.",
+    bundle="Plan with this bundle in place of a network. May repeat.",
+)
 @click.command()
 @with_options(*CONSENT, *BUNDLE)
 @click.option(

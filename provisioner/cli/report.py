@@ -4,13 +4,21 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, SHARED, STANDARD_OUTPUT, Request, with_options
+from provisioner.cli.options import (
+    BUNDLE,
+    BUNDLE_HELP,
+    SHARED,
+    STANDARD_OUTPUT,
+    Request,
+    with_options,
+)
 from provisioner.cli.plan import folder_of_surveys
 from provisioner.errors import InputError, Problem
 
 SUFFIXES = {".html": "html", ".htm": "html", ".csv": "csv", ".xml": "junit", ".prom": "prometheus"}
 
 
+@BUNDLE_HELP
 @click.command()
 @click.option(
     "-o",

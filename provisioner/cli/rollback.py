@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from provisioner.cli.apply import carry_out
-from provisioner.cli.options import BUNDLE, ROLLOUT, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, ROLLOUT, SHARED, Request, with_options
 from provisioner.cli.session import open_session
 
 
+@BUNDLE_HELP
 @click.command()
 @with_options(*ROLLOUT)
 @click.option(

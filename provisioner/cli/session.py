@@ -181,20 +181,22 @@ class Session:
         self.job = self.job.with_variables({"__provision_approved": str(path)})
 
     def show_plans(self, progress: Progress, console: Console) -> None:
-        self._show(text.plan_lines(progress.outcomes(), _width(console)), console)
+        self._show(text.plan_lines(progress.outcomes(), text.width_of(console)), console)
 
     def show_warnings(self) -> None:
-        self._show(text.warning_lines(self.job.inputs.warnings, _width(self.errors)), self.errors)
+        self._show(
+            text.warning_lines(self.job.inputs.warnings, text.width_of(self.errors)), self.errors
+        )
 
-    def show_findings(self, progress: Progress, console: Console) -> None:
-        self._show(text.finding_lines(progress.outcomes(), _width(console)), console)
+    def show_findings(self, progress: Progress, console: Console, asking: bool = False) -> None:
+        self._show(text.finding_lines(progress.outcomes(), text.width_of(console), asking), console)
 
     def finish(self, progress: Progress) -> ExitStatus:
         outcomes = progress.outcomes()
         status = exit_status(outcome.state for outcome in outcomes.values())
         self.recorder.ended(progress)
         seconds = {name: node.seconds or 0 for name, node in progress.nodes.items()}
-        self._show(text.table_lines(outcomes, seconds, _width(self.output)), self.output)
+        self._show(text.table_lines(outcomes, seconds, text.width_of(self.output)), self.output)
         self.show_findings(progress, self.output)
         log = Text(f"Log: {self.job.log.whereabouts}")
         self._show([text.tally(outcomes), *text.explain_hint(outcomes), log], self.output)
@@ -206,10 +208,6 @@ class Session:
         for line in lines:
             self.job.log.write(line.plain, echo=False)
             console.print(line)
-
-
-def _width(console: Console) -> int | None:
-    return console.width if console.is_terminal else None
 
 
 @contextlib.contextmanager

@@ -23,18 +23,19 @@ class OnDemand(UserDict[str, Any]):
 
 
 class AnyOrder(click.Group):
-    unknown_hint = "--help lists them."
-
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         position = self._first_word(args)
         if position is None:
             return super().parse_args(ctx, self.without_verb(ctx, args))
         verb = args[position]
         if verb not in self.commands:
-            nearest = difflib.get_close_matches(verb, self.commands, n=1)
-            hint = f"Did you mean {nearest[0]}?" if nearest else self.unknown_hint
-            raise click.UsageError(f"There is no verb {verb!r}. {hint}", ctx)
+            raise click.UsageError(f"There is no verb {verb!r}. {self.hint(verb)}", ctx)
         return super().parse_args(ctx, [verb, *args[:position], *args[position + 1 :]])
+
+    def hint(self, word: str, otherwise: str = "--help lists them.") -> str:
+        """What to type in place of a word that is no verb."""
+        nearest = difflib.get_close_matches(word, self.commands, n=1)
+        return f"Did you mean {nearest[0]}?" if nearest else otherwise
 
     def without_verb(self, ctx: click.Context, args: list[str]) -> list[str]:
         return args

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, Request, with_options
 from provisioner.cli.session import open_session
 
 
+@BUNDLE_HELP
 @click.command()
 @with_options(*BUNDLE, *SHARED)
 @click.option("--deep", is_flag=True, help="Also check NVLink and InfiniBand, and run dcgmi diag.")

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from provisioner.outcome import GpuReport, Outcome, Severity, State
 from provisioner.report.fleet import WELL, Fleet, changes_due
-from provisioner.report.text import printable
+from provisioner.report.text import for_reading, printable
 from provisioner.wording import counted
 
 VERDICTS = {State.UNREACHABLE: "error", State.SKIPPED: "skipped"}
@@ -73,9 +73,10 @@ def _reason(outcome: Outcome) -> str:
 
 
 def _story(outcome: Outcome) -> Iterator[str]:
-    for finding in outcome.findings:
+    for finding in map(for_reading, outcome.findings):
         yield f"{finding.severity} [{finding.code}] {finding.message}"
-        yield f"  Fix: {finding.fix}"
+        if finding.fix:
+            yield f"  Fix: {finding.fix}"
     due = changes_due(outcome)
     for change in outcome.changes:
         yield f"{'Due' if change in due else 'Done'}: {change.summary}"

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.text import Text
 
 from provisioner.outcome import Disruption, Finding, Outcome, Severity, State
@@ -27,6 +28,27 @@ STYLES: dict[str, str] = {
     Severity.WARNING: "yellow",
     Severity.INFO: "cyan",
 }
+# How a fix starts that asks for nothing, and one that asks only for the run that is under way.
+NO_FIX = re.compile(r"(None (is )?needed|Nothing (is wrong|to do))\b")
+RUN_IT = re.compile(r"Run provision( with( --yes| --reboot)+)?([.,:;]| until)")
+
+
+def width_of(console: Console) -> int | None:
+    """None where the output is no terminal, and lines are left whole."""
+    return console.width if console.is_terminal else None
+
+
+def split_fix(fix: str) -> tuple[str, str]:
+    """A note and a fix. Where no fix is needed, whatever else the text says is the note."""
+    if not NO_FIX.match(fix):
+        return "", fix
+    return re.sub(rf"^{NO_FIX.pattern}(\.\s*|$)", "", fix), ""
+
+
+def for_reading(finding: Finding) -> Finding:
+    """With an empty fix if it needs none."""
+    note, fix = split_fix(finding.fix)
+    return finding.model_copy(update={"message": f"{finding.message} {note}".rstrip(), "fix": fix})
 
 
 def printable(text: str) -> str:
@@ -64,7 +86,10 @@ def _rollout_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterat
     yield Text()
 
 
-def finding_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterator[Text]:
+def finding_lines(
+    outcomes: Mapping[str, Outcome], width: int | None, asking: bool = False
+) -> Iterator[Text]:
+    """With `asking`, the question follows, so no fix tells the operator to run provision."""
     findings = grouped(
         (name, (finding, outcome.state is State.BLOCKED and finding.severity is Severity.ERROR))
         for name, outcome in outcomes.items()
@@ -74,25 +99,26 @@ def finding_lines(outcomes: Mapping[str, Outcome], width: int | None) -> Iterato
     order = list(Severity)[::-1]
     for finding, blocked in sorted(findings, key=lambda key: order.index(key[0].severity)):
         names = findings[finding, blocked]
-        severity = (str(finding.severity), STYLES[finding.severity])
-        yield Text.assemble(heading(names), ": ", severity, f" [{finding.code}]")
-        yield from map(Text, wrapped(finding.message, "  ", width))
-        if blocked:
-            yield Text(
-                f"  Nothing was changed on {'this node' if len(names) == 1 else 'these nodes'}."
-            )
-        yield from map(Text, wrapped(finding.fix, "  Fix: ", width))
-        yield Text()
+        if asking and RUN_IT.match(finding.fix):
+            finding = finding.model_copy(update={"fix": ""})
+        nodes = "this node" if len(names) == 1 else "these nodes"
+        state = f"Nothing was changed on {nodes}." if blocked else ""
+        yield from _finding_block(heading(names), finding, state, width)
 
 
 def warning_lines(warnings: Iterable[Finding], width: int | None) -> Iterator[Text]:
-    """Those about the inventory."""
+    """Warnings about the inventory."""
     for each in warnings:
-        severity = (str(each.severity), STYLES[each.severity])
-        yield Text.assemble(("Inventory", "bold"), ": ", severity, f" [{each.code}]")
-        yield from map(Text, wrapped(each.message, "  ", width))
-        yield from map(Text, wrapped(each.fix, "  Fix: ", width))
-        yield Text()
+        yield from _finding_block(Text("Inventory", "bold"), each, "", width)
+
+
+def _finding_block(title: Text, finding: Finding, state: str, width: int | None) -> Iterator[Text]:
+    finding = for_reading(finding)
+    severity = (str(finding.severity), STYLES[finding.severity])
+    yield Text.assemble(title, ": ", severity, f" [{finding.code}]")
+    for words, prefix in ((finding.message, "  "), (state, "  "), (finding.fix, "  Fix: ")):
+        yield from map(Text, wrapped(words, prefix, width))
+    yield Text()
 
 
 def table_lines(

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from provisioner.catalog.troubleshooting import entry_of
 from provisioner.outcome import Change, Finding, State
 from provisioner.report.fleet import Fleet, changes_due
+from provisioner.report.text import for_reading
 from provisioner.wording import grouped, host_ranges
 
 STYLES = ("base.css", "fleet.css")
@@ -59,7 +60,7 @@ def _data(fleet: Fleet) -> dict[str, Any]:
     entries = {finding.code: entry_of(finding.code) for finding in findings}
     return {
         "nodes": nodes,
-        "findings": [finding.model_dump(mode="json") for finding in findings],
+        "findings": [for_reading(finding).model_dump(mode="json") for finding in findings],
         "changes": [change.model_dump(mode="json") for change in changes],
         "causes": {code: entry.cause for code, entry in entries.items() if entry},
     }

@@ -4,38 +4,18 @@ Pydantic's own describes a value after validation. This one describes what peopl
 never stricter than validation: it leaves the form of a version or a URL to that.
 """
 
-import ast
-import inspect
 import json
 import re
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 from provisioner.settings.model import PREFIX, Settings
-from provisioner.value import Value
+from provisioner.settings.reference import descriptions
 
 Schema = dict[str, Any]
 BOOLEANS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
 # YAML reads their `off` as false.
 SWITCHED_OFF = ("mig",)
-
-
-# What each setting means: the docstring under its field.
-#
-# pydantic could put them into the fields, but would read the sources at every start.
-
-
-def descriptions() -> dict[str, str]:
-    found = {}
-    for model in (each for each in reversed(Settings.__mro__) if issubclass(each, Value)):
-        (definition,) = ast.parse(inspect.getsource(model)).body
-        assert isinstance(definition, ast.ClassDef)
-        for pair in pairwise(definition.body):
-            match pair:
-                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                    found[name] = inspect.cleandoc(text)
-    return found
 
 
 def schema_text() -> str:
@@ -46,7 +26,7 @@ def settings_schema() -> Schema:
     defaults, meanings = Settings().model_dump(mode="json"), descriptions()
     properties = {
         PREFIX + name: {
-            "description": " ".join(meanings[name].split()),
+            "description": meanings[name],
             "default": defaults[name],
             "anyOf": [*_spellings(name, field), _defined("deferred")],
         }

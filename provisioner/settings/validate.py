@@ -81,7 +81,7 @@ def _unknown(name: str) -> Problem:
     typed = name.lower().removeprefix(PREFIX)
     nearest = difflib.get_close_matches(typed, Settings.model_fields, n=1, cutoff=0.5)
     fix = f"Did you mean {PREFIX}{nearest[0]}?" if nearest else "Remove or rename it."
-    return Problem(f"{name} is not a setting.", f"{fix} docs/settings.md lists them all.")
+    return Problem(f"{name} is not a setting.", f"{fix} `provision explain` lists them all.")
 
 
 def _requirement(detail: ErrorDetails) -> str:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from provisioner.node.module import build_errors
-from provisioner.outcome import Change, Outcome, State, error, exit_status, json_document
+from provisioner.outcome import Change, Outcome, State, error, exit_status, info, json_document
 from provisioner.report import text
 from provisioner.stages.diagnosis import build_failure, connection_failure, step_failure
 from provisioner.wording import host_ranges
@@ -125,3 +125,36 @@ def test_an_outcome_says_which_cards_and_system_a_node_has(store, total, size):
     assert (gpu.uuid, gpu.serial, gpu.memory_mib, gpu.mig) == (uuid(1), "0324", size, False)
     assert (bare.gpus[0].uuid, bare.gpus[0].mig) == (None, None)
     assert (bare.system.machine, bare.system.os[:6]) == ("x86_64", "Debian")
+
+
+def finding_text(fix, **how):
+    outcome = Outcome(state=State.PENDING, findings=[info("odd", "Said.", fix)])
+    return plain(text.finding_lines({"gpu01": outcome}, None, **how))[1:-1]
+
+
+@pytest.mark.parametrize(
+    ("fix", "lines"),
+    [
+        ("", ["  Said."]),
+        ("None is needed.", ["  Said."]),
+        ("Nothing is wrong. To see them: `ls`.", ["  Said. To see them: `ls`."]),
+        ("Nothing is left: copy it.", ["  Said.", "  Fix: Nothing is left: copy it."]),
+    ],
+)
+def test_a_finding_that_needs_no_fix_has_no_such_label(fix, lines):
+    assert finding_text(fix) == lines
+
+
+@pytest.mark.parametrize(
+    ("fix", "is_answered"),
+    [
+        ("Run provision: it repairs this.", True),
+        ("Run provision with --yes --reboot. Or stop the jobs.", True),
+        ("Run provision with --upgrade.", False),
+        ("Run provision on the whole cluster.", False),
+    ],
+)
+def test_no_fix_above_the_question_asks_for_the_same_run(fix, is_answered):
+    whole = ["  Said.", f"  Fix: {fix}"]
+    assert finding_text(fix) == whole
+    assert finding_text(fix, asking=True) == (whole[:1] if is_answered else whole)

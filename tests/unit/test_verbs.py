@@ -5,6 +5,7 @@ import sys
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from provisioner.cli.main import VERBS, provision
 from provisioner.cli.verbs import _parameters
@@ -31,3 +32,32 @@ def test_plan_imports_no_other_verb():
     printed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "provisioner.cli.plan" in printed
     assert not {"provisioner.cli.bundle", "provisioner.cli.image"} & set(printed)
+
+
+@pytest.mark.parametrize(
+    ("word", "hint"),
+    [
+        ("upgrade", "`provision --upgrade`"),
+        ("update", "provision_os_update"),
+        ("reboot", "`provision --reboot`"),
+        ("drain", "--drain-timeout"),
+        ("install", "`provision -i INVENTORY`"),
+        ("status", "`provision plan`"),
+        ("check", "`provision verify`"),
+        ("deep", "`provision verify --deep`"),
+        ("dcgm", "`provision -e provision_dcgm=VALUE`"),
+        ("plna", "Did you mean plan?"),
+        ("prod", "after -i"),
+    ],
+)
+def test_a_word_that_is_no_verb_names_the_command_to_use(word, hint):
+    result = CliRunner().invoke(provision, [word])
+    assert (result.exit_code, hint in result.stderr) == (2, True), result.stderr
+
+
+def test_plan_takes_the_options_of_apply_and_does_not_describe_them_as_changes():
+    plan, apply = (
+        {each.name: each.help for each in provision.commands[verb].params}
+        for verb in ("plan", "apply")
+    )
+    assert [name for name in ("approve", "force", "reboot") if plan[name] == apply[name]] == []
