@@ -11,12 +11,13 @@ from provisioner.planning.containers.select import (
     engine_version,
     install_engine,
     is_missing,
+    reads_cdi,
 )
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.packages.manager import system_of
 from provisioner.steps import Argv, ContainersStep, EngineTest
 from provisioner.survey.engines import Containerd
 from provisioner.survey.sections import CriConfig
-from provisioner.versions import numbers
 from provisioner.wording import listed
 
 UNIT = "containerd.service"
@@ -26,29 +27,27 @@ EMBEDDED_SOCKET = "/run/k3s/containerd/containerd.sock"
 RKE2_PROGRAMS = "/var/lib/rancher/rke2/bin"
 
 
-def plan_containerd(
-    node: Node, system: System, enable: tuple[str, ...], draft: Draft
-) -> ContainersStep:
-    facts, seen = node.facts, node.facts.engines.containerd
+def plan_containerd(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
+    facts, state = node.facts, node.facts.engines.containerd
     if unit := embedding_unit(facts):
         return _plan_embedded(node, unit, enable, draft)
     installs = is_missing(facts, "containerd")
     if installs:
-        packages = node.catalog.toolkit.engine_packages["containerd"][system.manager]
-        install_engine(node, system, "containerd", packages, ("containerd.io",), draft)
+        packages = node.catalog.toolkit.engine_packages["containerd"][system_of(node).manager]
+        install_engine(node, "containerd", packages, ("containerd.io",), draft)
 
-    path = seen.config_path if seen else CONFIG
-    config, live, process = (seen.config, seen.live, seen.process) if seen else (None, None, None)
-    cdi = engine_version(node, "containerd") >= numbers(
-        node.catalog.toolkit.reads_cdi["containerd"]
+    path = state.config_path if state else CONFIG
+    config, live, process = (
+        (state.config, state.live, state.process) if state else (None, None, None)
     )
+    cdi = reads_cdi(node, "containerd")
     lacks = _lacks(config, cdi)
     if lacks:
-        disabled = ["the CRI plugin"] if seen and config is None else []
+        disabled = ["the CRI plugin"] if state and config is None else []
         draft.change("containerd-config", f"Add {listed(disabled + lacks)} to containerd's config")
-    if seen and not installs:
-        draft.findings.extend(_check(seen))
-        _name_fault(node, seen, draft)
+    if state and not installs:
+        draft.findings.extend(_check(state))
+        _name_fault(node, state, draft)
 
     daemon = Daemon("containerd", "containerd", UNIT, installs, process is not None, process)
     step = plan_daemon(node, daemon, bool(lacks or _lacks(live, cdi)), enable, draft)
@@ -68,32 +67,32 @@ def _lacks(config: CriConfig | None, cdi: bool) -> list[str]:
     ]
 
 
-def _name_fault(node: Node, seen: Containerd, draft: Draft) -> None:
-    if seen.nvidia_files and not runtime_of(seen.config):
+def _name_fault(node: Node, state: Containerd, draft: Draft) -> None:
+    if state.nvidia_files and not runtime_of(state.config):
         cause = (
             "the file is not imported, a later one replaces its section, or it names the plugin "
             "of another config version"
-            if seen.config
+            if state.config
             else "the CRI plugin is disabled"
         )
         draft.repair(
             "containerd-config-ignored",
-            f"containerd ignores the nvidia runtime in {listed(seen.nvidia_files)}: {cause}.",
+            f"containerd ignores the nvidia runtime in {listed(state.nvidia_files)}: {cause}.",
             "adds the runtime where containerd reads it",
         )
-    elif seen.process and not runtime_of(seen.live):
+    elif state.process and not runtime_of(state.live):
         name_missing_runtime(node, "containerd", draft)
 
 
-def _check(seen: Containerd) -> Iterator[Finding]:
-    current = seen.process is not None and seen.process.started > seen.config_modified
-    if seen.config_error:
+def _check(state: Containerd) -> Iterator[Finding]:
+    current = state.process is not None and state.process.started > state.config_modified
+    if state.config_error:
         yield error(
             "engine-config-invalid",
-            f"containerd cannot read its config: {seen.config_error}",
-            f"Correct {seen.config_path} or what it imports. provision never replaces them.",
+            f"containerd cannot read its config: {state.config_error}",
+            f"Correct {state.config_path} or what it imports. provision never replaces them.",
         )
-    elif current and seen.config and seen.live is None:
+    elif current and state.config and state.live is None:
         yield error(
             "engine-not-responding",
             "containerd runs, but its CRI plugin does not answer.",
@@ -103,8 +102,8 @@ def _check(seen: Containerd) -> Iterator[Finding]:
 
 def _plan_embedded(node: Node, unit: str, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
     """k3s and RKE2 add the runtime themselves, if they find its program when they start."""
-    seen = node.facts.engines.containerd
-    live, process = (seen.live, seen.process) if seen and seen.embedded else (None, None)
+    state = node.facts.engines.containerd
+    live, process = (state.live, state.process) if state and state.embedded else (None, None)
     behind = not runtime_of(live)
     if process and behind:
         name_missing_runtime(node, "containerd", draft)
@@ -115,8 +114,8 @@ def _plan_embedded(node: Node, unit: str, enable: tuple[str, ...], draft: Draft)
 
 def containerd_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
     """ctr reads no CRI config, so it is told the program that this config names."""
-    facts, seen = node.facts, node.facts.engines.containerd
-    program = (seen and (runtime_of(seen.config) or runtime_of(seen.live))) or NVIDIA_RUNTIME
+    facts, state = node.facts, node.facts.engines.containerd
+    program = (state and (runtime_of(state.config) or runtime_of(state.live))) or NVIDIA_RUNTIME
     tests: dict[str, Argv] = {
         "runtime": ("--runc-binary", program, "--env", "NVIDIA_VISIBLE_DEVICES=all")
     }
@@ -124,7 +123,7 @@ def containerd_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
         tests["cdi"] = CDI_TEST
 
     unit = embedding_unit(facts) or ""
-    address = EMBEDDED_SOCKET if unit else seen.address if seen else SOCKET
+    address = EMBEDDED_SOCKET if unit else state.address if state else SOCKET
     ctr: Argv = ("ctr",)
     crictl: Argv = ("crictl",) if "crictl" in facts.programs else ()
     if unit.startswith("k3s"):

@@ -5,7 +5,8 @@ import json
 from provisioner.outcome import error, warning
 from provisioner.planning.containers.daemon import Daemon, name_missing_runtime, plan_daemon
 from provisioner.planning.containers.select import NVIDIA_RUNTIME
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.packages.manager import system_of
 from provisioner.steps import HEADER, Argv, ContainersStep, EngineTest, File
 
 UNIT = "crio.service"
@@ -13,9 +14,9 @@ SOCKET = "/run/crio/crio.sock"
 DROP_IN = "/etc/crio/crio.conf.d/99-provision-nvidia.conf"
 
 
-def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
-    facts, seen = node.facts, node.facts.engines.crio
-    if seen is None:
+def plan_crio(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
+    facts, state = node.facts, node.facts.engines.crio
+    if state is None:
         draft.findings.append(
             error(
                 "engine-missing",
@@ -24,10 +25,10 @@ def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft)
             )
         )
         return ContainersStep()
-    if seen.config_error:
-        message = f"CRI-O cannot read its config: {seen.config_error}."
+    if state.config_error:
+        message = f"CRI-O cannot read its config: {state.config_error}."
         draft.findings.append(error("engine-config-invalid", message, "Correct the file."))
-    if seen.process and seen.live is None:
+    if state.process and state.live is None:
         message = f"CRI-O runs but does not answer on {SOCKET}."
         draft.findings.append(error("engine-not-responding", message, "See `journalctl -u crio`."))
     if "crictl" not in facts.programs:
@@ -42,16 +43,16 @@ def plan_crio(node: Node, system: System, enable: tuple[str, ...], draft: Draft)
     # CRI-O's packages keep their crun and runc off the PATH, where the toolkit looks for one.
     if {"crun", "runc"}.isdisjoint(facts.programs):
         draft.needs.install["crun"] = None
-        draft.needs.components += system.family.docker_components
+        draft.needs.components += system_of(node).family.docker_components
         draft.change("crio-runtime", "Install crun, which the nvidia runtime calls")
-    files = () if "nvidia" in seen.config.runtimes else (_drop_in(seen.monitor),)
+    files = () if "nvidia" in state.config.runtimes else (_drop_in(state.monitor),)
     if files:
         draft.change("crio-config", f"Add the nvidia runtime in {DROP_IN}")
-    loaded = seen.live is not None and "nvidia" in seen.live.runtimes
-    if seen.live and not loaded:
+    loaded = state.live is not None and "nvidia" in state.live.runtimes
+    if state.live and not loaded:
         name_missing_runtime(node, "CRI-O", draft)
 
-    daemon = Daemon("crio", "CRI-O", UNIT, False, seen.process is not None, seen.process)
+    daemon = Daemon("crio", "CRI-O", UNIT, False, state.process is not None, state.process)
     step = plan_daemon(node, daemon, not loaded, enable, draft)
     new_files = (*step.new_files, *(file.path for file in files))
     return step.model_copy(update={"files": (*step.files, *files), "new_files": new_files})

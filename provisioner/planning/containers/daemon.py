@@ -13,33 +13,10 @@ from provisioner.survey.sections import Process
 from provisioner.wording import listed
 
 
-def proxy_paths(unit: str) -> tuple[str, str]:
+def _proxy_paths(unit: str) -> tuple[str, str]:
     """The variables, and the drop-in that reads them."""
     stem = f"/etc/systemd/system/{unit}.d/provision-proxy"
     return f"{stem}.env", f"{stem}.conf"
-
-
-def plan_daemon_proxy(
-    node: Node, title: str, unit: str, prefix: str, process: Process | None, draft: Draft
-) -> tuple[tuple[File, ...], bool]:
-    """The files to write, and whether the running daemon has other values."""
-    wanted = proxy_environment(node.settings)
-    if not wanted:
-        if process:
-            warn_of_missing_proxy(node, title, draft)
-        return (), False
-    lacks = process is not None and process.proxy != wanted
-    if lacks:
-        name_missing_proxy(node, title, draft)
-    # Not Environment=, which `systemctl show` tells every user.
-    environment, drop_in = proxy_paths(unit)
-    variables = File(
-        path=environment,
-        content=HEADER + "".join(f"{prefix}{name}={value}\n" for name, value in wanted.items()),
-        mode="0600" if node.settings.proxy_login else "0644",
-    )
-    content = f"{HEADER}[Service]\nEnvironmentFile={variables.path}\n"
-    return node.lacking(variables, File(path=drop_in, content=content)), lacks
 
 
 def name_missing_proxy(node: Node, title: str, draft: Draft) -> None:
@@ -68,7 +45,7 @@ def warn_of_missing_proxy(node: Node, title: str, draft: Draft) -> None:
 @dataclass(frozen=True)
 class Daemon:
     name: str
-    """How its change ids start."""
+    """The prefix of its change ids."""
     title: str
     unit: str
     installs: bool
@@ -79,7 +56,7 @@ class Daemon:
 
     @property
     def whole(self) -> str:
-        """What starts and stops with it."""
+        """What a change calls it: the engine, or the unit that embeds it."""
         return self.title if self.unit == f"{self.name}.service" else self.unit
 
 
@@ -88,12 +65,12 @@ def plan_daemon(
 ) -> ContainersStep:
     """`behind` says that the daemon's config is, or will be, ahead of what it has loaded."""
     name, title, process = daemon.name, daemon.title, daemon.process
-    files, other_proxy = plan_daemon_proxy(node, title, daemon.unit, daemon.prefix, process, draft)
+    files, other_proxy = _plan_proxy(node, daemon, draft)
     if files:
         draft.change(f"{name}-proxy", f"Give {title} the proxy")
     # The drop-in goes first: without the other file, it would keep the unit from starting.
     ours = tuple(
-        path for path in reversed(proxy_paths(daemon.unit)) if path in node.facts.own_files
+        path for path in reversed(_proxy_paths(daemon.unit)) if path in node.facts.own_files
     )
     obsolete = () if node.settings.proxy else ours
     if obsolete:
@@ -138,8 +115,27 @@ def plan_daemon(
     )
 
 
+def _plan_proxy(node: Node, daemon: Daemon, draft: Draft) -> tuple[tuple[File, ...], bool]:
+    """The files to write, and whether the running daemon has other values."""
+    wanted, title, process = proxy_environment(node.settings), daemon.title, daemon.process
+    if not wanted:
+        if process:
+            warn_of_missing_proxy(node, title, draft)
+        return (), False
+    lacks = process is not None and process.proxy != wanted
+    if lacks:
+        name_missing_proxy(node, title, draft)
+    # Not Environment=, which `systemctl show` tells every user.
+    environment, drop_in = _proxy_paths(daemon.unit)
+    lines = "".join(f"{daemon.prefix}{name}={value}\n" for name, value in wanted.items())
+    mode = "0600" if node.settings.proxy_login else "0644"
+    variables = File(path=environment, content=HEADER + lines, mode=mode)
+    content = f"{HEADER}[Service]\nEnvironmentFile={variables.path}\n"
+    return node.lacking(variables, File(path=drop_in, content=content)), lacks
+
+
 def name_missing_runtime(node: Node, title: str, draft: Draft) -> None:
-    """It is no fault yet on a node that has neither a driver nor the toolkit."""
+    """Report the missing runtime, unless the node has neither a driver nor the toolkit yet."""
     if installed_toolkit(node):
         message = f"{title} runs without the nvidia runtime, so its containers can lack GPUs."
         draft.repair("runtime-not-registered", message, f"has {title} load the runtime")

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 
 from provisioner.outcome import Finding, warning
-from provisioner.planning.containers.running import gpus_flag_uses_hook, is_hooked, is_systemds
+from provisioner.planning.containers.running import (
+    gpus_flag_uses_hook,
+    in_systemd_cgroup,
+    is_hooked,
+)
 from provisioner.planning.containers.select import TITLES, is_missing
 from provisioner.planning.containers.toolkit import toolkit_release, uses_hook
 from provisioner.planning.fleet.work import has_gpus
@@ -78,17 +82,19 @@ def plan_links(node: Node, engine: str, draft: Draft) -> tuple[File, ...]:
 
 
 def survives_reload(node: Node) -> bool:
-    """Whether every running container is known to keep its GPUs. Only Docker's are looked into."""
+    """Whether all running containers are known to keep their GPUs. Only Docker's can be known."""
     facts, docker = node.facts, node.facts.engines.docker
     if docker.containers is None or facts.engines.other_containers:
         return False
-    served = [each for each in docker.containers if has_gpus(each) and is_systemds(node, each)]
+    served = [
+        each for each in docker.containers if has_gpus(each) and in_systemd_cgroup(node, each)
+    ]
     hooked = any(is_hooked(node, container) for container in served)
     return not served or (_is_linked(facts) and not hooked)
 
 
 def docker_is_immune(node: Node) -> bool:
-    """Whether a container that it starts now keeps its GPUs, however it asks for them."""
+    """Whether a container that Docker starts now keeps its GPUs through a reload of systemd."""
     docker = node.facts.engines.docker
     by_hook = gpus_flag_uses_hook(node, docker.default_runtime)
     return docker.cgroup_driver == "cgroupfs" or (_is_linked(node.facts) and not by_hook)
@@ -118,8 +124,8 @@ def _confines(facts: Facts, engine: str) -> bool:
     engines = facts.engines
     if engine == "docker":
         return engines.docker.selinux
-    seen = engines.containerd if engine == "containerd" else engines.crio
-    config = seen and (seen.live or seen.config)
+    state = engines.containerd if engine == "containerd" else engines.crio
+    config = state and (state.live or state.config)
     return engine == "podman" or bool(config and config.selinux)
 
 

@@ -12,57 +12,49 @@ from provisioner.planning.containers.running import (
 )
 from provisioner.planning.containers.select import (
     EMBEDDING_UNITS,
-    PACKAGES,
     engine_version,
     has_docker_snap,
     install_engine,
     is_missing,
 )
 from provisioner.planning.containers.toolkit import installed_toolkit
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.driver_parts import finishes_dpkg
+from provisioner.planning.packages.manager import simulated_installs, system_of
 from provisioner.planning.packages.site import proxy_url
 from provisioner.planning.platforms import owns_pods
 from provisioner.steps import Argv, ContainersStep
 from provisioner.versions import numbers
 from provisioner.wording import listed
 
-CHANGE = "docker-client"
 MISSING = "Docker's daemon is installed, but the node has no `docker` command."
 CGROUPFS = {"exec-opts": ["native.cgroupdriver=cgroupfs"]}
 EXPOSED = "`systemctl daemon-reload` takes the GPUs from containers of `docker run --gpus`"
 KUBELET_PLATFORMS = frozenset({"kubernetes", "wmlce"})
 KUBELET_PROGRAMS = frozenset({"kubelet", "cri-dockerd"})
-UNIT = "docker.service"
-ENGINE_PACKAGES = PACKAGES["docker"]
 RUNTIME = {"path": "nvidia-container-runtime", "args": []}
 PLAIN_TEST = ("--gpus", "all")
 RUNTIME_TEST = ("--runtime=nvidia", "--gpus", "all")
 CDI_TEST = ("--device", "nvidia.com/gpu=all")
 
 
-# The `docker` command, which some distributions package apart from the daemon.
-
-
 def client_missing(fix: str) -> Finding:
     return error("docker-client-missing", MISSING, fix)
 
 
-def add_client(node: Node, draft: Draft) -> None:
-    """For a Docker that this plan installs. The daemon's package may only recommend its client."""
+def _add_client(node: Node, draft: Draft) -> None:
+    """Add the `docker` command to a new Docker, whose package may only recommend it."""
     needs = draft.needs
     for daemon, client in node.catalog.toolkit.docker_clients.items():
-        if daemon in needs.install and not (
-            client in needs.install or client in node.facts.packages
-        ):
+        has_client = client in needs.install or client in node.facts.packages
+        if daemon in needs.install and not has_client:
             needs.query.append(client)
-            installs = node.dry_run.simulation("install").installs if node.dry_run else {}
-            if installs.get(daemon) in (node.offered(client) or ()):
+            if simulated_installs(node).get(daemon) in (node.offered(client) or ()):
                 needs.install[client] = None
 
 
-def plan_client(node: Node, draft: Draft) -> None:
-    """For a Docker that the node has."""
+def _plan_client(node: Node, draft: Draft) -> None:
+    """Give an installed Docker its `docker` command, which some distributions package apart."""
     facts, needs, clients = node.facts, draft.needs, node.catalog.toolkit.docker_clients
     if facts.engines.docker.client is not False:
         return
@@ -87,18 +79,17 @@ def plan_client(node: Node, draft: Draft) -> None:
     # The daemon's package restarts it.
     disruption = Disruption.RESTART if package == daemon else Disruption.NONE
     verb = "Reinstall" if installed else "Install"
-    draft.change(CHANGE, f"{verb} {package}, for the `docker` command", disruption)
+    draft.change("docker-client", f"{verb} {package}, for the `docker` command", disruption)
     draft.repair("docker-client-missing", MISSING, f"installs {package}")
 
 
-# Keep `systemctl daemon-reload` from taking the GPUs of `docker run --gpus` containers.
-#
-# The toolkit's hook allows them their devices without telling systemd, which then denies them
-# again. Under the cgroupfs driver, systemd does not manage a container's cgroup.
+def _plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
+    """Returns whether Docker is to run with the cgroupfs driver.
 
-
-def plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
-    """Returns whether Docker is to run with the cgroupfs driver."""
+    That keeps `systemctl daemon-reload` from taking the GPUs of `docker run --gpus` containers. The
+    toolkit's hook allows them their devices without telling systemd, which then denies them again.
+    Under cgroupfs, systemd does not manage a container's cgroup.
+    """
     facts, docker = node.facts, node.facts.engines.docker
     exposed = docker.cgroup_driver == "systemd"
     known = installs or exposed or docker.configured_cgroup_driver is not None
@@ -127,7 +118,8 @@ def plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
         else:
             draft.findings += check_hooked(node)
         return True
-    draft.findings += [finding, *check_hooked(node)] if exposed else []
+    if exposed:
+        draft.findings += [finding, *check_hooked(node)]
     return False
 
 
@@ -148,25 +140,26 @@ def _may_serve_a_kubelet(node: Node) -> bool:
 
 
 def _in_the_way(node: Node) -> str:
-    """dockerd refuses exec-opts beside the flag, and a parent's limits can be systemd's."""
+    """The option of dockerd's that rules out a change of cgroup driver, if there is one.
+
+    dockerd refuses exec-opts beside the flag, and a parent cgroup's limits can be systemd's.
+    """
     docker = node.facts.engines.docker
     options = ("--exec-opt", "--cgroup-parent", "cgroup-parent")
     return next((name for name in options if name in (*docker.flags, *docker.keys)), "")
 
 
-def plan_docker(
-    node: Node, system: System, enable: tuple[str, ...], draft: Draft
-) -> ContainersStep | None:
+def plan_docker(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep | None:
     """`enable` are the toolkit's units, which the same role enables."""
     facts, docker = node.facts, node.facts.docker
-    installs = plan_packages(node, system, draft)
+    installs = plan_packages(node, draft)
     merge = _missing_config(node)
     draft.findings += [*_check(node, merge), *_check_repeats(node), *_check_proxy(node)]
     draft.findings += check_determined(node)
     if has_docker_snap(facts):
         return None  # its daemon has another unit and another config
     adds, details = bool(merge), facts.engines.docker
-    cgroupfs, old = plan_cgroupfs(node, installs, draft), details.configured_cgroup_driver
+    cgroupfs, old = _plan_cgroupfs(node, installs, draft), details.configured_cgroup_driver
     if cgroupfs and old != "cgroupfs":
         merge |= CGROUPFS
     if merge:
@@ -182,23 +175,25 @@ def plan_docker(
         name_missing_runtime(node, "Docker", draft)
     behind = bool(adds or unregistered or (live and uses_cdi(node) and not live.cdi))
     behind = behind or (cgroupfs and details.cgroup_driver == "systemd")
-    daemon = Daemon(
-        "docker", "Docker", UNIT, installs, docker.running, facts.engines.docker.process
-    )
-    step = plan_daemon(node, daemon, behind, enable, draft)
+    step = plan_daemon(node, docker_daemon(node, installs), behind, enable, draft)
     if not (merge or step.acts):
         return None
     return step.model_copy(update={"config_path": docker.config_path, "merge": merge})
 
 
-def plan_packages(node: Node, system: System, draft: Draft) -> bool:
+def docker_daemon(node: Node, installs: bool) -> Daemon:
+    running, process = node.facts.docker.running, node.facts.engines.docker.process
+    return Daemon("docker", "Docker", "docker.service", installs, running, process)
+
+
+def plan_packages(node: Node, draft: Draft) -> bool:
     """The daemon and its client. Returns whether the daemon is installed anew."""
     if installs := is_missing(node.facts, "docker"):
-        sets = system.release.docker_packages, node.catalog.systems.docker_ce_packages
-        install_engine(node, system, "docker", *sets, draft)
-        add_client(node, draft)
+        sets = system_of(node).release.docker_packages, node.catalog.systems.docker_ce_packages
+        install_engine(node, "docker", *sets, draft)
+        _add_client(node, draft)
     elif not has_docker_snap(node.facts):
-        plan_client(node, draft)
+        _plan_client(node, draft)
     return installs
 
 

@@ -34,9 +34,6 @@ STORED = 3.5
 TEMPORARY = 2
 
 
-# The test image: its name for each engine, and whether it suits the node.
-
-
 def login_for(node: Node, engine: str) -> Login | None:
     registry = qualified(node.settings.test_image).partition("/")[0]
     if (engine, registry) == ("docker", "docker.io"):
@@ -80,7 +77,7 @@ def digest_fix(copy: Image) -> str:
 
 
 def check_cuda(node: Node, engine: str, driver: str | None) -> Iterator[Finding]:
-    """By the image's own requirement where Docker has it, and otherwise by its name."""
+    """Check the test image's CUDA: by its own requirement if Docker has it, else by its name."""
     toolkit, image = node.catalog.toolkit, node.settings.test_image
     copy = node.facts.engines.docker.image if engine == "docker" else None
     named = re.search(r"(?:^|/)nvidia/cuda:(\d{1,3})\.", image)
@@ -111,11 +108,8 @@ def _is_met(requirement: str, have: dict[str, str]) -> bool:
     return any(all(map(holds, choice.split(","))) for choice in requirement.split())
 
 
-# With a bundle, the images that the engine must be given, since it may pull none.
-
-
 def image_names(settings: Settings) -> tuple[str, ...]:
-    """The test image first. Of two spellings of one name, the earlier."""
+    """The images that a node needs from a bundle, each once and the test image first."""
     names: dict[str, str] = {}
     more = (name for each in platforms_of(settings) for name in each.images(settings))
     for name in (settings.test_image, *settings.bundle_images, *more):
@@ -124,7 +118,10 @@ def image_names(settings: Settings) -> tuple[str, ...]:
 
 
 def is_held(image: manifest.Image, digests: tuple[str, ...]) -> bool:
-    """`digests` are those that the engine knows by the image's name. A pinned name cannot date."""
+    """Whether the engine has the image. `digests` are those that it knows by the image's name.
+
+    A name with a digest in it cannot be out of date.
+    """
     own = {f"sha256:{image.config}", f"sha256:{image.manifest}"}
     return bool(digests) if "@" in image.name else not own.isdisjoint(digests)
 
@@ -135,6 +132,7 @@ def artifacts(bundle_index: BundleIndex, images: list[manifest.Image]) -> list[A
 
 
 def plan_images(node: Node, step: VerifyStep, draft: Draft) -> VerifyStep:
+    """With a bundle, have the engine load its images from there, since it may pull none."""
     bundle_index, engine = node.bundle, step.engine.name
     if bundle_index is None:
         return step
@@ -195,15 +193,11 @@ def _to_load(
                 "If it does not, make a bundle that has the image.",
             )
         )
+    elif image and not digests:
+        draft.findings.append(bundle_index.inherits(f"the image {name}"))
     elif not digests:
-        draft.findings.append(
-            bundle_index.inherits(f"the image {name}")
-            if image
-            else bundle_index.lacks(
-                f"The image {name} for {machine} is neither on the node nor in "
-                f"{bundle_index.title}."
-            )
-        )
+        where = f"neither on the node nor in {bundle_index.title}"
+        draft.findings.append(bundle_index.lacks(f"The image {name} for {machine} is {where}."))
     return None
 
 

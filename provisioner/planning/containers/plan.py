@@ -2,38 +2,20 @@
 
 from provisioner.node.smi import OUTSIDE
 from provisioner.outcome import Disruption, warning
-from provisioner.planning import units
-from provisioner.planning.containers import device_access, images
+from provisioner.planning.containers import device_access, docker, images, toolkit
 from provisioner.planning.containers.containerd import containerd_tests, plan_containerd
 from provisioner.planning.containers.crio import crio_tests, plan_crio
-from provisioner.planning.containers.daemon import Daemon, plan_daemon
-from provisioner.planning.containers.docker import (
-    UNIT,
-    check_answers,
-    docker_tests,
-    plan_docker,
-    plan_packages,
-    uses_cdi,
-)
-from provisioner.planning.containers.images import plan_images
+from provisioner.planning.containers.daemon import plan_daemon
 from provisioner.planning.containers.podman import plan_podman, podman_tests
 from provisioner.planning.containers.select import engine_in_use, has_docker_snap
-from provisioner.planning.containers.toolkit import (
-    cdi_environment,
-    installed_toolkit,
-    plan_cdi,
-    plan_cdi_format,
-    plan_toolkit,
-    refuses_groups,
-    unpin_toolkit,
-)
 from provisioner.planning.fleet.drain import AT_ACTIVATION, clears_gpus
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.packages.site import plan_site
+from provisioner.planning.units import LINKS_UNIT
 from provisioner.steps import ActivateStep, Argv, ContainersStep, EngineTest, FabricStep, VerifyStep
 
 PLANNERS = {
-    "docker": plan_docker,
+    "docker": docker.plan_docker,
     "podman": plan_podman,
     "containerd": plan_containerd,
     "crio": plan_crio,
@@ -46,18 +28,18 @@ def plan_containers(
 ) -> VerifyStep:
     """`driver` is the version that the node will have; `managed` says that provision keeps it."""
     if engine == "none":
-        unpin_toolkit(node, draft)  # nothing would move it any more
+        toolkit.unpin_toolkit(node, draft)  # nothing would move it any more
         return VerifyStep(image=node.settings.test_image, tests={})
-    refresh_units = plan_toolkit(node, system, draft)
-    step = PLANNERS[engine](node, system, refresh_units, draft) or ContainersStep()
+    refresh_units = toolkit.plan_toolkit(node, system, draft)
+    step = PLANNERS[engine](node, refresh_units, draft) or ContainersStep()
     links = device_access.plan_links(node, engine, draft)
-    formats, renew = plan_cdi_format(node, engine, draft)
+    formats, renew = toolkit.plan_cdi_format(node, engine, draft)
     files = (*step.files, *links, *formats)
     touched = (*(file.path for file in files), *step.obsolete)
     step = step.model_copy(
         update={
             "files": files,
-            "enable": (*step.enable, units.LINKS_UNIT) if links else step.enable,
+            "enable": (*step.enable, LINKS_UNIT) if links else step.enable,
             "reload": any(path.startswith("/etc/systemd/") for path in touched),
             "booleans": device_access.plan_selinux(node, engine, draft),
         }
@@ -66,44 +48,42 @@ def plan_containers(
     if node.settings.bright_image:  # no container runs there, and each boot makes the CDI spec
         return VerifyStep(image=node.settings.test_image, tests={})
 
-    tests, how = TESTS[engine](node) if engine in TESTS else _docker(node)
+    if engine == "docker":
+        tests, how = docker.docker_tests(docker.uses_cdi(node)), EngineTest()
+    else:
+        tests, how = TESTS[engine](node)
     draft.findings += device_access.check_cgroups(node, engine, by_runtime="runtime" in tests)
     draft.findings += images.check_cuda(node, engine, driver)
     draft.findings += images.check_digest(node) if engine == "docker" and not node.bundle else ()
 
     new_layout = draft.plans("mig-layout")
+    will_refresh = bool(refresh_units) or managed
     if not new_layout and _has_no_device(node, draft):
         tests = {}
-    elif specs := plan_cdi(
-        node, driver, bool(refresh_units) or managed, draft, renew or new_layout
-    ):
+    elif specs := toolkit.plan_cdi(node, driver, will_refresh, draft, renew or new_layout):
         draft.steps["activate"] = ActivateStep(
             restart=(),
             start=(),
             cdi_specs=specs,
-            cdi_environment=cdi_environment(node, engine),
+            cdi_environment=toolkit.cdi_environment(node, engine),
             cdi_prefix=tuple(OUTSIDE) if node.facts.health.confinement else (),
         )
     return _verify_step(node, tests, how, draft)
 
 
-def _docker(node: Node) -> tuple[dict[str, Argv], EngineTest]:
-    return docker_tests(uses_cdi(node)), EngineTest()
-
-
 def _verify_step(node: Node, tests: dict[str, Argv], how: EngineTest, draft: Draft) -> VerifyStep:
     more = {
         "login": images.login_for(node, how.name),
-        "reads_groups": not refuses_groups(node, how.name),
+        "reads_groups": not toolkit.refuses_groups(node, how.name),
     }
     step = VerifyStep(
         image=images.image_for(node, how.name), tests=tests, engine=how.model_copy(update=more)
     )
-    return plan_images(node, step, draft)
+    return images.plan_images(node, step, draft)
 
 
 def _has_no_device(node: Node, draft: Draft) -> bool:
-    """Then the toolkit can make no spec and start no container."""
+    """Whether MIG leaves no device, so that no CDI spec can be made and no container started."""
     gpus = node.facts.smi_gpus
     empty = bool(gpus) and all(gpu.mig and not gpu.mig_devices for gpu in gpus)
     if empty:
@@ -118,21 +98,23 @@ def _has_no_device(node: Node, draft: Draft) -> bool:
 
 
 def unmanaged_tests(node: Node, draft: Draft | None = None) -> VerifyStep:
-    """For a node on which nothing is installed."""
+    """The test containers for a node on which provision installs nothing."""
     facts, draft = node.facts, draft or Draft()
     engine = engine_in_use(node)
     if engine == "docker" and facts.docker.daemon:
-        return _verify_step(node, docker_tests(cdi=False), EngineTest(), draft)
+        return _verify_step(node, docker.docker_tests(cdi=False), EngineTest(), draft)
     if engine in TESTS and getattr(facts.engines, engine):
         return _verify_step(node, *TESTS[engine](node), draft)
     return VerifyStep(image=node.settings.test_image, tests={})
 
 
 def _serves_gpus(node: Node) -> bool:
-    """The GPU Operator, for one, brings a runtime that is in no package."""
+    """Whether containers can get GPUs, if only from an unpackaged runtime like the Operator's."""
     engines = node.facts.engines
     loaded = (node.facts.docker.daemon, *(e.live for e in (engines.containerd, engines.crio) if e))
-    return bool(installed_toolkit(node)) or any(c and "nvidia" in c.runtimes for c in loaded)
+    return bool(toolkit.installed_toolkit(node)) or any(
+        c and "nvidia" in c.runtimes for c in loaded
+    )
 
 
 def exposes_new_containers(node: Node) -> bool:
@@ -168,26 +150,22 @@ def plan_reload(node: Node, draft: Draft) -> None:
         )
 
 
-# Docker on a node without a GPU, for a platform that runs containers there.
-
-
 def plan_plain_docker(node: Node, draft: Draft, installable: bool = True) -> None:
-    """It does its work once, however many platforms ask."""
+    """Docker on a node without a GPU. It is planned once, however many platforms ask for it."""
     if draft.verify:
         return
     if installable and node.system and not has_docker_snap(node.facts):
         _plan_engine(node, node.system, draft)
-    draft.findings += check_answers(node)
-    draft.verify = plan_images(node, VerifyStep(image=node.settings.test_image, tests={}), draft)
+    draft.findings += docker.check_answers(node)
+    draft.verify = images.plan_images(
+        node, VerifyStep(image=node.settings.test_image, tests={}), draft
+    )
 
 
 def _plan_engine(node: Node, system: System, draft: Draft) -> None:
-    facts = node.facts
     plan_site(node, system, draft)
-    installs = plan_packages(node, system, draft)
-    process = facts.engines.docker.process
-    daemon = Daemon("docker", "Docker", UNIT, installs, facts.docker.running, process)
-    step = plan_daemon(node, daemon, False, (), draft)
+    installs = docker.plan_packages(node, draft)
+    step = plan_daemon(node, docker.docker_daemon(node, installs), False, (), draft)
     if step.acts:
         draft.steps["containers"] = step.model_copy(
             update={"reload": bool(step.files or step.obsolete)}

@@ -10,9 +10,11 @@ from provisioner.planning.containers.select import (
     engine_version,
     install_engine,
     is_missing,
+    reads_cdi,
 )
 from provisioner.planning.containers.toolkit import installed_toolkit
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
+from provisioner.planning.packages.manager import system_of
 from provisioner.planning.packages.site import proxy_environment
 from provisioner.steps import HEADER, Argv, ContainersStep, EngineTest, File
 from provisioner.versions import numbers
@@ -28,16 +30,14 @@ SHARED_PROXY = "/etc/containers/containers.conf.d/provision-proxy.conf"
 ROOT_PROXY = "/root/.config/containers/containers.conf.d/provision-proxy.conf"
 
 
-def plan_podman(
-    node: Node, system: System, enable: tuple[str, ...], draft: Draft
-) -> ContainersStep:
+def plan_podman(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
     facts = node.facts
     installs = is_missing(facts, "podman")
     if installs:
-        packages = node.catalog.toolkit.engine_packages["podman"][system.manager]
-        install_engine(node, system, "podman", packages, (), draft)
+        packages = node.catalog.toolkit.engine_packages["podman"][system_of(node).manager]
+        install_engine(node, "podman", packages, (), draft)
 
-    runtime = () if _reads_cdi(node) else node.lacking(RUNTIME)
+    runtime = () if reads_cdi(node, "podman") else node.lacking(RUNTIME)
     if runtime:
         draft.change("podman-config", "Add the nvidia runtime to Podman, which is too old for CDI")
     if not installs and facts.driver.loaded and (runtime or not installed_toolkit(node)):
@@ -49,17 +49,14 @@ def plan_podman(
 
 
 def podman_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
-    tests: dict[str, Argv] = {"cdi": CDI_TEST} if _reads_cdi(node) else {"runtime": RUNTIME_TEST}
+    cdi = reads_cdi(node, "podman")
+    tests: dict[str, Argv] = {"cdi": CDI_TEST} if cdi else {"runtime": RUNTIME_TEST}
     environment = proxy_environment(node.settings) if _obstacle(node) else {}
     return tests, EngineTest(name="podman", environment=environment)
 
 
 def _is_at_least(node: Node, version: str) -> bool:
     return engine_version(node, "podman") >= numbers(version)
-
-
-def _reads_cdi(node: Node) -> bool:
-    return _is_at_least(node, node.catalog.toolkit.reads_cdi["podman"])
 
 
 def _obstacle(node: Node) -> str:
@@ -96,9 +93,8 @@ def _plan_proxy(
         return (), ()
 
     entries = [json.dumps(f"{name}={value}") for name, value in wanted.items()]
-    entries += (
-        ["{append = true}"] if _is_at_least(node, node.catalog.toolkit.podman_appends) else []
-    )
+    if _is_at_least(node, node.catalog.toolkit.podman_appends):
+        entries.append("{append = true}")
     content = f"{HEADER}[engine]\nenv = [{', '.join(entries)}]\n"
     file, other = File(path=SHARED_PROXY, content=content), ROOT_PROXY
     if node.settings.proxy_login:

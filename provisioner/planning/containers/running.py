@@ -27,9 +27,6 @@ STALE = "container-driver-stale"
 RESTART = "containers-restart"
 
 
-# What is wrong with the containers that Docker runs now. provision never makes them anew.
-
-
 def is_hooked(node: Node, container: DockerContainer) -> bool:
     """Whether only the toolkit's hook, of which systemd knows nothing, lets it use its GPUs."""
     if container.privileged or any(path.startswith("/dev/nvidia") for path in container.devices):
@@ -38,8 +35,11 @@ def is_hooked(node: Node, container: DockerContainer) -> bool:
     return asks and (container.has_hook or gpus_flag_uses_hook(node, container.runtime))
 
 
-def is_systemds(node: Node, container: DockerContainer) -> bool:
-    """Under live-restore a container keeps its cgroup when Docker moves to another driver."""
+def in_systemd_cgroup(node: Node, container: DockerContainer) -> bool:
+    """Whether systemd manages the container's cgroup.
+
+    Under live-restore a container keeps its cgroup when Docker moves to another driver.
+    """
     if container.in_scope is None:
         return node.facts.engines.docker.cgroup_driver != "cgroupfs"
     return container.in_scope
@@ -56,7 +56,7 @@ def gpus_flag_uses_hook(node: Node, runtime: str) -> bool:
 def check_hooked(node: Node) -> Iterator[Finding]:
     docker = node.facts.engines.docker
     hooked = [each for each in docker.containers or () if is_hooked(node, each)]
-    names = [each.name for each in hooked if is_systemds(node, each)]
+    names = [each.name for each in hooked if in_systemd_cgroup(node, each)]
     is_cured = docker.cgroup_driver == "cgroupfs" or not any(
         gpus_flag_uses_hook(node, each.runtime) for each in hooked
     )
@@ -100,18 +100,18 @@ def _agent_lacks(agent: DockerContainer) -> str:
     return f"no {listed(missing, 'or')} capability" if missing else ""
 
 
-# Containers that have outlived the driver whose libraries they were given.
-
-
 def plan_stale(facts: Facts, draft: Draft) -> None:
-    """For a node whose loaded driver stays. What a run may restart must not block that run."""
+    """Report containers that have an earlier driver's libraries, where the loaded one stays.
+
+    One that the run may restart counts as a repair, so that it does not block that run.
+    """
     for container, finding in _stale(facts):
         is_left = container.is_in_pod or is_infrastructure(container)
         (draft.repairs if is_left else draft.findings).append(finding)
 
 
 def check_stale(node: Node, plan: Plan, applying: bool) -> Iterator[Finding]:
-    """At verification. A platform's cluster part comes later, and recreates its own."""
+    """Stale containers at verification, but for those that a platform is yet to recreate."""
     later = plan.cluster_changes if applying else ()
     for container, finding in _stale(node.facts):
         is_agent = is_infrastructure(container) and "determined-agents" in later
@@ -145,7 +145,7 @@ def _fix(container: Container) -> str:
 def to_restart(
     containers: Iterable[Container], driver: str | None, schedulers: Collection[Scheduler]
 ) -> list[Container]:
-    """Once these schedulers have drained the node, such containers are services, and no jobs."""
+    """The stale containers that are services, and not jobs, once these schedulers have drained."""
 
     def is_service(each: Container) -> bool:
         if each.is_in_pod:
@@ -156,7 +156,7 @@ def to_restart(
 
 
 def plan_restart(node: Node, driver: str | None, draft: Draft) -> None:
-    """After the drain is planned.
+    """Restart the services that a reload leaves stale. Call it after the drain is planned.
 
     A reboot restarts them by itself, as does a platform that owns them.
     """
@@ -168,7 +168,7 @@ def plan_restart(node: Node, driver: str | None, draft: Draft) -> None:
         return
     what = "the containers that the drain leaves with the old driver's libraries"
     ids = [change.id for change in draft.changes]
-    # Not a change of its own, or a pod that starts after the question would stop the run.
+    # Not a change of its own, or a pod that starts after the confirmation would stop the run.
     if RELOAD in ids and not is_swapped:
         reload = draft.changes[ids.index(RELOAD)]
         summary = f"{reload.summary}; then restart {what}"

@@ -3,6 +3,7 @@
 from provisioner.node.containers.engines import BATCH_DAEMONS
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.packages.manager import system_of
 from provisioner.planning.packages.repositories import docker_repository
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import cut_transaction
@@ -19,9 +20,11 @@ PACKAGES = {
 }
 EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
 # Kubernetes distributions whose containerd has a config and a unit of its own kind.
-FOREIGN_SOCKETS = ("microk8s", "k0s")
+THIRD_PARTY_SOCKETS = ("microk8s", "k0s")
 # Naming one of these platforms asks for Docker.
 DOCKER_PLATFORMS = frozenset({"bright", "determined"})
+NO_ENGINE = "no engine is installed and no test container runs"
+PROXMOX_FIREWALL = "This is a Proxmox VE host, and Docker's firewall rules can cut off its guests."
 NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 
 
@@ -29,34 +32,17 @@ def choose_engine(node: Node, draft: Draft) -> str:
     """One of TITLES, or 'none'."""
     engine = engine_in_use(node)
     if engine in ("enroot", "apptainer"):
-        draft.findings.append(
-            warning(
-                "engine-none",
-                f"{engine.title()} serves this node, so no engine is installed and no test "
-                "container runs.",
-                "Set provision_engine: docker to add Docker, or none to accept this.",
-            )
-        )
-    elif engine == "none" and node.settings.engine == "auto" and node.facts.site.machine.proxmox:
-        draft.findings.append(
-            info(
-                "engine-none",
-                "This is a Proxmox VE host, and Docker's firewall rules can cut off its guests. So "
-                "no engine is installed and no test container runs.",
-                "Set provision_engine to add one, or to none to accept this.",
-            )
-        )
+        message = f"{engine.title()} serves this node, so {NO_ENGINE}."
+        fix = "Set provision_engine: docker to add Docker, or none to accept this."
+        draft.findings.append(warning("engine-none", message, fix))
     elif engine == "none" and node.settings.engine == "auto":
-        draft.findings.append(
-            info(
-                "engine-none",
-                f"A batch scheduler ({_batch_scheduler(node)}) serves this node, so no engine is "
-                "installed and no test container runs.",
-                "Set provision_engine to add one, or to none to accept this.",
-            )
-        )
-    elif engine in FOREIGN_SOCKETS or _is_unknown_containerd(node, engine):
-        whose = f"the containerd of {engine}" if engine in FOREIGN_SOCKETS else "an unknown engine"
+        why = f"A batch scheduler ({_batch_scheduler(node)}) serves this node, so"
+        if node.facts.site.machine.proxmox:
+            why = f"{PROXMOX_FIREWALL} So"
+        fix = "Set provision_engine to add one, or to none to accept this."
+        draft.findings.append(info("engine-none", f"{why} {NO_ENGINE}.", fix))
+    elif engine in THIRD_PARTY_SOCKETS or _is_unknown_containerd(node, engine):
+        whose = "an unknown engine" if engine == "containerd" else f"the containerd of {engine}"
         draft.findings.append(
             error(
                 "engine-unsupported",
@@ -101,9 +87,9 @@ def engine_in_use(node: Node) -> str:
     if facts.engines.microk8s:
         return "microk8s"
     if facts.kubelet_endpoint == "":
-        return _guess_kubelets(facts)
+        return _guess_kubelet_engine(facts)
     if facts.kubelet_endpoint is not None:
-        names = ("docker", "crio", *FOREIGN_SOCKETS)
+        names = ("docker", "crio", *THIRD_PARTY_SOCKETS)
         return next((name for name in names if name in facts.kubelet_endpoint), "containerd")
     if has_docker(facts) or (facts.windows and facts.windows.desktop):
         return "docker"
@@ -121,7 +107,7 @@ def engine_in_use(node: Node) -> str:
 
 
 def _batch_scheduler(node: Node) -> str | None:
-    """Also one that is down for now, as just after a boot."""
+    """The node's batch daemon, even if it is down for now, as just after a boot."""
     facts = node.facts
     seen = {*facts.schedulers, *facts.programs}
     if "slurm" in node.settings.platforms or facts.unit("slurmd.service").enabled:
@@ -129,18 +115,17 @@ def _batch_scheduler(node: Node) -> str | None:
     return next((name for name in BATCH_DAEMONS if name in seen), None)
 
 
-def _guess_kubelets(facts: Facts) -> str:
-    """For a kubelet that names no endpoint, by what could be serving it."""
+def _guess_kubelet_engine(facts: Facts) -> str:
+    """The likeliest engine of a kubelet that names no endpoint."""
     if facts.unit("crio.service").active:
         return "crio"
     containerd = facts.engines.containerd
-    return (
-        "docker" if facts.docker.running and not (containerd and containerd.live) else "containerd"
-    )
+    has_cri = containerd and containerd.live
+    return "docker" if facts.docker.running and not has_cri else "containerd"
 
 
 def engine_version(node: Node, engine: str) -> tuple[int, ...]:
-    """Of the engine that the node has or will get. Empty while that is not known."""
+    """The version of the engine that the node has or will get. Empty while it is unknown."""
     facts, dry_run = node.facts, node.dry_run
     seen = facts.docker.daemon if engine == "docker" else getattr(facts.engines, engine)
     simulations = dry_run.answer.simulations.values() if dry_run else ()
@@ -152,6 +137,11 @@ def engine_version(node: Node, engine: str) -> tuple[int, ...]:
     return numbers(next(filter(None, versions), ""))
 
 
+def reads_cdi(node: Node, engine: str) -> bool:
+    """For containerd and Podman."""
+    return engine_version(node, engine) >= numbers(node.catalog.toolkit.reads_cdi[engine])
+
+
 def is_missing(facts: Facts, engine: str) -> bool:
     unfinished = any(n in facts.packages and not facts.version_of(n) for n in PACKAGES[engine])
     present = engine in facts.programs or (engine == "containerd" and embedding_unit(facts))
@@ -159,17 +149,13 @@ def is_missing(facts: Facts, engine: str) -> bool:
 
 
 def install_engine(
-    node: Node,
-    system: System,
-    engine: str,
-    own: tuple[str, ...],
-    dockers: tuple[str, ...],
-    draft: Draft,
+    node: Node, engine: str, own: tuple[str, ...], dockers: tuple[str, ...], draft: Draft
 ) -> None:
     """`own` are the distribution's packages, and `dockers` those of Docker's repository."""
     if engine == "docker" and node.facts.windows and node.facts.windows.desktop:
         draft.findings.append(desktop_unavailable(node.facts.windows.desktop))
         return
+    system = system_of(node)
     if dockers and (node.settings.docker_source == "docker" or not own or lacks_init(node)):
         names, origin = dockers, "Docker's repository"
         draft.needs.repositories.append(docker_repository(node, system))

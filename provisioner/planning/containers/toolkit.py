@@ -33,7 +33,7 @@ def installed_toolkit(node: Node) -> str | None:
 
 
 def toolkit_release(node: Node, draft: Draft) -> tuple[int, ...]:
-    """The one that the node will have. Empty while that is not known."""
+    """The release that the node will have. Empty while that is not known."""
     return numbers(str(draft.settled.get("toolkit_version", "")))
 
 
@@ -95,7 +95,7 @@ def _is_below_floor(node: Node, version: str) -> bool:
 
 
 def offered_toolkits(node: Node) -> set[str]:
-    """The releases that are offered whole."""
+    """The final releases of which every package is available."""
     packages = node.catalog.toolkit.packages
     whole = set.intersection(*(set(node.offered(name) or ()) for name in packages))
     return {version for version in whole if "~" not in version}
@@ -184,7 +184,7 @@ def _is_current(facts: Facts, spec: CdiSpec, driver: str | None) -> bool:
 
 
 def staleness(facts: Facts, spec: CdiSpec, driver: str | None) -> str:
-    """What the spec says that is no longer so."""
+    """Why the spec is out of date, to follow its path in a message. Empty if it is current."""
     gpus, missing = facts.smi_gpus, facts.engines.cdi_missing.get(spec.path)
     if driver and spec.driver_versions not in ((driver,), ()):
         return f"names driver {listed(spec.driver_versions)}, not {driver}"
@@ -279,8 +279,7 @@ def plan_cdi_format(node: Node, engine: str, draft: Draft) -> tuple[tuple[File, 
 
 def cdi_environment(node: Node, engine: str) -> dict[str, str]:
     """The site's own flags hold for the specs that a run generates, too."""
-    flags = (
-        *(node.facts.engines.cdi_flags or ()),
-        *([NO_GROUPS] if refuses_groups(node, engine) else []),
-    )
+    flags = list(node.facts.engines.cdi_flags or ())
+    if refuses_groups(node, engine):
+        flags.append(NO_GROUPS)
     return {VARIABLE: ",".join(dict.fromkeys(flags))} if flags else {}

@@ -44,9 +44,6 @@ BY_HAND = {
 }
 
 
-# Why a pull or a test container failed. One message has many causes, so the survey decides.
-
-
 def pull_failure(facts: Facts, engine: EngineTest, image: str, pull: Command) -> Finding:
     message = f"The test image {image} could not be pulled: {pull.complaint}"
     title = TITLES[engine.name]
@@ -62,20 +59,22 @@ def pull_failure(facts: Facts, engine: EngineTest, image: str, pull: Command) ->
     return error("test-image-unavailable", message, next(fixes, usual))
 
 
-def unloaded_runtime(facts: Facts, engine: EngineTest) -> Iterator[Finding]:
+def _unloaded_runtime(facts: Facts, engine: EngineTest) -> Iterator[Finding]:
     """ctr's container does not go through the CRI plugin, as a pod's would."""
-    seen = facts.engines.containerd
-    if engine.name != "containerd" or (seen and runtime_of(seen.live)):
+    state = facts.engines.containerd
+    if engine.name != "containerd" or (state and runtime_of(state.live)):
         return
     message = "The running containerd has no nvidia runtime"
-    if seen and seen.nvidia_files and not runtime_of(seen.config):
-        message += f", since it ignores the one in {listed(seen.nvidia_files)}."
+    if state and state.nvidia_files and not runtime_of(state.config):
+        message += f", since it ignores the one in {listed(state.nvidia_files)}."
         yield error("containerd-config-ignored", message, "Run provision.")
     else:
         yield error("runtime-not-registered", f"{message}.", "Run provision.")
 
 
-def run_failure(facts: Facts, engine: EngineTest, message: str, output: str) -> Finding | None:
+def _run_failure(facts: Facts, engine: EngineTest, message: str, output: str) -> Finding | None:
+    """Why a test container failed. One message has many causes, so the survey decides."""
+
     def says(pattern: str) -> bool:
         return bool(re.search(pattern, output, re.IGNORECASE))
 
@@ -130,7 +129,7 @@ def check_containers(
     elif not runs.pull.ok:
         yield pull_failure(facts, engine, image, runs.pull)
     else:
-        yield from unloaded_runtime(facts, engine)
+        yield from _unloaded_runtime(facts, engine)
         for name, options in tests.items():
             run = runs.tests.get(name, Command(status=None, stderr="it was not started"))
             yield from _check_run(facts, engine, " ".join(options), image, run)
@@ -142,7 +141,7 @@ def _check_run(
     again = f"To see it on the node: `{BY_HAND[engine.name].format(options=options, image=image)}`."
     if not run.ok:
         message = f"The test container ({options}) failed: {run.complaint}"
-        cause = run_failure(facts, engine, message, f"{run.stdout}\n{run.stderr}")
+        cause = _run_failure(facts, engine, message, f"{run.stdout}\n{run.stderr}")
         yield cause or error("test-container-failed", message, again)
         return
     host = {gpu.uuid: gpu for gpu in facts.smi_gpus if gpu.uuid}

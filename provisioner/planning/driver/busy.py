@@ -1,4 +1,4 @@
-"""Who keeps the loaded module from being replaced, and the desktop that a change would end."""
+"""What keeps the loaded module from being replaced, and the desktop that a change would end."""
 
 import json
 import re
@@ -16,23 +16,23 @@ from provisioner.wording import counted, listed
 
 RELOAD = "driver-reload"
 FINISH = "driver-reload-finish"
-# As /proc cuts their names.
+# Process names, cut to 15 characters as in /proc.
 DISPLAYS = ("X", "Xorg", "Xwayland", "gnome-shell", "kwin_wayland", "sway", "weston")
 DAEMON_SETS = ("nvidia-device-p", "gpu-feature-dis")
 # Stopping any other service that happens to have started a daemon, such as cron, would do harm.
 OWN_UNIT = re.compile(r"nv|dcgm|mps|gpu|fabric", re.IGNORECASE)
-# As /proc cuts their names. logind opens a card only for a graphical session, whatever it runs.
+# logind opens a card only for a graphical session, whatever it runs.
 SERVERS = (*DISPLAYS, "Xorg.bin", "Hyprland", "cosmic-comp", "labwc", "systemd-logind")
 GRAPHICS = re.compile(r"xserver-xorg-video-nvidia.*|libnvidia-gl(-\d+.*)?|nvidia-driver-libs")
 
 
 def jobs(facts: Facts) -> list[GpuUser]:
-    return [holder for holder in facts.module.holders if holder.name not in DAEMONS]
+    return [user for user in facts.module.holders if user.name not in DAEMONS]
 
 
 def daemon_units(facts: Facts) -> list[str]:
-    """The units that run the daemons among the holders."""
-    units = (_unit(holder) for holder in facts.module.holders if holder.name in DAEMONS)
+    """The units of the NVIDIA daemons that have a GPU open."""
+    units = (_unit(user) for user in facts.module.holders if user.name in DAEMONS)
     return list(dict.fromkeys(filter(None, units)))
 
 
@@ -43,24 +43,25 @@ def _unit(daemon: GpuUser) -> str | None:
 
 
 def _unseen(facts: Facts) -> int:
+    """How many references to the module no visible process or other module explains."""
     module = facts.module
     return 0 if module.holders else max(module.references - len(module.dependents), 0)
 
 
 def obstacle(facts: Facts) -> str | None:
-    """Why a reload cannot work, though the jobs be waited for."""
+    """Why a reload cannot work, even after the jobs have ended."""
     return next(_obstacles(facts), None)
 
 
 def _obstacles(facts: Facts) -> Iterator[str]:
     module = facts.module
-    for holder in module.holders:
-        if holder.name in DISPLAYS:
-            yield f"{holder.name} has a display on the GPU"
-        elif holder.name in DAEMON_SETS:
-            yield f"{holder.name} holds it, and outlasts a drain"
-        elif holder.name in DAEMONS and not _unit(holder):
-            yield f"{holder.name} holds it, and has no unit of its own to stop"
+    for user in module.holders:
+        if user.name in DISPLAYS:
+            yield f"{user.name} has a display on the GPU"
+        elif user.name in DAEMON_SETS:
+            yield f"{user.name} holds it, and outlasts a drain"
+        elif user.name in DAEMONS and not _unit(user):
+            yield f"{user.name} holds it, and has no unit of its own to stop"
     if module.display_users:
         yield "a console or display uses nvidia_drm"
     if unseen := _unseen(facts):
@@ -95,14 +96,14 @@ def module_busy(facts: Facts, may_reboot: bool, reloads: bool = False) -> Findin
     module, unseen = facts.module, _unseen(facts)
     units = [unit.removesuffix(".service") for unit in daemon_units(facts)]
     work = [f"{job.name} (pid {job.pid})" for job in jobs(facts)]
-    holders = [
+    users = [
         *([f"the {'jobs' if work[1:] else 'job'} {listed(work, most=5)}"] if work else []),
         *([f"the {'daemons' if units[1:] else 'daemon'} {listed(units)}"] if units else []),
         *([f"{counted(unseen, 'user')} that /proc does not show"] if unseen else []),
     ]
-    if not holders or (reloads and not work):
+    if not users or (reloads and not work):
         return None
-    message = f"The loaded module must be replaced, and is held by {', and by '.join(holders)}."
+    message = f"The loaded module must be replaced, and is held by {', and by '.join(users)}."
     if reloads:
         fix = "Run provision with --yes: it waits for the jobs, and stops the daemons itself."
         return warning("module-busy", message, fix)
@@ -122,7 +123,7 @@ def module_busy(facts: Facts, may_reboot: bool, reloads: bool = False) -> Findin
 
 
 def check_desktop(node: Node, target: Target, draft: Draft) -> Iterator[Finding]:
-    """After the driver's packages are planned."""
+    """Refuse a plan that would end a desktop. Call it after the driver's packages are planned."""
     if node.settings.replace_desktop or node.settings.bright_image:
         return
     removed = [name for name in draft.needs.remove if GRAPHICS.fullmatch(name)]

@@ -12,7 +12,7 @@ from provisioner.planning.driver.select import (
     mixture,
     offered_versions,
 )
-from provisioner.planning.model import DRIVER_INSTALL, Draft, Node, System
+from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
 from provisioner.planning.packages.driver_parts import (
     FABRIC,
     OPEN_SOURCE,
@@ -23,7 +23,7 @@ from provisioner.planning.packages.driver_parts import (
     is_driver_package,
     note_origin,
 )
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import driver_repository
 from provisioner.survey.module import MODULE_PACKAGE
 from provisioner.versions import branch_of, satisfies, upstream
@@ -40,7 +40,7 @@ UNINSTALL = (UNINSTALLER, "--silent", "--skip-module-unload")
 
 
 def changes_source(node: Node, choice: Choice, installed: Installed | None) -> bool:
-    """From DKMS to prebuilt modules counts: that too is another set of packages."""
+    """A move from DKMS to prebuilt modules counts too, since it is another set of packages."""
     facts = node.facts
     other = installed is not None and installed.source != choice.source
     to_signed = choice.prebuilt is not None and facts.driver.from_dkms
@@ -54,39 +54,35 @@ def all_configured(node: Node) -> bool:
 
 def plan_install(
     node: Node,
-    system: System,
     choice: Choice,
     version: str,
     package_version: str | None,
     kernels: tuple[str, ...],
     draft: Draft,
 ) -> None:
-    needs = draft.needs
-    needs.install |= dict.fromkeys(choice.packages, manager_of(node).version_with_driver(version))
-    needs.install[choice.packages[0]] = package_version or manager_of(node).version_with_driver(
-        version
-    )
+    needs, manager = draft.needs, manager_of(node)
+    needs.install |= dict.fromkeys(choice.packages, manager.version_with_driver(version))
+    if package_version:
+        needs.install[choice.packages[0]] = package_version
+        note_origin(node, choice.packages[0], package_version, choice.source, draft)
     needs.builds = choice.prebuilt is None
     if choice.prebuilt:
         install_modules(node, choice.prebuilt, version, kernels, draft)
-    if package_version:
-        note_origin(node, choice.packages[0], package_version, choice.source, draft)
-    if not choice.prebuilt:
-        manager_of(node).prepare_driver(version, choice.flavour, choice.source == "nvidia", needs)
+    else:
+        manager.prepare_driver(version, choice.flavour, choice.source == "nvidia", needs)
     installed = installed_driver(node.facts)
     if changes_source(node, choice, installed):
-        _leave_source(node, system, choice, version, draft)
+        _leave_source(node, choice, version, draft)
     elif installed:
-        _replace(node, system, choice, installed, version, draft)
+        _replace(node, choice, installed, version, draft)
     else:
         draft.change(DRIVER_INSTALL, f"Install driver {_named(choice, version)}")
 
 
 def _named(choice: Choice, version: str) -> str:
     origin = "NVIDIA's repository" if choice.source == "nvidia" else "the distribution"
-    return (
-        f"{version} ({'signed ' if choice.prebuilt else ''}{choice.flavour} modules) from {origin}"
-    )
+    signed = "signed " if choice.prebuilt else ""
+    return f"{version} ({signed}{choice.flavour} modules) from {origin}"
 
 
 def _is_in_the_way(name: str, choice: Choice) -> bool:
@@ -104,16 +100,14 @@ def _serves_modules(name: str, choice: Choice) -> bool:
 
 
 def _is_replaced(name: str, choice: Choice) -> bool:
-    """Whether the new set takes its place. The source of its own flavour it needs."""
+    """Whether the new packages replace this one. The kernel source of their flavour stays."""
     if source := KERNEL_SOURCE.fullmatch(name):
         return bool(source["open"]) != (choice.flavour == "open")
     return any(each.fullmatch(name) for each in (MODULE_PACKAGE, FLAVOURED, OPEN_SOURCE, PREBUILT))
 
 
-def _replace(
-    node: Node, system: System, choice: Choice, installed: Installed, version: str, draft: Draft
-) -> None:
-    """Within one source."""
+def _replace(node: Node, choice: Choice, installed: Installed, version: str, draft: Draft) -> None:
+    """Change the version or the flavour within one source, or complete a partial install."""
     needs = draft.needs
     new_flavour = installed.flavour not in (None, choice.flavour)
     old_branch = branch_of(installed.version)
@@ -125,12 +119,15 @@ def _replace(
             version != installed.version and installed.version in name
         )
         flavoured = new_flavour and _is_replaced(name, choice) and name not in EL_UNFLAVOURED
+        present = node.facts.packages[name].version
         # After a transaction that was cut short, some are old and some new.
-        is_old = finishes_dpkg(node) or branch_of(node.facts.packages[name].version) == old_branch
+        is_old = finishes_dpkg(node) or branch_of(present) == old_branch
         if named_after_old or flavoured or _is_in_the_way(name, choice):
             needs.remove.append(name)
         elif is_old and "-pinning-" not in name:
-            _move(node, name, version, installed, draft)
+            needs.query.append(name)
+            of_old_driver = upstream(present) == installed.version != version
+            manager_of(node).move_with_driver(name, version, of_old_driver, needs)
 
     if version == installed.version and not new_flavour:
         # apt cannot reinstall a package that is not configured, and finishes it unasked.
@@ -148,15 +145,9 @@ def _replace(
         draft.change(DRIVER_INSTALL, f"Replace driver {old} with {_named(choice, version)}")
 
 
-def _move(node: Node, name: str, version: str, installed: Installed, draft: Draft) -> None:
-    draft.needs.query.append(name)
-    of_old_driver = upstream(node.facts.packages[name].version) == installed.version != version
-    manager_of(node).move_with_driver(name, version, of_old_driver, draft.needs)
-
-
-def _leave_source(node: Node, system: System, choice: Choice, version: str, draft: Draft) -> None:
+def _leave_source(node: Node, choice: Choice, version: str, draft: Draft) -> None:
     """A package that the new source has too is moved to its version. The others go."""
-    facts, needs = node.facts, draft.needs
+    facts, needs, system = node.facts, draft.needs, system_of(node)
     helpers = system.family.distro.helpers if choice.source == "nvidia" else ()
     for name in (*driver_parts(facts), *filter(facts.packages.__contains__, helpers)):
         if name in needs.install or FABRIC.fullmatch(name) or _serves_modules(name, choice):
@@ -173,7 +164,7 @@ def _leave_source(node: Node, system: System, choice: Choice, version: str, draf
         needs.uninstall.append(UNINSTALL)
         needs.reinstall = facts.driver.package is not None  # it takes their files with it
     if choice.source != "nvidia":
-        drop_driver_repository(node, system, draft)
+        drop_driver_repository(node, draft)
     note_mixture(node, draft)
     old = facts.driver.libraries or "that is there"
     draft.change(DRIVER_INSTALL, f"Remove driver {old}, and install {_named(choice, version)}")
@@ -185,10 +176,10 @@ def note_mixture(node: Node, draft: Draft) -> None:
         draft.repair(*mixed, f"keeps only the source {node.settings.driver_source}")
 
 
-def drop_driver_repository(node: Node, system: System, draft: Draft) -> None:
-    """Unless something else in the plan turns out to want it."""
-    repository = driver_repository(node, system)
-    entry = manager_of(node).entry_file(repository).path
+def drop_driver_repository(node: Node, draft: Draft) -> None:
+    """Delete our entry for NVIDIA's repository. The transaction keeps it if it is needed."""
+    manager, repository = manager_of(node), driver_repository(node, system_of(node))
+    entry = manager.entry_file(repository).path
     if entry in node.facts.own_files and not node.settings.dcgm:
-        draft.needs.discard += [entry, manager_of(node).keyring_path(repository)]
-    manager_of(node).forget_driver_repository(draft.needs)
+        draft.needs.discard += [entry, manager.keyring_path(repository)]
+    manager.forget_driver_repository(draft.needs)

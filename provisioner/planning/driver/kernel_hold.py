@@ -5,14 +5,19 @@ from provisioner.planning.driver.packages import Target
 from provisioner.planning.driver.suppliers import supplier
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.kernel_packages import series_of
-from provisioner.planning.packages.manager import HoldLimit, KernelHold, manager_of
+from provisioner.planning.packages.manager import (
+    HoldLimit,
+    KernelHold,
+    manager_of,
+    simulated_installs,
+)
 from provisioner.planning.system.kernel_modules import absent_followers, new_metapackages
 
 
 def plan_kernel_hold(
     node: Node, target: Target | None, kernels: tuple[str, ...], draft: Draft
 ) -> None:
-    """After the driver's and the headers' packages are planned."""
+    """Call it after the driver's and the headers' packages are planned."""
     if node.settings.bright_image:
         return  # Bright chooses the kernel that its nodes boot
     if target is None and node.settings.kernel_hold and not supplier(node):
@@ -50,11 +55,10 @@ def _limit(node: Node, target: Target, kernels: tuple[str, ...], draft: Draft) -
 
 def _metapackages(node: Node, draft: Draft) -> dict[str, str]:
     """By flavour, the version of linux-image-FLAVOUR once this plan is carried out."""
-    arriving = node.dry_run.simulation("install").installs if node.dry_run else {}
+    arriving = simulated_installs(node)
     versions = {}
-    for flavour, version in sorted(
-        (new_metapackages(node, draft) | manager_of(node).kernels.metapackages).items()
-    ):
+    current = new_metapackages(node, draft) | manager_of(node).kernels.metapackages
+    for flavour, version in sorted(current.items()):
         name = f"linux-image-{flavour}"
         if series_of(version):
             versions[flavour] = (name in draft.needs.install and arriving.get(name)) or version

@@ -11,7 +11,6 @@ from provisioner.planning.driver import secure_boot, services
 from provisioner.planning.driver.busy import check_note, is_cut_short, obstacle
 from provisioner.planning.driver.options import CHANGE, PATH, plan_options
 from provisioner.planning.driver.packages import Target
-from provisioner.planning.driver.secure_boot import plan_withdrawal
 from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
 from provisioner.planning.system.kernel import initramfs_tool, plan_compiler
 from provisioner.planning.units import PERSISTENCED, REFRESHED_SPEC
@@ -55,17 +54,15 @@ Restart=on-failure
 )
 
 
-# The module on disk: built, and signed, for each kernel that must load it.
-
-
 @dataclass(frozen=True)
-class Builds:
+class _Builds:
     kernels: tuple[str, ...] = ()
     commands: tuple[Argv, ...] = ()
     discard: tuple[str, ...] = ()
 
 
-def plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Draft) -> Builds:
+def _plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Draft) -> _Builds:
+    """Have the module built, and signed, for each kernel that must load it."""
     driver = node.facts.driver
     unbuilt = [
         release
@@ -78,14 +75,14 @@ def plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Dra
     if target.prebuilt or not (target.installs or source):
         if not target.installs:
             draft.findings.extend(secure_boot.check_prebuilt(node, kernels))
-        return Builds()
+        return _Builds()
 
     resigned = secure_boot.wrongly_signed(node, kernels)
     due = [each for each in kernels if target.installs or each in unbuilt or each in resigned]
     secure_boot.plan_signing(node, bool(due), resigned, draft)
     plan_compiler(node, target.version, due, draft)
     if not due:
-        return Builds()
+        return _Builds()
 
     draft.needs.builds = True
     commands: list[Argv] = []
@@ -95,7 +92,8 @@ def plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Dra
         draft.change("driver-dkms-cleanup", summary)
     if target.installs:
         # A package's own scripts stumble over them too.
-        draft.needs.uninstall[:0] = [("rm", "-rf", "--", *broken)] if broken else []
+        if broken:
+            draft.needs.uninstall.insert(0, ("rm", "-rf", "--", *broken))
         broken = ()
         # The package builds for the running and the newest kernel, which need not be the next.
         commands += (("dkms", "autoinstall", "-k", release) for release in due)
@@ -108,8 +106,8 @@ def plan_builds(node: Node, target: Target, kernels: tuple[str, ...], draft: Dra
         commands += _build(source, due, stale=list(node.facts.module.dkms_trees.get(source, ())))
     if draft.needs.after_reboot:  # an old .run file is installed only then
         draft.needs.after_reboot += commands
-        return Builds()
-    return Builds(tuple(due), tuple(commands), broken)
+        return _Builds()
+    return _Builds(tuple(due), tuple(commands), broken)
 
 
 def _build(source: str, kernels: list[str], stale: list[str]) -> list[Argv]:
@@ -121,7 +119,7 @@ def _build(source: str, kernels: list[str], stale: list[str]) -> list[Argv]:
 
 
 def _broken_trees(node: Node) -> tuple[str, ...]:
-    """With their source gone, DKMS can neither use nor remove these."""
+    """DKMS's folders for modules whose source is gone, which it can neither use nor remove."""
     trees, whole = node.facts.module.dkms_trees, node.facts.driver.dkms
     return tuple(f"/var/lib/dkms/{tree}" for tree in trees if tree not in whole)
 
@@ -129,7 +127,7 @@ def _broken_trees(node: Node) -> tuple[str, ...]:
 def _name_missing_modules(
     node: Node, target: Target, kernels: tuple[str, ...], draft: Draft
 ) -> None:
-    """Of the driver that is installed, whichever the node is to have."""
+    """Report each kernel that lacks a module of the installed driver, even one to be replaced."""
     facts = node.facts
     version, source = facts.driver.libraries, facts.driver.dkms_source(facts.driver.libraries)
     trees = [tree for tree in facts.module.dkms_trees if tree.endswith(f"/{version}")]
@@ -181,8 +179,11 @@ def plan_driver(
     node: Node, target: Target, kernels: tuple[str, ...], cdi: bool, draft: Draft
 ) -> DriverStep | None:
     facts = node.facts
-    builds = plan_builds(node, target, kernels, draft)
-    _plan_firmware(node, target, draft)
+    builds = _plan_builds(node, target, kernels, draft)
+    packaged = target.installs and target.source != "runfile"
+    if packaged and facts.os.id == "debian" and lacks_firmware(facts):
+        # A reinstall restores only installed packages, and Debian's firmware may not be one.
+        draft.needs.install.setdefault(DEBIAN_FIRMWARE, None)
     units, old_units = _persistenced_unit(node, target)
     files = (*node.lacking(BOOT_SCRIPT, boot_service(cdi)), *units)
     enable = (BOOT_UNIT,) if files or old_units or not facts.unit(BOOT_UNIT).enabled else ()
@@ -206,13 +207,14 @@ def plan_driver(
     initramfs = _initramfs(node, kernels, PATH in options, draft)
 
     renewed = target.installs or facts.kernels.running in builds.kernels or draft.reboot_reasons
-    if not (renewed or draft.plans(CHANGE)):
-        _check_refused(node, draft)
+    refusal = None if renewed or draft.plans(CHANGE) else standing_refusal(facts)
+    if refusal and OFF_THE_BUS not in refusal.message:  # the health checks name that GPU
+        draft.findings.append(refusal)
     step = DriverStep(
         builds=builds.commands,
         files=(*files, *mode),
         enable=enable,
-        discard=(*builds.discard, *plan_withdrawal(node, draft)),
+        discard=(*builds.discard, *secure_boot.plan_key_removal(node, draft)),
         kernels=builds.kernels,
         remove=(*old_units, *options),
         initramfs=initramfs,
@@ -308,17 +310,3 @@ def _initramfs(
     draft.needs.new_initramfs = True
     draft.change("driver-initramfs", f"Put the options in the initramfs of kernel {listed(stale)}")
     return tuple((*tool, release) for release in stale)
-
-
-def _check_refused(node: Node, draft: Draft) -> None:
-    refusal = standing_refusal(node.facts)
-    if refusal and OFF_THE_BUS not in refusal.message:  # the health checks name that GPU
-        draft.findings.append(refusal)
-
-
-def _plan_firmware(node: Node, target: Target, draft: Draft) -> None:
-    """A reinstall brings back the files of the packages that are there. Debian's may not be."""
-    facts = node.facts
-    packaged = target.installs and target.source != "runfile"
-    if packaged and facts.os.id == "debian" and lacks_firmware(facts):
-        draft.needs.install.setdefault(DEBIAN_FIRMWARE, None)

@@ -11,8 +11,8 @@ from provisioner.steps import HEADER, File
 from provisioner.wording import listed
 
 PATH = "/etc/modprobe.d/provision-options.conf"
-# The options file as it was when the module was loaded. A boot or a reload removes it, so no
-# option, reported or not, can ask for a second one.
+# A copy of the options file from when the module was loaded. A boot or a reload removes it, so an
+# option asks for one reload at most, even if the module never reports it.
 LOADED_WITH = "/run/provision-module-options"
 CHANGE = "driver-options"
 # Debian's own packages rename the modules.
@@ -28,21 +28,17 @@ def gives_memory_to_kernel(node: Node) -> bool:
     )
 
 
-def options_file(options: dict[str, str], names: tuple[str, ...] = ("nvidia",)) -> File:
-    lines = (
-        f"options {module}{'-uvm' if name.startswith('uvm_') else ''} {name}={value}\n"
-        for module in names
-        for name, value in sorted(options.items())
-    )
-    return File(path=PATH, content=HEADER + "".join(lines))
-
-
 def plan_options(node: Node, distro: bool, replaced: bool, draft: Draft) -> tuple[str, ...]:
     """Returns the files to remove. `replaced` says that another driver takes this one's place."""
     facts, wanted = node.facts, node.settings.module_options
     written = facts.own_files[PATH].content if PATH in facts.own_files else None
     names = DEBIAN_NAMES if distro and facts.os.id == "debian" else ("nvidia",)
-    files = node.lacking(options_file(wanted, names)) if wanted else ()
+    lines = (
+        f"options {module}{'-uvm' if name.startswith('uvm_') else ''} {name}={value}\n"
+        for module in names
+        for name, value in sorted(wanted.items())
+    )
+    files = node.lacking(File(path=PATH, content=HEADER + "".join(lines))) if wanted else ()
     remove = (PATH,) if written is not None and not wanted else ()
     note = facts.own_files.get(LOADED_WITH)
     loaded_with = note.content if note else written or HEADER
@@ -57,12 +53,12 @@ def plan_options(node: Node, distro: bool, replaced: bool, draft: Draft) -> tupl
         draft.needs.files += files
 
     draft.findings.extend(_clashes(node))
-    unknown = [] if replaced else _unknown(node)
     if not replaced:
+        unknown = [n for n in wanted if (known := _parameters(node, n)) and n not in known]
         draft.findings.extend(_check_against_module(node, unknown))
-    if facts.driver.loaded and not replaced:
-        before = dict(re.findall(r"^options \S+ (\w+)=(\S*)", loaded_with, re.MULTILINE))
-        _plan_effect(node, before, unknown, draft)
+        if facts.driver.loaded:
+            before = dict(re.findall(r"^options \S+ (\w+)=(\S*)", loaded_with, re.MULTILINE))
+            _plan_effect(node, before, unknown, draft)
     return (*remove, LOADED_WITH) if note and not facts.driver.loaded else remove
 
 
@@ -83,11 +79,6 @@ def _parameters(node: Node, name: str) -> dict[str, str]:
     if name.startswith("uvm_"):
         return {each: "" for each in module.in_effect if each.startswith("uvm_")}
     return module.parameters.get(node.facts.kernels.running, {})
-
-
-def _unknown(node: Node) -> list[str]:
-    options = node.settings.module_options
-    return [name for name in options if (known := _parameters(node, name)) and name not in known]
 
 
 def _check_against_module(node: Node, unknown: list[str]) -> Iterator[Finding]:
@@ -129,6 +120,7 @@ def _clashes(node: Node) -> Iterator[Finding]:
 
 
 def _plan_effect(node: Node, before: dict[str, str], unknown: list[str], draft: Draft) -> None:
+    """Ask for a reload if the loaded module does not have the wanted options."""
     wanted, in_effect = node.settings.module_options, node.facts.module.in_effect
     due = []
     for name in sorted({*wanted, *before} - {*unknown}):
@@ -156,7 +148,10 @@ def _plan_effect(node: Node, before: dict[str, str], unknown: list[str], draft: 
 
 
 def plan_second_start(node: Node, draft: Draft) -> bool:
-    """Returns whether the loaded driver has failed to start a GPU for want of the setting."""
+    """Reload a driver that failed to start a GPU on Grace, whose memory was not movable.
+
+    Returns whether that is the case.
+    """
     facts = node.facts
     lacks_gpus = facts.driver.loaded is not None and len(facts.smi_gpus) < len(facts.gpus)
     wrong = memory_not_movable(facts) if lacks_gpus and gives_memory_to_kernel(node) else None

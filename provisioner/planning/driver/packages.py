@@ -18,7 +18,12 @@ from provisioner.survey.module import MODULE_PACKAGE
 from provisioner.versions import branch_of, newest, numbers, satisfies, upstream
 from provisioner.wording import listed
 
-# dnf's locks on the driver. One package that is left out makes every `dnf upgrade` fail.
+NOT_PINNED = warning(
+    "driver-not-pinned",
+    "The driver's modules come prebuilt, not from DKMS. A pin would leave the next kernel "
+    "without them, so an unattended upgrade can change this driver.",
+    "Reboot after such an upgrade, or hold the driver's and the kernel's packages together.",
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Target:
     """The driver that the node will have."""
 
     version: str | None
-    """None until the offers are known."""
+    """None until the dry run has listed the available versions."""
     flavour: Flavour
     installs: bool
     source: Literal["nvidia", "distro", "runfile"] = "nvidia"
@@ -70,7 +75,7 @@ def plan_driver_packages(
     version = upstream(package_version) if package_version else None
     installs = not (whole and kept and package_version == kept.package_version)
     if installs:
-        plan_install(node, system, choice, version or wish, package_version, kernels, draft)
+        plan_install(node, choice, version or wish, package_version, kernels, draft)
     if library:
         services.plan_library(node, *library, installs, draft)
     brings_dkms = installs and (
@@ -79,7 +84,7 @@ def plan_driver_packages(
     prebuilt = bool(choice.prebuilt) or not (brings_dkms or node.facts.driver.from_dkms)
     if prebuilt and kernels and not installs:
         follow_kernels(node, draft)
-    _hold(node, system, version or wish, package_version, prebuilt, draft)
+    _hold(node, version or wish, package_version, prebuilt, draft)
     if version:
         draft.settled["driver_version"] = version
     known = version or (None if choice.is_open else wish)
@@ -91,7 +96,7 @@ def plan_driver_packages(
 
 
 def _check_builds(node: Node, choice: Choice, kernels: tuple[str, ...]) -> Iterator[Finding]:
-    """The settings, the GPUs or a module that works have ruled out the other flavour."""
+    """Report modules that will not compile. By now the other flavour has been ruled out."""
     built = node.facts.driver.built
     doomed = [
         release
@@ -112,20 +117,14 @@ def _check_builds(node: Node, choice: Choice, kernels: tuple[str, ...]) -> Itera
 
 
 def _hold(
-    node: Node,
-    system: System,
-    version: str,
-    package_version: str | None,
-    prebuilt: bool,
-    draft: Draft,
+    node: Node, version: str, package_version: str | None, prebuilt: bool, draft: Draft
 ) -> None:
     # Debian's kernel cannot be held to prebuilt modules.
-    if prebuilt and not (node.facts.os.id != "debian" and node.settings.kernel_hold):
-        draft.findings.append(_prebuilt_note())
+    if prebuilt and (node.facts.os.id == "debian" or not node.settings.kernel_hold):
+        draft.findings.append(NOT_PINNED)
         if manager_of(node).release(draft, "driver"):
             draft.change("driver-unpin", "Let the driver move with its prebuilt modules")
-        return
-    if manager_of(node).hold_driver(version, package_version, draft):
+    elif manager_of(node).hold_driver(version, package_version, draft):
         draft.change("driver-pin", f"Pin the driver's packages at {version}")
 
 
@@ -144,15 +143,6 @@ def _is_whole(node: Node, installed: Installed, kernels: tuple[str, ...]) -> boo
         and (buildable or driver.is_built(installed.version, kernels))
         and not (buildable and lacks_firmware(facts))  # prebuilt drivers are never reinstalled
         and all_configured(node)
-    )
-
-
-def _prebuilt_note() -> Finding:
-    return warning(
-        "driver-not-pinned",
-        "The driver's modules come prebuilt, not from DKMS. A pin would leave the next kernel "
-        "without them, so an unattended upgrade can change this driver.",
-        "Reboot after such an upgrade, or hold the driver's and the kernel's packages together.",
     )
 
 

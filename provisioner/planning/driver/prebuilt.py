@@ -45,13 +45,9 @@ def install_modules(
 
 
 def follow_kernels(node: Node, draft: Draft) -> None:
-    """For Ubuntu's modules that are in place, and may lack their metapackage."""
+    """Install the metapackage for Ubuntu's modules, if the node has them without it."""
     stem = installed_stem(node.facts)
-    if (
-        stem is None
-        or _is_built_for_el(node)
-        or (node.settings.kernel_hold and _is_held_behind(node))
-    ):
+    if stem is None or _is_built_for_el(node) or _is_held_behind(node):
         return
     before = set(draft.needs.install)
     if lacking := _install_metapackages(node, stem, draft, again=False):
@@ -61,26 +57,28 @@ def follow_kernels(node: Node, draft: Draft) -> None:
 
 
 def _is_held_behind(node: Node) -> bool:
-    """Then the metapackage has moved on too, and the hold has its own warning."""
-    offered = node.facts.kernels.offered
-    return manager_of(node).kernels.is_frozen and any(
+    """Whether the hold keeps out a newer kernel, which has its own warning."""
+    offered, kernels = node.facts.kernels.offered, manager_of(node).kernels
+    is_held = node.settings.kernel_hold and kernels.is_frozen
+    return is_held and any(
         newest((version, *offered.get(f"linux-image-{flavour}", ()))) != version
-        for flavour, version in manager_of(node).kernels.metapackages.items()
+        for flavour, version in kernels.metapackages.items()
     )
 
 
 def _install(node: Node, name: str, draft: Draft) -> bool:
-    """Returns False if it is known not to be at hand."""
+    """Request a package. Returns False if it is neither installed nor available."""
     draft.needs.install[name] = None
     draft.needs.query.append(name)
     return node.offered(name) != () or name in node.facts.packages
 
 
 def _install_metapackages(node: Node, stem: str, draft: Draft, again: bool = True) -> str | None:
-    """They bring later kernels' modules. Returns the one that the node needs and cannot have.
+    """Request the metapackages that bring later kernels' modules.
 
-    One that is ahead of the node's kernels would bring a kernel. Without `again` the driver stays,
-    so only one will do that requires the very modules that the node has.
+    Returns the one that the node needs and cannot get. One that is ahead of the node's kernels is
+    passed over, as it would bring a kernel. Without `again` the driver is not being installed, so
+    only a version that requires the installed modules will do.
     """
     facts, needs, booting = node.facts, draft.needs, []
     present = {each.version for name, each in facts.packages.items() if name.startswith(stem)}

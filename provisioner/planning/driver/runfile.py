@@ -29,7 +29,7 @@ FIRST_WITH_MODULE_TYPE = 555
 
 
 def plan_runfile(node: Node, system: System, kernels: tuple[str, ...], draft: Draft) -> Target:
-    """Raises Refusal."""
+    """Raises NoDriverFits."""
     facts, driver, asked = node.facts, node.facts.driver, node.settings.driver_version
     present = driver.libraries if has_runfile(facts) else None
     version = present if present and (asked == "auto" or satisfies(present, asked)) else asked
@@ -74,11 +74,10 @@ def _install(
     if not settings.driver_runfile_sha256:
         missing = f"provision_driver_runfile_sha256 to what `sha256sum` says of {version}'s file"
         raise NoDriverFits(_incomplete(missing), wanted=version)
-    path = (
-        _from_bundle(node, node.bundle, version, draft)
-        if node.bundle
-        else _download(node, version, draft)
-    )
+    if node.bundle:
+        path = _from_bundle(node, node.bundle, version, draft)
+    else:
+        path = _download(node, version, draft)
     needs.builds = True
 
     helpers = filter(facts.packages.__contains__, system.family.distro.helpers)
@@ -87,7 +86,7 @@ def _install(
     ]
     manager_of(node).release(draft, "driver")
     if facts.driver.package:
-        drop_driver_repository(node, system, draft)
+        drop_driver_repository(node, draft)
     note_mixture(node, draft)
 
     commands = [installer(node, path, version, flavour, kernels), ("rm", "-rf", FOLDER)]
@@ -122,7 +121,7 @@ def _download(node: Node, version: str, draft: Draft) -> str:
 
 
 def _from_bundle(node: Node, bundle_index: BundleIndex, version: str, draft: Draft) -> str:
-    """Raises Refusal."""
+    """Returns where the file will be. Raises NoDriverFits."""
     machine = node.facts.os.machine
     found = [each.sha256 for each in bundle_index.runfiles(machine) if each.version == version]
     named = [each for each in found if each in node.settings.driver_runfile_sha256]

@@ -1,4 +1,4 @@
-"""Secure Boot and its kin: will the kernel take the module's signature?"""
+"""Module signing: will the kernel, under Secure Boot or lockdown, accept the module?"""
 
 import base64
 import re
@@ -31,12 +31,9 @@ AT_THE_CONSOLE = (
 )
 
 
-# The key that DKMS signs with: the node's own, or the operator's.
-
-
 @dataclass(frozen=True)
 class Key:
-    """The key that DKMS will sign with."""
+    """The key that DKMS will sign with: the node's own, or the operator's."""
 
     path: str
     certificate_path: str
@@ -46,17 +43,17 @@ class Key:
 
 
 def _may_be_dkms_2(node: Node) -> bool:
-    """Ubuntu 22.04's own, which reads no signing settings and always takes shim's key."""
+    """DKMS 2 is Ubuntu 22.04's. It reads no signing settings, and always takes shim's key."""
     version, os = node.facts.version_of("dkms"), node.facts.os
     return os.id == "ubuntu" and (version.startswith("2.") if version else os.version == "22.04")
 
 
 def _operators_certificate(node: Node) -> bytes:
-    """As DER. Of a chain, the first is the key's own."""
+    """provision_signing_certificate as DER. Of a chain, the first one is the key's own."""
     return base64.b64decode(re.split(r"-----.*-----", node.settings.signing_certificate or "")[1])
 
 
-def dkms_key(node: Node) -> Key:
+def _dkms_key(node: Node) -> Key:
     signing = node.facts.module.signing
     if node.settings.signing_key:
         own = parse_certificate(_operators_certificate(node))
@@ -74,7 +71,7 @@ def dkms_key(node: Node) -> Key:
     return Key(path, public, certificate, exists, standing)
 
 
-def plan_operators_key(node: Node, draft: Draft) -> None:
+def _plan_operators_key(node: Node, draft: Draft) -> None:
     signing, secret = node.facts.module.signing, node.settings.signing_key or ""
     der = _operators_certificate(node)
     places = {OWN_KEY: OWN_CERTIFICATE}
@@ -89,11 +86,11 @@ def plan_operators_key(node: Node, draft: Draft) -> None:
     if files:
         draft.needs.files += files
         draft.change("driver-signing-key", "Have DKMS sign with provision_signing_key")
-    draft.findings.extend(_rival_keys(node, parse_certificate(der)))
+    draft.findings.extend(_check_other_keys(node, parse_certificate(der)))
 
 
-def plan_withdrawal(node: Node, draft: Draft) -> tuple[str, ...]:
-    """Once its setting is gone: the key's files, to be deleted with no copy for a rollback."""
+def plan_key_removal(node: Node, draft: Draft) -> tuple[str, ...]:
+    """The files of a signing key that is not set any more. No restore point keeps a copy."""
     signing = node.facts.module.signing
     if node.settings.signing_key or DKMS_CONFIG.path not in node.facts.own_files:
         return ()
@@ -123,7 +120,7 @@ def plan_withdrawal(node: Node, draft: Draft) -> tuple[str, ...]:
     return tuple(files)
 
 
-def _rival_keys(node: Node, wanted: Certificate | None) -> Iterator[Finding]:
+def _check_other_keys(node: Node, wanted: Certificate | None) -> Iterator[Finding]:
     signing = node.facts.module.signing
     places = {place for _, place in signing.settings.values()}
     later = [place for place in places if place > DKMS_CONFIG.path]
@@ -145,7 +142,7 @@ def _rival_keys(node: Node, wanted: Certificate | None) -> Iterator[Finding]:
         )
 
 
-def plan_signing_tools(node: Node, draft: Draft) -> None:
+def _plan_signing_tools(node: Node, draft: Draft) -> None:
     """DKMS 3 needs none: it takes sign-file from the kernel's headers."""
     if not _may_be_dkms_2(node):
         return
@@ -164,7 +161,7 @@ def plan_signing_tools(node: Node, draft: Draft) -> None:
 
 def needs_signed_modules(node: Node) -> bool:
     """Whether the kernel would refuse a module that DKMS builds."""
-    return bool(node.facts.module.signing.enforcer) and dkms_key(node).standing != "enrolled"
+    return bool(node.facts.module.signing.enforcer) and _dkms_key(node).standing != "enrolled"
 
 
 def signs(node: Node) -> bool:
@@ -174,7 +171,7 @@ def signs(node: Node) -> bool:
 
 def installer_options(node: Node) -> tuple[str, ...]:
     """An old nvidia-installer loads the modules that it builds, so it must sign them itself."""
-    key = dkms_key(node)
+    key = _dkms_key(node)
     if not (node.facts.module.signing.enforcer and key.exists):
         return ()
     return (
@@ -187,7 +184,7 @@ def wrongly_signed(node: Node, kernels: tuple[str, ...]) -> list[str]:
     """The kernels whose module is built, but not signed as it must be."""
     if not signs(node):
         return []
-    key, module = dkms_key(node), node.facts.module
+    key, module = _dkms_key(node), node.facts.module
     if key.certificate is None and key.standing == "enrolled":
         return []  # only mokutil has seen the certificate, so no signature can be compared
 
@@ -205,7 +202,7 @@ def plan_signing(node: Node, builds: bool, resigned: list[str], draft: Draft) ->
     """For a driver that DKMS builds. `resigned` are the kernels of `wrongly_signed`."""
     enforcer = node.facts.module.signing.enforcer
     if node.settings.signing_key:
-        plan_operators_key(node, draft)
+        _plan_operators_key(node, draft)
     if needs_signed_modules(node):
         draft.findings.append(_not_enrolled(node, builds, resigned))
     elif enforcer and resigned:
@@ -216,7 +213,7 @@ def plan_signing(node: Node, builds: bool, resigned: list[str], draft: Draft) ->
             "builds the module again and signs it",
         )
     if builds and signs(node):
-        plan_signing_tools(node, draft)
+        _plan_signing_tools(node, draft)
 
 
 def check_prebuilt(node: Node, kernels: tuple[str, ...]) -> Iterator[Finding]:
@@ -234,7 +231,7 @@ def check_prebuilt(node: Node, kernels: tuple[str, ...]) -> Iterator[Finding]:
 
 
 def _not_enrolled(node: Node, builds: bool, resigned: list[str]) -> Finding:
-    key, enforcer = dkms_key(node), node.facts.module.signing.enforcer
+    key, enforcer = _dkms_key(node), node.facts.module.signing.enforcer
     whose = "provision_signing_certificate" if node.settings.signing_key else key.certificate_path
     cause = {
         "pending": f"the enrolment of {whose} still waits at the console",
@@ -269,10 +266,8 @@ def _enrolment(node: Node, key: Key) -> str:
     first, public = "On the node", key.certificate_path
     commands = [f"{manager_of(node).install_by_hand} mokutil openssl"]
     if node.settings.signing_key:
-        first, public = (
-            "Copy the certificate to the node as signing.pem (PEM). There",
-            "signing.der",
-        )
+        first = "Copy the certificate to the node as signing.pem (PEM). There"
+        public = "signing.der"
         commands.append(f"openssl x509 -in signing.pem -outform DER -out {public}")
     elif not key.exists:
         folders = dict.fromkeys(shlex.quote(path.rpartition("/")[0]) for path in (key.path, public))
@@ -283,7 +278,7 @@ def _enrolment(node: Node, key: Key) -> str:
             f"-out {shlex.quote(public)}",
         ]
     commands.append(f"mokutil --import {shlex.quote(public)}")
-    steps = listed((f"`{command}`" for command in commands), "and")
+    steps = listed(f"`{command}`" for command in commands)
     return (
         f"{first}, as root, run {steps}, which asks for a one-time password. "
         f"Next, {AT_THE_CONSOLE}.{signed} Or turn Secure Boot off."

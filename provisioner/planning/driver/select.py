@@ -29,27 +29,24 @@ UNINSTALLER = "nvidia-uninstall"
 FLAVOURS: tuple[Flavour, ...] = ("open", "proprietary")
 
 
-# Where a node's driver is to come from, and whether what it has now is of one source.
-
-
 def has_runfile(facts: Facts) -> bool:
     return UNINSTALLER in facts.programs
 
 
-def is_unpackaged(facts: Facts) -> bool:
+def _is_unpackaged(facts: Facts) -> bool:
     return has_runfile(facts) or bool(facts.driver.libraries and not facts.driver.package)
 
 
 def uses_runfile(node: Node) -> bool:
-    """Under `auto`, a runfile's driver that provision could not install again is only verified."""
+    """Under `auto`, a runfile's driver is managed only if provision could install it again."""
     settings, facts = node.settings, node.facts
     ours = bool(settings.driver_runfile_sha256) or BLACKLIST.path in facts.own_files
     in_use = has_runfile(facts) and not core_parts(facts)
     return settings.driver_source == "runfile" or (asked_source(node) == "auto" and in_use and ours)
 
 
-def takes_signed_modules(node: Node) -> bool:
-    """Whether the distribution's prebuilt modules are the ones for it, if it has such."""
+def _takes_signed_modules(node: Node) -> bool:
+    """Whether the node should get the distribution's prebuilt modules, where there are any."""
     facts, driver = node.facts, node.facts.driver
     if not driver.from_dkms:
         return needs_signed_modules(node) or any(map(PREBUILT.fullmatch, facts.packages))
@@ -59,11 +56,11 @@ def takes_signed_modules(node: Node) -> bool:
 
 
 def source_of(node: Node) -> PackageSource | None:
-    """None for a driver that packages are not to provide."""
+    """Where the driver's packages come from. None if it is not to come from packages."""
     asked, facts = asked_source(node), node.facts
     if asked in ("nvidia", "distro"):
         return "nvidia" if asked == "nvidia" else "distro"
-    if asked != "auto" or is_unpackaged(facts):
+    if asked != "auto" or _is_unpackaged(facts):
         return None
     if facts.driver.package:
         return origin(facts, facts.driver.package)
@@ -93,14 +90,14 @@ def check_source(node: Node) -> Iterator[Finding]:
     if mixed and asked == "auto":
         fix = "Set provision_driver_source to the one to keep; provision then removes the other."
         yield error(*mixed, fix)
-    elif is_unpackaged(facts) and asked == "auto" and not uses_runfile(node):
+    elif _is_unpackaged(facts) and asked == "auto" and not uses_runfile(node):
         yield warning(
             "runfile-install",
             "The installed driver is not from packages, and is only verified.",
             "Set provision_driver_source: runfile to have it kept up, nvidia to have packages "
             "take its place, or none to leave it so.",
         )
-    elif is_unpackaged(facts) and not has_runfile(facts) and asked != "auto":
+    elif _is_unpackaged(facts) and not has_runfile(facts) and asked != "auto":
         yield error(
             "runfile-install",
             f"No package owns the libraries of driver {facts.driver.libraries}, and there is no "
@@ -171,7 +168,7 @@ def _installed_flavour(facts: Facts, carrier: str) -> Flavour | None:
 
 
 def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
-    """Raises Refusal."""
+    """Raises NoDriverFits."""
     installed = installed_driver(node.facts)
     asked, peer = node.settings.driver_version, node.constraints.peer_driver
     # A version is kept only within its source: another has versions of its own.
@@ -196,7 +193,7 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
         flavour = next((each for each in _flavours(node, branch) if each not in broken), flavour)
     offer, prebuilt = system.family.packages(source), None
     packages = offer.names(branch, flavour)
-    if offer.signed and takes_signed_modules(node):
+    if offer.signed and _takes_signed_modules(node):
         *names, prebuilt = offer.signed.names(branch, flavour)
         packages = tuple(names)
     present = installed and (installed.source, branch_of(installed.version), in_use)
@@ -227,7 +224,7 @@ def choose_driver(node: Node, system: System, source: PackageSource) -> Choice:
 
 
 def _furthest(facts: Facts, installed: Installed) -> str:
-    """An upgrade that brought the module, but not the libraries, is finished and not undone."""
+    """The version to keep: the module's, if an unfinished upgrade left the libraries behind it."""
     module = facts.driver.built.get(facts.kernels.running)
     if module is None or facts.driver.dkms_source(installed.version):
         return installed.version
@@ -237,7 +234,7 @@ def _furthest(facts: Facts, installed: Installed) -> str:
 
 
 def choose_flavour(node: Node, wish: str, in_use: Flavour | None) -> Flavour:
-    """Raises Refusal."""
+    """Raises NoDriverFits."""
     branch = branch_of(wish)
     flavours = _flavours(node, branch)
     if not flavours:
@@ -258,10 +255,10 @@ def offered_by(node: Node, system: System, source: PackageSource, name: str) -> 
 
     def is_of_source(url: str) -> bool:
         nvidias = url == FROM_NVIDIA or bare_url(url) == vendor or NVIDIA_PATH in url
-        return not manager_of(node).tells_sources_apart() or nvidias == (source == "nvidia")
+        return not manager_of(node).tells_sources_apart or nvidias == (source == "nvidia")
 
-    dry_run = node.dry_run.answer.available.get(name, ()) if node.dry_run else ()
-    return tuple(offer.version for offer in dry_run if is_of_source(offer.url))
+    available = node.dry_run.answer.available.get(name, ()) if node.dry_run else ()
+    return tuple(offer.version for offer in available if is_of_source(offer.url))
 
 
 def _generations(node: Node) -> dict[str, Generation]:
@@ -297,15 +294,15 @@ def _first_suiting(node: Node) -> int | None:
 
 
 def _default_branch(node: Node, system: System, source: PackageSource) -> int:
-    """One that the bundle was made with comes first."""
+    """The branch for a node that has none. One that the bundle was made with comes first."""
     preferred = node.catalog.drivers.preferred
     suiting = [branch for branch in preferred if _flavours(node, branch)]
     if not suiting:
         raise NoDriverFits(*_misfits(node, _first_suiting(node) or preferred[0]))
     targets = node.bundle.targets(node.platform) if node.bundle else []
-    carried = {branch_of(t.driver) for t in targets if t.driver and t.driver_source == source}
-    for branch in (*suiting, *sorted(carried, reverse=True)):
-        if branch in carried and _flavours(node, branch):
+    bundled = {branch_of(t.driver) for t in targets if t.driver and t.driver_source == source}
+    for branch in (*suiting, *sorted(bundled, reverse=True)):
+        if branch in bundled and _flavours(node, branch):
             return branch
     offered = [branch for branch in suiting if branch in system.release.offers[source]]
     if offered:
@@ -343,11 +340,10 @@ def _misfits(node: Node, branch: int) -> Iterator[Finding]:
         )
     elif not _flavours(node, branch, "auto"):
         for gpu, each in generations.items():
+            has_modules = any(drivers.has(branch, flavour) for flavour in each.modules)
             if branch > each.last_branch:
                 code = "gpu-needs-legacy-branch"
-            elif branch < each.first_branch or not any(
-                drivers.has(branch, f) for f in each.modules
-            ):
+            elif branch < each.first_branch or not has_modules:
                 code = "gpu-needs-newer-branch"
             else:
                 continue

@@ -20,35 +20,31 @@ ExecStartPre=-/usr/bin/systemd-sysusers --inline "u nvidia-persistenced - - /non
 """
 
 
-def drop_in(node: Node) -> File:
-    """It leaves the daemon's command line to the package, or to the site."""
-    return File(
-        path=PERSISTENCE_DROP_IN,
-        content=f"""{HEADER}[Service]
-TimeoutStartSec=300
-{UBUNTUS_USER if node.facts.os.id == "ubuntu" else ""}\
-ExecStartPost=-/usr/bin/nvidia-smi --persistence-mode=1
-""",
-    )
-
-
 def is_off(node: Node) -> bool:
-    """On some GPU, although the daemon runs."""
-    facts = node.facts
-    return facts.unit(PERSISTENCED).active and any(
-        gpu.persistence is False for gpu in facts.smi_gpus
-    )
+    """Whether persistence mode is off on some GPU although the daemon runs."""
+    off = any(gpu.persistence is False for gpu in node.facts.smi_gpus)
+    return off and node.facts.unit(PERSISTENCED).active
 
 
 def lacking_files(node: Node, source: str, branch: int, starts_anew: bool) -> tuple[File, ...]:
-    """Ubuntu's unit passes --no-persistence-mode. Any other is believed until it leaves it off."""
+    """The drop-in that turns persistence mode on, if the node needs and lacks it.
+
+    Ubuntu's unit passes --no-persistence-mode. Any other gets it only once the mode is seen off.
+    """
     facts, unit = node.facts, node.facts.unit(PERSISTENCED)
     ubuntus = facts.os.id == "ubuntu" and (
         source == "distro" or (source == "nvidia" and branch < FIRST_OWN_UNIT)
     )
     will_be_off = ubuntus and (starts_anew or not unit.active)
     wanted = will_be_off or is_off(node) or PERSISTENCE_DROP_IN in facts.own_files
-    return node.lacking(drop_in(node)) if wanted and not unit.masked else ()
+    # It leaves the daemon's command line to the package, or to the site.
+    content = f"""{HEADER}[Service]
+TimeoutStartSec=300
+{UBUNTUS_USER if facts.os.id == "ubuntu" else ""}\
+ExecStartPost=-/usr/bin/nvidia-smi --persistence-mode=1
+"""
+    drop_in = File(path=PERSISTENCE_DROP_IN, content=content)
+    return node.lacking(drop_in) if wanted and not unit.masked else ()
 
 
 def missing_library(node: Node, version: str) -> tuple[str, str] | None:
@@ -63,7 +59,7 @@ def missing_library(node: Node, version: str) -> tuple[str, str] | None:
 
 
 def plan_library(node: Node, library: str, daemon: str, installs: bool, draft: Draft) -> None:
-    """Beside a driver that stays, it comes alone, with no rebuild and no reload."""
+    """Install the daemon's library. If the driver stays, that takes no rebuild and no reload."""
     needs = draft.needs
     if installs:
         if daemon in needs.install:

@@ -9,8 +9,8 @@ from provisioner.checks.machines import (
 )
 from provisioner.outcome import Finding, error, has_error, info, warning
 from provisioner.planning.model import Draft, Node
-from provisioner.planning.packages.manager import manager_of
-from provisioner.settings.model import Settings
+from provisioner.planning.packages.manager import manager_of, simulated_installs
+from provisioner.planning.packages.repositories import is_set
 from provisioner.survey.module import LIBRARY_PACKAGE, MODULE_PACKAGE
 
 AMI = "AWS's Deep Learning AMI"
@@ -24,7 +24,7 @@ HOW_TO_CHANGE = {
 
 
 def supplier(node: Node) -> str | None:
-    """Whom the driver is left to. A source that the settings name overrules that."""
+    """Who manages the driver in provision's place. None if the settings name a source."""
     facts, settings = node.facts, node.settings
     has_runfile = settings.driver_runfile_sha256 and "nvidia-uninstall" in facts.programs
     if settings.driver_source != "auto" or has_runfile:
@@ -32,7 +32,7 @@ def supplier(node: Node) -> str | None:
     if has_guest_driver(facts) or is_vgpu_guest(facts):
         return VGPU_PROVIDER
     image = facts.site.machine.image
-    # Nothing upgrades an AMI, so a driver that provision has pinned there has no other keeper.
+    # Nothing upgrades an AMI, so a driver that provision has pinned there stays with provision.
     return None if image == AMI and node.system and manager_of(node).is_held("driver") else image
 
 
@@ -54,20 +54,17 @@ def refusal(node: Node) -> Finding | None:
         return in_container(facts.site.machine.container)
     if is_vgpu_guest(facts) and asked_source(node) != "none":
         replaces = settings.driver_version not in ("auto", facts.driver.libraries)
-        if settings.driver_source in ("nvidia", "distro") or (replaces and _is_public(settings)):
+        is_public = not is_set(node, "driver_runfile_url")
+        if settings.driver_source in ("nvidia", "distro") or (replaces and is_public):
             cause = f"The source {settings.driver_source} has none."
             return guest_driver_needed(facts, cause, "Set provision_driver_source: auto for it. ")
-        if replaces or not (has_guest_driver(facts) or _is_public(settings)):
+        if replaces or not (has_guest_driver(facts) or is_public):
             return None
     return unfit_machine(facts)
 
 
-def _is_public(settings: Settings) -> bool:
-    return bool(settings.driver_runfile_url == Settings.model_fields["driver_runfile_url"].default)
-
-
 def leave_driver(node: Node, draft: Draft) -> None:
-    """After the driver's health is judged: a node that fails is told who can mend it."""
+    """Say who manages the driver. Call it after the health checks: a failure makes it a warning."""
     name = supplier(node)
     if name is None:
         return
@@ -88,7 +85,7 @@ def plan_supplied_driver(node: Node, kernels: tuple[str, ...], draft: Draft) -> 
         return
     if manager_of(node).release(draft, "driver"):
         draft.change("driver-unpin", f"Unpin the driver, which is left to {name}")
-    upgrades = node.dry_run.simulation("upgrade").installs if node.dry_run else {}
+    upgrades = simulated_installs(node, "upgrade")
     if any(MODULE_PACKAGE.fullmatch(each) or LIBRARY_PACKAGE.fullmatch(each) for each in upgrades):
         draft.reboot_reasons.append("load the driver that the OS update brings")
     for release in kernels if node.settings.kernel_version != "keep" else ():
@@ -96,7 +93,7 @@ def plan_supplied_driver(node: Node, kernels: tuple[str, ...], draft: Draft) -> 
 
 
 def _serve_kernel(node: Node, name: str, release: str, draft: Draft) -> None:
-    """For one that the settings ask for. Given its headers, DKMS builds as it is installed."""
+    """See that a requested kernel gets the driver. With its headers, DKMS builds on install."""
     facts = node.facts
     if release == facts.kernels.running or release in facts.driver.built:
         return

@@ -28,7 +28,7 @@ def installed_manager(node: Node) -> str | None:
     return node.facts.fabric.manager_version or next(packaged, None)
 
 
-def plan_manager_packages(work: Work, system: System, target: Target) -> bool:
+def _plan_manager_packages(work: Work, system: System, target: Target) -> bool:
     """Returns whether the fabric manager, or something that it runs, is installed anew."""
     node, draft, catalog = work.node, work.draft, work.node.catalog.fabric
     needs = draft.needs
@@ -47,7 +47,10 @@ def plan_manager_packages(work: Work, system: System, target: Target) -> bool:
     if moves or (node.settings.dcgm and not _installed(node, LIBRARY)):
         due[library] = LIBRARY
     for name, kind in due.items():
-        needs.install[name] = _version(node, system, target, name, source)
+        fitting = [each for each in node.offered(name) or () if upstream(each) == target.version]
+        # The source's own build comes first: Ubuntu's depends on Ubuntu's driver.
+        preferred = [each for each in fitting if each in offered_by(node, system, source, name)]
+        needs.install[name] = manager_of(node).newest(preferred or fitting)
         needs.query.append(name)
         _displace(work, name, kind)
     lacking = [name for name in due if node.offered(name) is not None and not needs.install[name]]
@@ -66,7 +69,7 @@ def plan_manager_packages(work: Work, system: System, target: Target) -> bool:
         draft.change("fabric-bridge-install", f"Install {listed(absent)}")
         draft.findings += [_no_extra(name) for name in absent if node.offered(name) == ()]
     if absent or (due and own is None):
-        use_vendor_repository(work, system)
+        use_vendor_repository(work)
 
     # The driver's own pin covers these, but a driver from a .run file has none.
     if target.source != "runfile":
@@ -83,21 +86,12 @@ def _installed(node: Node, kind: re.Pattern[str]) -> dict[str, str]:
 
 
 def _displace(work: Work, name: str, kind: re.Pattern[str]) -> None:
-    """The name differs between sources and branches, and those of one kind conflict."""
+    """Remove the other packages of this kind: names differ by source and branch, and conflict."""
     node, needs = work.node, work.draft.needs
     others = [each for each in node.facts.packages if kind.fullmatch(each) and each != name]
     for other in others:
         needs.install.pop(other, None)
     needs.remove[:] = [each for each in dict.fromkeys(needs.remove + others) if each != name]
-
-
-def _version(
-    node: Node, system: System, target: Target, name: str, source: PackageSource
-) -> str | None:
-    """Ubuntu's builds depend on Ubuntu's driver."""
-    fitting = [each for each in node.offered(name) or () if upstream(each) == target.version]
-    preferred = [each for each in fitting if each in offered_by(node, system, source, name)]
-    return manager_of(node).newest(preferred or fitting)
 
 
 def _unavailable(name: str, target: Target, offered: tuple[str, ...]) -> Finding:
@@ -154,7 +148,7 @@ def plan_fabric_manager(work: Work) -> None:
         if faults := list(_faults(node)):
             how = "installs the fabric manager at the driver's version, and runs it"
             draft.repair("fabric-manager-unfit", _sentence(faults), how)
-        _plan_service(work, replaced=plan_manager_packages(work, work.system, work.target))
+        _plan_service(work, replaced=_plan_manager_packages(work, work.system, work.target))
     elif faults := list(_faults(node)):
         draft.findings.append(
             warning(
@@ -175,7 +169,7 @@ def _unjoined(node: Node) -> list[str]:
 
 
 def _faults(node: Node) -> Iterator[str]:
-    """What is wrong beside the driver that is there now. Each follows 'the fabric manager'."""
+    """What is wrong with it for the installed driver. Each phrase follows 'the fabric manager'."""
     facts = node.facts
     driver, unit, version = facts.driver, facts.unit(FABRIC_MANAGER), installed_manager(node)
     if driver.libraries is None:

@@ -93,11 +93,8 @@ fi
 """
 CHANGE = "mig-layout"
 RIVAL = "nvidia-mig-manager.service"
-# They allow a change of mode, or the boot script stops them. As /proc cuts their names.
-HARMLESS_HOLDERS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvsm")
-
-
-# The MIG layout that the settings declare, and whether the GPUs can have it.
+# GPU users that allow a change of mode, or that the boot script stops. Names are cut as in /proc.
+HARMLESS_USERS = ("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "nvsm")
 
 
 def declared_layout(node: Node) -> Layout:
@@ -134,7 +131,7 @@ def in_mig_mode(node: Node) -> list[int]:
     ]
 
 
-def check_layout(node: Node, layout: Layout) -> Iterator[Finding]:
+def _check_layout(node: Node, layout: Layout) -> Iterator[Finding]:
     gpus = node.facts.gpus
     if beyond := [index for index in layout if index >= len(gpus)]:
         yield error(
@@ -183,7 +180,7 @@ def _fault(node: Node, index: int, profiles: tuple[str, ...]) -> Finding | None:
 
 
 def _excess(profiles: tuple[str, ...], whole: tuple[int, int]) -> str | None:
-    """Where the sums fit, the places that the profiles may start at leave room too."""
+    """What the profiles need too much of, if anything. If the sums fit, a placement exists too."""
     sizes = [_size(each) for each in profiles]
     compute = sum(slices for slices, _ in sizes)
     memory = sum(round(MEMORY_SLICES * gigabytes / whole[1]) for _, gigabytes in sizes)
@@ -201,10 +198,8 @@ def _size(profile: str) -> tuple[int, int]:
     return int(slices), int(gigabytes)
 
 
-# The script and the unit that make a MIG layout. Instances never outlast the driver.
-
-
 def script(layout: Layout) -> File:
+    """The boot script that makes the layout: instances never outlast the driver."""
     calls = "".join(f"ensure {shlex.join((str(gpu), *each))}\n" for gpu, each in layout.items())
     content = f"#!/bin/sh\n{HEADER}{FUNCTIONS}\n{calls}{ENDING}"
     return File(path=SCRIPT_PATH, mode="0755", content=content)
@@ -214,7 +209,8 @@ def plan_mig(work: Work) -> str | None:
     """Returns the unit that must run."""
     node, draft = work.node, work.draft
     layout = declared_layout(node)
-    if bare := [index for index in _without_instances(node) if index not in layout]:
+    undeclared = (index for index in range(len(node.facts.gpus)) if index not in layout)
+    if bare := [index for index in undeclared if _is_bare(node, index)]:
         draft.findings.append(
             warning(
                 "mig-layout-lost",
@@ -223,7 +219,7 @@ def plan_mig(work: Work) -> str | None:
                 "Declare the layout in provision_mig, or set that to off.",
             )
         )
-    if faults := list(check_layout(node, layout)):
+    if faults := list(_check_layout(node, layout)):
         draft.findings += faults
         return None
 
@@ -258,10 +254,6 @@ def _is_bare(node: Node, index: int) -> bool:
     return gpu is not None and gpu.mig and not gpu.mig_devices
 
 
-def _without_instances(node: Node) -> list[int]:
-    return [index for index in range(len(node.facts.gpus)) if _is_bare(node, index)]
-
-
 def _is_laid_out(node: Node, index: int, profiles: tuple[str, ...]) -> bool:
     gpu = reported(node, index)
     if gpu is None:
@@ -277,7 +269,7 @@ def _plan_change(work: Work, layout: Layout) -> None:
     node, draft = work.node, work.draft
     gpus = {index: gpu for index in layout if (gpu := reported(node, index))}
     # A monitor or a device plugin is no process to nvidia-smi, yet it keeps the mode as it is.
-    held = any(not each.name.startswith(HARMLESS_HOLDERS) for each in node.facts.module.holders)
+    held = any(not each.name.startswith(HARMLESS_USERS) for each in node.facts.module.holders)
     busy = [
         index
         for index, gpu in gpus.items()

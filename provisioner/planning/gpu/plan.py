@@ -1,4 +1,4 @@
-"""What big machines need beside the driver."""
+"""What big machines need beside the driver. Grace's memory and DCGM are planned here."""
 
 import re
 
@@ -38,14 +38,12 @@ WantedBy=multi-user.target {BOOT_UNIT} {PERSISTENCED}
 """,
 )
 UNIT = "nvidia-dcgm.service"
-# The one that is installed, and what it brings along.
+# DCGM's package, and the one that it depends on.
 PACKAGES = re.compile(r"datacenter-gpu-manager-4-(core|cuda\d+)")
 
 
-# On Grace the kernel gets the GPUs' memory, and the driver insists that it be movable.
-
-
-def plan_gpu_memory(work: Work) -> None:
+def _plan_gpu_memory(work: Work) -> None:
+    """On Grace the kernel gets the GPUs' memory, and the driver requires it to be movable."""
     node, draft = work.node, work.draft
     fabric, wrong = node.facts.fabric, memory_not_movable(node.facts)
     if not gives_memory_to_kernel(node):
@@ -67,7 +65,7 @@ def plan_gpu_memory(work: Work) -> None:
     draft.restart.insert(0, GPU_MEMORY)
 
 
-def plan_dcgm(work: Work, interrupted: bool) -> None:
+def _plan_dcgm(work: Work, interrupted: bool) -> None:
     """`interrupted` says that another step stops DCGM for a while, if it runs."""
     node, draft, unit = work.node, work.draft, work.node.facts.unit(UNIT)
     if not (node.settings.dcgm and work.branch):
@@ -83,7 +81,7 @@ def plan_dcgm(work: Work, interrupted: bool) -> None:
         draft.findings.append(error("dcgm-masked", "DCGM is asked for, but it is masked.", fix))
         return
 
-    installs = _plan_package(work, work.system)
+    installs = _plan_package(work)
     if installs and not any(map(PACKAGES.fullmatch, node.facts.packages)):
         draft.needs.files += record(node, UNIT, "packages")
     elif not (unit.enabled or unit.active):
@@ -96,7 +94,7 @@ def plan_dcgm(work: Work, interrupted: bool) -> None:
         work.run(UNIT, anew=installs)
 
 
-def _plan_package(work: Work, system: System) -> bool:
+def _plan_package(work: Work) -> bool:
     node, draft, catalog = work.node, work.draft, work.node.catalog.fabric
     cuda = catalog.cuda_major(work.branch)
     generations = (node.catalog.gpus.generation(gpu.device_id) for gpu in node.facts.gpus)
@@ -105,10 +103,10 @@ def _plan_package(work: Work, system: System) -> bool:
     package = catalog.dcgm_package.format(cuda=cuda)
     if any(map(node.facts.version_of, (package, *catalog.dcgm_alternatives))):
         if work.target and work.target.installs:
-            use_vendor_repository(work, system)  # it stays when the driver's source changes
+            use_vendor_repository(work)  # it stays when the driver's source changes
         return False
 
-    use_vendor_repository(work, system)
+    use_vendor_repository(work)
     draft.needs.query.append(package)
     draft.needs.install[package] = None
     draft.change("dcgm-install", f"Install DCGM for CUDA {cuda}")
@@ -128,13 +126,13 @@ def plan_fabric(node: Node, system: System | None, target: Target | None, draft:
     work = Work(node, system, target, draft)
     draft.findings.extend(check_baseboard(node))
     drop_guard(work)
-    plan_gpu_memory(work)
+    _plan_gpu_memory(work)
     # MIG first, for it may call for a reboot; but its unit runs between the two services.
     mig = plan_mig(work)
     plan_fabric_manager(work)
     if mig:
         work.run(mig, anew=True)
-    plan_dcgm(work, interrupted=bool(mig))
+    _plan_dcgm(work, interrupted=bool(mig))
     plan_memlock(work)
     plan_peermem(work)
     if not (node.settings.training and system):  # which puts it right

@@ -46,10 +46,8 @@ VIRTUAL = (
 LINK_LOCAL = ("169.254.", "fe80:")
 
 
-# RDMA pins the memory that it moves, and jobs inherit the limit on that from what starts them.
-
-
 def plan_memlock(work: Work) -> None:
+    """RDMA pins the memory that it moves, and jobs inherit that limit from what starts them."""
     draft, facts = work.draft, work.node.facts
     rdma = facts.fabric.rdma
     if not (rdma.adapters or work.node.settings.training):
@@ -109,10 +107,8 @@ def _too_low(work: Work, names: list[str]) -> str:
     return f"RDMA fails for lack of locked memory in the jobs of {listed(each)}."
 
 
-# nvidia-peermem, which lets RDMA reach GPU memory, fits only the stack it was built against.
-
-
 def plan_peermem(work: Work) -> None:
+    """nvidia-peermem lets RDMA reach GPU memory, and fits only the stack it was built against."""
     broken = _plan_rebuild(work)
     rdma = work.node.facts.fabric.rdma
     if work.node.settings.training and work.system and rdma.adapters and not broken:
@@ -203,6 +199,7 @@ def check_nccl(node: Node) -> Iterator[Finding]:
 
 
 def outward(network: Network) -> list[Interface]:
+    """The interfaces that can reach other nodes."""
     return [each for each in network.interfaces if _leads_out(each)]
 
 
@@ -212,6 +209,7 @@ def _leads_out(interface: Interface) -> bool:
 
 
 def picked(network: Network) -> Interface | None:
+    """The interface that NCCL would use."""
     filters = (network.nccl_interfaces,) if network.nccl_interfaces else DEFAULTS
     admitted = (
         each for wanted in filters for each in network.interfaces if _admits(wanted, each.name)

@@ -1,10 +1,10 @@
-"""What the subjects of a big machine share: one step, units to run, and NVIDIA's repository."""
+"""What the planners of this package share: the fabric role's step, and NVIDIA's repository."""
 
 from dataclasses import dataclass, field
 
 from provisioner.planning.driver.packages import Target
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import driver_repository, has_own_entry
 from provisioner.steps import Argv, FabricStep, File
 from provisioner.versions import branch_of
@@ -67,21 +67,20 @@ class Work:
         )
 
 
-def use_vendor_repository(work: Work, system: System) -> None:
-    """It also has drivers, which must not replace one from another source."""
+def use_vendor_repository(work: Work) -> None:
+    """Add NVIDIA's repository, without letting it replace a driver from another source."""
     node, needs = work.node, work.draft.needs
-    repository = driver_repository(node, system)
+    repository = driver_repository(node, system_of(node))
     if repository not in needs.repositories:
         needs.repositories.append(repository)
-    foreign = not (_drives_from_vendor(work) or has_own_entry(node, repository))
-    if foreign:
+    if not (_is_nvidias_driver(work) or has_own_entry(node, repository)):
         manager_of(node).guard_driver(needs)
 
 
 def drop_guard(work: Work) -> None:
-    if _drives_from_vendor(work) and manager_of(work.node).release(work.draft, "vendor"):
+    if _is_nvidias_driver(work) and manager_of(work.node).release(work.draft, "vendor"):
         work.draft.change("vendor-unpin", "Let apt take any package from NVIDIA's repository")
 
 
-def _drives_from_vendor(work: Work) -> bool:
+def _is_nvidias_driver(work: Work) -> bool:
     return work.target is not None and work.target.source == "nvidia"

@@ -8,7 +8,7 @@ from provisioner.node.packages.apt_lists import SCOPE_PIN
 from provisioner.node.packages.lists import apt_options
 from provisioner.node.packages.own_installs import OWN_OPTION
 from provisioner.node.packages.snapshots import STORE
-from provisioner.planning.model import Draft, Node, PackageRequest, Repository
+from provisioner.planning.model import Draft, PackageRequest, Repository
 from provisioner.planning.packages import from_bundle
 from provisioner.planning.packages.apt_kernels import DebKernels, ProxmoxKernels
 from provisioner.planning.packages.driver_parts import KERNELS, NVIDIAS, finishes_dpkg
@@ -20,7 +20,7 @@ from provisioner.planning.packages.manager import (
     PackageManager,
     SiteRepository,
 )
-from provisioner.planning.packages.pins import GUARD, path_of, pin, stanza
+from provisioner.planning.packages.pins import GUARD, add_pin, path_of, pin, stanza
 from provisioner.planning.packages.repositories import (
     NVIDIA_TITLE,
     OWN_SOURCES,
@@ -46,13 +46,12 @@ APT_GET = (
     "--option=DPkg::Options::=--force-confold",
 )
 # A mirror that is silent is passed over well before the download counts as stalled.
-IMPATIENT = tuple(
+TIMEOUTS = tuple(
     f"--option=Acquire::{each}" for each in ("Retries=1", "http::Timeout=20", "https::Timeout=20")
 )
-REFRESH = ("apt-get", "--quiet", *IMPATIENT, "update")
-DOWNLOAD = ("apt-get", "--quiet", *IMPATIENT, "download")
+DOWNLOAD = ("apt-get", "--quiet", *TIMEOUTS, "download")
 # apt, even with --fix-broken, passes over a half-installed package that has the wanted version.
-# Its --reinstall would be a transaction that nobody has rehearsed. DOWNLOAD follows this.
+# Its --reinstall would be a transaction that no dry run has checked. DOWNLOAD follows this.
 UNPACK_AGAIN = (
     "sh",
     "-c",
@@ -74,7 +73,7 @@ APT_OFFLINE = (
     "--option=Dir::Cache::srcpkgcache=",
     "--option=APT::Sandbox::User=root",
 )
-# In the place of apt's download: copies the kept file of the package that is named after this.
+# Replaces DOWNLOAD in a rollback: copies the snapshot of the package that the next word names.
 FROM_STORE = (
     "sh",
     "-c",
@@ -105,6 +104,9 @@ class Apt(PackageManager):
     clean = ("apt-get", "clean")
     install_by_hand = "apt-get update && apt-get install -y"
     list_holds = "apt-mark showhold"
+    repository_folder = "/etc/apt/"
+    settings_folders = ("/etc/apt/apt.conf.d/",)
+    refresh = ("apt-get", "--quiet", *TIMEOUTS, "update")
     where_to_look = (
         "Check the node's repositories (`apt-get update`), holds (`apt-mark showhold`) "
         "and pins (`apt-cache policy`)."
@@ -112,17 +114,16 @@ class Apt(PackageManager):
 
     @property
     def kernels(self) -> Kernels:
-        return (ProxmoxKernels if is_proxmox(self.node.facts.kernels.next) else DebKernels)(
-            self.node
-        )
+        kind = ProxmoxKernels if is_proxmox(self.node.facts.kernels.next) else DebKernels
+        return kind(self.node)
 
     def newest(self, versions: Iterable[str]) -> str | None:
         return newest(versions)
 
-    def toolkit_place(self) -> dict[str, str]:
+    def toolkit_url_fields(self) -> dict[str, str]:
         return {"format": "deb", "arch": self.system.architecture.dpkg}
 
-    def docker_place(self) -> tuple[str, str]:
+    def docker_url_parts(self) -> tuple[str, str]:
         return self.system.release.family, ""
 
     def _url(self, source: AptSource) -> str:
@@ -166,20 +167,19 @@ class Apt(PackageManager):
         # A mirror may be signed with a key of the site's, of which the settings say nothing.
         certain = is_set(node, "driver_repo_key_fingerprint") or not is_set(node, "driver_repo_url")
         retired = any(each.endswith(RETIRED_KEY) for each in trusted)
-        return (
-            (named or f"{TRUSTED}.d/provision-driver.asc")
-            if retired or (certain and named)
-            else None
-        )
+        if retired or (certain and named):
+            return named or f"{TRUSTED}.d/provision-driver.asc"
+        return None
 
     def components_file(self, wanted: Iterable[str]) -> File | None:
         node = self.node
         path = f"{OWN_SOURCES}components.sources"
         earlier = [name for s in node.facts.sources if s.path == path for name in s.components]
         codename = node.facts.os.codename
+        sites = [s for s in node.facts.sources if not s.path.startswith(OWN_SOURCES)]
         stanzas = []
         for suite in (codename, f"{codename}-updates", f"{codename}-security"):
-            entries = [s for s in _site_sources(node) if s.suite == suite and _is_distribution(s)]
+            entries = [s for s in sites if s.suite == suite and _is_distribution(s)]
             main = next((entry for entry in entries if "main" in entry.components), None)
             have = {name for entry in entries for name in entry.components}
             missing = sorted({*wanted, *earlier} - have)
@@ -200,15 +200,11 @@ class Apt(PackageManager):
         if added:
             # Debian's suite goes by its codename, and Ubuntu's by its archive.
             origin = "o=Ubuntu,a" if node.facts.os.id == "ubuntu" else "o=Debian,n"
-            pairs = [
-                (s.suite, c)
-                for s in parse_sources({added.path: added.content})
-                for c in s.components
-            ]
+            sources = parse_sources({added.path: added.content})
+            pairs = [(source.suite, name) for source in sources for name in source.components]
             names = "/".join(sorted({name for _, name in pairs}))
-            releases[f"the distribution's {names} section"] = [
-                f"{origin}={s},c={c}" for s, c in pairs
-            ]
+            title = f"the distribution's {names} section"
+            releases[title] = [f"{origin}={suite},c={name}" for suite, name in pairs]
         if not releases:
             if SCOPE_PIN in own:
                 draft.needs.discard.append(SCOPE_PIN)
@@ -222,7 +218,7 @@ class Apt(PackageManager):
         found = {*node.facts.own_builds, *(node.dry_run.answer.own_builds if node.dry_run else ())}
         kept = sorted(name for name in found if not any(fnmatch(name, each) for each in served))
         ranks = ((" ".join(served), USUAL), (" ".join(kept), NEVER), ("*", LAST_RESORT))
-        # Beside another source's driver. A pin that names packages would outrank that one, on `*`.
+        # GUARD protects another source's driver. A pin that names packages would outrank its `*`.
         guarded = GUARD in draft.needs.pins or GUARD.path in own.keys() - draft.needs.discard
         stanzas = (
             stanza(packages, f"release {release}", priority)
@@ -231,9 +227,9 @@ class Apt(PackageManager):
             if packages and not (guarded and (release, priority) == (NVIDIA, USUAL))
         )
         file = File(path=SCOPE_PIN, content=HEADER + "\n".join(stanzas))
-        draft.needs.pins.append(file)
+        changed = add_pin(node, file, draft)
         unlimited = SCOPE_PIN not in own and (stays or (added and added.path in own))
-        return list(releases) if unlimited or (node.lacking(file) and not adding) else []
+        return list(releases) if unlimited or (changed and not adding) else []
 
     def guard_driver(self, needs: PackageRequest) -> None:
         if GUARD not in needs.pins:
@@ -264,9 +260,7 @@ class Apt(PackageManager):
             needs.install["ca-certificates"] = None  # which then runs it
 
     def hold(self, draft: Draft, name: str, packages: tuple[str, ...], *versions: str) -> bool:
-        file = pin(name, " ".join(packages), *versions)
-        draft.needs.pins.append(file)
-        return bool(self.node.lacking(file))
+        return add_pin(self.node, pin(name, " ".join(packages), *versions), draft)
 
     def hold_driver(self, version: str, package_version: str | None, draft: Draft) -> bool:
         return self.hold(draft, "driver", (PINNED,), *driver_patterns(version, package_version))
@@ -304,20 +298,18 @@ class Apt(PackageManager):
         apt_get = (*APT_GET, f"--option=DPkg::Lock::Timeout={node.settings.package_lock_timeout}")
         found: dict[str, Argv] = {}
         if needs.install or needs.remove or finishes_dpkg(node):
-            leaving = {name: node.facts.version_of(name) for name in needs.remove}
+            removed = {name: node.facts.version_of(name) for name in needs.remove}
+            specs = (f"{name}={each}" if each else name for name, each in needs.install.items())
             found["install"] = (
                 *apt_get,
-                *overwrite_options(leaving, needs.install.values()),
+                *_overwrite_options(removed, needs.install.values()),
                 "install",
                 "--allow-downgrades",
                 *(["--fix-broken"] if finishes_dpkg(node) else []),
                 *(["--reinstall"] if needs.reinstall else []),
                 # An old driver's modprobe.d files would misdirect the new one.
                 *(["--purge"] if needs.remove else []),
-                *(
-                    f"{name}={version}" if version else name
-                    for name, version in needs.install.items()
-                ),
+                *specs,
                 *(f"{name}-" for name in dict.fromkeys(needs.remove)),
             )
         if needs.os_update:
@@ -332,12 +324,8 @@ class Apt(PackageManager):
     def without_removals(self, argv: Argv) -> Argv:
         return (*argv, "--no-remove")
 
-    @property
-    def refresh(self) -> Argv:
-        return REFRESH
-
     def offline(self, argv: Argv, lists: str) -> Argv:
-        """After the second word, by which apt's history tells our transactions."""
+        """The options follow the second word, which marks our transactions in apt's history."""
         return (*argv[:2], *apt_options(lists), *argv[2:]) if argv[0] == APT_GET[0] else argv
 
     @property
@@ -349,31 +337,31 @@ class Apt(PackageManager):
         fields = {"finish_dpkg": True, "unpack_again": (*UNPACK_AGAIN, *download)}
         return step.model_copy(update=fields)
 
-    def rollback_dry_run(self, returning: Differences, leaving: Differences) -> dict[str, Argv]:
+    def rollback_dry_run(self, restored: Differences, removed: Differences) -> dict[str, Argv]:
         # A driver's modprobe.d files must go with it, but an engine's purge can take its images.
-        purges = all(NVIDIAS.match(name) or KERNELS.match(name) for name in leaving)
-        versions = {name: each.now for name, each in leaving.items()}
+        purges = all(NVIDIAS.match(name) or KERNELS.match(name) for name in removed)
+        versions = {name: each.now for name, each in removed.items()}
         argv = (
             *APT_GET,
-            *overwrite_options(versions, (each.before for each in returning.values())),
+            *_overwrite_options(versions, (each.before for each in restored.values())),
             f"--option=DPkg::Lock::Timeout={self.node.settings.package_lock_timeout}",
             *APT_OFFLINE,
             "install",
             "--allow-downgrades",
             *(["--purge"] if purges else []),
-            *(each.file for each in returning.values() if each.file),
-            *(f"{name}-" for name in leaving),
+            *(each.file for each in restored.values() if each.file),
+            *(f"{name}-" for name in removed),
         )
-        return {"install": argv} if returning or leaving else {}
+        return {"install": argv} if restored or removed else {}
 
 
-def overwrite_options(leaving: Mapping[str, str | None], arriving: Iterable[str | None]) -> Argv:
+def _overwrite_options(removed: Mapping[str, str | None], installed: Iterable[str | None]) -> Argv:
     """Ubuntu's and NVIDIA's firmware packages of one driver share files, and declare no conflict.
 
     apt can unpack the one before it removes the other. Both arguments give package versions.
     """
-    old = {upstream(v) for name, v in leaving.items() if v and name.startswith("nvidia-firmware")}
-    shared = old & {upstream(version) for version in arriving if version}
+    old = {upstream(v) for name, v in removed.items() if v and name.startswith("nvidia-firmware")}
+    shared = old & {upstream(version) for version in installed if version}
     return ("--option=DPkg::Options::=--force-overwrite",) if shared else ()
 
 
@@ -381,10 +369,6 @@ def driver_patterns(version: str, package_version: str | None) -> list[str]:
     any_revision = f"{version}-*" if is_exact(version) else f"{version}.*"
     # The exact one first: another source may package the same driver under another revision.
     return list(filter(None, (package_version, any_revision)))
-
-
-def _site_sources(node: Node) -> list[AptSource]:
-    return [source for source in node.facts.sources if not source.path.startswith(OWN_SOURCES)]
 
 
 def _is_distribution(source: AptSource) -> bool:
@@ -404,7 +388,7 @@ def _entry(url: str, suite: str, components: Iterable[str], key: str | None) -> 
 
 
 def _index(url: str, suite: str) -> str:
-    """Where there is no Release, the look goes on to InRelease."""
+    """The URL of Release. Where that is missing, the probe tries InRelease."""
     folder = suite.strip("./") if suite.endswith("/") else f"dists/{suite}"
     return "/".join(filter(None, (url.rstrip("/"), folder, "Release")))
 

@@ -1,4 +1,4 @@
-"""Kernels under apt, and the pins on their metapackages. One that is named still installs."""
+"""Kernels under apt. A hold pins their metapackages, so a kernel can still be installed by name."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,15 +20,21 @@ from provisioner.planning.packages.kernel_packages import (
     name_hold,
     series_of,
 )
-from provisioner.planning.packages.manager import KERNEL, HoldLimit, KernelHold, Kernels
-from provisioner.planning.packages.pins import path_of, stanza
+from provisioner.planning.packages.manager import (
+    KERNEL,
+    HoldLimit,
+    KernelHold,
+    Kernels,
+    simulated_installs,
+)
+from provisioner.planning.packages.pins import add_pin, path_of, stanza
 from provisioner.steps import HEADER, File
 from provisioner.versions import newest, newest_kernel, numbers
 from provisioner.wording import listed
 
 PATH = path_of(KERNEL)
 ADMITTED = path_of("kernel-admitted")
-"""The hook's own pin. apt reads it first."""
+"""The pin that the hook below writes. apt reads it before PATH."""
 SCRIPT = "/usr/local/sbin/provision-kernel-pin"
 HOOK = File(
     path="/etc/apt/apt.conf.d/99provision-kernel",
@@ -157,26 +163,26 @@ class DebKernels(Kernels):
         node, limit, versions = self.node, hold.limit, hold.metapackages
         limits = _limits(node, versions, hold.driver)
         if limit == "series":
-            changed = keep_series(node, versions, limits, draft)
+            changed = add_pin(node, series_pin(versions, limits), draft)
             fixed = dict.fromkeys(
                 series_of(v) for each, v in versions.items() if each not in limits
             )
             ways = [f"up to series {dotted(last)}" for last in set(limits.values())]
             summary = listed([*ways, f"in series {listed(fixed)}"] if fixed else ways)
         else:
-            changed = keep_version(node, versions, draft)
+            changed = _keep_version(node, versions, draft)
             summary = "where the driver's signed modules follow" if limit == "modules" else ""
         follows = tuple(versions) if limit == "modules" else ()
-        if follow_modules(node, follows, draft) or changed:
+        if _follow_modules(node, follows, draft) or changed:
             name_hold(summary, draft)
-        draft.findings.extend(_waiting(node, limit, versions, limits))
+        draft.findings.extend(_check_held_back(node, limit, versions, limits))
 
     def lift(self, draft: Draft) -> None:
         present = filter(self.node.facts.own_files.__contains__, (PATH, ADMITTED))
         draft.needs.pins += [File(path=path, content=HEADER) for path in present]
 
     def release(self, draft: Draft) -> bool:
-        had_hook = follow_modules(self.node, (), draft)
+        had_hook = _follow_modules(self.node, (), draft)
         return super().release(draft) or had_hook
 
 
@@ -206,7 +212,7 @@ class ProxmoxKernels(DebKernels):
         """Each series has a package of its own, so it is the default one that is held."""
         node, limit, kernels = self.node, hold.limit, hold.kernels
         series = series_of(newest_kernel(kernels) or "")
-        arriving = node.dry_run.simulation("install").installs if node.dry_run else {}
+        arriving = simulated_installs(node)
         names = (PROXMOX_DEFAULT, *(() if limit == "series" else (f"proxmox-kernel-{series}",)))
         stanzas = (
             stanza(name, f"version {version}", BY_PLAN)
@@ -214,8 +220,7 @@ class ProxmoxKernels(DebKernels):
             if (version := arriving.get(name) or node.facts.version_of(name))
         )
         file = File(path=PATH, content=HEADER + "\n".join(stanzas))
-        draft.needs.pins.append(file)
-        if node.lacking(file):
+        if add_pin(node, file, draft):
             name_hold(f"in series {series}" if limit == "series" else "", draft)
         held = arriving.get(PROXMOX_DEFAULT) or node.facts.version_of(PROXMOX_DEFAULT)
         offered = node.facts.kernels.offered.get(PROXMOX_DEFAULT, ())
@@ -224,7 +229,7 @@ class ProxmoxKernels(DebKernels):
 
 
 def series_pin(versions: dict[str, str], limits: Limits | None = None) -> File:
-    """It bars the other series, and leaves the choice among the rest to the site's own pins."""
+    """Bar the other series, and leave the choice among the rest to the site's own pins."""
     stanzas = []
     for flavour, version in versions.items():
         admitted = [f"{series_of(version)}."]
@@ -235,14 +240,7 @@ def series_pin(versions: dict[str, str], limits: Limits | None = None) -> File:
     return File(path=PATH, content=HEADER + "\n".join(stanzas))
 
 
-def keep_series(node: Node, versions: dict[str, str], limits: Limits, draft: Draft) -> bool:
-    """`versions` are the metapackages', by flavour. Returns whether that is a change."""
-    file = series_pin(versions, limits)
-    draft.needs.pins.append(file)
-    return bool(node.lacking(file))
-
-
-def keep_version(node: Node, versions: dict[str, str], draft: Draft) -> bool:
+def _keep_version(node: Node, versions: dict[str, str], draft: Draft) -> bool:
     """Prefer whichever version is installed, and before it one that this plan installs."""
     installed, own = DebKernels(node).metapackages, node.facts.own_files.get(PATH)
     frozen = "\n".join(stanza(_with_modules(each), FROZEN, INSTALLED) for each in versions)
@@ -254,12 +252,11 @@ def keep_version(node: Node, versions: dict[str, str], draft: Draft) -> bool:
     file = File(path=PATH, content=HEADER + moving + frozen)
     if own and not moving and own.content.endswith(frozen):
         file = File(path=PATH, content=own.content)
-    draft.needs.pins.append(file)
-    return bool(node.lacking(file))
+    return add_pin(node, file, draft)
 
 
-def follow_modules(node: Node, flavours: tuple[str, ...], draft: Draft) -> bool:
-    """Install the hook, or without flavours take it away. Returns whether that is a change."""
+def _follow_modules(node: Node, flavours: tuple[str, ...], draft: Draft) -> bool:
+    """Install the apt hook, or without `flavours` remove it. Returns whether that is a change."""
     if not flavours:
         present = [path for path in HOOK_PATHS if path in node.facts.own_files]
         draft.needs.discard += present
@@ -275,12 +272,6 @@ def follow_modules(node: Node, flavours: tuple[str, ...], draft: Draft) -> bool:
     if files or node.lacking(*(f for f in draft.needs.pins if f.path == path_of("driver"))):
         draft.needs.files.append(File(path=ADMITTED, content=HEADER))
     return bool(files)
-
-
-def lacks_modules(node: Node, version: str) -> bool:
-    """Whether the hook has run, and has not admitted that kernel."""
-    own = node.facts.own_files.get(ADMITTED)
-    return own is not None and own.content != HEADER and _abi_pattern(version) not in own.content
 
 
 def _packages(flavour: str) -> str:
@@ -300,7 +291,7 @@ def _abi_pattern(version: str) -> str:
 
 
 def _not_starting(prefixes: list[str]) -> str:
-    """apt's regular expressions have no negation."""
+    """A pattern for versions that start with none of the prefixes: apt's have no negation."""
     follow: dict[str, set[str]] = {}
     for prefix in prefixes:
         for at, letter in enumerate(prefix):
@@ -319,10 +310,13 @@ def _limits(node: Node, versions: dict[str, str], driver: str) -> Limits:
     }
 
 
-def _waiting(
+def _check_held_back(
     node: Node, limit: HoldLimit, versions: dict[str, str], limits: Limits
 ) -> Iterator[Finding]:
-    """By apt's lists as the node's own updates have left them."""
+    """Warn of newer kernels that the hold keeps out, by the node's current package lists."""
+    own = node.facts.own_files.get(ADMITTED)
+    admitted = own.content if own else HEADER
+    has_run = admitted != HEADER  # the hook, which admits each kernel that has modules
     for flavour, version in versions.items():
         offer = newest((version, *node.facts.kernels.offered.get(f"linux-image-{flavour}", ())))
         if offer is None or offer == version:
@@ -331,5 +325,5 @@ def _waiting(
         if limit == "series" and numbers(offer)[:2] > last:
             cause = f"linux-image-{flavour} has moved on to {offer}, {UNKNOWN}"
             yield held_back(cause, series_of(version))
-        elif limit == "modules" and lacks_modules(node, offer):
+        elif limit == "modules" and has_run and _abi_pattern(offer) not in admitted:
             yield held_back(f"Kernel {offer} has no signed modules of the pinned driver", version)

@@ -18,6 +18,7 @@ from provisioner.planning.packages.manager import (
     Kernels,
     PackageManager,
     SiteRepository,
+    simulated_installs,
 )
 from provisioner.planning.packages.repositories import (
     NVIDIA_TITLE,
@@ -52,7 +53,8 @@ DNF_OFFLINE = (
     f"--disableplugin=versionlock,{CALLING_HOME}",
     "--setopt=protect_running_kernel=False",
 )
-# Unlike dnf, rpm refuses to take along what depends on them. Some have left in the install.
+RPM_DISCARD = ("rpm", "--erase", "--nodeps")
+# Unlike dnf, rpm never removes dependents. The query skips what the install has already removed.
 RPM_ERASE = 'rpm --query "$@" | grep -v " " | xargs --no-run-if-empty rpm --erase'
 # An rpm that leaves takes its version out of DKMS, after the one that replaces it has put it in.
 REGISTER_AGAIN = (
@@ -70,6 +72,8 @@ class Dnf(PackageManager):
     clean = ("dnf", "clean", "all")
     install_by_hand = "dnf install -y"
     list_holds = "dnf versionlock list"
+    repository_folder = "/etc/yum.repos.d/"
+    tells_sources_apart = False
     where_to_look = (
         "Check the node's repositories (`dnf repolist`), its excludes in dnf.conf and its "
         "locks (`dnf versionlock list`)."
@@ -82,15 +86,12 @@ class Dnf(PackageManager):
     def newest(self, versions: Iterable[str]) -> str | None:
         return newest_rpm(versions)
 
-    def toolkit_place(self) -> dict[str, str]:
+    def toolkit_url_fields(self) -> dict[str, str]:
         return {"format": "rpm", "arch": self.node.facts.os.machine}
 
-    def docker_place(self) -> tuple[str, str]:
-        os = self.node.facts.os
-        return (
-            "rhel" if os.id == "rhel" else "centos",
-            f"/{self.system.release.version}/{os.machine}/stable",
-        )
+    def docker_url_parts(self) -> tuple[str, str]:
+        os, release = self.node.facts.os, self.system.release.version
+        return "rhel" if os.id == "rhel" else "centos", f"/{release}/{os.machine}/stable"
 
     def _url(self, url: str) -> str:
         machine, release = self.node.facts.os.machine, self.system.release.version
@@ -115,9 +116,8 @@ class Dnf(PackageManager):
             "repo_gpgcheck": int(repository.signs_metadata),
             "gpgkey": f"file://{self.keyring_path(repository)}",
         } | ({"proxy": "_none_"} if is_direct(node.settings, repository.url) else {})
-        if (
-            repository.name == "driver"
-        ):  # it also has CUDA, NCCL and more, which a site may have too
+        if repository.name == "driver":
+            # It also has CUDA, NCCL and more, which a site may get from elsewhere.
             fields["includepkgs"] = ",".join(driver_scope(node))
         body = "".join(f"{key}={value}\n" for key, value in fields.items())
         name = repository.name
@@ -153,16 +153,13 @@ class Dnf(PackageManager):
         return [("rpm", "--import", path) for path in paths]
 
     def limit_repositories(self, adding: Collection[str], draft: Draft) -> list[str]:
-        """Entries that were added without a limit. A new one has it from the start."""
+        """Only an entry that was added without a limit needs one. A new one is written with it."""
         node, system = self.node, self.system
         facts, limited = node.facts, []
         path = self.entry_file(driver_repository(node, system)).path
         own = facts.own_files.get(path)
-        if (
-            own
-            and "\nincludepkgs=" not in own.content
-            and path not in (*adding, *draft.needs.discard)
-        ):
+        stays = path not in (*adding, *draft.needs.discard)
+        if own and stays and "\nincludepkgs=" not in own.content:
             line = f"includepkgs={','.join(driver_scope(node))}\n"
             draft.needs.files.append(File(path=path, content=own.content + line))
             limited.append(NVIDIA_TITLE)
@@ -171,13 +168,10 @@ class Dnf(PackageManager):
                 each for each in facts.site.dnf_repositories if EPEL.fullmatch(each.id.lower())
             ]
             # What the site has since installed from it keeps getting its fixes.
-            edits = epel_scope(entries, facts.own_epel.packages)
+            edits = _epel_scope(entries, facts.own_epel.packages)
             draft.needs.edits += edits
             limited += ["EPEL"] if edits else []
         return limited
-
-    def tells_sources_apart(self) -> bool:
-        return False
 
     @property
     def own_proxy(self) -> str | None:
@@ -225,7 +219,7 @@ class Dnf(PackageManager):
         return lock(self.node, draft, name, locks, replacing=packages)
 
     def hold_driver(self, version: str, package_version: str | None, draft: Draft) -> bool:
-        """One package that is left out makes every `dnf upgrade` fail."""
+        """Lock every part: with one left out, each `dnf upgrade` would fail."""
         node, system = self.node, self.system
         pattern = version if is_exact(version) else f"{version}.*"
         usual = [f"{name}-{pattern}-*.*" for name in system.family.locked]
@@ -238,10 +232,9 @@ class Dnf(PackageManager):
                 or upstream(package.version) == node.facts.driver.libraries
             )
         }
-        arriving = node.dry_run.simulation("install").installs if node.dry_run else {}
         parts = {
             name: each
-            for name, each in (present | arriving).items()
+            for name, each in (present | simulated_installs(node)).items()
             if is_driver_package(name, each)
         }
         # A later build of prebuilt modules is for a later kernel, and requires it.
@@ -270,7 +263,7 @@ class Dnf(PackageManager):
     def move_with_driver(
         self, name: str, version: str, of_old_driver: bool, needs: PackageRequest
     ) -> None:
-        """Not before the offers are known: dnf would refuse a name that the version lacks."""
+        """Nothing is requested before the dry run: dnf refuses a name that the version lacks."""
         offered = self.node.offered(name)
         if any(satisfies(each, version) for each in offered or ()):
             needs.install[name] = self.version_with_driver(version)
@@ -282,7 +275,7 @@ class Dnf(PackageManager):
     ) -> None:
         if self.system.release.streams and is_nvidias:
             needs.stream = f"{branch_of(version)}-{'open' if flavour == 'open' else 'dkms'}"
-            needs.pins += filter(None, [stream_file(self.node, needs.stream)])
+            needs.pins += filter(None, [_stream_file(self.node, needs.stream)])
         if self.node.facts.driver.package:
             needs.after.append(("sh", "-c", REGISTER_AGAIN, version))
 
@@ -297,17 +290,12 @@ class Dnf(PackageManager):
         node, system = self.node, self.system
         dnf = (*DNF, *self._repository_options(needs))
         found: dict[str, Argv] = {}
-        cut = cut_transaction(node.facts.journal)
-        if cut and cut.superseded:
-            found["discard"] = ("rpm", "--erase", "--nodeps", *cut.superseded)
+        if self._superseded:
+            found["discard"] = (*RPM_DISCARD, *self._superseded)
         epel = self._epel_package(needs)
         if epel:
-            found["prepare"] = (
-                *DNF,
-                *(["--setopt=proxy="] if is_direct(node.settings, epel) else []),
-                "install",
-                epel,
-            )
+            direct = ["--setopt=proxy="] if is_direct(node.settings, epel) else []
+            found["prepare"] = (*DNF, *direct, "install", epel)
         specs = {
             name: f"{name}-{version}" if version else name
             for name, version in needs.install.items()
@@ -315,13 +303,10 @@ class Dnf(PackageManager):
         if specs:
             found["install"] = (*dnf, "install", ERASE, *specs.values())
         if needs.reinstall:
-            found["reinstall"] = (
-                *dnf,
-                "reinstall",
-                *(n for n in specs if n in node.facts.packages),
-            )
-        if cut and cut.doubtful:
-            found["redo"] = (*dnf, "reinstall", *cut.doubtful)
+            present = (name for name in specs if name in node.facts.packages)
+            found["reinstall"] = (*dnf, "reinstall", *present)
+        if self.doubtful:
+            found["redo"] = (*dnf, "reinstall", *self.doubtful)
         # dnf cannot be told to remove in an install. What conflicts goes there; this is the rest.
         erased = node.dry_run.simulation("install").removes if node.dry_run else ()
         left = [name for name in dict.fromkeys(needs.remove) if name not in erased]
@@ -354,13 +339,11 @@ class Dnf(PackageManager):
         return options
 
     def _epel_package(self, needs: PackageRequest) -> str | None:
-        """What must add EPEL first: nothing where a repository of the node's has DKMS."""
+        """The package that adds EPEL. None if one of the node's repositories has DKMS."""
         node, system = self.node, self.system
         own = {each.id.lower() for each in node.facts.site.dnf_repositories}
-        dry_run = node.dry_run.answer.available.get("dkms", ()) if node.dry_run else ()
-        at_hand = any(map(EPEL.fullmatch, own)) or any(
-            offer.url.lower() in own for offer in dry_run
-        )
+        dkms = node.dry_run.answer.available.get("dkms", ()) if node.dry_run else ()
+        at_hand = any(map(EPEL.fullmatch, own)) or any(each.url.lower() in own for each in dkms)
         if at_hand or node.bundle or "dkms" not in needs.install:
             return None
         major = system.release.version
@@ -374,10 +357,13 @@ class Dnf(PackageManager):
         return tuple(word for word in argv if word != ERASE)
 
     def after_dry_run(self, name: str, argv: Argv, dry_run: DryRun) -> tuple[Argv, list[Argv]]:
-        limits = epel_scope(dry_run.answer.added)
+        limits = _epel_scope(dry_run.answer.added)
         if name == "prepare":
-            return argv, [addition(each) for each in (*limits, *self.late_edits(dry_run))]
-        return unlimited(argv, limits) if name == "install" else argv, []
+            return argv, [_as_command(each) for each in (*limits, *self.late_edits(dry_run))]
+        if name == "install":
+            # Its dry run came before EPEL's limits, so it may need a dependency beyond them.
+            argv = (argv[0], *(f"--setopt={e.section}.includepkgs=*" for e in limits), *argv[1:])
+        return argv, []
 
     def late_edits(self, dry_run: DryRun) -> list[Edit]:
         return self._direct_edits(dry_run.answer.added)
@@ -397,37 +383,40 @@ class Dnf(PackageManager):
         return cut.doubtful if cut else []
 
     @property
-    def can_simulate(self) -> bool:
-        """Not while rpm's database has a package twice."""
+    def _superseded(self) -> list[str]:
+        """The old versions that a transaction which was cut short has left in rpm's database."""
         cut = cut_transaction(self.node.facts.journal)
-        return not (cut and cut.superseded)
+        return list(cut.superseded) if cut else []
 
-    def rollback_dry_run(self, returning: Differences, leaving: Differences) -> dict[str, Argv]:
-        files, found = [each.file for each in returning.values() if each.file], {}
+    @property
+    def can_simulate(self) -> bool:
+        return not self._superseded
+
+    def rollback_dry_run(self, restored: Differences, removed: Differences) -> dict[str, Argv]:
+        files, found = [each.file for each in restored.values() if each.file], {}
         if files:
             found["install"] = (*DNF, *DNF_OFFLINE, "install", ERASE, *files)
-        if leaving:
-            found["remove"] = (*DNF, *DNF_OFFLINE, "remove", "--noautoremove", *leaving)
+        if removed:
+            found["remove"] = (*DNF, *DNF_OFFLINE, "remove", "--noautoremove", *removed)
         return found
 
     def rollback(
-        self, returning: Differences, leaving: Differences, dkms_driver: str | None
+        self, restored: Differences, removed: Differences, dkms_driver: str | None
     ) -> list[Argv]:
         commands: list[Argv] = []
-        cut = cut_transaction(self.node.facts.journal)
-        if cut and cut.superseded:
-            commands.append(("rpm", "--erase", "--nodeps", *cut.superseded))
-        commands += filter(None, [self.rollback_dry_run(returning, leaving).get("install")])
-        if again := [e.file for name, e in returning.items() if name in self.doubtful and e.file]:
+        if self._superseded:
+            commands.append((*RPM_DISCARD, *self._superseded))
+        commands += filter(None, [self.rollback_dry_run(restored, removed).get("install")])
+        if again := [e.file for name, e in restored.items() if name in self.doubtful and e.file]:
             commands.append((*DNF, *DNF_OFFLINE, "reinstall", *again))
-        if leaving:
-            commands.append(("sh", "-c", RPM_ERASE, "sh", *leaving))
+        if removed:
+            commands.append(("sh", "-c", RPM_ERASE, "sh", *removed))
         if dkms_driver:
             commands.append(("sh", "-c", REGISTER_AGAIN, dkms_driver))
         return commands
 
 
-def stream_file(node: Node, stream: str) -> File | None:
+def _stream_file(node: Node, stream: str) -> File | None:
     """As `dnf module enable` would write it, unless that stream is enabled already."""
     own = node.facts.own_files.get(STREAM)
     state = parse_ini(own.content if own else "").get("nvidia-driver", {})
@@ -437,18 +426,13 @@ def stream_file(node: Node, stream: str) -> File | None:
     return File(path=STREAM, content=f"[nvidia-driver]\n{body}")
 
 
-def unlimited(argv: Argv, edits: Iterable[Edit]) -> Argv:
-    """The install that was rehearsed before those limits, and may need a dependency beyond."""
-    return (argv[0], *(f"--setopt={each.section}.includepkgs=*" for each in edits), *argv[1:])
-
-
-def addition(edit: Edit) -> Argv:
-    """For a file that is not there before the commands run, and lacks the key."""
+def _as_command(edit: Edit) -> Argv:
+    """An edit that adds a key, for a file that exists only once a command has run."""
     lines = rf"{MARK}{edit.key}\n{edit.key}={edit.value}"
     return ("sed", "-i", rf"/^\[{edit.section}\]/a {lines}", edit.path)
 
 
-def epel_scope(entries: Iterable[DnfRepository], also: Iterable[str] = ()) -> list[Edit]:
+def _epel_scope(entries: Iterable[DnfRepository], also: Iterable[str] = ()) -> list[Edit]:
     """EPEL also has Slurm and much else that a site builds itself, often in newer versions."""
     names = ",".join(sorted({"dkms", "epel-release", *also}))
     return [

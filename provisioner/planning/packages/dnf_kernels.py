@@ -18,7 +18,7 @@ from provisioner.planning.packages.manager import KERNEL, HoldLimit, KernelHold,
 from provisioner.versions import newest_kernel, numbers
 from provisioner.wording import listed
 
-# RPM Fusion's builds for each new kernel, and ELRepo's suits every kernel of a minor release.
+# RPM Fusion's package builds for each new kernel. ELRepo's suits all kernels of a minor release.
 SERVES_SERIES = re.compile(r"a?kmod-nvidia(-open|-\d{3}xx)?")
 # Each requires the kernel of its own version, and dnf fails over an upgrade that it cannot make.
 RPM_PARTS = (
@@ -55,7 +55,7 @@ class RpmKernels(Kernels):
         return f"That kernel is ELRepo's. Run `{command}`, or boot the distribution's kernel."
 
     def followers(self, kernels: tuple[str, ...]) -> dict[str, str]:
-        """DKMS needs this one, and left to itself would take a newer kernel's."""
+        """DKMS requires devel-matched, and dnf would otherwise take that of a newer kernel."""
         release, system = newest_kernel(kernels), self.node.system
         if release is None or "uek" in release or is_elrepo(release):
             return {}
@@ -92,7 +92,8 @@ class RpmKernels(Kernels):
         if any(map(SERVES_SERIES.fullmatch, self.node.facts.packages)):
             return "series"
         cause = "The driver's modules come prebuilt for each kernel"
-        draft.findings += [held_back(cause, listed(kernels))] if kernels else []
+        if kernels:
+            draft.findings.append(held_back(cause, listed(kernels)))
         return "nowhere"
 
     def hold(self, hold: KernelHold, draft: Draft) -> None:
@@ -127,7 +128,10 @@ def _releases(text: str) -> list[tuple[int, ...]]:
 
 
 def _known_releases(kernel: str, own_locks: str, driver: str) -> list[tuple[int, ...]]:
-    """From the first that was locked, so that a kernel's arrival is no reason for a change."""
+    """The minor releases that the driver builds for.
+
+    They start at the first that was ever locked, so that a new kernel does not change the locks.
+    """
     for release in _releases(kernel):
         last = builds_up_to(f"el{release[0]}", driver)
         first = min(each for each in (release, *_releases(own_locks)) if each[0] == release[0])

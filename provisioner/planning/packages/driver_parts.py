@@ -17,10 +17,10 @@ from provisioner.versions import DRIVER_VERSION, upstream
 
 NVIDIA_PATH = "/compute/cuda/"
 NOTE = pins.path_of("origin")
-"""A bundle leaves no lists on the node. Where a maintainer would mislead, this has the source."""
+"""Records the driver's source after a bundle, which leaves no lists, if its maintainer misleads."""
 # Not "Debian NVIDIA Maintainers". An rpm of NVIDIA's may name no vendor.
 NVIDIA = re.compile(r"^NVIDIA\b|@nvidia\.com|^\(none\)$")
-# Its packages were installed, or it was enabled.
+# What provision has added for a service: its packages, or only that it is enabled.
 Part = Literal["packages", "service"]
 # Ubuntu's carry the kernel's version, not the driver's.
 PREBUILT = re.compile(r"linux-((modules|objects)-nvidia-\d{3}|signatures-nvidia)-.*")
@@ -30,31 +30,25 @@ OPEN_SOURCE = re.compile(r"nvidia-kernel-open-\d+")
 TOOLS = re.compile(r"libcuda1|nvidia-smi|nvidia-utils-\d+(-server)?|nvidia-driver-cuda")
 # These go with the driver's version, but not with its source.
 FABRIC = re.compile(r"nvidia-fabric-?manager.*|libnvidia-nscq.*")
+# What provision installs, and so may finish installing.
 OURS = re.compile(
     r".*nvidia.*|libcuda.*|libnv.*|linux-headers-.*|dkms|build-essential|docker.*|containerd.*"
     r"|proxmox-headers-.*"
 )
-
-
 KERNELS = re.compile(
     r"linux-(image|headers|modules|kbuild|signatures|objects|tools|\w+$)|kernel"
     r"|proxmox-(kernel|headers)-\d"
 )
-
-
-# Without these there is no way back. The OS's other packages may stay as they are.
+# A rollback must restore these. The OS's other packages may stay as they are.
 NVIDIAS = re.compile(r".*nvidia|libcuda|libnv|libxnvctrl|cuda-drivers|nvlsm|runfile$")
 
 
-# Whether an installed package is NVIDIA's own build. Any other is the node's distribution's.
-
-
 def origin(facts: Facts, name: str) -> PackageSource:
-    """By apt's lists, where they tell.
+    """Whether an installed package is NVIDIA's own build or the distribution's.
 
-    They do not once the distribution has replaced the version, or if they have been deleted. Then
-    the maintainers count, of all that was built with it: NVIDIA has left the distribution's name
-    in some of its packages, but no distribution names NVIDIA.
+    apt's lists decide, unless they were deleted or have moved on to another version. Then the
+    maintainers of all packages of that version decide: NVIDIA has left the distribution's name in
+    some of its packages, but no distribution names NVIDIA.
     """
     package = facts.packages[name]
     build = [each for each in facts.packages.values() if each.version == package.version]
@@ -71,13 +65,10 @@ def origin(facts: Facts, name: str) -> PackageSource:
 
 
 def note_origin(node: Node, name: str, version: str, source: PackageSource, draft: Draft) -> None:
-    """For a package that is about to be installed."""
-    carried = from_bundle.packages(node).get((name, version))
-    if (
-        carried
-        and not manager_of(node).signs_packages
-        and _by_maintainer(carried.supplier or "") != source
-    ):
+    """Record the source of a bundle's package, if `origin` would otherwise get it wrong."""
+    bundled = from_bundle.packages(node).get((name, version))
+    misleads = bundled and _by_maintainer(bundled.supplier or "") != source
+    if misleads and not manager_of(node).signs_packages:
         draft.needs.files += node.lacking(_note(version, source))
 
 
@@ -100,11 +91,11 @@ def _publisher(facts: Facts, listing: Listing) -> PackageSource | None:
     return "distro" if listing.origin.startswith(("Debian", "Ubuntu")) else None
 
 
-# What provision has added for a service, so that it can go again and the site's own can stay.
-
-
 def record_path(unit: str) -> str:
-    """A drop-in of comments alone, which `systemctl cat` shows."""
+    """The file that records what provision added for a service, so that only that is removed.
+
+    It is a drop-in of comments alone, which `systemctl cat` shows.
+    """
     return f"/etc/systemd/system/{unit}.d/provision-added.conf"
 
 

@@ -1,17 +1,23 @@
-"""Is what apt or dnf answered in a rehearsal acceptable?"""
+"""Findings about the package manager's dry run: failed repositories, refusals and side effects."""
 
 import re
 from collections.abc import Iterator
 
 from provisioner.node.packages.dnf import EPEL_KEY
 from provisioner.outcome import Finding, error, has_error
-from provisioner.planning import model
 from provisioner.planning.bundle_index import BundleIndex
-from provisioner.planning.model import DRIVER_INSTALL, Draft, DryRun, Node, Repository, System
+from provisioner.planning.model import (
+    DRIVER_INSTALL,
+    KERNEL_INSTALL,
+    Draft,
+    DryRun,
+    Node,
+    Repository,
+)
 from provisioner.planning.packages.driver_parts import driver_parts
 from provisioner.planning.packages.from_bundle import EPEL_KEYS
 from provisioner.planning.packages.kernel_packages import image_release
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import bare_url
 from provisioner.planning.packages.site import unreachable
 from provisioner.survey.dry_run import Simulation
@@ -30,24 +36,22 @@ NOT_PROVIDED = re.compile(
 def check_sources(
     node: Node, dry_run: DryRun, keyrings: dict[str, Repository], draft: Draft
 ) -> bool:
-    """Returns whether all that is needed is on offer."""
+    """Returns whether every needed package is available."""
     if node.bundle:
         return _check_bundle(node.bundle, draft)
     broken = _check_lists(dry_run) or [
         finding
         for repository in dict.fromkeys((*draft.needs.repositories, *keyrings.values()))
-        for path in [next((path for path, each in keyrings.items() if each == repository), "")]
-        for finding in _check_repository(node, repository, path, dry_run)
+        for finding in _check_repository(node, repository, keyrings, dry_run)
     ]
     missing = any(each.code.endswith(UNAVAILABLE) for each in draft.findings)
-    broken = broken or (_check_silence(node, dry_run) if missing else [])
+    broken = broken or (_check_all_failed(node, dry_run) if missing else [])
     if broken:
         explained = (UNAVAILABLE, "repo-list-invalid")
         draft.findings[:] = [f for f in draft.findings if not f.code.endswith(explained)] + broken
     if broken or missing:
         draft.findings[:] = [_with_failures(finding, dry_run) for finding in draft.findings]
-        return False
-    return True
+    return not (broken or missing)
 
 
 def _check_lists(dry_run: DryRun) -> list[Finding]:
@@ -56,14 +60,13 @@ def _check_lists(dry_run: DryRun) -> list[Finding]:
         if path := MALFORMED_LIST.search(line):
             what = "holds a web page" if "Type '<" in line else "is malformed"
             message = f"{path[1]} {what}, so apt reads no source at all: {line}"
-            return [
-                error("repo-list-invalid", message, f"Correct or delete {path[1]} on the node.")
-            ]
+            fix = f"Correct or delete {path[1]} on the node."
+            return [error("repo-list-invalid", message, fix)]
     return []
 
 
-def _check_silence(node: Node, dry_run: DryRun) -> list[Finding]:
-    """Where a repository has failed and nothing at all is on offer, that is the cause."""
+def _check_all_failed(node: Node, dry_run: DryRun) -> list[Finding]:
+    """If a repository has failed and no version at all is available, blame that repository."""
     failures = dry_run.answer.update_failures
     url = re.search(r"https?://[^\s']+", failures[0]) if failures else None
     if url is None or any(dry_run.answer.available.values()):
@@ -82,11 +85,12 @@ def _check_bundle(bundle_index: BundleIndex, draft: Draft) -> bool:
 
 
 def _check_repository(
-    node: Node, repository: Repository, keyring: str, dry_run: DryRun
+    node: Node, repository: Repository, keyrings: dict[str, Repository], dry_run: DryRun
 ) -> Iterator[Finding]:
     answer, setting = dry_run.answer, repository.setting
+    keyring = next((path for path, each in keyrings.items() if each == repository), "")
     fetched = answer.keys[keyring].fingerprints if keyring in answer.keys else ()
-    strangers = [fingerprint for fingerprint in fetched if not repository.is_key(fingerprint)]
+    unexpected = [fingerprint for fingerprint in fetched if not repository.is_key(fingerprint)]
     ids = manager_of(node).failure_prefixes(repository)
     failures = [
         line
@@ -101,10 +105,10 @@ def _check_repository(
             f"{answer.key_failures.get(keyring, 'no answer')}",
             f"point {setting}_url and {setting}_key_url at a mirror",
         )
-    elif strangers:
+    elif unexpected:
         yield error(
             "repo-key-mismatch",
-            f"{repository.key_url} holds the key {listed(strangers)}, "
+            f"{repository.key_url} holds the key {listed(unexpected)}, "
             f"not {listed(repository.fingerprints, 'or')}.",
             f"If its owner confirms that key, put it in {setting}_key_fingerprint.",
         )
@@ -137,9 +141,7 @@ def _with_failures(finding: Finding, dry_run: DryRun) -> Finding:
     )
 
 
-def check_simulations(
-    node: Node, system: System, dry_run: DryRun, draft: Draft
-) -> Iterator[Finding]:
+def check_simulations(node: Node, dry_run: DryRun, draft: Draft) -> Iterator[Finding]:
     failures = dry_run.answer.update_failures
     also = f" It also said: {failures[0]}" if failures else ""
     failed = {name: s.failure for name, s in dry_run.answer.simulations.items() if s.failure}
@@ -151,12 +153,13 @@ def check_simulations(
             "mirror's epel-release.",
         )
         return
-    yield from _check_epel_key(system, dry_run)
+    yield from _check_epel_key(node, dry_run)
+    is_offline = any(each.url.startswith("file:") for each in draft.needs.repositories)
     for name, failure in failed.items():
-        message = f"{system.manager} refuses the {name}: {failure}{also}"
+        message = f"{manager_of(node).name} refuses the {name}: {failure}{also}"
         if node.bundle:
             yield lacks_dependency(node, node.bundle, failure + also)
-        elif NOT_PROVIDED.search(failure) and _is_offline(draft):
+        elif NOT_PROVIDED.search(failure) and is_offline:
             yield error(
                 "bundle-incomplete",
                 f"The packages that were carried to the node are not all that it needs. {message}",
@@ -168,9 +171,9 @@ def check_simulations(
     yield from _check_side_effects(node, dry_run, draft)
 
 
-def _check_epel_key(system: System, dry_run: DryRun) -> Iterator[Finding]:
+def _check_epel_key(node: Node, dry_run: DryRun) -> Iterator[Finding]:
     """The node has checked EPEL's package against this key, which came in that package."""
-    key, wanted = dry_run.answer.keys.get(EPEL_KEY), EPEL_KEYS.get(system.release.version)
+    key, wanted = dry_run.answer.keys.get(EPEL_KEY), EPEL_KEYS.get(system_of(node).release.version)
     if EPEL_KEY in dry_run.answer.key_failures or (key and set(key.fingerprints) != {wanted}):
         found = listed(key.fingerprints) if key else "that cannot be read"
         yield error(
@@ -190,19 +193,15 @@ def lacks_dependency(node: Node, bundle_index: BundleIndex, failure: str) -> Fin
     )
 
 
-def _is_offline(draft: Draft) -> bool:
-    return any(each.url.startswith("file:") for each in draft.needs.repositories)
-
-
 def _check_side_effects(node: Node, dry_run: DryRun, draft: Draft) -> Iterator[Finding]:
     simulation, planned = dry_run.simulation("install"), {change.id for change in draft.changes}
     may_go = {*draft.needs.remove, *(driver_parts(node.facts) if DRIVER_INSTALL in planned else ())}
     leaving = (*simulation.removes, *dry_run.simulation("remove").removes)
-    casualties = [name for name in leaving if name not in may_go]
-    if casualties:
+    unwanted = [name for name in leaving if name not in may_go]
+    if unwanted:
         yield error(
             "package-conflict",
-            f"To install what is needed, the package manager would remove {listed(casualties)}.",
+            f"To install what is needed, the package manager would remove {listed(unwanted)}.",
             "If they can go, remove them yourself and run provision again.",
         )
     wanted, others = draft.settled.get("driver_version"), strays(simulation, draft)
@@ -214,7 +213,7 @@ def _check_side_effects(node: Node, dry_run: DryRun, draft: Draft) -> Iterator[F
             "The branch may have been folded into another: set provision_driver_version to that.",
         )
     images = [n for n in simulation.installs if image_release(n) and n not in node.facts.packages]
-    if images and model.KERNEL_INSTALL not in planned:
+    if images and KERNEL_INSTALL not in planned:
         yield error(
             "kernel-update-unasked",
             f"To install what is needed, the package manager would bring {listed(images)}.",

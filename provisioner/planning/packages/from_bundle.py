@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from provisioner.bundle.manifest import Package, SignedIndex
 from provisioner.catalog.archives import load_archives
-from provisioner.node.packages import bundled, managers
-from provisioner.node.packages.bundled import POOL, STAGING
+from provisioner.node.packages import managers
+from provisioner.node.packages.bundled import POOL, REPOSITORY, STAGING
 from provisioner.node.system import NOT_FOUND
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.bundle_index import BundleIndex
 from provisioner.planning.model import Node
-from provisioner.planning.packages import repositories
+from provisioner.planning.packages.manager import system_of
+from provisioner.planning.packages.repositories import vendor_repositories
 from provisioner.steps import Argv, Artifact
 from provisioner.survey import entries
 from provisioner.survey.dnf import whole_name
-from provisioner.survey.dry_run import AvailableVersion, Simulation
+from provisioner.survey.dry_run import AvailableVersion
 from provisioner.survey.openpgp import Keyring, RawChain, parse_rpm_refusal
 from provisioner.survey.sections import Command
 from provisioner.wording import listed
@@ -27,12 +28,12 @@ EPEL_KEYS = {
     "10": "7D8D15CBFC4E62688591FB2633D98517E37ED158",
 }
 FROM_NVIDIA = "bundle:driver"
-"""The `url` of an offer that came into the bundle from NVIDIA's driver repository."""
+"""The `url` of a version that came into the bundle from NVIDIA's driver repository."""
 
 
 @dataclass(frozen=True)
 class Expected:
-    """A package that a node is sent."""
+    """A package that is sent to a node, and whose vendor's signature is checked there."""
 
     path: str
     package: Package
@@ -41,7 +42,7 @@ class Expected:
 
 
 def expected(node: Node, artifacts: Iterable[Artifact]) -> list[Expected]:
-    """Of the bundles that list a package, the one with the most evidence at hand counts."""
+    """The packages among the artifacts, each as listed by the bundle with the most evidence."""
     bundle_index = node.bundle
     if bundle_index is None:
         return []
@@ -55,9 +56,8 @@ def expected(node: Node, artifacts: Iterable[Artifact]) -> list[Expected]:
     known: dict[str, tuple[Package, bool]] = {}
     lacking: dict[str, tuple[Package, bool]] = {}
     for package, required in listings:
-        if all(
-            map(bundle_index.holder, package.signed_index.files if package.signed_index else ())
-        ):
+        index_files = package.signed_index.files if package.signed_index else ()
+        if all(map(bundle_index.holder, index_files)):
             known.setdefault(package.sha256, (package, required))
         else:  # an update has inherited its index from a bundle that was not given
             lacking[package.sha256] = package.model_copy(update={"signed_index": None}), required
@@ -75,7 +75,7 @@ def by_index(packages: Iterable[Expected]) -> dict[SignedIndex, list[Expected]]:
 
 
 def artifact_of(bundle_index: BundleIndex, sha256: str) -> Artifact:
-    """For a key, or a file of a signed index."""
+    """The artifact for a key, or for a file of a signed index."""
     return bundle_index.artifact(sha256, f"signatures/{sha256}")
 
 
@@ -90,14 +90,9 @@ def note_format_1(node: Node, artifacts: Iterable[Artifact]) -> Iterator[Finding
 
 
 def pinned(node: Node) -> set[str]:
-    """The fingerprints of the keys that count though the node does not have them."""
-    system, settings = node.system, node.settings
-    assert system is not None
-    vendors = (
-        repositories.driver_repository(node, system),
-        repositories.toolkit_repository(node, system),
-        repositories.docker_repository(node, system),
-    )
+    """The fingerprints of the keys that are trusted even if the node lacks them."""
+    system, settings = system_of(node), node.settings
+    vendors = vendor_repositories(node)
     found = {*settings.bundle_key_fingerprint, *(f for each in vendors for f in each.fingerprints)}
     if distribution := load_archives().get(node.facts.os.id):
         found |= distribution.keys
@@ -107,11 +102,11 @@ def pinned(node: Node) -> set[str]:
 
 
 def accepted_keys(
-    node: Node, own: dict[str, Keyring], carried: Mapping[str, Keyring]
+    node: Node, own: dict[str, Keyring], bundled: Mapping[str, Keyring]
 ) -> dict[str, Keyring]:
-    """By fingerprint. A key counts for nothing merely because the bundle has it."""
+    """The node's own keys and the bundle's pinned ones, by fingerprint. No other is trusted."""
     ends = tuple(pinned(node))
-    return entries.fullest(own, {name: key for name, key in carried.items() if name.endswith(ends)})
+    return entries.fullest(own, {name: key for name, key in bundled.items() if name.endswith(ends)})
 
 
 def index_faults(packages: Sequence[Expected], answer: RawChain) -> Iterator[str]:
@@ -128,7 +123,7 @@ def index_faults(packages: Sequence[Expected], answer: RawChain) -> Iterator[str
 def package_faults(
     packages: Iterable[Expected], refused: Mapping[str, Command] | None
 ) -> Iterator[str]:
-    """Of those that no signed index covers. `refused` is rpm's answer, and None for debs."""
+    """For packages that no signed index covers. `refused` is rpm's answer, and None for debs."""
     for each in packages:
         if refused is None:
             if each.required:
@@ -139,12 +134,12 @@ def package_faults(
                 yield f"{each.package.name} {refusal.reason}"
 
 
-def refusal(faults: Sequence[str], strangers: Iterable[str]) -> Finding:
-    """`strangers` are the bundle's keys that do not count."""
+def refusal(faults: Sequence[str], untrusted: Iterable[str]) -> Finding:
+    """`untrusted` are the bundle's keys that neither the node nor a setting trusts."""
     said = " ".join(f"{each}." for each in faults[:3])
     said += f" {len(faults) - 3} more failed too." if faults[3:] else ""
     fix = "Check the node's clock. Otherwise do not use this bundle: have it made again."
-    if unknown := listed(sorted(strangers), most=4):
+    if unknown := listed(sorted(untrusted), most=4):
         said += f" Of the bundle's keys, the node does not trust, and no setting pins, {unknown}."
         fix = f"If its owner confirms such a key, put it in provision_bundle_key_fingerprint. {fix}"
     message = f"The node cannot confirm that the bundle's packages are their vendors'. {said}"
@@ -152,19 +147,19 @@ def refusal(faults: Sequence[str], strangers: Iterable[str]) -> Finding:
 
 
 def index(node: Node) -> tuple[Artifact, ...]:
-    """Empty without a bundle, or if it has no packages for the node's system."""
+    """The files of the bundles' repository indexes. Empty if none is for the node's system."""
     bundle_index = node.bundle
     if bundle_index is None:
         return ()
     return tuple(
-        bundle_index.artifact(sha256, f"{bundled.REPOSITORY}{number:03}/{path}")
+        bundle_index.artifact(sha256, f"{REPOSITORY}{number:03}/{path}")
         for number, repository in enumerate(bundle_index.repositories(node.platform), 1)
         for path, sha256 in repository.index.items()
     )
 
 
 def check_system(node: Node) -> Iterator[Finding]:
-    """For a node that needs packages."""
+    """Refuse a bundle that has no packages for the node's system. Call it if some are needed."""
     bundle_index = node.bundle
     if bundle_index and not bundle_index.repositories(node.platform):
         others = (
@@ -177,7 +172,7 @@ def check_system(node: Node) -> Iterator[Finding]:
 
 
 def packages(node: Node) -> dict[tuple[str, str], Package]:
-    """By each name that the package manager may use, and version."""
+    """The bundles' packages, by each name that the package manager may use and by version."""
     repositories = node.bundle.repositories(node.platform) if node.bundle else []
     return {
         (name, each.version): each
@@ -188,7 +183,7 @@ def packages(node: Node) -> dict[tuple[str, str], Package]:
 
 
 def offers(node: Node, query: Iterable[str]) -> dict[str, tuple[AvailableVersion, ...]]:
-    """From the manifest, which unlike the index knows each package's vendor."""
+    """The available versions by the manifest, which unlike the index knows each one's vendor."""
     found: dict[str, tuple[AvailableVersion, ...]] = {}
     asked = set(query)
     for (name, version), package in packages(node).items():
@@ -199,15 +194,15 @@ def offers(node: Node, query: Iterable[str]) -> dict[str, tuple[AvailableVersion
 
 
 def artifacts(node: Node, commands: Iterable[str]) -> list[Artifact]:
-    """What the node lacks for these commands, as their rehearsals tell."""
-    bundle_index, rehearsed = node.bundle, node.dry_run
-    if not (bundle_index and rehearsed):
+    """The files that the node must be sent for these commands, according to the dry run."""
+    bundle_index, dry_run = node.bundle, node.dry_run
+    if not (bundle_index and dry_run):
         return []
     known = packages(node)
-    simulations: list[Simulation] = list(map(rehearsed.simulation, commands))
+    simulations = list(map(dry_run.simulation, commands))
     # A package that dpkg has only yet to configure need not be in the bundle.
     due = [known[item] for each in simulations for item in each.installs.items() if item in known]
-    files = (bundle_index.artifact(each.sha256, f"{bundled.POOL}/{each.file}") for each in due)
+    files = (bundle_index.artifact(each.sha256, f"{POOL}/{each.file}") for each in due)
     return [*index(node), *dict.fromkeys(files)] if simulations else []
 
 
@@ -224,9 +219,6 @@ def confined(node: Node, argv: Argv) -> Argv:
     """The command, made to use the repositories that the node has been sent."""
     if not (node.bundle and node.system):
         return argv
-    # apt's history tells our transactions by their second word.
-    return (
-        *argv[:2],
-        *managers.named(node.system.manager).bundle_options(bundled.STAGING),
-        *argv[2:],
-    )
+    options = managers.named(node.system.manager).bundle_options(STAGING)
+    # The second word stays in place: it marks our transactions in apt's history.
+    return (*argv[:2], *options, *argv[2:])

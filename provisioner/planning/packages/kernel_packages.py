@@ -11,6 +11,7 @@ RPM_IMAGE = re.compile(r"kernel(?:-uek|-uek64k|-64k|-rt|-ml|-lt)?(?:-core)?-(\d+
 PROXMOX_DEFAULT = "proxmox-default-kernel"
 """It brings the series that Proxmox has made its default, and has versions of its own."""
 FROM_DISTRIBUTION = "Set provision_kernel_version: latest, or add an archive that still has them."
+UNKNOWN = "which the driver is not known to build for"
 
 
 def image_release(package: str) -> str | None:
@@ -44,17 +45,14 @@ def is_elrepo(release: str) -> bool:
     return ".elrepo." in release
 
 
-HOLD = "kernel-hold"
-UNKNOWN = "which the driver is not known to build for"
-
-
 def dotted(release: tuple[int, ...]) -> str:
     return ".".join(map(str, release))
 
 
 def name_hold(where: str, draft: Draft) -> None:
+    """Add the change for a hold. `where` ends its sentence, and is empty for a total hold."""
     summary = f"Have OS updates bring kernels only {where}"
-    draft.change(HOLD, summary if where else "Have OS updates bring no other kernel")
+    draft.change("kernel-hold", summary if where else "Have OS updates bring no other kernel")
 
 
 def held_back(cause: str, held: str) -> Finding:

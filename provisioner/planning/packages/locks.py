@@ -1,4 +1,4 @@
-"""dnf's version locks, in the one list that is the site's too."""
+"""dnf's version locks, which share one list with the site's own."""
 
 import re
 
@@ -16,7 +16,10 @@ ENABLE = "version-locks-enable"
 def lock(
     node: Node, draft: Draft, name: str, locks: list[str], replacing: tuple[str, ...] = ()
 ) -> bool:
-    """dnf has one list, which is the site's too. Its locks stay, but for those on `replacing`."""
+    """Write a named block of locks. Returns whether that is a change.
+
+    The site's locks stay, except those on the packages in `replacing`.
+    """
     before = _lock_list(node, draft)
     block = "\n".join((f"# provision: {name}", *locks, "# end\n"))
     if block not in before:
@@ -40,9 +43,8 @@ def _honour_locks(node: Node, draft: Draft) -> None:
         cause = f"dnf's versionlock plugin is off, and {LOCK_LIST} has locks of the site's own"
     else:
         if not draft.plans(ENABLE):
-            draft.needs.edits.append(
-                Edit(path=LOCK_CONFIG, section="main", key="enabled", value="1")
-            )
+            edit = Edit(path=LOCK_CONFIG, section="main", key="enabled", value="1")
+            draft.needs.edits.append(edit)
             draft.change(ENABLE, f"Turn on dnf's versionlock plugin in {LOCK_CONFIG}")
         return
     message = f"{cause}. So any OS update could change the driver, or bring a kernel without it."
@@ -62,7 +64,7 @@ def site_locks(node: Node, packages: str) -> bool:
 
 
 def _lock_list(node: Node, draft: Draft) -> str:
-    """With this plan's locks so far."""
+    """The list as this plan has left it so far."""
     own = node.facts.own_files.get(LOCK_LIST)
     planned = (file.content for file in draft.needs.pins if file.path == LOCK_LIST)
     text = next(planned, own.content if own else "")

@@ -1,13 +1,12 @@
 """What planning asks of a package manager. Nothing outside its own classes branches on which it is.
 
-The catalog names each OS family's manager. The module of that name here has its MANAGER.
+The catalog names each OS family's manager. The module of that name sets MANAGER to its class.
 """
 
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import ClassVar, Literal
 
 from provisioner.planning.model import Draft, DryRun, Node, PackageRequest, Repository, System
@@ -27,16 +26,17 @@ Differences = Mapping[str, PackageDifference]
 
 @dataclass(frozen=True)
 class SiteRepository:
-    """An entry of the node's, as far as `doctor` can look at it."""
+    """A repository that the node already lists, for `doctor` to probe."""
 
     title: str
     path: str
     url: str
     probe: str
-    """The URL to ask for."""
+    """The URL that `doctor` requests."""
     vital: bool
+    """Whether it is the distribution's own, which no install can do without."""
     proxy: str | None = None
-    """Its own, or DIRECT."""
+    """The proxy that the entry itself names, or DIRECT."""
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class KernelHold:
     limit: HoldLimit
     kernels: tuple[str, ...]
     driver: str
-    """The version whose source has to build. Empty for prebuilt modules."""
+    """The driver version that DKMS must be able to build. Empty for prebuilt modules."""
     metapackages: dict[str, str]
     """As `Kernels.metapackages`, once the plan is carried out."""
 
 
 class Kernels(ABC):
-    """What the manager's distributions call a kernel and its headers, and how one is held."""
+    """A package manager's names for kernels and their headers, and its way to hold a kernel."""
 
     needs_followers: ClassVar[bool]
     """Whether a later kernel comes without headers unless one of `followers` is installed."""
@@ -65,12 +65,12 @@ class Kernels(ABC):
 
     @property
     def bringers(self) -> list[str] | None:
-        """The installed packages that depend on the newest kernel. None where none is needed."""
+        """The installed metapackages that bring new kernels. None if the manager needs none."""
         return None
 
     @property
     def is_frozen(self) -> bool:
-        """Whether its metapackages are held at their version."""
+        """Whether the metapackages are held at their installed version."""
         return False
 
     @abstractmethod
@@ -87,27 +87,27 @@ class Kernels(ABC):
     def how_to_get_headers(self, release: str) -> str: ...
 
     def how_to_boot(self, release: str, instead_of: str) -> str | None:
-        """What the operator has to do. None where provision can set the boot loader's default."""
+        """The fix that makes a kernel the default. None where provision can do that itself."""
         return None
 
     @abstractmethod
     def followers(self, kernels: tuple[str, ...]) -> dict[str, str]:
-        """The packages that bring each later kernel's headers, at the version that brings none."""
+        """The packages that bring later kernels' headers, each at the version for `kernels`."""
 
     def required_by_dkms(self, kernels: tuple[str, ...]) -> dict[str, str]:
-        """Other kernels' packages that DKMS depends on, at the version that brings no kernel."""
+        """Other kernels' packages that DKMS depends on, at versions that bring no new kernel."""
         return {}
 
     @abstractmethod
     def latest(self, draft: Draft) -> str | None:
-        """None until the dry run has told."""
+        """The newest release that the node can get. None before the dry run."""
 
     @abstractmethod
     def can_hold(self, metapackages: dict[str, str]) -> bool: ...
 
     @abstractmethod
     def limit_with_prebuilt(self, kernels: tuple[str, ...], draft: Draft) -> HoldLimit | None:
-        """For a driver whose modules come built. None where no hold can follow them."""
+        """The limit for a driver with prebuilt modules. None if no hold can keep to them."""
 
     @abstractmethod
     def hold(self, hold: KernelHold, draft: Draft) -> None: ...
@@ -116,14 +116,14 @@ class Kernels(ABC):
         """Take the hold out of a dry run that looks for the latest kernel."""
 
     def release(self, draft: Draft) -> bool:
-        """Returns whether there was a hold."""
+        """Drop the hold. Returns whether there was one."""
         return manager_of(self.node).release(draft, KERNEL)
 
 
 class PackageManager(ABC):
     name: ClassVar[str]
     database: ClassVar[str]
-    """The program below it, for messages."""
+    """The program that keeps its database, for messages."""
     keyrings: ClassVar[str]
     """The folder for the keys of repositories that provision adds."""
     download_only: ClassVar[str]
@@ -134,15 +134,21 @@ class PackageManager(ABC):
     list_holds: ClassVar[str]
     where_to_look: ClassVar[str]
     """The fix for a transaction that it refuses."""
+    repository_folder: ClassVar[str]
+    """A dry run is told of the files below it that the plan deletes."""
+    settings_folders: ClassVar[tuple[str, ...]] = ()
+    """A dry run is given the files that the plan writes there."""
+    tells_sources_apart: ClassVar[bool] = True
+    """Whether the URL of an available version says which repository it is from."""
+    refresh: ClassVar[Argv] = ()
+    """The command that fetches the package lists. Empty if every command does that."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
 
     @property
     def system(self) -> System:
-        system = self.node.system
-        assert system is not None
-        return system
+        return system_of(self.node)
 
     @property
     @abstractmethod
@@ -150,21 +156,21 @@ class PackageManager(ABC):
 
     @abstractmethod
     def newest(self, versions: Iterable[str]) -> str | None:
-        """The highest in its own order of versions."""
+        """The highest, by this manager's order of versions."""
 
     # Repositories
 
     @abstractmethod
-    def toolkit_place(self) -> dict[str, str]:
+    def toolkit_url_fields(self) -> dict[str, str]:
         """The `format` and `arch` in the URLs of the toolkit's repository."""
 
     @abstractmethod
-    def docker_place(self) -> tuple[str, str]:
+    def docker_url_parts(self) -> tuple[str, str]:
         """The `os` in the URL of Docker's repository, and the path below that."""
 
     @abstractmethod
     def entry_paths(self, repository: Repository) -> list[str]:
-        """The node's files that list it."""
+        """The node's files that list the repository."""
 
     @abstractmethod
     def entry_file(self, repository: Repository) -> File: ...
@@ -176,7 +182,7 @@ class PackageManager(ABC):
     def site_repositories(self) -> Iterator[SiteRepository]: ...
 
     def failure_prefixes(self, repository: Repository) -> tuple[str, ...]:
-        """How a line starts that complains of it, and does not name its URL."""
+        """How error lines start that are about the repository but lack its URL."""
         return ()
 
     def keyring_path(self, repository: Repository) -> str:
@@ -195,28 +201,25 @@ class PackageManager(ABC):
 
     @abstractmethod
     def limit_repositories(self, adding: Collection[str], draft: Draft) -> list[str]:
-        """Have those that provision adds replace nothing else. Returns the newly limited titles.
+        """Limit the repositories that provision adds to the packages that it needs.
 
-        `adding` are the paths of the entries that this plan writes, whose change names the limit.
+        Returns the titles of those newly limited. `adding` are the paths of the entries that this
+        plan writes: their own change already mentions the limit.
         """
 
     def guard_driver(self, needs: PackageRequest) -> None:
         """Keep NVIDIA's repository from replacing a driver from another source."""
 
-    def tells_sources_apart(self) -> bool:
-        """Whether an offer's URL says which repository it is from."""
-        return True
-
     # The site
 
     @property
     def own_proxy(self) -> str | None:
-        """One that the node's other programs would not find in their environment."""
+        """A proxy in the manager's config, which other programs on the node do not see."""
         return None
 
     @abstractmethod
     def use_proxy(self, url: str, direct: Iterable[str], needs: PackageRequest) -> bool:
-        """`direct` are the hosts that it must not serve. Returns whether this is a change."""
+        """Set the proxy, but not for the hosts in `direct`. Returns whether that is a change."""
 
     @abstractmethod
     def drop_old_proxy(self, draft: Draft) -> None:
@@ -234,7 +237,7 @@ class PackageManager(ABC):
 
     @abstractmethod
     def hold_driver(self, version: str, package_version: str | None, draft: Draft) -> bool:
-        """`version` is a branch while it is open. Returns whether that is a change."""
+        """`version` is a branch until the dry run. Returns whether the hold is a change."""
 
     @abstractmethod
     def release(self, draft: Draft, name: str) -> bool:
@@ -244,58 +247,54 @@ class PackageManager(ABC):
     def is_held(self, name: str) -> bool: ...
 
     def left_out_of_updates(self) -> tuple[str, ...]:
-        """The packages that an OS update names only to keep them as they are."""
+        """The packages that an OS update's command names only to keep them at their version."""
         return ()
 
     # The driver
 
     def version_with_driver(self, version: str) -> str | None:
-        """What to ask for, for a package that goes with the driver. None if the hold decides."""
+        """The version to request for a part of the driver. None if the hold selects it."""
         return None
 
     @abstractmethod
     def move_with_driver(
         self, name: str, version: str, of_old_driver: bool, needs: PackageRequest
     ) -> None:
-        """To the new version, or out: a driver's packages are not the same in every branch."""
+        """Move a part of the driver to `version`, or remove it if that branch lacks it."""
 
     def prepare_driver(
         self, version: str, flavour: str, is_nvidias: bool, needs: PackageRequest
     ) -> None:
-        """For a driver that DKMS is to build."""
+        """Add what this manager needs around the install of a driver that DKMS builds."""
 
     def forget_driver_repository(self, needs: PackageRequest) -> None:
-        """Beside its entry and its key."""
+        """Delete what else came with NVIDIA's repository, beside its entry and its key."""
 
     # Transactions
 
     @abstractmethod
     def install(self, *names: str) -> Argv:
-        """A command of its own, outside the transaction."""
+        """A command that installs packages outside the transaction."""
 
     @abstractmethod
     def commands(self, needs: PackageRequest) -> dict[str, Argv]:
-        """By name, in order: `install`, `upgrade`, and any others that it needs."""
+        """The transaction's commands by name, in order: `install`, `upgrade` and any others."""
 
     @abstractmethod
-    def without_removals(self, argv: Argv) -> Argv: ...
+    def without_removals(self, argv: Argv) -> Argv:
+        """The command, changed so that it fails sooner than remove a package."""
 
     def after_dry_run(self, name: str, argv: Argv, dry_run: DryRun) -> tuple[Argv, list[Argv]]:
         """The command as it is to run, and the commands that follow it."""
         return argv, []
 
     def late_edits(self, dry_run: DryRun) -> list[Edit]:
-        """For entries that one of the commands adds."""
+        """Edits to repository entries that exist only once one of the commands has run."""
         return []
-
-    @property
-    def refresh(self) -> Argv:
-        """The command that fetches the package lists, unless every command does."""
-        return ()
 
     @abstractmethod
     def offline(self, argv: Argv, lists: str) -> Argv:
-        """Any command, made to use the folder of lists that the node has kept, if it is its own."""
+        """The command, made to use the package lists in the folder `lists` if it reads any."""
 
     @property
     def is_stuck(self) -> bool:
@@ -304,7 +303,7 @@ class PackageManager(ABC):
 
     @abstractmethod
     def finishing(self, step: PackagesStep, from_snapshots: bool = False) -> PackagesStep:
-        """The step, made to finish first a transaction that was cut short."""
+        """The step, made to start by finishing a transaction that was cut short."""
 
     # Rollbacks, from files on the node alone
 
@@ -314,26 +313,34 @@ class PackageManager(ABC):
         return []
 
     @abstractmethod
-    def rollback_dry_run(self, returning: Differences, leaving: Differences) -> dict[str, Argv]: ...
+    def rollback_dry_run(self, restored: Differences, removed: Differences) -> dict[str, Argv]: ...
 
     @property
     def can_simulate(self) -> bool:
         return True
 
     def rollback(
-        self, returning: Differences, leaving: Differences, dkms_driver: str | None
+        self, restored: Differences, removed: Differences, dkms_driver: str | None
     ) -> list[Argv]:
-        """`dkms_driver` is the version that returns, if the driver's packages do."""
-        return list(self.rollback_dry_run(returning, leaving).values())
-
-
-@cache
-def _class_of(name: str) -> type[PackageManager]:
-    found: type[PackageManager] = importlib.import_module(f"{__package__}.{name}").MANAGER
-    return found
+        """The commands. `dkms_driver` is the driver's version, if its packages are restored."""
+        return list(self.rollback_dry_run(restored, removed).values())
 
 
 def manager_of(node: Node) -> PackageManager:
-    """Nothing is installed on an unsupported system. Its facts are read as the survey took them."""
+    """An unsupported system, where nothing is installed, gets apt: the survey read it that way."""
     system = node.system
-    return _class_of(system.manager if system else "apt")(node)
+    module = importlib.import_module(f"{__package__}.{system.manager if system else 'apt'}")
+    manager: PackageManager = module.MANAGER(node)
+    return manager
+
+
+def system_of(node: Node) -> System:
+    """For code that is reached only on a supported system."""
+    system = node.system
+    assert system is not None
+    return system
+
+
+def simulated_installs(node: Node, command: str = "install") -> dict[str, str]:
+    """The packages and versions that the dry run says a command brings. Empty before it."""
+    return node.dry_run.simulation(command).installs if node.dry_run else {}

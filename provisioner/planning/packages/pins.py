@@ -1,5 +1,6 @@
 """apt's pins, in files of provision's own."""
 
+from provisioner.planning.model import Draft, Node
 from provisioner.steps import HEADER, File
 
 
@@ -27,3 +28,9 @@ GUARD = File(
     path=path_of("vendor"),
     content=f"{HEADER}Package: *\nPin: release l=NVIDIA CUDA\nPin-Priority: 99\n",
 )
+
+
+def add_pin(node: Node, file: File, draft: Draft) -> bool:
+    """Returns whether that is a change."""
+    draft.needs.pins.append(file)
+    return bool(node.lacking(file))

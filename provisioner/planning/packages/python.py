@@ -1,4 +1,4 @@
-"""What stands between Ansible and a node: its Python, and its shell."""
+"""What Ansible needs of a node: a recent Python, and a login shell that prints nothing."""
 
 from provisioner.outcome import Change, error, info
 from provisioner.planning.model import Draft, DryRunRequest, Node
@@ -12,17 +12,14 @@ from provisioner.wording import listed
 OLDEST_PYTHON = (3, 9)
 
 
-def lacks_python(node: Node) -> bool:
-    return max(node.facts.site.pythons.values(), default=OLDEST_PYTHON) < OLDEST_PYTHON
-
-
 def newer_python(node: Node) -> str | None:
     """The package to install for Ansible, if the node needs one and its system has one."""
-    return node.system.family.traits.newer_python if node.system and lacks_python(node) else None
+    too_old = max(node.facts.site.pythons.values(), default=OLDEST_PYTHON) < OLDEST_PYTHON
+    return node.system.family.traits.newer_python if node.system and too_old else None
 
 
 def python_command(node: Node) -> dict[str, Argv]:
-    """For a rehearsal, which alone can tell what that takes from a bundle."""
+    """The install of Python, for the dry run to say which files it needs from a bundle."""
     package = newer_python(node) if node.bundle else None
     return {"python": manager_of(node).install(package)} if package else {}
 
@@ -50,9 +47,8 @@ def plan_python(node: Node, draft: Draft) -> str | None:
     preflight = step.preflight or Preflight(
         lock_timeout=node.settings.package_lock_timeout, route=route(node, node.system)
     )
-    preflight = preflight.model_copy(
-        update={"python": from_bundle.confined(node, manager_of(node).install(package))}
-    )
+    command = from_bundle.confined(node, manager_of(node).install(package))
+    preflight = preflight.model_copy(update={"python": command})
     artifacts = tuple(dict.fromkeys((*step.artifacts, *_from_bundle(node, draft))))
     draft.steps["packages"] = step.model_copy(
         update={"preflight": preflight, "artifacts": artifacts}
@@ -61,7 +57,7 @@ def plan_python(node: Node, draft: Draft) -> str | None:
 
 
 def _from_bundle(node: Node, draft: Draft) -> list[Artifact]:
-    if not (node.bundle and node.system):
+    if not node.bundle:
         return []
     draft.findings.extend(from_bundle.check_system(node))
     if node.dry_run is None:
@@ -93,6 +89,6 @@ def note_shell(node: Node, draft: Draft) -> None:
             info(
                 "remote-shell-unfit",
                 f"On this node {listed(quirks)}, which can break scp, sftp and other playbooks.",
-                "None is needed for provision: it pipes its scripts in and frames their answers.",
+                "provision copes. For other tools, see `provision explain remote-shell-unfit`.",
             )
         )

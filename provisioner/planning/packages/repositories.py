@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 
 from provisioner.outcome import error, warning
 from provisioner.planning.model import Draft, Node, Repository, System
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.settings.model import Settings
 from provisioner.steps import File
 from provisioner.survey.openpgp import Keyring, keyring_of, packets_in
@@ -19,8 +19,6 @@ OWN_SOURCES = "/etc/apt/sources.list.d/provision-"
 OWN_REPOS = "/etc/yum.repos.d/provision-"
 SCOPE_CHANGE = "repositories-scope"
 NVIDIA_TITLE = "NVIDIA's driver repository"
-
-
 RETIRED_KEY = "7FA2AF80"  # NVIDIA's until April 2022
 
 
@@ -30,7 +28,7 @@ def driver_repository(node: Node, system: System) -> Repository:
     url = settings.driver_repo_url.format(**names)
     return Repository(
         name="driver",
-        title="NVIDIA's driver repository",
+        title=NVIDIA_TITLE,
         url=url,
         key_url=(settings.driver_repo_key_url or "").format(**names)
         or f"{url}/{system.release.key_file}",
@@ -40,7 +38,7 @@ def driver_repository(node: Node, system: System) -> Repository:
 
 def toolkit_repository(node: Node, system: System) -> Repository:
     settings = node.settings
-    names = manager_of(node).toolkit_place()
+    names = manager_of(node).toolkit_url_fields()
     return Repository(
         name="toolkit",
         title="NVIDIA's toolkit repository",
@@ -52,7 +50,7 @@ def toolkit_repository(node: Node, system: System) -> Repository:
 
 
 def docker_repository(node: Node, system: System) -> Repository:
-    settings, (name, path) = node.settings, manager_of(node).docker_place()
+    settings, (name, path) = node.settings, manager_of(node).docker_url_parts()
     url = settings.docker_repo_url.format(os=name)
     fingerprints = settings.docker_repo_key_fingerprint
     if system.family.docker_key_fingerprint and not is_set(node, "docker_repo_key_fingerprint"):
@@ -68,17 +66,22 @@ def docker_repository(node: Node, system: System) -> Repository:
     )
 
 
+def vendor_repositories(node: Node) -> list[Repository]:
+    makers = (driver_repository, toolkit_repository, docker_repository)
+    return [make(node, system_of(node)) for make in makers]
+
+
 def is_set(node: Node, setting: str) -> bool:
     return bool(getattr(node.settings, setting) != Settings.model_fields[setting].default)
 
 
 def bare_url(url: str) -> str:
-    """What apt goes by when it decides that two entries name one repository."""
+    """The URL without its scheme, as apt compares two entries."""
     return url.split(":", 1)[-1].strip("/")
 
 
 def has_own_entry(node: Node, repository: Repository) -> bool:
-    """Whether the site lists it already. A second entry with another key would break apt."""
+    """Whether the site already lists the repository. A second entry could break apt by its key."""
     return any("/provision-" not in path for path in manager_of(node).entry_paths(repository))
 
 
@@ -116,9 +119,9 @@ def plan_scope(node: Node, adding: Collection[str], draft: Draft) -> None:
         draft.change(SCOPE_CHANGE, f"Limit {listed(limited)} to the packages that provision needs")
 
 
-def plan_key_renewal(node: Node, system: System, draft: Draft) -> dict[str, Repository]:
+def plan_key_renewal(node: Node, draft: Draft) -> dict[str, Repository]:
     """The keyring that must gain the current key of NVIDIA's driver repository, if any."""
-    repository = driver_repository(node, system)
+    repository = driver_repository(node, system_of(node))
     path = manager_of(node).stale_keyring(repository)
     if path is None:
         return {}
@@ -141,7 +144,10 @@ def key_file(node: Node, path: str, fetched: Keyring) -> File:
 
 
 def plan_signed_by(node: Node, needed: bool, draft: Draft) -> None:
-    """`needed` says that this plan runs apt, which reads no source at all while two clash."""
+    """Deal with two entries for one repository that name different keys.
+
+    apt then reads no source at all. `needed` says that this plan runs apt.
+    """
     for first, second in _clashes(node.facts.sources):
         paths = [each.path for each in (first, second)]
         ours = [path for path in paths if path.startswith(OWN_SOURCES)]

@@ -4,9 +4,8 @@ import re
 
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node, System
-from provisioner.planning.packages import repositories
 from provisioner.planning.packages.manager import manager_of
-from provisioner.planning.packages.repositories import host_of, is_direct
+from provisioner.planning.packages.repositories import host_of, is_direct, vendor_repositories
 from provisioner.settings.model import Settings
 from provisioner.steps import File, Route
 from provisioner.wording import listed
@@ -44,22 +43,17 @@ def plan_site(node: Node, system: System, draft: Draft) -> None:
     url = proxy_url(node.settings)
     if url is None:
         return
-    if manager_of(node).use_proxy(url, _direct_hosts(node, system), draft.needs):
+    if manager_of(node).use_proxy(url, _direct_hosts(node), draft.needs):
         draft.change("site-proxy", f"Have {system.manager} use the proxy {node.settings.proxy}")
         if node.facts.site.package_proxy is None:
             draft.repair("proxy-missing", f"{system.manager} has no proxy.", "sets it")
 
 
-def _direct_hosts(node: Node, system: System) -> tuple[str, ...]:
-    """Neither package manager knows domains, so each host that it may ask is named."""
-    vendors = (
-        repositories.driver_repository(node, system),
-        repositories.toolkit_repository(node, system),
-        repositories.docker_repository(node, system),
-    )
+def _direct_hosts(node: Node) -> tuple[str, ...]:
+    """The hosts that bypass the proxy, each by name: apt and dnf cannot exempt a domain."""
     urls = (
         *(source.url for source in node.facts.sources),
-        *(url for each in vendors for url in (each.url, each.key_url)),
+        *(url for each in vendor_repositories(node) for url in (each.url, each.key_url)),
         node.settings.driver_runfile_url,
         node.settings.epel_url,
     )
@@ -67,7 +61,7 @@ def _direct_hosts(node: Node, system: System) -> tuple[str, ...]:
 
 
 def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
-    """One file for each: the tools that index them take no more."""
+    """Write one file for each certificate: the tools that index them read no more from a file."""
     facts, needs, text = node.facts, draft.needs, node.settings.ca_certificate or ""
     stem = f"{system.family.traits.authorities}/provision-site-"
     blocks = re.findall(r"-----BEGIN.*?-----END CERTIFICATE-----\n", text, re.DOTALL)
@@ -87,13 +81,13 @@ def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
 def route(node: Node, system: System) -> Route:
     return Route(
         proxy=proxy_url(node.settings),
-        direct=_direct_hosts(node, system),
+        direct=_direct_hosts(node),
         authorities=node.settings.ca_certificate,
     )
 
 
 def unreachable(node: Node, url: str, message: str, otherwise: str) -> Finding:
-    """For a download that failed, by its likeliest cause. `otherwise` is the last resort."""
+    """The finding for a failed download, by its likeliest cause. `otherwise` ends the fix."""
     facts = node.facts
     elsewhere = facts.site.shell_proxy or next(iter(facts.engines.proxies.values()), None)
     has_proxy = node.settings.proxy or facts.site.package_proxy

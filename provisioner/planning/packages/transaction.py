@@ -1,4 +1,4 @@
-"""The package transaction: what to ask of apt or dnf beforehand, and the step that follows."""
+"""The package transaction: the request for its dry run, and the step that carries it out."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ from provisioner.planning.packages.driver_parts import finishes_dpkg
 from provisioner.planning.packages.dry_run import check_simulations, check_sources, strays
 from provisioner.planning.packages.manager import manager_of
 from provisioner.planning.packages.python import python_command
-from provisioner.planning.packages.repositories import has_own_entry, plan_scope
 from provisioner.planning.packages.site import route
 from provisioner.steps import HEADER, Argv, Fetch, File, PackagesStep, Preflight
 from provisioner.survey.dry_run import Simulation
@@ -34,12 +33,11 @@ PACKAGE_LISTS = 300 * MIB
 MODULE_BUILD = 1024 * MIB
 # A runfile is about 400 MB, and unpacks to four times that, before it installs most of it.
 RUNFILE, RUNFILE_UNPACKS = 400 * MIB, 4
-READ_BY_MANAGERS = ("/etc/apt/", "/etc/yum.repos.d/")
 
 
-def check_room(node: Node, needs: PackageRequest, rehearses: bool) -> Iterator[Finding]:
+def check_room(node: Node, needs: PackageRequest, has_dry_run: bool) -> Iterator[Finding]:
     site = node.facts.site
-    wanted = _wanted(node, needs, rehearses)
+    wanted = _room_needed(node, needs, has_dry_run)
     planned = {place for place, size in wanted.items() if size}
     if not wanted["/boot"]:
         wanted["/boot"] = site.initramfs_bytes  # what any later upgrade needs
@@ -65,13 +63,13 @@ def _rounded_up(size: int) -> int:
     return -(-size // MIB)
 
 
-def _wanted(node: Node, needs: PackageRequest, rehearses: bool) -> Counter[str]:
+def _room_needed(node: Node, needs: PackageRequest, has_dry_run: bool) -> Counter[str]:
     site, answer = node.facts.site, node.dry_run.answer if node.dry_run else None
     wanted: Counter[str] = Counter()
     # A new initramfs is written beside the old one.
-    wanted["/boot"] = site.initramfs_bytes * (needs.new_initramfs + needs.new_kernel)
-    wanted["/boot"] += site.kernel_bytes if needs.new_kernel else 0
-    wanted["/var/tmp"] = PACKAGE_LISTS * (rehearses and not node.bundle)
+    wanted["/boot"] = site.initramfs_bytes if needs.new_initramfs else 0
+    wanted["/boot"] += site.initramfs_bytes + site.kernel_bytes if needs.new_kernel else 0
+    wanted["/var/tmp"] = PACKAGE_LISTS if has_dry_run and not node.bundle else 0
     wanted["/var/lib"] = MODULE_BUILD if needs.builds else 0
     for simulation in answer.simulations.values() if answer else ():
         wanted["/var/cache"] += 0 if node.bundle else simulation.download_bytes
@@ -109,29 +107,31 @@ class _Sources:
 def plan_transaction(
     node: Node, system: System, draft: Draft
 ) -> tuple[PackagesStep | None, DryRunRequest | None]:
-    """The step, or the question that must be answered first."""
+    """The step, or else the request for the dry run that must come first."""
     needs, dry_run = draft.needs, node.dry_run
     manager = manager_of(node)
     commands = manager.commands(needs)
-    sources = _sources(node, system, draft)
+    sources = _sources(node, draft)
     wanted = {*sources.keys, *(file.path for file in sources.titles)}
     needs.discard = [path for path in needs.discard if path not in wanted]
-    acts = bool(commands or sources.renewed or needs.runfile or needs.artifacts)
-    asks = acts or bool(needs.query)
-    plan_scope(node, [file.path for file in node.lacking(*sources.titles) if acts], draft)
-    repositories.plan_signed_by(node, asks and not node.bundle, draft)
+    has_work = bool(commands or sources.renewed or needs.runfile or needs.artifacts)
+    needs_dry_run = has_work or bool(needs.query)
+    new = node.lacking(*sources.titles)
+    repositories.plan_scope(node, [file.path for file in new] if has_work else [], draft)
+    repositories.plan_signed_by(node, needs_dry_run and not node.bundle, draft)
     _plan_dpkg(node, bool(commands), draft)
-    draft.findings.extend(from_bundle.check_system(node) if asks else ())
+    draft.findings.extend(from_bundle.check_system(node) if needs_dry_run else ())
     needs.artifacts += from_bundle.artifacts(node, commands)
-    draft.findings.extend(check_room(node, needs, asks))
-    if not asks:
+    draft.findings.extend(check_room(node, needs, needs_dry_run))
+    if not needs_dry_run:
         return _step(node, draft), None
 
-    planned = (*sources.titles, *needs.pins, *(f for f in needs.files if "/apt.conf.d/" in f.path))
+    settings = (file for file in needs.files if file.path.startswith(manager.settings_folders))
+    planned = (*sources.titles, *needs.pins, *settings)
+    deleted = (path for path in needs.discard if path.startswith(manager.repository_folder))
     request = DryRunRequest(
         keys={path: each.key_url for path, each in sources.keys.items()},
-        files=dict.fromkeys((p for p in needs.discard if p.startswith(READ_BY_MANAGERS)), "")
-        | {file.path: file.content for file in planned},
+        files=dict.fromkeys(deleted, "") | {file.path: file.content for file in planned},
         query=tuple(dict.fromkeys(needs.query)),
         commands=commands | python_command(node),
         edits=(*needs.edits, *(manager.late_edits(dry_run) if dry_run else ())),
@@ -143,16 +143,15 @@ def plan_transaction(
         return None, request
     if not check_sources(node, dry_run, sources.keys, draft):
         return None, None
-    if not acts:
+    if not has_work:
         return _step(node, draft), None
-    if not _answers(dry_run, request, draft):
+    if not _covers(dry_run, request, draft):
         return None, request
-    draft.findings.extend(check_simulations(node, system, dry_run, draft))
+    draft.findings.extend(check_simulations(node, dry_run, draft))
     draft.findings.extend(from_bundle.check_artifacts(node, needs.artifacts))
     if has_error(draft.findings):
         return None, None
 
-    new = node.lacking(*sources.titles)
     titles = [sources.titles[file] for file in new] + (["EPEL"] if "prepare" in commands else [])
     if titles:
         summary = f"Add {listed(titles)}, only for the packages that provision needs"
@@ -168,7 +167,7 @@ def plan_transaction(
 
 
 def _fetch(node: Node, request: DryRunRequest, dry_run: DryRun) -> Fetch | None:
-    """A bundle's packages are sent."""
+    """What the node downloads before it is drained. None with a bundle, whose files are sent."""
     commands = {
         name: _guarded(node, argv, dry_run.simulation(name))
         for name, argv in request.commands.items()
@@ -187,23 +186,23 @@ def _fetch(node: Node, request: DryRunRequest, dry_run: DryRun) -> Fetch | None:
     )
 
 
-def _sources(node: Node, system: System, draft: Draft) -> _Sources:
-    needs = draft.needs
+def _sources(node: Node, draft: Draft) -> _Sources:
+    needs, manager = draft.needs, manager_of(node)
     if node.bundle:
         return _Sources({}, {}, [])
-    added = [each for each in needs.repositories if not has_own_entry(node, each)]
-    titles = {manager_of(node).entry_file(each): each.title for each in added}
-    components = manager_of(node).components_file(needs.components)
+    added = [each for each in needs.repositories if not repositories.has_own_entry(node, each)]
+    titles = {manager.entry_file(each): each.title for each in added}
+    components = manager.components_file(needs.components)
     if components:
         names = "/".join(sorted(set(needs.components)))
         titles[components] = f"the distribution's {names} section"
-    renewed = repositories.plan_key_renewal(node, system, draft)
-    fetched = {manager_of(node).keyring_path(each): each for each in added}
+    renewed = repositories.plan_key_renewal(node, draft)
+    fetched = {manager.keyring_path(each): each for each in added}
     return _Sources(titles, fetched | renewed, list(renewed))
 
 
 def _plan_dpkg(node: Node, needed: bool, draft: Draft) -> None:
-    """`needed` says that this plan runs the package manager."""
+    """Deal with an interrupted transaction or a held lock. `needed`: this plan has commands."""
     site, cut = node.facts.site, cut_transaction(node.facts.journal)
     begun = [*site.half_installed, *(cut.doubtful if cut else ())]
     half_done = f", with {listed(begun, most=4)} half done" if begun else ""
@@ -228,9 +227,9 @@ def _plan_dpkg(node: Node, needed: bool, draft: Draft) -> None:
         )
 
 
-def _guarded(node: Node, argv: Argv, rehearsed: Simulation) -> Argv:
-    """Beyond the rehearsed removals, it must stop sooner than remove anything."""
-    return argv if rehearsed.removes else manager_of(node).without_removals(argv)
+def _guarded(node: Node, argv: Argv, simulation: Simulation) -> Argv:
+    """A command that removed nothing in the dry run must fail sooner than remove anything."""
+    return argv if simulation.removes else manager_of(node).without_removals(argv)
 
 
 def _in_order(node: Node, commands: dict[str, Argv], dry_run: DryRun, draft: Draft) -> list[Argv]:
@@ -285,8 +284,11 @@ def _step(
     return manager_of(node).finishing(step) if finishes_dpkg(node) else step
 
 
-def _answers(dry_run: DryRun, request: DryRunRequest, draft: Draft) -> bool:
-    """A rehearsal of 'the newest' also stands for the exact versions that it came to."""
+def _covers(dry_run: DryRun, request: DryRunRequest, draft: Draft) -> bool:
+    """Whether the dry run is valid for this request.
+
+    A dry run of the newest versions also covers a request for the exact ones that it resolved to.
+    """
     if dry_run.request == request:
         return True
     simulation, needs = dry_run.simulation("install"), draft.needs
@@ -310,34 +312,31 @@ def _answers(dry_run: DryRun, request: DryRunRequest, draft: Draft) -> bool:
     )
 
 
-# What a node downloads before it is drained, and its step once it has.
-
-
 def first(step: PackagesStep) -> Preflight | None:
-    """The part of the preflight that changes nothing: the package lock, and the runfile."""
+    """What is done before the drain, and changes nothing: the package lock, and the runfile."""
     return step.preflight and step.preflight.model_copy(update={"edits": (), "python": ()})
 
 
 def packages(step: PackagesStep) -> Fetch | None:
-    """None with a bundle, whose parcels are sent."""
-    ahead = step.preflight
-    if step.artifacts or not (ahead and ahead.python):
+    """The packages to download before the drain. None with a bundle, whose artifacts are sent."""
+    preflight = step.preflight
+    if step.artifacts or not (preflight and preflight.python):
         return step.fetch
-    fetch = step.fetch or Fetch(edits=ahead.edits, route=ahead.route)
-    return fetch.model_copy(update={"commands": {"python": ahead.python, **fetch.commands}})
+    fetch = step.fetch or Fetch(edits=preflight.edits, route=preflight.route)
+    return fetch.model_copy(update={"commands": {"python": preflight.python, **fetch.commands}})
 
 
 def fetched(node: Node, step: PackagesStep, kept: str | None) -> PackagesStep:
-    """The step without its downloads. `kept` is the node's folder of package lists."""
-    ahead, commands, refresh = step.preflight, step.commands, step.refresh
-    if ahead:
-        commands = (ahead.python, *commands) if ahead.python else commands
-        rest = ahead.model_copy(update={"runfile": None, "python": ()})
-        ahead = rest if ahead.edits else None
+    """The step once its downloads are done. `kept` is the node's folder of package lists."""
+    preflight, commands, refresh = step.preflight, step.commands, step.refresh
+    if preflight:
+        commands = (preflight.python, *commands) if preflight.python else commands
+        rest = preflight.model_copy(update={"runfile": None, "python": ()})
+        preflight = rest if preflight.edits else None
     kept = kept if packages(step) else None
     if kept:
         commands = tuple(manager_of(node).offline(argv, kept) for argv in commands)
         # apt would drop its index for being older than the entries that are new to it.
         refresh = refresh and ("touch", "--no-create", lists.index_of(kept))
-    left = {"preflight": ahead, "commands": commands, "refresh": refresh}
+    left = {"preflight": preflight, "commands": commands, "refresh": refresh}
     return step.model_copy(update=left | {"fetch": None, "lists": kept, "fetched": True})

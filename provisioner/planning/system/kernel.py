@@ -4,7 +4,7 @@ from provisioner.catalog.builds import Compilers, compilers
 from provisioner.outcome import Disruption, error, warning
 from provisioner.planning.model import KERNEL_INSTALL, Draft, Node
 from provisioner.planning.packages.kernel_packages import series_of
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, simulated_installs, system_of
 from provisioner.steps import HEADER, Argv, File, KernelStep
 from provisioner.survey.system import RIVAL_MODULES
 from provisioner.versions import newest, newest_kernel
@@ -94,7 +94,12 @@ def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None
     followers = _header_followers(node, kernels, bool(headers) or "dkms" in tools, draft)
     needs.install |= followers
     if "dkms" in tools:
-        _match_standard_kernel(node, kernels, draft)
+        # Left to itself, the package manager would take the newest of each, and its kernel.
+        for name, version in manager_of(node).kernels.required_by_dkms(kernels).items():
+            needs.query.append(name)
+            if name not in facts.packages and version in (node.offered(name) or ()):
+                needs.install[name] = version
+                draft.change("kernel-build-tools", f"Install {name}, which DKMS requires")
     # Beside a kernel's own headers, their metapackage is not worth naming.
     named = ["Development Tools" if each == DEVELOPMENT_TOOLS else each for each in tools]
     named += headers or list(followers)
@@ -112,23 +117,13 @@ def plan_build_tools(node: Node, kernels: tuple[str, ...], draft: Draft) -> None
             )
 
 
-def _match_standard_kernel(node: Node, kernels: tuple[str, ...], draft: Draft) -> None:
-    """Left to itself, the package manager would take the newest, and its kernel."""
-    for name, version in manager_of(node).kernels.required_by_dkms(kernels).items():
-        draft.needs.query.append(name)
-        if name not in node.facts.packages and version in (node.offered(name) or ()):
-            draft.needs.install[name] = version
-            draft.change("kernel-build-tools", f"Install {name}, which DKMS requires")
-
-
 def _missing_tools(node: Node, draft: Draft) -> list[str]:
-    names = (
-        node.system and node.system.family.build_packages
-    ) or node.catalog.systems.build_packages
+    system = system_of(node)
+    names = system.family.build_packages or node.catalog.systems.build_packages
     tools = [name for name in names if not node.facts.version_of(name)]
     if node.facts.driver.built and all(map(node.facts.version_of, ("gcc", "make", "dkms"))):
-        tools = [name for name in tools if name != "build-essential"]  # those three have served
-    if node.system and node.system.release.family == "el" and "dkms" in tools:
+        tools = [name for name in tools if name != "build-essential"]  # those three were enough
+    if system.release.family == "el" and "dkms" in tools:
         draft.needs.query.append("dkms")  # it may be at hand without EPEL
     if "gcc" in tools:
         draft.needs.query.append(DEVELOPMENT_TOOLS)
@@ -140,17 +135,18 @@ def _missing_tools(node: Node, draft: Draft) -> list[str]:
 def _header_followers(
     node: Node, kernels: tuple[str, ...], due: bool, draft: Draft
 ) -> dict[str, str | None]:
-    """Those to install. With one, DKMS also builds for the kernels that arrive later."""
+    """The header metapackages to install. With one, DKMS also builds for later kernels."""
     followers = manager_of(node).kernels.followers(kernels)
     if not followers or not node.facts.packages.keys().isdisjoint(followers):
         return {}
     chosen: dict[str, str | None] = {}
     holds = node.settings.kernel_hold and not node.settings.bright_image
-    holds = holds and manager_of(node).kernels.needs_followers  # or it would be held without one
+    # Where later kernels need one for their headers, the kernel is held while it is missing.
+    holds = holds and manager_of(node).kernels.needs_followers
     advances = holds and _may_advance(node)
-    may_thaw = advances and any(_has_later_kernel(node, *each) for each in followers.items())
-    looks = holds and (may_thaw or not manager_of(node).kernels.is_frozen)
-    if due or node.settings.kernel_version == "latest" or looks:
+    may_unfreeze = advances and any(_has_later_kernel(node, *each) for each in followers.items())
+    may_ask = holds and (may_unfreeze or not manager_of(node).kernels.is_frozen)
+    if due or node.settings.kernel_version == "latest" or may_ask:
         for name, version in followers.items():
             draft.needs.query.append(name)
             offered = node.offered(name)
@@ -229,7 +225,7 @@ def initramfs_tool(node: Node) -> Argv:
 
 
 def plan_default(kernels: tuple[str, ...], draft: Draft) -> None:
-    """Last, since it joins the blacklist's step if there is one."""
+    """Set the boot loader's default. Call it after `plan_blacklist`, whose step it joins."""
     if draft.plans(DEFAULT):
         step = draft.steps.get("kernel") or KernelStep(files=(), initramfs=())
         draft.steps["kernel"] = step.model_copy(update={"default": f"/boot/vmlinuz-{kernels[0]}"})
@@ -239,11 +235,9 @@ def _plan_rivals(node: Node, old_initramfs: bool, draft: Draft) -> None:
     rivals, early = listed(node.facts.kernels.rivals_loaded), node.facts.site.early_rivals
     if early:
         how, _, name = early[0].partition("=")
-        place = (
-            "/etc/initramfs-tools/modules"
-            if how == "initramfs-tools"
-            else "the kernel's command line"
-        )
+        place = "the kernel's command line"
+        if how == "initramfs-tools":
+            place = "/etc/initramfs-tools/modules"
         draft.findings.append(
             error(
                 "nouveau-bound",
@@ -267,11 +261,8 @@ def plan_os_update(node: Node, draft: Draft) -> None:
     if not node.settings.os_update:
         return
     simulation = node.dry_run.simulation("upgrade") if node.dry_run else None
-    names = (
-        sorted({*simulation.installs} - {*manager_of(node).left_out_of_updates()})
-        if simulation
-        else []
-    )
+    upgraded = simulated_installs(node, "upgrade")
+    names = sorted(upgraded.keys() - manager_of(node).left_out_of_updates())
     if simulation is None or simulation.failure or names:
         draft.needs.os_update = True
     if names:
@@ -280,20 +271,20 @@ def plan_os_update(node: Node, draft: Draft) -> None:
         draft.change("os-update", summary, Disruption.RESTART)
 
 
-# A kernel's build flags suit the gcc that built it, and an older one refuses them.
-
-
 def kernels_compiler(node: Node, release: str) -> str | None:
     """The path of the gcc to build for a kernel with, where the default one is too old."""
     major = _newer_gcc(node, release)
-    return _known(node).path.format(major=major) if major else None
+    return _compilers(node).path.format(major=major) if major else None
 
 
 def plan_compiler(node: Node, version: str | None, kernels: list[str], draft: Draft) -> None:
-    """`kernels` are those that the module is about to be built for."""
+    """Have DKMS build for `kernels` with each one's own gcc, where the default is older.
+
+    A kernel's build flags suit the gcc that built it, and an older one refuses them.
+    """
     majors = {release: major for release in kernels if (major := _newer_gcc(node, release))}
     for release, major in majors.items():
-        package = _known(node).package.format(major=major)
+        package = _compilers(node).package.format(major=major)
         message = (
             f"Kernel {release} was built with gcc {major}, and the default compiler is gcc "
             f"{_default_gcc(node)}, which refuses its build flags."
@@ -310,7 +301,7 @@ def plan_compiler(node: Node, version: str | None, kernels: list[str], draft: Dr
         return
     files = _overrides(node, version)
     draft.needs.files += files
-    packages = [_known(node).package.format(major=major) for major in majors.values()]
+    packages = [_compilers(node).package.format(major=major) for major in majors.values()]
     absent = [package for package in dict.fromkeys(packages) if package in draft.needs.install]
     if files or absent:
         start = f"Install {listed(absent)}, and have" if absent else "Have"
@@ -329,14 +320,14 @@ fi
 """
 
 
-def _known(node: Node) -> Compilers:
-    assert node.system is not None
-    return compilers(node.system.release.family)
+def _compilers(node: Node) -> Compilers:
+    return compilers(system_of(node).release.family)
 
 
 def _default_gcc(node: Node) -> int | None:
-    release = node.system.release.version if node.system else ""
-    return node.facts.module.default_gcc or _known(node).default.get(release)
+    return node.facts.module.default_gcc or _compilers(node).default.get(
+        system_of(node).release.version
+    )
 
 
 def _newer_gcc(node: Node, release: str) -> int | None:
@@ -345,8 +336,8 @@ def _newer_gcc(node: Node, release: str) -> int | None:
 
 
 def _overrides(node: Node, version: str | None) -> list[File]:
-    """Where the site has an override of its own, ours is the one for this version alone."""
-    known, present = _known(node), node.facts.module.shared_files
+    """The DKMS overrides to write. Beside one of the site's, ours is for this version alone."""
+    known, present = _compilers(node), node.facts.module.shared_files
     content, files = dkms_override(known.path), []
     for name in known.dkms_names:
         paths = (f"/etc/dkms/{name}.conf", f"/etc/dkms/{name}-{version}.conf")

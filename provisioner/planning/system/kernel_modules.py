@@ -7,7 +7,7 @@ from provisioner.node.module import BRIDGE, DOCKER
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.packages.kernel_packages import modules_flavour, series_of
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.system.support import has_own_switches
 from provisioner.planning.units import FABRIC_MANAGER
 from provisioner.steps import ContainersStep
@@ -27,10 +27,12 @@ KERNELS_OWN = ("kernel/", "ubuntu/")
 
 @dataclass(frozen=True)
 class Need:
+    """The kernel modules that a service needs."""
+
     user: str
     modules: tuple[str, ...]
     part: str
-    """How the name of their package goes on after the kernel's."""
+    """The part of the kernel that has them, such as modules-extra."""
     is_running: bool
 
 
@@ -49,17 +51,18 @@ def plan_kernel_modules(
                 if not _install(node, package, f", for {listed(lacking)}", draft):
                     draft.findings.append(_unavailable(node, release, need, package))
             elif facts.kernels.modules is None or _is_new(node, release):
-                _install_if_offered(node, package, draft)
+                # Its modules are unknown. Ubuntu's newest kernels have no such package.
+                _install(node, package, "", draft)
     # Whatever else the site uses from there, it would miss after the reboot.
     if facts.version_of(manager_of(node).kernels.modules(running, EXTRA)):
         for release in filter(lambda each: _is_new(node, each), kernels):
-            _install_if_offered(node, manager_of(node).kernels.modules(release, EXTRA), draft)
+            _install(node, manager_of(node).kernels.modules(release, EXTRA), "", draft)
     if managed:
         _follow_kernels(node, kernels, draft)
 
 
 def start_docker_later(node: Node, system: System, kernels: tuple[str, ...], draft: Draft) -> None:
-    """Where only the kernel that the reboot starts gets its modules. It is enabled by then."""
+    """Leave Docker's start to the reboot, if only the next kernel gets the modules it needs."""
     step, running = draft.steps.get("containers"), node.facts.kernels.running
     need = _of_docker(node, system)
     cannot_start = need and not need.is_running and _lacking(node, running, need)
@@ -135,13 +138,8 @@ def _of_docker(node: Node, system: System) -> Need | None:
 
 def _of_bridge(node: Node) -> Need | None:
     facts = node.facts
-    if (
-        node.system
-        and facts.fabric.bridged
-        and node.settings.fabric_manager
-        and has_own_switches(node)
-    ):
-        part = node.system.family.traits.bridge_modules
+    if facts.fabric.bridged and node.settings.fabric_manager and has_own_switches(node):
+        part = system_of(node).family.traits.bridge_modules
         return Need("The fabric manager", BRIDGE, part, facts.unit(FABRIC_MANAGER).active)
     return None
 
@@ -151,7 +149,7 @@ def _is_new(node: Node, release: str) -> bool:
 
 
 def _lacking(node: Node, release: str, need: Need) -> list[str]:
-    """Those that the kernel is known to lack."""
+    """The needed modules that the kernel is known to lack."""
     present = (node.facts.kernels.modules or {}).get(release, need.modules)
     return [name for name in need.modules if name not in present]
 
@@ -167,11 +165,6 @@ def _install(node: Node, package: str | None, why: str, draft: Draft) -> bool:
         draft.needs.install[package] = None
         draft.change(CHANGE, f"Install {package}{why}")
     return True
-
-
-def _install_if_offered(node: Node, package: str | None, draft: Draft) -> None:
-    """For a kernel that cannot be looked into. Ubuntu's newest have all modules in one package."""
-    _install(node, package, "", draft)
 
 
 def _unavailable(node: Node, release: str, need: Need, package: str | None) -> Finding:
@@ -209,7 +202,10 @@ def _comes_with(module: OutOfTreeModule, release: str) -> bool:
 
 
 def _may_arrive(facts: Facts, module: OutOfTreeModule, release: str) -> bool:
-    """EL links a module to each new kernel that it fits, which those of one minor release do."""
+    """Whether the kernel can still get the module: from DKMS, or when it is installed.
+
+    EL links a module to each new kernel of the same minor release.
+    """
     running = facts.kernels.running
     if module.dkms or release in facts.kernels.installed:
         return bool(module.dkms)

@@ -3,14 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import get_args
 
 from provisioner.checks.driver import check_count
 from provisioner.checks.evidence import lost_fix
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Node
 from provisioner.planning.system.kernel import BLACKLIST
-from provisioner.settings.model import Platform
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import (
     TRANSACTION,
@@ -23,10 +21,9 @@ from provisioner.survey.journal import (
 from provisioner.survey.system import BRIDGE_CLASS, PciDevice
 from provisioner.wording import counted, listed
 
-MACHINE = "ppc64le"
-SUPPORTED_PLATFORMS: tuple[str, ...] = get_args(Platform)
+POWER = "ppc64le"
 IMAGE_FIXES = {
-    "Bright": "Change the driver in its software image: see docs/platforms/bright.md, or use "
+    "Bright": "Change the driver in its software image, with `provision image build` or "
     "cm-chroot-sw-img.",
     "OSTree": "Change the driver through the GPU Operator, or in the image.",
     "Warewulf": "Change the driver in the node's image, with `wwctl image shell`.",
@@ -44,11 +41,11 @@ TOO_EARLY = (
 TOO_LATE = r"is expired|has expired|expired certificate|Expired on|EXPKEYSIG|is not live"
 
 
-def refuse_power(node: Node) -> Finding:
+def _refuse_power(node: Node) -> Finding:
     verified = node.settings.driver_source == "none"
     return (warning if verified else error)(
         "os-unsupported",
-        f"provision installs nothing on {node.facts.os.title} ({MACHINE}): NVIDIA's last release "
+        f"provision installs nothing on {node.facts.os.title} ({POWER}): NVIDIA's last release "
         "for POWER was CUDA 12.4 with driver branch 550.",
         "Keep its driver and container toolkit yourself: the node is only verified."
         if verified
@@ -114,8 +111,8 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
             "last. It is only verified.",
             IMAGE_FIXES[facts.site.image_manager],
         )
-    elif facts.os.machine == MACHINE:
-        yield refuse_power(node)
+    elif facts.os.machine == POWER:
+        yield _refuse_power(node)
     elif node.system is None or not facts.has_dpkg:
         supported = listed((release.title for release in systems.releases), most=20)
         yield (warning if node.settings.driver_source == "none" else error)(
@@ -133,10 +130,8 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
         )
 
 
-# A node that is in the middle of an earlier run's step cannot be planned for.
-
-
 def refusal(facts: Facts) -> Finding | None:
+    """Refuse to plan a node that is in the middle of an earlier run's step."""
     try:
         entry(facts.journal, TRANSACTION, Transaction)
         step = running_step(facts.journal)
@@ -158,12 +153,12 @@ def waited(step: Step) -> Finding:
         CODE,
         f'The step "{step.title}" of an earlier run was still going on the node. The plan was made '
         "after it had ended.",
-        "None is needed.",
+        "If you did not expect another run, find out who started it.",
     )
 
 
-def nvswitches(node: Node) -> list[PciDevice]:
-    """Those on the PCI bus. The ones behind an InfiniBand bridge are not there."""
+def _nvswitches(node: Node) -> list[PciDevice]:
+    """The NVSwitches on the PCI bus. Those behind an InfiniBand bridge do not show there."""
     return [
         each
         for each in node.facts.pci or ()
@@ -189,7 +184,7 @@ def check_baseboard(node: Node) -> Iterator[Finding]:
 
 def _built_with(node: Node, model: str, found: int) -> tuple[int, str]:
     """How many GPUs there should be, and what says so."""
-    catalog, fabric, switches = node.catalog.fabric, node.facts.fabric, nvswitches(node)
+    catalog, fabric, switches = node.catalog.fabric, node.facts.fabric, _nvswitches(node)
     whole, smallest = catalog.board_gpus, catalog.smallest_board(model)
     if not (found or fabric.bare_metal):
         return 0, ""  # a virtual machine may be there only to manage the switches
@@ -215,7 +210,7 @@ def _rounded_up(count: int, step: int) -> int:
 
 def has_own_switches(node: Node) -> bool:
     fabric = node.facts.fabric
-    on_the_bus = any(not each.is_passed_through for each in nvswitches(node))
+    on_the_bus = any(not each.is_passed_through for each in _nvswitches(node))
     return on_the_bus or (fabric.bridged and not fabric.bridge_passed_through)
 
 
@@ -227,7 +222,7 @@ def describe(offset: int) -> str:
 
 
 def blame_clock(finding: Finding, offset: int | None) -> Finding:
-    """In place of an error that a clock explains. `offset` is the node's, where that is known."""
+    """Replace an error that a wrong clock explains. `offset` is the node's clock's, if known."""
     if finding.code == CLOCK_WRONG or finding.severity != "error":
         return finding
     early, late = (re.search(each, finding.message) for each in (TOO_EARLY, TOO_LATE))
