@@ -1,5 +1,5 @@
 ---
-# What `provision bundle` needs of live nodes. Nothing is rehearsed, so a dead mirror costs no wait.
+# What `provision bundle` needs of live nodes. There is no dry run, so a dead mirror costs no wait.
 - name: Save the surveys
   hosts: all
   strategy: ansible.builtin.linear

@@ -19,13 +19,13 @@
       ansible.builtin.meta: end_play
       when: __provision_run.mode == 'plan'
 
-    - name: Begin the node's turn
+    - name: Admit the node
       gpu.provision.admit:
       register: __provision_node
 
-    - name: Take the node through its change
+    - name: Change the node
       block:
-        - name: Keep to the software image
+        - name: Check that the roles will run inside the software image
           ansible.builtin.fail:
             msg: >-
               ansible_shell_type is forced, by -e or set_fact, so the roles would change the head
@@ -35,12 +35,12 @@
         # A download returns every few seconds, so that it shows progress and heeds Ctrl-C.
         - name: Fetch the packages
           gpu.provision.fetch:
-          register: __provision_node  # so it has no `when`, by which the orders would be lost
+          register: __provision_node  # so no `when`: a skipped task would erase the task variables
           until: not __provision_node.provision_waiting | default('')
           retries: 1000000  # the node gives up on a stall
           delay: 0
 
-        - name: Keep the packages that the change replaces
+        - name: Snapshot the packages that the change replaces
           gpu.provision.restore_point:
             operation: snapshot
           register: __provision_snapshot
@@ -67,7 +67,7 @@
           delay: 1
           when: __provision_chroot != '' and __provision_node.changes and not __provision_stopping
 
-        - name: Write down what to go back to
+        - name: Open a restore point
           gpu.provision.restore_point:
             operation: open
           when: __provision_node.opens_restore_point and not __provision_stopping
@@ -75,24 +75,24 @@
         - name: Run the roles that the plan needs
           ansible.builtin.import_tasks: tasks/roles.yml
       rescue:
-        - name: Explain the failure
+        - name: Diagnose the failure
           gpu.provision.failure:
       always:
-        - name: Close the restore point, or turn back to it
+        - name: Close the restore point, or begin a rollback
           gpu.provision.conclude:
           register: __provision_point
           when: __provision_node.closes_restore_point | default(false)
 
-        - name: Roll the node back
+        - name: Roll back
           ansible.builtin.include_tasks: tasks/rollback.yml
           when: __provision_point.rolls_back | default(false)
 
-        - name: Give the GPUs their settings back, if the change has ended early
+        - name: Restore the GPU settings, if the change has ended early
           gpu.provision.gpu_settings:
             operation: recover
           when: __provision_node.gpu_settings | default(false)
 
-        - name: Put the node back into service, if it is fit
+        - name: Resume the node, if it is fit for work
           gpu.provision.drain:
             operation: resume
           when: __provision_drain.begun | default(false)
@@ -101,5 +101,5 @@
           gpu.provision.tidy:
           when: __provision_node.bundled | default(false) or __provision_node.keeps_lists | default(false)
 
-        - name: End the node's turn
+        - name: Release the node
           gpu.provision.release:

@@ -22,15 +22,15 @@
       delegate_to: localhost
       register: __provision_cluster
 
-    - name: Stop if no node waits for that
+    - name: Stop if no node waits for its cluster
       ansible.builtin.meta: end_play
       when: not __provision_cluster.waiting
 
-    - name: Carry the plan out
+    - name: Apply the clusters' plans
       ansible.builtin.include_tasks: tasks/cluster.yml
       when: __provision_cluster.acts
 
-    - name: Put back the nodes that waited for their cluster
+    - name: Resume the nodes that waited for their cluster
       gpu.provision.drain:
         operation: resume_cluster
       when: __provision_drain.begun | default(false) and not __provision_cluster.acts
@@ -38,5 +38,5 @@
     - name: Check the platforms
       gpu.provision.confirm:
 
-    - name: Free the nodes
+    - name: Release the nodes
       gpu.provision.release:

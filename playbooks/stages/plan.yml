@@ -45,7 +45,7 @@
       delegate_to: localhost
       register: __provision_peers
 
-    - name: Stop if none does
+    - name: Stop if no node needs a peer
       ansible.builtin.meta: end_play
       when: not __provision_peers.hosts
 
@@ -76,35 +76,35 @@
       ansible.builtin.meta: end_play
       when: not __provision_fleet.asking
 
-    - name: Ask the package manager what it offers and what it would do
+    - name: Resolve packages
       gpu.provision.dry_run:
 
-    - name: Plan with the offers
+    - name: Plan with the available versions
       gpu.provision.plan:
         dry_runs: 1
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
 
-    - name: Stop if every plan is rehearsed
+    - name: Stop if every plan has had its dry run
       ansible.builtin.meta: end_play
       when: not __provision_fleet.asking
 
-    - name: Rehearse the chosen versions
+    - name: Resolve the chosen versions
       gpu.provision.dry_run:
 
-    - name: Plan with the rehearsal
+    - name: Plan with the dry run
       gpu.provision.plan:
         dry_runs: 2
       run_once: true
       delegate_to: localhost
       register: __provision_fleet
 
-    - name: Stop if every plan is rehearsed
+    - name: Stop if every plan has had its dry run
       ansible.builtin.meta: end_play
       when: not __provision_fleet.asking
 
-    - name: Rehearse what follows from those versions
+    - name: Resolve the packages that depend on those versions
       gpu.provision.dry_run:
 
     - name: Plan for the last time
@@ -124,7 +124,7 @@
       ansible.builtin.meta: end_play
       when: not __provision_fleet.drains
 
-    - name: See what the node is running
+    - name: List the node's work
       gpu.provision.drain:
         operation: preview
 

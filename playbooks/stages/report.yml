@@ -13,7 +13,7 @@
       run_once: true
       when: __provision_at_once
 
-    - name: Stop if that is done
+    - name: Stop if the command has the outcomes
       ansible.builtin.meta: end_play
       when: __provision_at_once
 

@@ -11,18 +11,18 @@ from provisioner.stages.diagnosis import connection_failure, step_failure
 
 APPLY_PLAY = "Apply and verify"
 RESCUING_PLAYS = (APPLY_PLAY, "Configure the clusters")
-ADMIT = "gpu.provision.admit"
-WAITING = "Waiting"
+ADMIT, RELEASE = "gpu.provision.admit", "gpu.provision.release"
 NODE_ACTIONS = tuple(
     f"gpu.provision.{name}" for name in ("survey", "dry_run", "fetch", "drain", "confirm")
 )
-RESUMING_TASKS = ("Put the node back into service", "Put back the nodes")
+RESUMING_TASKS = "Resume the node"
+"""How their names begin."""
 STAYS_OUT = {STILL_DRAINED, "drained-by-another"}
 
 
 @dataclass
 class NodeProgress:
-    activity: str = WAITING
+    activity: str = "Waiting for its survey"
     outcome: Outcome | None = None
     seconds: float | None = None
     """How long the node took, once it is done."""
@@ -44,7 +44,7 @@ class Observer:
         """Every node has its plan, and none has been changed yet."""
 
     def batch_begins(self, number: int, names: list[str]) -> None:
-        """These nodes of the rollout have their turn."""
+        """The rollout begins to change these nodes."""
 
     def stopping(self) -> None:
         """The run will end once the steps that have begun are done."""
@@ -82,7 +82,9 @@ class Progress:
         if kind == "playbook_on_play_start" and data.get("play") == APPLY_PLAY:
             if not self.planned:  # the play starts again for each batch
                 self.planned = True
-                self.changing = any(each.changes for each in self._going().values())
+                self.changing = any(each.changes for each in self._unfinished().values())
+                for waiting in self.nodes.values():
+                    waiting.activity = self._awaited(waiting)
                 observer.plans_made()
         elif kind in ("error", "verbose") and "ERROR" in event.get("stdout", ""):
             self.last_error = event["stdout"]
@@ -95,6 +97,7 @@ class Progress:
             self._update(name, kind, data)
             if kind == "runner_on_ok" and data.get("task_action") == ADMIT:
                 self._admitted(name, observer)
+                node.activity = self._awaited(node)
             if words := (data.get("res") or {}).get("provision_waiting"):
                 node.activity = str(words)
                 observer.waits(name, node.activity)
@@ -109,7 +112,15 @@ class Progress:
             if set(later.findings) > set(node.outcome.findings):
                 node.outcome = later
 
-    def _going(self) -> dict[str, Outcome]:
+    def _awaited(self, node: NodeProgress) -> str:
+        """What the progress line says of a node that is between steps."""
+        if not self.planned:
+            return "Waiting for the plan"
+        if node.outcome and _batch(node.outcome) > self.batch:
+            return f"Waiting for its batch ({_batch(node.outcome)}) to begin"
+        return "Waiting for its next step"
+
+    def _unfinished(self) -> dict[str, Outcome]:
         return {n: each for n, each in self.outcomes().items() if self.nodes[n].seconds is None}
 
     def _admitted(self, name: str, observer: Observer) -> None:
@@ -117,21 +128,23 @@ class Progress:
         number = _batch(outcome) if outcome and self.nodes[name].seconds is None else 0
         if number > self.batch:
             self.batch = number
-            names = [name for name, each in self._going().items() if _batch(each) == number]
+            names = [name for name, each in self._unfinished().items() if _batch(each) == number]
             observer.batch_begins(number, names)
 
     def _update(self, name: str, kind: str, data: Mapping[str, Any]) -> None:
         node, task, result = self.nodes[name], str(data.get("task", "")), data.get("res") or {}
         if _is_step(data) and not kind.startswith("runner_item"):
-            node.activity = task if kind in ("runner_on_start", "runner_retry") else WAITING
+            is_running = kind in ("runner_on_start", "runner_retry")
+            node.activity = task if is_running else self._awaited(node)
+        elif data.get("task_action") == RELEASE and kind in ("runner_on_ok", "runner_on_skipped"):
+            node.activity = "Waiting for the cluster's steps"  # any other node is done by now
         if "provision" in result:
             node.outcome = Outcome.model_validate(result["provision"]["outcome"])
             if result["provision"]["final"]:
                 node.seconds = time.monotonic() - self.started
         elif kind == "runner_on_unreachable":
-            lost = next(
-                (each for each in result.get("results", ()) if "unreachable" in each), result
-            )
+            items = result.get("results", ())
+            lost = next((each for each in items if "unreachable" in each), result)
             self.end(name, State.UNREACHABLE, connection_failure(str(lost.get("msg", ""))))
         elif kind == "runner_on_failed" and data.get("play") not in RESCUING_PLAYS:
             # Only those plays rescue a failure into an outcome.
@@ -144,14 +157,11 @@ class Progress:
         node.seconds = time.monotonic() - self.started
 
     def end_the_rest(self, finding: Finding) -> None:
-        """A node that reported no end is never called well."""
+        """A node that reported no end is never called ok."""
         for name, node in self.nodes.items():
-            if node.seconds is not None:
-                continue
-            if node.outcome and _batch(node.outcome) > self.batch:
-                self.end(name, State.SKIPPED, finding)
-            else:
-                self.end(name, State.FAILED, finding)
+            if node.seconds is None:
+                is_untouched = node.outcome and _batch(node.outcome) > self.batch
+                self.end(name, State.SKIPPED if is_untouched else State.FAILED, finding)
 
 
 def _verdict(task: str, before: Outcome | None, after: Outcome | None) -> str:

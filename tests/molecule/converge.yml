@@ -22,6 +22,6 @@
         steps: "{{ __provision_node.steps | combine(__provision_node.steps.platforms | default({})) }}"
         __provision_step: "{{ steps[role] }}"
 
-    - name: Remove the rehearsal's package lists
+    - name: Remove the dry run's package lists
       gpu.provision.tidy:
       when: __provision_node.keeps_lists

@@ -15,7 +15,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from provisioner.outcome import Outcome, State, error, warning
+from provisioner.outcome import BatchSlot, Outcome, State, error, warning
 from provisioner.runner import record
 from provisioner.runner.events import Observer, Progress
 from tests.command import BIN, environment, provision
@@ -157,9 +157,9 @@ def test_the_question_reaches_the_terminal_wherever_the_output_goes(tmp_path, re
 @pytest.mark.parametrize(
     ("task", "finding", "verdict"),
     [
-        ("Put the node back into service, if it is fit", None, "done"),
+        ("Resume the node, if it is fit for work", None, "done"),
         (
-            "Put the node back into service, if it is fit",
+            "Resume the node, if it is fit for work",
             warning("node-still-drained", "It stays.", "Run again."),
             "not done, it stays drained",
         ),
@@ -175,3 +175,22 @@ def test_progress_says_done_only_of_what_was_done(task, finding, verdict):
     data = {"host": "a", "task": task, "task_action": "gpu.provision.drain", "res": result}
     Progress.of(["a"]).handle({"event": "runner_on_ok", "event_data": data}, observer)
     assert said == [("a", task, verdict)]
+
+
+def test_progress_says_what_a_node_waits_for():
+    progress = Progress.of(["a"])
+
+    def after(event, action="", **data):
+        data |= {"host": "a", "task": "A step", "task_action": f"gpu.provision.{action}"}
+        progress.handle({"event": event, "event_data": data}, Observer())
+        return progress.nodes["a"].activity
+
+    outcome = Outcome(state=State.PENDING, rollout=BatchSlot(batch=2))
+    planned = {"provision": {"outcome": outcome.model_dump(mode="json"), "final": False}}
+    assert progress.nodes["a"].activity == "Waiting for its survey"
+    assert after("runner_on_start", "survey") == "A step"
+    assert after("runner_on_ok", "survey", res=planned) == "Waiting for the plan"
+    waiting = after("playbook_on_play_start", play="Apply and verify")
+    assert waiting == "Waiting for its batch (2) to begin"
+    assert after("runner_on_ok", "admit") == "Waiting for its next step"
+    assert after("runner_on_ok", "release") == "Waiting for the cluster's steps"

@@ -1,13 +1,13 @@
 ---
-- name: Prepare what disturbs nothing
+- name: Prepare the platforms, without disturbing any work
   when: __provision_cluster.prepares
   block:
-    - name: Get the images, and make what the other nodes need
+    - name: Pull the images, and create what the other nodes need
       gpu.provision.cluster_node:
         operation: prepare
         round: 1
 
-    - name: Take up what the other nodes have made
+    - name: Collect what the other nodes have created
       gpu.provision.cluster_node:
         operation: prepare
         round: 2
@@ -22,7 +22,7 @@
   delay: 1
   when: __provision_cluster.prepares
 
-- name: Read the steps that lead
+- name: Read the leaders' steps
   gpu.provision.cluster_steps:
     phase: lead
   register: __provision_phase
@@ -39,11 +39,11 @@
       vars:
         __provision_step: "{{ __provision_phase.steps[__provision_platform] }}"
 
-    - name: Note that they are done
+    - name: Mark the leaders' steps as done
       gpu.provision.cluster_steps:
         phase: led
   rescue:
-    - name: Explain the failure
+    - name: Diagnose the failure
       gpu.provision.failure:
 
 - name: Hold back the nodes whose leader failed
@@ -58,7 +58,7 @@
   loop_control:
     loop_var: __provision_batch
 
-- name: Put back the nodes that waited for their cluster
+- name: Resume the nodes that waited for their cluster
   gpu.provision.drain:
     operation: resume_cluster
   when: __provision_drain.begun | default(false)
@@ -67,7 +67,7 @@
   gpu.provision.confirm:
     only_survey: true
 
-- name: Look at the clusters again
+- name: Read the clusters' status again
   gpu.provision.cluster:
     operation: check
   run_once: true

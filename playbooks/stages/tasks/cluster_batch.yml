@@ -7,6 +7,6 @@
   delegate_to: localhost
   register: __provision_admitted
 
-- name: Take the batch through its steps
+- name: Run the batch's steps
   ansible.builtin.include_tasks: cluster_join.yml
   when: inventory_hostname in __provision_admitted.names

@@ -9,7 +9,7 @@
   delay: 1
   when: __provision_cluster.prepares
 
-- name: Read the steps that join
+- name: Read the steps to join the cluster
   gpu.provision.cluster_steps:
     phase: join
   register: __provision_phase
@@ -26,7 +26,7 @@
       vars:
         __provision_step: "{{ __provision_phase.steps[__provision_platform] }}"
   rescue:
-    - name: Explain the failure
+    - name: Diagnose the failure
       gpu.provision.failure:
 
 - name: Resume the node

@@ -3,7 +3,7 @@
 # Ctrl-C, may leave new libraries over the old module.
 - name: Change the driver
   block:
-    # First, so that a module that will not go is found while nothing has changed.
+    # First, so that a module that will not unload is found while nothing has changed.
     - name: Unload the driver
       gpu.provision.reload:
         operation: unload
@@ -17,7 +17,7 @@
       vars:
         __provision_step: "{{ __provision_node.steps.packages }}"
 
-    - name: Put the earlier config files back
+    - name: Restore the config files
       gpu.provision.restore_point:
         operation: restore
       when: __provision_node.restores and __provision_carry_on
@@ -56,7 +56,7 @@
       when: "'reload' in __provision_node.steps and not __provision_module.reboots | default(false)"
       register: __provision_module
   always:
-    - name: Load the driver that there is
+    - name: Load the installed driver after a failure
       gpu.provision.reload:
         operation: restore
       when: __provision_module.unloaded | default(false)

@@ -1,5 +1,5 @@
 ---
-- name: Look for new work
+- name: Check for new work
   gpu.provision.drain:
     operation: guard
     before: start
@@ -21,7 +21,7 @@
   vars:
     __provision_carry_on: "{{ __provision_node.replaces_driver or not __provision_stopping }}"
 
-- name: Look for new containers
+- name: Check for new containers
   gpu.provision.drain:
     operation: guard
     before: engine
@@ -38,7 +38,7 @@
   vars:
     __provision_step: "{{ __provision_node.steps.containers }}"
 
-- name: Look for new work on the GPUs
+- name: Check for new work on the GPUs
   gpu.provision.drain:
     operation: guard
     before: activate
@@ -55,7 +55,7 @@
   vars:
     __provision_step: "{{ __provision_node.steps.activate }}"
 
-- name: Set the GPUs' power limits and compute modes again
+- name: Restore the GPUs' power limits and compute modes
   gpu.provision.gpu_settings:
     operation: restore
   when: __provision_node.gpu_settings

@@ -1,15 +1,15 @@
 ---
-- name: Take the node back
+- name: Roll back to the restore point
   block:
-    - name: Read the way back
+    - name: Read the rollback's plan
       gpu.provision.task_variables:
       register: __provision_node
 
-    - name: Run the roles that the way back needs
+    - name: Run the roles that the rollback needs
       ansible.builtin.import_tasks: roles.yml
   rescue:
-    - name: Explain the failure of the rollback
+    - name: Diagnose the failure of the rollback
       gpu.provision.failure:
   always:
-    - name: Say how the rollback has ended
+    - name: Record the rollback's outcome
       gpu.provision.conclude:

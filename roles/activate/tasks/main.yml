@@ -2,7 +2,7 @@
 - name: Bring the GPUs into service
   gpu.provision.run:
     commands:
-      - name: Have systemd forget the earlier starts, of which it allows only a few
+      - name: Reset systemd's start limit for the services
         argv: "{{ ['systemctl', 'reset-failed', '--'] + __provision_step.restart + __provision_step.start }}"
         when: "{{ (__provision_step.restart + __provision_step.start) | length > 0 }}"
         ok: null  # it fails for a unit that is not loaded
@@ -17,7 +17,7 @@
         each: "{{ __provision_step.start }}"
 
       # It gives up for good if it fires while the driver is half installed.
-      - name: Revive the toolkit's watch on the driver
+      - name: Restart nvidia-cdi-refresh.path, if it has failed
         argv:
           - sh
           - -c
@@ -56,7 +56,7 @@
         remove: "{{ __provision_leftovers.remove }}"
         lines: "{{ __provision_leftovers.lines }}"
 
-      - name: Have systemd forget them
+      - name: Reload systemd
         argv: [systemctl, daemon-reload]
         when: "{{ __provision_leftovers.remove | select('search', '/systemd/') | list | length > 0 }}"
   when: __provision_leftovers is not none

@@ -17,7 +17,7 @@
   gpu.provision.run:
     commands:
       # On the node and in memory, since they can hold a login.
-      - name: Keep the drop-ins that worked
+      - name: Back up the drop-ins
         argv:
           - sh
           - -c
@@ -29,7 +29,7 @@
         write: "{{ __provision_step.files }}"
         remove: "{{ __provision_step.obsolete }}"
 
-      - name: Have systemd read them
+      - name: Reload systemd
         argv: [systemctl, daemon-reload]
         when: "{{ __provision_step.reload }}"
 
@@ -62,11 +62,11 @@
       changed_when: false
       failed_when: false
 
-    - name: Go back to the config that worked
+    - name: Roll back the engine's config
       ansible.builtin.include_tasks: restore.yml
       when: __provision_engine_changed
 
-    - name: Let systemd try the engine again
+    - name: Reset systemd's start limit for the engine
       gpu.provision.command:
         argv: [systemctl, reset-failed, "{{ __provision_step.unit | replace('.service', '.*') }}"]
       when: __provision_engine_changed
@@ -88,6 +88,6 @@
           `journalctl -u {{ __provision_step.unit }}` on the node has more than its last words:
           {{ __provision_journal.stdout }}
 
-- name: Do without systemd
+- name: Set up Docker without systemd
   ansible.builtin.include_tasks: without_systemd.yml
   when: __provision_step.without_systemd | default(none) is not none

@@ -42,7 +42,7 @@
         commands:
           - [rm, -rf, --, "{{ __provision_earlier_folder }}"]
   rescue:
-    - name: Keep what the init script said
+    - name: Save the init script's output
       ansible.builtin.set_fact:
         __provision_failure: "{{ '' if ansible_failed_result.attempts is defined else ansible_failed_result.stderr }}"
 
@@ -53,7 +53,7 @@
       changed_when: false
       failed_when: false
 
-    - name: Go back to the config that worked
+    - name: Roll back the engine's config
       ansible.builtin.include_tasks: restore.yml
       when: __provision_engine_changed
 

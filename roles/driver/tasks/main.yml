@@ -5,7 +5,7 @@
 - name: Set up the driver
   gpu.provision.run:
     commands:
-      - name: Discard what DKMS no longer needs
+      - name: Remove obsolete DKMS files
         argv: [rm, -rf, --]
         each: "{{ __provision_step.discard }}"
 

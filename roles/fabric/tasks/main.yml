@@ -5,7 +5,7 @@
       - name: Write the units and limits
         write: "{{ __provision_step.files }}"
 
-      - name: Have systemd read them
+      - name: Reload systemd
         argv: [systemctl, daemon-reload]
         when: "{{ __provision_step.files | length > 0 }}"
 

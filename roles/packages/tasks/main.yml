@@ -3,12 +3,12 @@
   gpu.provision.deliver:
   when: __provision_step.artifacts | length > 0 and not __provision_step.fetched
 
-- name: Get ready for the changes
+- name: Run the preflight checks
   gpu.provision.preflight:
   when: __provision_step.preflight is not none
 
 # Not the apt or dnf module: each would run a transaction of its own making in place of the one that
-# was rehearsed, and needs Python bindings that the node may lack.
+# the dry run tried, and needs Python bindings that the node may lack.
 - name: Install the packages
   gpu.provision.run:
     commands:
@@ -34,14 +34,14 @@
         when: "{{ __provision_step.finish_dpkg }}"
         ok: [0, 1]  # apt supplies what is missing
 
-      - name: Unpack again what was half unpacked
+      - name: Reinstall the half-unpacked packages
         argv: "{{ __provision_step.unpack_again }}"
 
       - each: "{{ __provision_step.commands }}"
         busy: already locked by  # dnf. apt waits by itself
         retry_for: "{{ __provision_step.lock_timeout }}"
 
-      - name: Give the node the lists that the run has kept
+      - name: Install the package lists that the dry run fetched
         settle: "{{ __provision_step.lists }}"
     # With the new pin left in place, an unattended upgrade could do half of the change.
     undo:

@@ -3,7 +3,7 @@
   gpu.provision.reload:
     operation: check
 
-- name: Look for work that the reboot would end
+- name: Check for work that the reboot would end
   gpu.provision.drain:
     operation: guard
     before: reboot
