@@ -1,4 +1,4 @@
-"""Begin the node's turn, unless the rollout has stopped or another operator has the node."""
+"""Lock the node for its change, unless the rollout has stopped or another operator has it."""
 
 from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.outcome import State

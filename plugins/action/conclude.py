@@ -1,4 +1,4 @@
-"""Close the node's restore point. `rolls_back` in the result says that it must go back to it."""
+"""Close the node's restore point. `rolls_back` in the result says that a rollback follows."""
 
 from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.stages import lock, restore_points, rollback

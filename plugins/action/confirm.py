@@ -15,4 +15,4 @@ class ActionModule(RemoteAction):
         if self._task.args.get("only_survey"):
             return on_node.survey_again(record, self.call)
         record = cluster.confirm(record, self.call)
-        return verdict.remember(record, record.node().facts, self.call)
+        return verdict.remember(record, record.known_facts, self.call)

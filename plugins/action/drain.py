@@ -1,17 +1,14 @@
-"""Take one turn in draining a node: `preview`, `drain`, `resume`, or `resume_cluster`.
+"""One operation of a drain: `preview`, `drain`, `guard`, `resume` or `resume_cluster`.
 
-`guard` looks at its work again, `before` one of the steps of `planning.drain.Moment`.
+`guard` checks the node's work again, `before` one of the steps of `planning.fleet.drain.Moment`.
 """
 
-from ansible.utils.display import Display
-
-from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.ansible_ext.action import DrainAction, Result
 from provisioner.stages.drain import drain, guard, resume
-from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.state import Record
 
 
-class ActionModule(RemoteAction):
+class ActionModule(DrainAction):
     _VALID_ARGS = frozenset({"operation", "before"})
 
     def perform(self) -> Result:
@@ -21,13 +18,9 @@ class ActionModule(RemoteAction):
         record = self.record()
         if self.winds_up or (self.operation == "guard" and result.get("skipped")):
             return result
-        if record.drain is None:  # the roles must not run on a node that was not looked at
+        if record.drain is None:  # the roles must not run on a node whose work was not checked
             return result | {"failed": True}
-        is_waiting = bool(record.drain.waits_for) and not record.final
-        waiting = f"Waiting for {record.drain.waits_for}" if is_waiting else ""
-        if waiting:  # for whoever runs the playbook without the command
-            Display().display(f"{record.name}: {waiting!r}")
-        return result | {"failed": record.final, "begun": True, "provision_waiting": waiting}
+        return result | self.waiting(record) | {"failed": record.final, "begun": True}
 
     def is_due(self, record: Record) -> bool:
         if self.operation == "preview":
@@ -39,9 +32,7 @@ class ActionModule(RemoteAction):
         return self.operation == "drain" or record.drain is not None
 
     def on_node(self, record: Record) -> Record:
-        context = DrainContext(
-            self.call, self.store, self.variables["hostvars"].__getitem__, self.stopping
-        )
+        context = self.drain_context
         if self.operation == "preview":
             return drain.preview(record, context)
         if self.operation == "guard":

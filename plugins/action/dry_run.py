@@ -1,4 +1,4 @@
-"""Put the question in a draft plan to the apt of its node."""
+"""Resolve the packages of a draft plan, in a dry run of the node's package manager."""
 
 from provisioner.ansible_ext.action import RemoteAction
 from provisioner.stages import fetch, on_node, saved

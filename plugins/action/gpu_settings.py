@@ -21,14 +21,14 @@ class ActionModule(RemoteAction):
         return super().perform() | {"failed": self.record().final and not self.winds_up}
 
     def is_due(self, record: Record) -> bool:
-        state = record.outcome.state if record.outcome else None
-        return not self.winds_up or state not in (State.OK, State.CHANGED, State.UNREACHABLE)
+        nothing_to_recover = record.state in (State.OK, State.CHANGED, State.UNREACHABLE)
+        return not (self.winds_up and nothing_to_recover)
 
     def on_node(self, record: Record) -> Record:
         if self._task.args["operation"] == "save":
             return reload.save_gpu_settings(record, self.call)
         if not self.winds_up:
             return reload.restore_gpu_settings(record, self.call)
-        with contextlib.suppress(RemoteError, ParseError):  # the first failure is the one to tell
+        with contextlib.suppress(RemoteError, ParseError):  # only the first failure is reported
             return reload.restore_gpu_settings(record, self.call)
         return record

@@ -1,4 +1,4 @@
-"""Plan all nodes. `asking` in the result says that a rehearsal must follow."""
+"""Plan all nodes. `asking` in the result says that a dry run must follow."""
 
 from provisioner.ansible_ext.action import Result, StageAction
 from provisioner.stages import plan as stages
@@ -8,8 +8,7 @@ class ActionModule(StageAction):
     _VALID_ARGS = frozenset({"dry_runs"})
 
     def perform(self) -> Result:
-        limited = len(self.variables["ansible_play_hosts_all"]) < len(
-            self.variables["groups"]["all"]
-        )
+        in_run, everyone = self.variables["ansible_play_hosts_all"], self.variables["groups"]["all"]
+        limited = len(in_run) < len(everyone)
         asking = stages.plan(self.store, int(self._task.args["dry_runs"]), limited)
         return {"asking": asking, "drains": self.store.beside("drains").exists()}

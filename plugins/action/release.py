@@ -1,4 +1,4 @@
-"""End the node's turn. It stays locked while it waits for the cluster's part."""
+"""Unlock the node after its change. It stays locked while it waits for the cluster's part."""
 
 import contextlib
 

@@ -1,4 +1,4 @@
-"""Take one turn in changing the module in the kernel.
+"""One operation on the module in the kernel: `unload`, `load`, `restore` or `check`.
 
 After the unload, the result says whether the module is `unloaded`, or the node `reboots` instead.
 """
@@ -7,7 +7,7 @@ from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.stages import reload
 from provisioner.stages.state import Record
 
-TURNS = {
+OPERATIONS = {
     "unload": reload.unload,
     "load": reload.load,
     "restore": reload.restore,
@@ -19,7 +19,7 @@ class ActionModule(RemoteAction):
     _VALID_ARGS = frozenset({"operation"})
 
     def on_node(self, record: Record) -> Record:
-        return TURNS[self._task.args["operation"]](record, self.call)
+        return OPERATIONS[self._task.args["operation"]](record, self.call)
 
     def perform(self) -> Result:
         operation = self._task.args["operation"]

@@ -11,11 +11,10 @@ class ActionModule(StageAction):
         if self._task.args.get("everyone"):
             return {"provision_nodes": {each.name: self.publish(each) for each in self.store}}
         record = self.record()
-        assert record.outcome is not None
-        state = record.outcome.state
+        state = record.known_outcome.state
         result = self.publish(record) | {"msg": str(state), "_ansible_verbose_always": True}
         if state is State.UNREACHABLE:
             return result | {"unreachable": True}
         if state in (State.BLOCKED, State.FAILED):
             return result | {"failed": True}
-        return result | {"changed": record.mode == "plan" and bool(record.outcome.changes)}
+        return result | {"changed": record.mode == "plan" and bool(record.known_outcome.changes)}

@@ -1,4 +1,4 @@
-"""Before and during a change: see to the node's restore point. Fails if it cannot."""
+"""`snapshot` packages for a restore point, `open` it, or `restore` its files, or else fail."""
 
 from provisioner.ansible_ext.action import GateAction, Result
 from provisioner.stages import downloads, restore_points

@@ -1,6 +1,6 @@
 """Run commands on the node, detached from the connection, and wait for them.
 
-`commands` and `undo` list argvs, or the fields of `planning.steps.acts.Act`.
+`commands` and `undo` list argvs, or the fields of `provisioner.steps.Operation`.
 """
 
 from provisioner.ansible_ext.action import OperationsAction

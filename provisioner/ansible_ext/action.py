@@ -5,26 +5,25 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from ansible import constants, context
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from provisioner.ansible_ext import internals
-from provisioner.ansible_ext.internals import leave_no_orphans
 from provisioner.errors import ParseError
 from provisioner.outcome import State, error
 from provisioner.settings import secrets
 from provisioner.stages import chroot, detached, diagnosis, lock, script
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.outcomes import end, unreadable
 from provisioner.stages.preload import preload
 from provisioner.stages.remote_call import NodeFunction, RemoteError
-from provisioner.stages.state import Record, Store
+from provisioner.stages.state import Record
 from provisioner.stages.task_variables import task_variables
 from provisioner.steps import Operation
-from provisioner.wording import excerpt
 
 Result = dict[str, Any]
 # By default Ansible looks at every worker a thousand times a second. No variable sets this.
@@ -32,19 +31,21 @@ POLL_OPTION, POLL_SECONDS = "DEFAULT_INTERNAL_POLL_INTERVAL", 0.01
 
 if constants.config.get_config_value_and_origin(POLL_OPTION)[1] == "default":
     constants.set_constant(POLL_OPTION, POLL_SECONDS)
-leave_no_orphans()
+internals.leave_no_orphans()
 if not context.CLIARGS.get("syntax"):
     preload()
 
 
 class StageAction(ActionBase):  # type: ignore[misc]
+    """A stage that runs on the controller. Subclasses write `perform`."""
+
     _supports_check_mode = True
     _requires_connection = False
     _VALID_ARGS: frozenset[str] = frozenset()
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
-        self.store = Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
+        self.store = internals.run_store()
         self.variables = task_vars or {}
         return {"changed": False} | self.perform()
 
@@ -71,7 +72,7 @@ class StageAction(ActionBase):  # type: ignore[misc]
         return {**self.publish(record), **task_variables(record, shell)}
 
     def publish(self, record: Record) -> Result:
-        """The part of a task's result that the driver reads."""
+        """The part of a task's result that the command reads."""
         if (reported := record.reported) is None:
             return {}
         outcome = reported.model_dump(mode="json")
@@ -84,7 +85,7 @@ class RemoteAction(StageAction):
     _requires_connection = True
     renewal = ""
     winds_up = False
-    """Whether it also runs for a node that has its outcome."""
+    """Whether it also runs for a node whose run has ended, as a clean-up does."""
 
     @cached_property
     def image(self) -> str | None:
@@ -102,19 +103,19 @@ class RemoteAction(StageAction):
         if (record.final and not self.winds_up) or not self.is_due(record):
             return {"skipped": True}
         self.become, self.python = record.become, record.python
-        self.kept, self.renewal = record, lock.renewal(record)
+        self._checkpoint, self.renewal = record, lock.renewal(record)
         try:
             record = self.on_node(record).changed(become=self.become)
         except RemoteError as failure:
-            record = end(self.kept, failure.state, failure.finding)
+            record = end(self._checkpoint, failure.state, failure.finding)
         except ParseError as failure:
-            record = end(self.kept, State.FAILED, unreadable(str(failure)))
+            record = end(self._checkpoint, State.FAILED, unreadable(str(failure)))
         self.store.save(record)
         return self.publish(record)
 
     def checkpoint(self, record: Record) -> Record:
-        """What stays true though the rest of the visit fail."""
-        self.kept = record
+        """Save this state now, so that it survives a later error in the same task."""
+        self._checkpoint = record
         return record
 
     def call(
@@ -125,7 +126,7 @@ class RemoteAction(StageAction):
         payload: bytes = b"",
     ) -> object:
         data = script.script(function, arguments, self.secrets())
-        with _deadline(limit), _bounded():
+        with _limits(limit):
             result = self._execute(data, payload)
             if self.become and result["rc"] == 127 and "sudo" in result["stderr"]:
                 # Ansible tries sudo when it cannot tell that ssh logs in as root.
@@ -137,20 +138,14 @@ class RemoteAction(StageAction):
             raise RemoteError(State.BLOCKED, unusable)
         if self.renewal and result["stdout"].split()[-1:] == [lock.LOST]:
             raise RemoteError(State.FAILED, lock.TAKEN_OVER)
-        if script.NO_PYTHON in result["stdout"].split():
-            fix = "Install python3 on it, or correct ansible_python_interpreter."
-            raise RemoteError(
-                State.BLOCKED, error("python-missing", "The node has no Python.", fix)
-            )
+        script.require_python(result["stdout"])
         try:
             return script.with_greeting(script.answer(result["stdout"]), result["stdout"])
         except ParseError as failure:
             said = result["stderr"] or result["stdout"]
-            refused = diagnosis.access_failure(said)
-            if refused:
+            if refused := diagnosis.access_failure(said):
                 raise RemoteError(State.UNREACHABLE, refused) from None
-            last_line = "".join(said.strip().splitlines()[-1:])
-            raise ParseError(f"{failure}. {excerpt(last_line)}".strip()) from None
+            raise ParseError(f"{failure}. {diagnosis.last_line(said)}".strip()) from None
 
     def _execute(self, data: bytes, payload: bytes) -> Result:
         interpreter = self.python or self._templar.template(
@@ -171,7 +166,7 @@ class RemoteAction(StageAction):
 
 
 class GateAction(RemoteAction):
-    """A visit in a role. Its task fails if it ends the run for the node."""
+    """A remote call inside a role. Its task fails if it ends the run for the node."""
 
     def perform(self) -> Result:
         result = super().perform()
@@ -179,19 +174,42 @@ class GateAction(RemoteAction):
         return result | {"failed": refused, "changed": not refused}
 
 
+class DrainAction(RemoteAction):
+    """A stage that talks to the node's schedulers."""
+
+    @property
+    def drain_context(self) -> DrainContext:
+        variables_of = self.variables["hostvars"].__getitem__
+        return DrainContext(self.call, self.store, variables_of, self.stopping)
+
+    def waiting(self, record: Record) -> Result:
+        """For the task's result. The playbook repeats the task for as long as this has words."""
+        if record.final or not (record.drain and record.drain.waits_for):
+            return {"provision_waiting": ""}
+        words = f"Waiting for {record.drain.waits_for}"
+        Display().display(f"{record.name}: {words!r}")  # for a run without the command
+        return {"provision_waiting": words}
+
+
 class _Expired(BaseException):
     """Not an Exception, which the connection plugin would answer with a retry."""
 
 
 @contextlib.contextmanager
-def _deadline(seconds: int) -> Iterator[None]:
+def _limits(seconds: int) -> Iterator[None]:
+    """End a remote call that takes too long or prints too much."""
+
     def expire(*_: object) -> None:
         raise _Expired
 
     previous = signal.signal(signal.SIGALRM, expire)
     signal.alarm(seconds)
     try:
-        yield
+        with internals.output_limit():
+            yield
+    except internals.OutputLimitExceeded:
+        _end_session()
+        raise RemoteError(State.FAILED, internals.TOO_MUCH) from None
     except _Expired:
         _end_session()
         finding = error(
@@ -205,16 +223,6 @@ def _deadline(seconds: int) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
-@contextlib.contextmanager
-def _bounded() -> Iterator[None]:
-    try:
-        with internals.output_limit():
-            yield
-    except internals.OutputLimitExceeded:
-        _end_session()
-        raise RemoteError(State.FAILED, internals.TOO_MUCH) from None
-
-
 def _end_session() -> None:
     """End the ssh that this worker started. Each worker leads a process group of its own."""
     if os.getpgrp() == os.getpid():
@@ -223,17 +231,17 @@ def _end_session() -> None:
         signal.signal(signal.SIGTERM, previous)
 
 
-# The base of the action plugins that change a node through detached acts.
-
-
 class OperationsAction(RemoteAction):
-    """Like a module, it runs whether or not the node has its outcome, and fails only its task."""
+    """Changes a node through operations that run detached from the connection.
+
+    Like a module, it runs whether or not the node has its outcome, and fails only its task.
+    """
 
     def operations(self) -> Sequence[Operation]:
         raise NotImplementedError
 
     def undo(self) -> Sequence[Operation]:
-        """For when an act has failed."""
+        """What to run if one of the operations fails."""
         return ()
 
     def perform(self) -> Result:

@@ -19,7 +19,7 @@ from provisioner.stages.diagnosis import connection_failure
 from provisioner.stages.outcomes import end
 from provisioner.stages.state import Store
 
-# Such as the modules that a connection imports.
+# Allowance for what else the worker reads meanwhile, such as modules that a connection imports.
 OTHER_READING = 4 * limits.MIB
 CPU_SECONDS = 0.1
 TOO_MUCH = error(
@@ -30,7 +30,9 @@ TOO_MUCH = error(
 PR_SET_PDEATHSIG = 1
 
 
-# Stop listening to a node that prints without end. Ansible would keep all of it in memory.
+def run_store() -> Store:
+    """The records of this run, in Ansible's temporary folder."""
+    return Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
 
 
 class OutputLimitExceeded(BaseException):
@@ -38,7 +40,7 @@ class OutputLimitExceeded(BaseException):
 
 
 def _bytes_read() -> int:
-    """By this thread. Where the kernel does not count them, only the deadline ends a flood."""
+    """By this thread. Where the kernel does not count them, only the timeout ends the output."""
     try:
         return int(Path("/proc/thread-self/io").read_bytes().split()[1])
     except OSError:
@@ -47,7 +49,10 @@ def _bytes_read() -> int:
 
 @contextlib.contextmanager
 def output_limit() -> Iterator[None]:
-    """The connection shows nothing of the output before its end, so the kernel is asked."""
+    """Stop reading from a node that prints without end, since Ansible keeps all of it in memory.
+
+    The connection shows nothing of the output before its end, so the kernel's count is used.
+    """
     most = _bytes_read() + limits.NODE_OUTPUT + OTHER_READING
 
     def check(*_: object) -> None:
@@ -64,15 +69,14 @@ def output_limit() -> Iterator[None]:
         signal.signal(signal.SIGPROF, previous)
 
 
-# Make a connection that is lost in a module's task a failure, which a block can rescue.
-#
-# Ansible skips `rescue` and `always` for an unreachable host, which would stay locked and drained
-# with no word. And once all the hosts of a batch are unreachable, it ends the whole playbook. So
-# the roles call every module through an action plugin with this base.
-
-
 class Rescuable(ActionBase):  # type: ignore[misc]
-    """Comes before the module's own action among the bases."""
+    """Make a connection that is lost in a module's task a failure, which a block can rescue.
+
+    Ansible skips `rescue` and `always` for an unreachable host, which would stay locked and drained
+    with no word. And once all the hosts of a batch are unreachable, it ends the whole playbook. So
+    the roles call every module through an action plugin with this base, listed before the module's
+    own action.
+    """
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         try:
@@ -80,20 +84,19 @@ class Rescuable(ActionBase):  # type: ignore[misc]
         except AnsibleConnectionFailure as failure:
             finding = connection_failure(str(failure))
         self._connection._shell.tmpdir = None  # or Ansible connects again, to remove it
-        store = Store(Path(constants.DEFAULT_LOCAL_TMP) / "provision")
+        store = run_store()
         record = store.load(str((task_vars or {})["inventory_hostname"]))
         if not record.final:
             store.save(end(record, State.UNREACHABLE, finding))
         return {"failed": True, "msg": finding.message}
 
 
-# Have Ansible end with the command that started it, and its workers with Ansible.
-#
-# ansible-runner starts it deaf to a hang-up, and each worker has a session of its own.
-
-
 def leave_no_orphans() -> None:
-    """To be called in Ansible's main process."""
+    """Have Ansible end with the command that started it, and its workers with Ansible.
+
+    ansible-runner starts it ignoring SIGHUP, and each worker has a session of its own. Call this in
+    Ansible's main process.
+    """
     command, ansible = os.environ.pop(COMMAND_PID, None), os.getpid()
     with contextlib.suppress(AttributeError, OSError):  # not Linux
         prctl = ctypes.CDLL(None).prctl

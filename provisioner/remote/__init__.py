@@ -1,1 +1,1 @@
-"""Ways to a node that need no playbook and no Python on it: for doctor, exec and logs."""
+"""The remote commands doctor, exec and logs, which need no playbook and no Python on a node."""

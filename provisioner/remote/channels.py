@@ -13,7 +13,7 @@ import fabric
 from paramiko import SSHException
 
 PIECE = 1 << 16
-PATIENCE = 30
+TIMEOUT = 30
 
 
 class Streams(Protocol):
@@ -37,7 +37,7 @@ class FabricChannel:
     connection: fabric.Connection
 
     def start(self, command: str) -> Streams:
-        return _Channel(self.connection, command)
+        return _FabricStreams(self.connection, command)
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ class ProgramChannel:
     environment: Mapping[str, str] | None = None
 
     def start(self, command: str) -> Streams:
-        return _Process((*self.argv, command), self.environment)
+        return _ProcessStreams((*self.argv, command), self.environment)
 
 
-class _Channel:
+class _FabricStreams:
     """Connection.run would keep all output, and its timeout leaves the command running."""
 
     def __init__(self, connection: fabric.Connection, command: str) -> None:
         if not connection.is_connected:  # Fabric would log in anew, on a socket that is closed
             raise ConnectionError("the connection has closed")
         # Paramiko waits for ever for these answers.
-        watchdog = threading.Timer(PATIENCE, connection.transport.close)
+        watchdog = threading.Timer(TIMEOUT, connection.transport.close)
         watchdog.start()
         try:
             self.channel = connection.create_session()
@@ -66,7 +66,7 @@ class _Channel:
             raise ConnectionError(str(failure) or "the connection has closed") from None
         finally:
             watchdog.cancel()
-        self.channel.settimeout(PATIENCE)
+        self.channel.settimeout(TIMEOUT)
         self.selector = selectors.PollSelector()
         self.selector.register(self.channel, selectors.EVENT_READ)
 
@@ -95,7 +95,7 @@ class _Channel:
             self.channel.close()
 
 
-class _Process:
+class _ProcessStreams:
     def __init__(self, argv: Sequence[str], environment: Mapping[str, str] | None) -> None:
         pipe = subprocess.PIPE
         # In a session of its own, neither ssh nor sudo finds a terminal to ask on.

@@ -35,13 +35,16 @@ FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 PORT_FIX = (
     "Check that it is up, that its sshd runs, and that ansible_host and ansible_port are right."
 )
-logging.getLogger("paramiko").propagate = False
 # With one of these, Paramiko would take another way than ssh, or check less.
 ONLY_SSH = ("revokedhostkeys", "proxyusefdpass", "bindinterface")
 # An sshd drops some newcomers while many others are logging in, as happens on a jump host.
-CROWDED = re.compile("(kex|ssh)_exchange_identification")
+SERVER_BUSY = re.compile("(kex|ssh)_exchange_identification")
 ATTEMPTS = 5
 LOGIN_SECONDS = 30
+
+# Otherwise each failed handshake prints a traceback.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+logging.getLogger("paramiko").propagate = False
 
 
 class Identities:
@@ -115,11 +118,8 @@ def _public(path: Path) -> str | None:
         return None
 
 
-# A socket that leads to a host's SSH port, directly or through its proxy.
-
-
 class ConnectionFailed(RemoteError):
-    """The way in ends at one of its steps: name, port, host-key or login."""
+    """The connection failed at one of its steps: name, port, host-key or login."""
 
     def __init__(self, step: str, code: str, message: str, fix: str) -> None:
         super().__init__(State.UNREACHABLE, error(code, message, fix))
@@ -130,7 +130,10 @@ class ConnectionFailed(RemoteError):
 def open_socket(
     route: Route, environment: Mapping[str, str]
 ) -> Iterator[tuple[socket.socket, Callable[[], str]]]:
-    """The socket, and a function that gives what the proxy has complained of."""
+    """A socket to the host's SSH port, directly or through its proxy.
+
+    With it comes a function that gives the proxy's error output.
+    """
     if (proxy := route.proxy) is None:
         with _direct(route) as direct:
             yield direct, str
@@ -185,18 +188,11 @@ def _direct(route: Route) -> socket.socket:
     raise ConnectionFailed("port", "node-unreachable", message, PORT_FIX)
 
 
-# The way in to one node: through Fabric, or through ssh itself for what Paramiko lacks.
-
-
-# Otherwise each failed handshake prints a traceback.
-logging.getLogger("paramiko").addHandler(logging.NullHandler())
-
-
-class _Crowded(ConnectionFailed):
+class _ServerBusy(ConnectionFailed):
     pass
 
 
-class _Seen(Exception):
+class _KeyChecked(Exception):
     """The host key has passed, and no login is wanted."""
 
 
@@ -209,17 +205,17 @@ class Connection:
     notes: list[Finding] = field(default_factory=list)
     """Of host keys that were recorded, or let pass."""
     key: HostKey | None = None
-    ssh_may_do: bool = False
-    """Whether ssh has means left where Paramiko has failed."""
+    try_ssh: bool = False
+    """Whether ssh might succeed where Paramiko has failed."""
 
     def open(self, login: Login) -> Channel:
         route = openssh.resolve(login)
         if login.program.rpartition("/")[2] != "ssh" or any(map(route.is_on, ONLY_SSH)):
             return self._ssh(route, "accept-new" if self.record_keys else "yes")
         try:
-            return FabricChannel(self._patiently(route))
+            return FabricChannel(self._connect_with_retries(route))
         except ConnectionFailed:
-            if self.ssh_may_do and self._ssh_gets_in(route):
+            if self.try_ssh and self._ssh_logs_in(route):
                 return self._ssh(route)
             raise
 
@@ -236,7 +232,7 @@ class Connection:
         argv = (login.program, *(f"-o{each}" for each in options), *login.arguments)
         return ProgramChannel((*argv, "-T", "--", login.host), self.environment)
 
-    def _ssh_gets_in(self, route: Route) -> bool:
+    def _ssh_logs_in(self, route: Route) -> bool:
         streams, said = self._ssh(route).start("echo provision-is-in"), b""
         end = time.monotonic() + route.login.timeout + LOGIN_SECONDS
         with contextlib.closing(streams):
@@ -246,9 +242,9 @@ class Connection:
                     return True
         return False
 
-    def _patiently(self, route: Route, jump: bool = False) -> fabric.Connection:
+    def _connect_with_retries(self, route: Route, jump: bool = False) -> fabric.Connection:
         for attempt in range(1, ATTEMPTS):
-            with contextlib.suppress(_Crowded):
+            with contextlib.suppress(_ServerBusy):
                 return self._connect(route, jump)
             time.sleep(random.uniform(0, attempt))
         return self._connect(route, jump)
@@ -270,10 +266,10 @@ class Connection:
                 connection.open()
             except (paramiko.SSHException, OSError, EOFError) as failure:
                 if passed:
-                    self.ssh_may_do = not identities.tried_password
+                    self.try_ssh = not identities.tried_password
                     raise _login_refused(route, identities) from None
-                self.ssh_may_do = isinstance(failure, paramiko.ssh_exception.IncompatiblePeer)
-                said, cause = complaint(), str(failure) if self.ssh_may_do else ""
+                self.try_ssh = isinstance(failure, paramiko.ssh_exception.IncompatiblePeer)
+                said, cause = complaint(), str(failure) if self.try_ssh else ""
             else:
                 connection.transport.set_keepalive(10)
                 self.stack.push(stack.pop_all())
@@ -281,8 +277,8 @@ class Connection:
         refusal = diagnosis.access_failure(said)
         if (hop := route.jump) and refusal and refusal.code.startswith("host-key") and not again:
             # Look at the jump host's key as at a node's, to show it, or to record it.
-            with contextlib.suppress(_Seen):
-                self._patiently(openssh.resolve(hop), jump=True)
+            with contextlib.suppress(_KeyChecked):
+                self._connect_with_retries(openssh.resolve(hop), jump=True)
             return self._connect(route, jump, again=True)
         raise _no_handshake(route, said, cause)
 
@@ -293,11 +289,11 @@ class Connection:
         if finding and finding.code == "host-key-unknown" and self.record_keys:
             finding = known.record(key, whose)
         if finding and finding.severity is Severity.ERROR:
-            self.ssh_may_do = known.has_other_proofs and not jump
+            self.try_ssh = known.has_other_proofs and not jump
             raise ConnectionFailed("host-key", finding.code, finding.message, finding.fix)
         self.notes += [finding] if finding else []
         if jump:
-            raise _Seen
+            raise _KeyChecked
 
 
 def _connection(
@@ -355,7 +351,7 @@ def _login_refused(route: Route, identities: Identities) -> ConnectionFailed:
 def _no_handshake(route: Route, said: str, cause: str) -> ConnectionFailed:
     """`said` is what its proxy printed."""
     if not route.proxy:
-        message = f"No SSH session can be had on the node's port {route.port}. {cause}".strip()
+        message = f"No SSH session can be opened on the node's port {route.port}. {cause}".strip()
         return ConnectionFailed("port", "node-unreachable", message, PORT_FIX)
     way = f"the jump host {route.jump.host}" if route.jump else "its ProxyCommand"
     if failed := re.search(r"open failed: (.*)", said):
@@ -364,17 +360,17 @@ def _no_handshake(route: Route, said: str, cause: str) -> ConnectionFailed:
         return ConnectionFailed(step, "node-unreachable", message, PORT_FIX)
     lines = (line for line in said.splitlines() if not line.startswith(("debug", "@", "Warning")))
     last = excerpt("\n".join([*lines][-2:])) or cause or f"no answer in {route.login.timeout} s."
-    return (_Crowded if CROWDED.search(said) else ConnectionFailed)(
+    return (_ServerBusy if SERVER_BUSY.search(said) else ConnectionFailed)(
         "port",
         "jump-host-failed",
-        f"There is no way to the node through {way}: {last}",
+        f"The node cannot be reached through {way}: {last}",
         "Check that ssh logs in there with no question asked. A jump host's user and key come "
         "from ~/.ssh/config, and not from the inventory.",
     )
 
 
 def step_of(failure: RemoteError) -> str:
-    """Where the way in ended, also if it was ssh or the node's shell that said so."""
+    """The step at which the connection failed, also if ssh or the node's shell reported it."""
     if isinstance(failure, ConnectionFailed):
         return failure.step
     finding = failure.finding

@@ -27,12 +27,9 @@ from provisioner.stages import on_node
 from provisioner.stages.remote_call import RemoteError
 from provisioner.stages.state import Record
 
-WAY_IN = CHECKS[: CHECKS.index("login") + 1]
+CONNECTION_CHECKS = CHECKS[: CHECKS.index("login") + 1]
 OLDEST_PYTHON = (3, 6)
 CLOCK_WARNS = 30
-
-
-# Doctor's checks of one node, each as far as those before it allow.
 
 
 def examine(fleet: Fleet, target: Target, record_keys: bool) -> Examined:
@@ -69,8 +66,8 @@ class _Examination:
         self.seen: dict[str, Any] = {}
 
     def stop_at(self, step: str | None, of_keys: list[Finding], *failure: Finding) -> None:
-        """With no step, the way in is open."""
-        passed = WAY_IN[: WAY_IN.index(step)] if step else WAY_IN
+        """Record the connection's checks up to the `step` that failed. None if none did."""
+        passed = CONNECTION_CHECKS[: CONNECTION_CHECKS.index(step)] if step else CONNECTION_CHECKS
         if self.target.connection == "local":
             passed = tuple(each for each in passed if each == "login")
         elif failure and failure[0].message.startswith("The jump host"):
@@ -98,9 +95,9 @@ class _Examination:
             **self.seen,
         )
 
-    def _check(self, name: str, look: Callable[[], Iterable[Finding]]) -> bool:
+    def _check(self, name: str, check: Callable[[], Iterable[Finding]]) -> bool:
         try:
-            return self._note(name, list(look()))
+            return self._note(name, list(check()))
         except RemoteError as failure:
             return self._note(name, [failure.finding])
         except ParseError as failure:
@@ -153,16 +150,16 @@ class _Examination:
         endpoints = connectivity.needed(node, surveys, mirrored)
         script = probes.look_script(endpoints, target.secrets, settings.ca_certificate)
         ran = shell.ask(script, root, at_least=3 * probes.SECONDS)
-        looks = probes.parse_looks(ran.text, len(endpoints))
+        answers = probes.parse_looks(ran.text, len(endpoints))
         judged = {
-            each: connectivity.judge(node, each, *look)
-            for each, look in zip(endpoints, looks, strict=True)
+            each: connectivity.judge(node, each, *answer)
+            for each, answer in zip(endpoints, answers, strict=True)
         }
         self.seen["sources"] = tuple(
             Reached(title=each.title, url=redaction.hide(each.url), reached=finding is None)
             for each, finding in judged.items()
         )
-        return iter(connectivity.one_a_cause(judged, [cause for _, cause in looks]))
+        return iter(connectivity.one_a_cause(judged, [cause for _, cause in answers]))
 
 
 def _sudo(shell: Shell) -> Iterator[Finding]:
@@ -180,7 +177,7 @@ def _unreadable(failure: ParseError) -> Finding:
 
 
 def check_controller(targets: Sequence[Target]) -> list[Finding]:
-    """That Ansible starts, and that the inventory and its vaults are read, is known by now."""
+    """Check this machine. Ansible has started and read the inventory and its vaults by now."""
     logins = [each.login for each in targets if each.connection != "local"]
     programs = {each.program for each in logins} | ({"ssh-keygen"} if logins else set())
     findings = [

@@ -74,7 +74,7 @@ class Fleet:
             yield Connection(stack, stack.enter_context(asking), record_keys)
 
     def enter(self, target: Target, connection: Connection) -> Shell:
-        """Raises VisitFailed."""
+        """Raises RemoteError."""
         if self.stop.is_set():
             raise interrupted()
         if target.connection == "local":
@@ -102,6 +102,8 @@ def _affordable(forks: int) -> int:
 
 @dataclass(frozen=True)
 class Order:
+    """What `provision exec` is to run."""
+
     words: Sequence[str]
     root: bool
     deadline: int
@@ -132,7 +134,11 @@ def _execute(fleet: Fleet, target: Target, order: Order) -> Executed:
             state = State.FAILED if failure.state is State.FAILED else State.UNREACHABLE
             return Executed(state=state, findings=(failure.finding,))
         except ParseError as failure:
-            finding = error("ssh-login-refused", f"The login is unusable: {failure}.", "Mend it.")
+            finding = error(
+                "ssh-login-refused",
+                f"The login is unusable: {failure}.",
+                "Check the user's login shell.",
+            )
             return Executed(state=State.UNREACHABLE, findings=(finding,))
     return Executed(
         state=State.OK if ran.status == 0 else State.FAILED,

@@ -118,7 +118,7 @@ class Known:
         return info(
             "host-key-recorded",
             f"{whose} host key is now on record in {file}: {key}",
-            "None is needed.",
+            "If you have not yet, compare it with the fingerprint on the host's console.",
         )
 
 

@@ -132,7 +132,7 @@ class NodeLogs:
     root: bool = True
 
     def gather(self, bug_report: bool) -> None:
-        """Raises VisitFailed, and keeps what it has by then."""
+        """Raises RemoteError, and keeps what it has by then."""
         for name, command in COMMANDS.items():
             self._take(name, command)
         listed = self._run("files", LISTING, MIB)

@@ -19,7 +19,7 @@ from provisioner.remote.target import Login
 from provisioner.stages.remote_call import RemoteError
 from provisioner.wording import excerpt
 
-PATIENCE = 60
+TIMEOUT = 60
 # It answers no other question, such as whether to trust a key.
 ASKPASS = '#!/bin/sh\ncase $1 in *assword*) exec cat "$PROVISION_PASSWORD_PIPE";; esac\necho no\n'
 
@@ -135,7 +135,7 @@ def resolve(login: Login) -> Route:
 def ask(*argv: str) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            argv, input="", capture_output=True, text=True, errors="replace", timeout=PATIENCE
+            argv, input="", capture_output=True, text=True, errors="replace", timeout=TIMEOUT
         )
     except (OSError, ValueError, subprocess.TimeoutExpired) as failure:
         cause = getattr(failure, "strerror", None) or "it gave no answer"

@@ -11,7 +11,7 @@ from provisioner.errors import ParseError
 from provisioner.planning.connectivity import Endpoint
 from provisioner.planning.packages.manager import DIRECT
 from provisioner.planning.packages.repositories import host_of
-from provisioner.stages.script import INTERPRETERS
+from provisioner.stages.script import interpreters
 from provisioner.survey.facts import Facts, parse_survey
 from provisioner.survey.raw import Survey
 
@@ -90,12 +90,9 @@ trust() {{
 
 def python_script(interpreter: str | None) -> str:
     """Prints the version of the Python that the survey would run on."""
-    configured = interpreter and not interpreter.startswith("auto")
     program = shlex.quote("import sys; print('%d.%d' % sys.version_info[:2])")
-    return "\n".join(
-        f"{shlex.join(shlex.split(each))} -B -c {program} && exit"
-        for each in ([interpreter or ""] if configured else INTERPRETERS)
-    )
+    attempts = (f"{shlex.join(argv)} -B -c {program} && exit" for argv in interpreters(interpreter))
+    return "\n".join(attempts)
 
 
 def parse_python(text: str) -> tuple[int, int] | None:
@@ -122,7 +119,7 @@ def parse_glance(text: str) -> Facts:
     try:
         return parse_survey(Survey.model_validate(NOTHING_SEEN | seen))
     except ValidationError:
-        raise ParseError("its system cannot be made out") from None
+        raise ParseError("its system cannot be identified") from None
 
 
 def look_script(
@@ -145,7 +142,7 @@ def parse_looks(text: str, count: int) -> list[tuple[int | None, str]]:
     """For each endpoint, the HTTP status of its answer, or why there was none."""
     parts = _parts(text)
     if len(parts) != count:
-        raise ParseError("its look at the repositories was cut short")
+        raise ParseError("its check of the repositories was cut short")
     return [_parse_look(said) for said in parts.values()]
 
 

@@ -67,25 +67,25 @@ class Redactor:
             text = KEY_REST.sub(HIDDEN, PRIVATE_KEY.sub(HIDDEN, text))
         return "\n".join(map(_line, self._by_value(text).split("\n")))
 
-    def document(self, value: Any, by_look: bool = True) -> Any:
+    def document(self, value: Any, by_pattern: bool = True) -> Any:
         """A field that is called like a secret is hidden whole.
 
-        Without `by_look`, the other strings lose only known values, and stay fit for a parser.
+        Without `by_pattern`, the other strings lose only known values, and stay fit for a parser.
         """
         if isinstance(value, dict):
             return {
                 key: HIDDEN
                 if each
-                and (by_look or isinstance(each, str))
+                and (by_pattern or isinstance(each, str))
                 and SECRET_NAME.search(key)
                 and not (key in self.hosts and isinstance(each, dict))
-                else self.document(each, by_look)
+                else self.document(each, by_pattern)
                 for key, each in value.items()
             }
         if isinstance(value, list):
-            return [self.document(each, by_look) for each in value]
+            return [self.document(each, by_pattern) for each in value]
         if isinstance(value, str):
-            return self.text(value) if by_look else self._by_value(value)
+            return self.text(value) if by_pattern else self._by_value(value)
         return value
 
     def _by_value(self, text: str) -> str:

@@ -68,9 +68,9 @@ class Ran:
 
 @dataclass
 class Shell:
-    """Its methods raise VisitFailed if the command could not be started."""
+    """Its methods raise RemoteError if the command could not be started."""
 
-    link: Channel
+    channel: Channel
     target: Target
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -104,11 +104,7 @@ class Shell:
         program = f"/bin/sh -c {shlex.quote(script.command(self.target.python))}"
         source = script.script(function, arguments, self.target.secrets).decode()
         ran = self._answered(self._as(True, program, source, limit, LONGEST_ANSWER), limit)
-        if script.NO_PYTHON in ran.text.split():
-            fix = "Install python3 on it, or correct ansible_python_interpreter."
-            raise RemoteError(
-                State.BLOCKED, error("python-missing", "The node has no Python.", fix)
-            )
+        script.require_python(ran.text)
         try:
             return script.answer(ran.text)
         except ParseError as failure:
@@ -118,9 +114,8 @@ class Shell:
         become = self.target.become if root and self.uid != "0" else None
         if root and self.uid != "0" and become is None:
             message = "The login user is not root, and ansible_become is off."
-            raise RemoteError(
-                State.BLOCKED, error("not-root", message, "Log in as root, or leave it on.")
-            )
+            fix = "Log in as root, or leave it on."
+            raise RemoteError(State.BLOCKED, error("not-root", message, fix))
         return self._run(program, input, deadline, most, become, self.target.settings.bright_image)
 
     def _run(
@@ -141,7 +136,7 @@ class Shell:
         if self.stop.is_set():
             return Ran("interrupted")
         try:
-            streams = self.link.start(become.command(command) if become else command)
+            streams = self.channel.start(become.command(command) if become else command)
         except OSError as failure:
             finding = diagnosis.connection_failure(failure.strerror or str(failure))
             raise RemoteError(State.UNREACHABLE, finding) from None
@@ -233,7 +228,9 @@ class Shell:
         if ran.end == "interrupted":
             raise interrupted()
         if ran.end == "lost":
-            raise RemoteError(State.UNREACHABLE, diagnosis.connection_failure("the link broke."))
+            raise RemoteError(
+                State.UNREACHABLE, diagnosis.connection_failure("the connection broke.")
+            )
         return ran
 
 

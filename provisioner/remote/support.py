@@ -49,21 +49,23 @@ class Gathering:
             for name, settings in inputs.settings.items()
         }
         self.left: dict[str, float] = {}
-        """The seconds that each node has still."""
+        """The seconds that each node has left."""
 
     def run(self) -> dict[str, Gathered]:
-        results = self.fleet.each(self._visit)
+        results = self.fleet.each(self._gather_node)
         self._resolve_packages()
         self._add_plan()
         for path in sorted(self.surveys.glob(f"*{SUFFIX}")):
             # A saved survey has lost what looks secret already, and must stay fit to plan from.
-            self._add_json(f"surveys/{path.name}", path.read_text(encoding="utf-8"), by_look=False)
+            self._add_json(
+                f"surveys/{path.name}", path.read_text(encoding="utf-8"), by_pattern=False
+            )
         taken = datetime.now(UTC).replace(microsecond=0).isoformat()
         about = {"format": FORMAT, "release": metadata.version("gpu-provision"), "taken": taken}
         self._add_json("manifest.json", remote.document(results, **about))
         return results
 
-    def _visit(self, target: Target) -> Gathered:
+    def _gather_node(self, target: Target) -> Gathered:
         name, limits = target.name, self.limits
         deadline = time.monotonic() + limits.seconds
         with self.fleet.connection(target) as connection:
@@ -111,8 +113,7 @@ class Gathering:
         else:
             record = replay.unreadable(record, failure)
         self.records[name] = record
-        assert record.outcome is not None
-        return record.outcome.findings[0]
+        return record.findings[0]
 
     def _resolve_packages(self) -> None:
         """As `provision plan` does. A node that has no time for it keeps a draft of its plan."""
@@ -131,8 +132,8 @@ class Gathering:
 
         def asks(name: str) -> bool:
             record = records[name]
-            question = record.plan and record.plan.request and not record.final
-            return bool(question) and not record.bundle and self.left.get(name, 0) >= 1
+            request = record.plan and record.plan.request and not record.final
+            return bool(request) and not record.bundle and self.left.get(name, 0) >= 1
 
         def answer(planned: dict[str, Record]) -> dict[str, Record]:
             records.update(planned)
@@ -154,8 +155,8 @@ class Gathering:
         plain = "".join(f"{line.plain}\n" for line in lines)
         self.archive.add("plan.txt", self.redactor.text(plain).encode(errors="replace"))
 
-    def _add_json(self, name: str, document: str, by_look: bool = True) -> None:
-        redacted = self.redactor.document(json.loads(document), by_look)
+    def _add_json(self, name: str, document: str, by_pattern: bool = True) -> None:
+        redacted = self.redactor.document(json.loads(document), by_pattern)
         self.archive.add(name, json.dumps(redacted, indent=1).encode() + b"\n")
 
 

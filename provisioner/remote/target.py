@@ -16,6 +16,7 @@ from provisioner.ansible_private import plugin_name
 from provisioner.errors import InputError, Problem
 from provisioner.runner.inputs import Inputs
 from provisioner.runner.options import Options
+from provisioner.runner.plugins import short_name
 from provisioner.settings import secrets
 from provisioner.settings.model import Settings
 from provisioner.settings.resolve import VAULT_FIX, is_vault_error
@@ -93,7 +94,7 @@ def _target(name: str, inputs: Inputs, flags: Mapping[str, object], connection: 
         return Target(
             name=name,
             settings=settings,
-            connection=_short(variables.get("ansible_connection") or connection),
+            connection=short_name(str(variables.get("ansible_connection") or connection)),
             login=_login(variables, flags),
             become=_become(variables, flags),
             python=_interpreter(variables.get("ansible_python_interpreter")),
@@ -102,7 +103,7 @@ def _target(name: str, inputs: Inputs, flags: Mapping[str, object], connection: 
     except (AnsibleError, TypeError, ValueError) as failure:
         vault = isinstance(failure, AnsibleError) and is_vault_error(failure)
         problem = Problem(
-            f"{name}: its way in cannot be worked out: {excerpt(str(failure))}",
+            f"{name}: its connection settings cannot be read: {excerpt(str(failure))}",
             VAULT_FIX if vault else "Correct its ansible_ variables, or --ssh-common-args.",
         )
         raise InputError(problem) from None
@@ -159,10 +160,6 @@ def _become(variables: Mapping[str, Any], flags: Mapping[str, object]) -> Become
     shell = shell_loader.get("sh")
     shell.executable = "/bin/sh"
     return Become(plugin, shell, _text(plugin.get_option("become_pass")))
-
-
-def _short(plugin: object) -> str:
-    return str(plugin).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
 
 
 def _text(value: object) -> str | None:

@@ -1,1 +1,1 @@
-"""The driver's side of Ansible: read the input, make the call, follow its events."""
+"""The command's side of Ansible: read the input, make the call, follow its events."""

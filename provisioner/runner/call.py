@@ -36,14 +36,11 @@ Configured = Callable[[str], object | None]
 """Gives an Ansible option's value if the operator has set it, else None."""
 
 
-# How many nodes Ansible works on at once, unless the operator says.
-
-
 @dataclass(frozen=True)
 class Controller:
     cores: int
     memory: int
-    """The bytes that are still to be had."""
+    """The bytes that are available."""
     open_files: int
 
     @classmethod
@@ -58,7 +55,10 @@ class Controller:
 
 
 def default_forks(nodes: int, controller: Controller, bundles: bool = False) -> int:
-    """One a node, as far as the controller bears it with half of its memory."""
+    """How many nodes Ansible works on at once, unless the operator says.
+
+    One fork a node, as far as the controller's cores, open files and half of its memory allow.
+    """
     bearable = min(
         controller.cores * FORKS_A_CORE,
         controller.memory // 2 // (BUNDLE_FORK_BYTES if bundles else FORK_BYTES),
@@ -129,16 +129,13 @@ def build_environment(
     defaults = {
         "pipelining": ("ANSIBLE_PIPELINING", "true"),
         # What is in a bundle is compressed already, and to try again is slower than a network.
-        "ssh_args": (
-            "ANSIBLE_SSH_ARGS",
-            SSH_ARGS.removeprefix("-C " if inputs.index_file else ""),
-        ),
+        "ssh_args": ("ANSIBLE_SSH_ARGS", SSH_ARGS.removeprefix("-C " if inputs.index_file else "")),
         # A connection that outlived an earlier run would skip the host key check.
         "control_path_dir": ("ANSIBLE_SSH_CONTROL_PATH_DIR", str(sockets)),
     }
     environment = dict(value for option, value in defaults.items() if configured(option) is None)
     if inputs.vault_ids:
-        # In place of ansible.cfg's list, whose prompts and scripts the driver has been through.
+        # In place of ansible.cfg's list, whose prompts and scripts the command has run.
         environment["ANSIBLE_VAULT_IDENTITY_LIST"] = ",".join(inputs.vault_ids)
     return environment | {
         # Ours first, so that another copy of the collection cannot stand in for it.
@@ -151,7 +148,7 @@ def build_environment(
         "ANSIBLE_NOCOLOR": "true",
         "ANSIBLE_FORCE_COLOR": "false",
         "ANSIBLE_NOCOWS": "true",
-        # Nobody could answer: the driver has asked already.
+        # Nobody could answer: the command has asked already.
         "ANSIBLE_ASK_PASS": "false",
         "ANSIBLE_BECOME_ASK_PASS": "false",
         "ANSIBLE_ASK_VAULT_PASS": "false",

@@ -1,6 +1,6 @@
-"""The stub that ansible-runner starts, and the process that has been waiting for it.
+"""The two ends of `standby`: the stub that ansible-runner starts, and the waiting process.
 
-A script, with few imports at the top, because the stub's start is on the clock.
+A script, with few imports at the top, because the stub's start adds to every run's time.
 """
 
 import contextlib
@@ -35,12 +35,12 @@ TAKEN = b"!"
 
 
 def stub(address: str, argv: list[str]) -> None:
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as line:
-        line.connect(address)
-        socket.send_fds(line, [b"."], [0, 1, 2])
-        line.sendall(marshal.dumps((argv, dict(os.environ), os.getcwd())))
-        if line.recv(1) == TAKEN:
-            line.recv(1)  # until it ends
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(address)
+        socket.send_fds(connection, [b"."], [0, 1, 2])
+        connection.sendall(marshal.dumps((argv, dict(os.environ), os.getcwd())))
+        if connection.recv(1) == TAKEN:
+            connection.recv(1)  # until it ends
             return
     os.execv(sys.executable, [sys.executable, *argv])
 
@@ -52,26 +52,26 @@ def wait(listener: socket.socket) -> None:
     importlib.import_module("provisioner.stages.preload").preload()
     if sys.stdin in select.select([listener, sys.stdin], [], [])[0]:
         return
-    line = listener.accept()[0]
+    connection = listener.accept()[0]
     listener.close()
-    for number, given in enumerate(socket.recv_fds(line, 1, 3)[1]):
+    for number, given in enumerate(socket.recv_fds(connection, 1, 3)[1]):
         os.dup2(given, number)
         os.close(given)
-    with line.makefile("rb") as message:
+    with connection.makefile("rb") as message:
         sys.argv, environment, folder = marshal.load(message)
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
-    _die_with(line)
-    line.sendall(TAKEN)
+    _die_with(connection)
+    connection.sendall(TAKEN)
     _run_playbook()
 
 
-def _die_with(line: socket.socket) -> None:
-    """The stub says no more, so the next event on the line is its end."""
-    fcntl.fcntl(line, fcntl.F_SETOWN, os.getpid())
-    fcntl.fcntl(line, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
+def _die_with(connection: socket.socket) -> None:
+    """Be killed when the stub ends. It sends nothing more, so the next event is its close."""
+    fcntl.fcntl(connection, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(connection, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(connection, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def _run_playbook() -> None:

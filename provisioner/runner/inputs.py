@@ -69,17 +69,15 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
     """Once a process: Ansible keeps its command line and vault secrets in global state."""
     sources = find_sources(options.inventory)
     if options.private_key and not Path(os.path.expanduser(options.private_key)).is_file():
-        raise InputError(
-            Problem(f"There is no file {options.private_key}.", "Correct --private-key.")
-        )
+        cause = f"There is no file {options.private_key}."
+        raise InputError(Problem(cause, "Correct --private-key."))
     extra = [_extra_vars(item, space) for item in options.extra_vars if item]
     if flagged := _flagged(options):
         extra.append("@" + space.pipe(flagged.encode()))
     context.CLIARGS = CLIArgs({"extra_vars": extra})
     init_plugin_loader([str(collections_root())])
-    if options.connection and (
-        problem := connection_problem("ansible_connection", options.connection)
-    ):
+    problem = options.connection and connection_problem("ansible_connection", options.connection)
+    if problem:
         raise InputError(problem)
 
     loader = DataLoader()
@@ -106,9 +104,8 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
         inventory.settings, space.new_path("bundles"), reporter or Reporter(), may_ask=True
     )
     if bundle_index:
-        extra.append(
-            "@" + space.pipe(f"__provision_bundle_index: {_as_text(bundle_index)}".encode())
-        )
+        variable = f"__provision_bundle_index: {_as_text(bundle_index)}"
+        extra.append("@" + space.pipe(variable.encode()))
     return Inputs(
         sources=sources,
         hosts=tuple(inventory.settings),
@@ -171,12 +168,8 @@ def _extra_vars(item: str, space: Workspace) -> str:
     except AnsibleError:
         pairs = None
     if not isinstance(pairs, dict) or "_raw_params" in pairs:
-        raise InputError(
-            Problem(
-                "A value of -e is neither name=value nor a whole JSON or YAML mapping.",
-                "Write -e name=value, -e '{\"name\": value}' or -e @FILE.",
-            )
-        )
+        cause = "A value of -e is neither name=value nor a whole JSON or YAML mapping."
+        raise InputError(Problem(cause, "Write -e name=value, -e '{\"name\": value}' or -e @FILE."))
     return "@" + space.pipe((item if inline else json.dumps(pairs)).encode())
 
 
@@ -203,6 +196,5 @@ def _password(kind: str, ask: bool, file: str | None) -> str | None:
         return getpass.getpass(f"{kind} password: ") if ask else None
     except (AnsibleError, EOFError) as failure:
         cause = f"There is no {kind} password: {excerpt(str(failure)) or 'the input ended'}"
-        raise InputError(
-            Problem(cause, "Type it on a terminal, or name a file that holds it.")
-        ) from None
+        fix = "Type it on a terminal, or name a file that holds it."
+        raise InputError(Problem(cause, fix)) from None

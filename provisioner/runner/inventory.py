@@ -44,7 +44,7 @@ YAML_SUFFIXES = (".yml", ".yaml", ".json")
 LONGEST_LIST = 120_000
 HOST = "localhost"
 # With any of these, localhost can be the near end of a tunnel to another machine.
-VARIABLES = re.compile(r"ansible_(connection|host|port|user|password|private_key\w*|ssh_\w+)")
+LOGIN_VARIABLES = re.compile(r"ansible_(connection|host|port|user|password|private_key\w*|ssh_\w+)")
 CONFIG = (
     "DEFAULT_TRANSPORT",
     "DEFAULT_REMOTE_PORT",
@@ -71,17 +71,14 @@ def _find_source(name: str) -> str:
             if path.exists():
                 return str(path.absolute())
     if re.search(r"\w\[", name):
-        return _written_out(name)
+        return _expanded(name)
     if "," in name:
         return name
-    raise InputError(
-        Problem(
-            f"There is no inventory {name!r}, as a path or under ./{FOLDER}/.", _how_to_name_one()
-        )
-    )
+    cause = f"There is no inventory {name!r}, as a path or under ./{FOLDER}/."
+    raise InputError(Problem(cause, _how_to_name_one()))
 
 
-def _written_out(names: str) -> str:
+def _expanded(names: str) -> str:
     every = (f"{host}," for word in ranges.split_names(names) for host in ranges.expand(word))
     try:
         hosts = "".join(itertools.islice(every, LONGEST_LIST))
@@ -98,11 +95,6 @@ def _how_to_name_one() -> str:
     known = f" Under ./{FOLDER}/ there is {listed(names)}." if names else ""
     known = known or " `provision init` writes one."
     return f"Give --inventory a path, a name, or hosts with a comma (gpu01,gpu02).{known}"
-
-
-def check_inventory(loader: DataLoader, sources: tuple[str, ...], limit: str | None) -> list[str]:
-    """The hosts to work on, once all their settings have passed."""
-    return list(read_inventory(loader, sources, limit).settings)
 
 
 @dataclass(frozen=True)
@@ -132,24 +124,17 @@ def read_inventory(loader: DataLoader, sources: tuple[str, ...], limit: str | No
         inventory = InventoryManager(loader=loader, sources=list(sources))
         everyone = [str(host.name) for host in inventory.list_hosts("all")]
     if not everyone:
-        raise InputError(
-            Problem(
-                f"The inventory {listed(sources)} has no hosts.",
-                "List them under `all: hosts:` in YAML, or one a line in INI.",
-            )
-        )
+        cause = f"The inventory {listed(sources)} has no hosts."
+        fix = "List them under `all: hosts:` in YAML, or one a line in INI."
+        raise InputError(Problem(cause, fix))
     patterns = patterns_of(limit, inventory.hosts, inventory.groups) if limit else None
     hosts = everyone if limit is None else _limited(inventory, limit, patterns)
     if not hosts:
         groups = sorted(set(inventory.list_groups()) - {"all", "ungrouped"})
-        choices = excerpt(host_ranges(everyone)) + (
-            f"; the groups {listed(groups)}" if groups else ""
-        )
-        raise InputError(
-            Problem(
-                f"--limit {limit!r} matches no host in {listed(sources)}.", f"Pick from {choices}."
-            )
-        )
+        choices = excerpt(host_ranges(everyone))
+        choices += f"; the groups {listed(groups)}" if groups else ""
+        cause = f"--limit {limit!r} matches no host in {listed(sources)}."
+        raise InputError(Problem(cause, f"Pick from {choices}."))
     with _explained():
         manager = VariableManager(loader=loader, inventory=inventory)
         variables = HostVars(inventory=inventory, variable_manager=manager, loader=loader)
@@ -178,7 +163,10 @@ def _limited(inventory: InventoryManager, limit: str, patterns: list[str] | None
 
 @contextlib.contextmanager
 def _explained() -> Iterator[None]:
-    """Each inventory plugin warns of its own failure, quoting the file. Keep the one that tells."""
+    """Turn Ansible's failure into an InputError.
+
+    Each inventory plugin warns of its own failure, quoting the file. Only the relevant one is kept.
+    """
     failures: dict[str, AnsibleError] = {}
 
     def collect(msg: str, exception: AnsibleError) -> None:
@@ -191,12 +179,12 @@ def _explained() -> Iterator[None]:
         yield
     except AnsibleError as failure:
         source = str(failure).partition("inventory source ")[2]
-        raise InputError(explain(_telling(source, failures) or failure, source)) from None
+        raise InputError(explain(_relevant_failure(source, failures) or failure, source)) from None
     finally:
         del display.error_as_warning
 
 
-def _telling(source: str, failures: dict[str, AnsibleError]) -> AnsibleError | None:
+def _relevant_failure(source: str, failures: dict[str, AnsibleError]) -> AnsibleError | None:
     start = b""
     with contextlib.suppress(OSError), open(source, "rb") as file:
         start = file.read(4096)
@@ -247,13 +235,13 @@ def _ini_line(failure: BaseException) -> int | None:
     return None
 
 
-# In WSL, `-i localhost,` is this machine, unless something says how to log in to it.
-
-
 def means_this_machine(
     options: Options, sources: tuple[str, ...], variables: Mapping[str, Mapping[str, Any]]
 ) -> bool:
-    """Elsewhere it stays SSH, whose own config can lead localhost to another machine."""
+    """In WSL, `-i localhost,` is this machine, unless something says how to log in to it.
+
+    Elsewhere it stays SSH, whose own config can lead localhost to another machine.
+    """
     if [source.strip(" ,") for source in sources] != [HOST] or not wsl.is_wsl():
         return False
     flags = (
@@ -265,5 +253,5 @@ def means_this_machine(
         options.connection_password_file,
     )
     origins = {constants.config.get_config_value_and_origin(name)[1] for name in CONFIG}
-    named = any(map(VARIABLES.fullmatch, variables[HOST]))
+    named = any(map(LOGIN_VARIABLES.fullmatch, variables[HOST]))
     return not (any(flags) or named or origins != {"default"})

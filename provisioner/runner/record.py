@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from provisioner.errors import InputError, Problem
 from provisioner.files import replacing, state_folder
@@ -82,7 +82,7 @@ def read_record(path: Path) -> RunRecord:
         return RunRecord.model_validate(document)
     except OSError as failure:
         raise InputError(Problem(f"{path} cannot be read: {failure.strerror}.", fix)) from None
-    except (ValueError, ValidationError, RecursionError):
+    except (ValueError, RecursionError):
         raise InputError(Problem(f"{path} is not a run record, or is damaged.", fix)) from None
 
 
@@ -97,11 +97,8 @@ def spare_folders(create: bool = False) -> Iterator[Path]:
             found = folder.lstat()
         except OSError:
             continue
-        if (
-            stat.S_ISDIR(found.st_mode)
-            and found.st_uid == os.geteuid()
-            and not found.st_mode & 0o77
-        ):
+        is_private = found.st_uid == os.geteuid() and not found.st_mode & 0o77
+        if stat.S_ISDIR(found.st_mode) and is_private:
             yield folder
 
 

@@ -29,17 +29,15 @@ HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
 
 
 class Interruption:
-    """The playbooks look for the file `flag` between steps. `changing` says if any has begun.
+    """Handles Ctrl-C: the first stops the run between steps, and the second at once.
 
-    ansible-runner's own cancelling kills ansible-playbook alone. Its workers, which have sessions
-    of their own, are killed here.
+    The playbooks look for the file `flag` between steps. `changing` says if any change has begun.
+    ansible-runner's own cancelling kills ansible-playbook alone, so its workers, which have
+    sessions of their own, are killed here.
     """
 
     def __init__(
-        self,
-        flag: Path | None = None,
-        changing: Callable[[], bool] = lambda: False,
-        announce: Callable[[], None] = lambda: None,
+        self, flag: Path, changing: Callable[[], bool], announce: Callable[[], None]
     ) -> None:
         self.happened = False
         self._flag, self._changing, self._announce = flag, changing, announce
@@ -53,8 +51,7 @@ class Interruption:
     def _note(self, number: int, _: object) -> None:
         self._at_once |= self.happened or not self._changing()
         self.happened = True
-        if self._flag:
-            self._flag.touch()
+        self._flag.touch()
 
     def poll(self) -> bool:
         """ansible-runner's cancel callback."""

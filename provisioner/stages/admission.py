@@ -1,4 +1,4 @@
-"""The start and the end of a node's turn to be changed."""
+"""What happens when a node's batch begins, and when Ctrl-C stops the node between steps."""
 
 import contextlib
 from dataclasses import replace
@@ -14,26 +14,23 @@ from provisioner.stages.state import Record
 from provisioner.wording import counted, listed
 
 AGAIN = "Run the same command again: it carries on from where the node stands."
-UNTOUCHED = error("interrupted", "The run was stopped before this node's turn.", AGAIN)
+UNTOUCHED = error("interrupted", "The run was stopped before it began to change this node.", AGAIN)
 
 
 def replan(record: Record, call: RemoteCall) -> Record:
     """A batch can come hours after its plan. The node goes on only if that plan still covers it."""
-    assert record.plan is not None
     now = on_node.survey(record, call)
-    assert now.facts is not None
     plan = plan_node(now.node())
     if has_error(plan.findings):
-        return now.finish(describe(State.BLOCKED, now.facts, plan))
-    grown = growth(record.plan.changes, plan.changes)
+        return now.finish(describe(State.BLOCKED, now.known_facts, plan))
+    grown = growth(record.known_plan.changes, plan.changes)
     if grown or plan.request:
         return end(record, State.PENDING, grown or outgrown("its packages are not what they were"))
-    findings = tuple(dict.fromkeys((*plan.findings, *record.plan.findings)))
+    findings = tuple(dict.fromkeys((*plan.findings, *record.known_plan.findings)))
     plan = plan.model_copy(update={"findings": findings})
     allowed = consent(now.node(), plan, record.shown)
     if allowed.untouched and allowed.ends:
-        outcome = describe(allowed.ends, now.facts, plan, *allowed.findings)
-        return now.finish(outcome)
+        return now.finish(describe(allowed.ends, now.known_facts, plan, *allowed.findings))
     return now.changed(plan=plan, consent=allowed)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from provisioner.bundle.parts import Opened
 from provisioner.bundle.progress import Reporter
-from provisioner.bundle.reader import vouched
+from provisioner.bundle.reader import open_bundle, vouched
 from provisioner.errors import InputError, Problem
 from provisioner.planning.bundle_index import BundleIndex
 from provisioner.settings.model import Settings
@@ -21,9 +21,10 @@ class Checked(Value):
 def check_bundles(
     settings: Mapping[str, Settings], file: Path, reporter: Reporter, may_ask: bool = False
 ) -> str | None:
-    """Returns the path of `file` if there are bundles. Raises InputError.
+    """Check the bundles that the settings name, and describe them in `file`. Raises InputError.
 
-    `may_ask` lets the operator vouch for a bundle on the terminal.
+    Returns that file's path, or None without bundles. `may_ask` lets the operator vouch for a
+    bundle on the terminal.
     """
     using = [each for each in settings.values() if each.bundle]
     asked = {(each.bundle, each.bundle_trust, each.bundle_digest) for each in using}
@@ -36,8 +37,6 @@ def check_bundles(
             "Give every node that uses bundles the same list: each takes from it what it needs.",
         )
         raise InputError(problem)
-    from provisioner.bundle.reader import open_bundle  # which a run without bundles is spared
-
     ((paths, trust, digests),) = asked
     keys = Path(os.path.expanduser(trust)) if trust else None
     opened = [

@@ -1,4 +1,8 @@
-"""The cluster's part of a run, for the nodes that have been verified."""
+"""The cluster's part of a run: the platforms' steps that span nodes, with their drains and batches.
+
+Only verified nodes take part. A platform's `lead` steps set up what the other nodes depend on, and
+its `join` steps then bring those in.
+"""
 
 import time
 from collections.abc import Mapping
@@ -29,10 +33,10 @@ from provisioner.planning.platforms import (
 )
 from provisioner.settings.types import share_of
 from provisioner.stages.admission import AGAIN
-from provisioner.stages.drain import drain as drain_drain
-from provisioner.stages.drain import resume as drain_resume
+from provisioner.stages.drain import drain as draining
+from provisioner.stages.drain import resume as resuming
 from provisioner.stages.drain.base import DrainContext
-from provisioner.stages.outcomes import end
+from provisioner.stages.outcomes import end, errors_in
 from provisioner.stages.platforms import stage
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record, Store
@@ -62,7 +66,7 @@ def observe(
 
 
 def refresh(store: Store) -> dict[str, Record]:
-    """Look at the clusters again, and advise the waiting nodes from what all have become."""
+    """Observe the clusters again, and give the waiting nodes new fleet constraints."""
     members = store.members
     records = observe({record.name: record for record in store}, members)
     nodes = {name: record.node() for name, record in records.items() if record.facts}
@@ -87,24 +91,19 @@ def plan(store: Store) -> bool:
 
 def stop(store: Store) -> bool:
     """After Ctrl-C, in place of `plan`."""
-    finding = error(
-        "interrupted",
-        "The run was stopped with the node verified, before its platform's turn.",
-        AGAIN,
-    )
+    message = "The run was stopped with the node verified, before its platform's steps."
     waiting = [each for each in store if each.waits_for_cluster]
     for record in waiting:
-        store.save(end(record, State.SKIPPED, finding))
+        store.save(end(record, State.SKIPPED, error("interrupted", message, AGAIN)))
     return bool(waiting)
 
 
 def _planned(record: Record) -> Record:
-    assert record.plan is not None
     cluster = plan_cluster(record.node())
-    # One that ends here keeps its leading steps, undone, so that the others are held back.
+    # A leader that ends here keeps its `lead` steps, undone, so that `hold_back` sees it.
     stopped = record.changed(cluster_steps={"lead": cluster.steps["lead"]})
     if has_error(cluster.findings):
-        return _ended(stopped, State.FAILED, *_errors(cluster.findings))
+        return _ended(stopped, State.FAILED, *errors_in(cluster.findings))
     if unnamed := [each for each in cluster.changes if not _was_named(each, record)]:
         finding = warning(
             "plan-changed",
@@ -112,19 +111,21 @@ def _planned(record: Record) -> Record:
             "Run provision again to see the new plan.",
         )
         return end(stopped, State.PENDING, finding)
-    # What was named in case, and is not needed, must not count as applied.
+    # A change that was planned just in case, and is not needed, must not count as applied.
     due = tuple(change.id for change in cluster.changes)
-    plan = record.plan.model_copy(update={"cluster_changes": due})
+    plan = record.known_plan.model_copy(update={"cluster_changes": due})
     return record.changed(plan=plan, cluster_steps=cluster.steps)
 
 
 def _was_named(change: Change, record: Record) -> bool:
-    """One that was to disturb nothing, and now would, needs the consent that it did not then."""
-    assert record.plan is not None
-    harmless = {each.id for each in record.plan.changes if each.disruption is Disruption.NONE}
+    """Whether the approved plan covers this change.
+
+    One that was planned as harmless and has become disruptive needs a consent that was never asked.
+    """
+    harmless = {each.id for each in record.known_plan.changes if each.disruption is Disruption.NONE}
     grew = change.id in harmless and change.disruption is not Disruption.NONE
-    unasked = grew and serving(record.node().facts) and not record.settings.approve
-    return change.id in record.plan.cluster_changes and not unasked
+    unasked = grew and serving(record.known_facts) and not record.settings.approve
+    return change.id in record.known_plan.cluster_changes and not unasked
 
 
 def hold_back(store: Store) -> None:
@@ -135,9 +136,7 @@ def hold_back(store: Store) -> None:
         for name in record.cluster_steps.get("lead", ()) if not record.led else ():
             cluster = platform(name).cluster_of(record.node())
             failed.setdefault((name, cluster), []).append(record.name)
-    pending = {
-        r.name for r in records if r.final and r.outcome and r.outcome.state is State.PENDING
-    }
+    pending = {each.name for each in records if each.final and each.state is State.PENDING}
     for record in (each for each in records if each.waits_for_cluster):
         own = ((p.name, p.cluster_of(record.node())) for p in platforms_of(record.settings))
         for name, cluster in filter(failed.__contains__, own):
@@ -160,11 +159,9 @@ def hold_back(store: Store) -> None:
 
 def confirm(record: Record, call: RemoteCall) -> Record:
     """Nothing may be left of the cluster's part, and each platform's check must pass."""
-    assert record.outcome is not None
-    assert record.plan is not None
     node = record.node()
     left = plan_cluster(node)
-    found = list(_errors(left.findings))
+    found = errors_in(left.findings)
     if not found:
         found += (each for p in attending(node) for each in stage(p.name).check(record, call))
     if left.changes and record.mode == "apply" and not has_error(found):
@@ -176,34 +173,22 @@ def confirm(record: Record, call: RemoteCall) -> Record:
                 "Something undoes or refuses this. The log has each step's output.",
             )
         )
-    outcome, undone = record.outcome, {change.id for change in left.changes}
     if record.mode == "apply":
-        done = (each for each in record.plan.cluster_changes if each not in undone)
-        outcome = outcome.model_copy(update={"applied": (*outcome.applied, *done)})
+        undone = {change.id for change in left.changes}
+        done = (each for each in record.known_plan.cluster_changes if each not in undone)
+        record = record.with_applied((*record.known_outcome.applied, *done))
+    outcome = record.known_outcome
     untouched = outcome.state is State.CHANGED and not outcome.applied
     state = State.FAILED if has_error(found) else State.OK if untouched else outcome.state
-    return _ended(record.changed(outcome=outcome), state, *found)
-
-
-def _errors(findings: list[Finding]) -> list[Finding]:
-    return [each for each in findings if each.severity is Severity.ERROR]
+    return _ended(record, state, *found)
 
 
 def _ended(record: Record, state: State, *findings: Finding) -> Record:
     """An error takes the place of the plan's warning or note of the same code."""
-    assert record.outcome is not None
-    worse = {each.code for each in _errors(list(findings))}
-    kept = tuple(
-        each
-        for each in record.outcome.findings
-        if each.severity is Severity.ERROR or each.code not in worse
-    )
+    worse = {each.code for each in errors_in(findings)}
+    kept = [f for f in record.findings if f.severity is Severity.ERROR or f.code not in worse]
     new = (each for each in dict.fromkeys(findings) if each not in kept)
-    outcome = record.outcome.model_copy(update={"findings": kept})
-    return record.finish(outcome.ended_by(state, *new))
-
-
-# The drains and batches of the cluster's part, for the steps that would end a node's work.
+    return record.finish(record.with_findings(kept).known_outcome.ended_by(state, *new))
 
 
 class Rollout(Value):
@@ -217,7 +202,7 @@ class Rollout(Value):
 
 
 def plan_batches(store: Store) -> Rollout:
-    """A canary goes alone, and the others by --batch."""
+    """One canary goes first, alone. The others follow in batches of --batch."""
     records = {record.name: record for record in store if record.waits_for_cluster}
     plans = {name: plan_cluster(records[name].node()) for name in sorted(records)}
     drains = {name: each.drains for name, each in plans.items() if each.drains}
@@ -254,8 +239,7 @@ def admit(store: Store, batch: int, stopping: bool) -> list[str]:
 
 
 def _ending(record: Record) -> Ending:
-    assert record.outcome is not None
-    if record.drained or record.outcome.state in (State.FAILED, State.UNREACHABLE):
+    if record.drained or record.state in (State.FAILED, State.UNREACHABLE):
         return Ending.FAILED
     return Ending.UNPROVEN if record.final else Ending.PROVEN
 
@@ -271,29 +255,24 @@ def check_ready(record: Record, phase: Phase, context: DrainContext) -> None:
         stage(name).check_ready(record, phase, context.store, context.call)
 
 
-def begin(record: Record, step: DrainStep) -> Record:
+def _begin_drain(record: Record, step: DrainStep) -> Record:
     """The node's own part is over, so this drain takes the place of any that it had."""
-    consent = record.consent.model_copy(update={"steps": Steps(drain=step)})
     state = record.drain
     if state:
-        anew: Mapping[str, object] = {
-            "deadline": time.monotonic() + record.settings.drain_timeout,
-            "asked": False,
-            "is_clear": False,
-        }
-        state = state.model_copy(update=anew)
-    return record.changed(consent=consent, drain=state)
+        deadline = time.monotonic() + record.settings.drain_timeout
+        state = state.model_copy(update={"deadline": deadline, "asked": False, "is_clear": False})
+    return record.with_steps(Steps(drain=step)).changed(drain=state)
 
 
 def drain(record: Record, phase: Phase, context: DrainContext) -> Record:
-    """Returns as `leave` does, and is then called again while the node waits."""
+    """Returns when `drain.drain` does, and is called again for as long as the node waits."""
     if not (record.drain and record.drain.waits_for):
         check_ready(record, phase, context)
         step = load(context.store).drains.get(record.name, {}).get(phase)
         if step is None:
             return record
-        record = begin(record, step)
-    return drain_drain.drain(record, context)
+        record = _begin_drain(record, step)
+    return draining.drain(record, context)
 
 
 def is_drained(record: Record, store: Store) -> bool:
@@ -301,4 +280,4 @@ def is_drained(record: Record, store: Store) -> bool:
 
 
 def resume(record: Record, context: DrainContext) -> Record:
-    return drain_resume.resume(record, context, cluster_done=True)
+    return resuming.resume(record, context, cluster_done=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from provisioner.bundle.manifest import Image
 from provisioner.errors import ParseError
-from provisioner.node.containers import images as containers_images
+from provisioner.node.containers import images as node_images
 from provisioner.node.packages import bundled, dry_run, signatures
 from provisioner.node.packages.bundled import STAGING
 from provisioner.node.packages.signatures import DEADLINE
@@ -38,24 +38,21 @@ SLOWEST_LOAD = 2 * 1024 * 1024
 """In bytes a second, for what an image's size adds to that."""
 
 
-# Have a node check the vendors' signatures on the packages that it has been sent.
-
-
 def check_signatures(
     node: Node,
     call: RemoteCall,
     packages: Sequence[from_bundle.Expected],
-    carried: Mapping[str, Keyring],
+    bundle_keys: Mapping[str, Keyring],
 ) -> Finding | None:
-    """Returns why the node must not install them. `carried` are the keys in the bundles."""
-    bundle_index, limit, indexes = (
-        node.bundle,
-        node.settings.survey_timeout,
-        from_bundle.by_index(packages),
-    )
+    """Have the node check the vendors' signatures on the packages that it has been sent.
+
+    Returns why it must not install them, if there is a reason.
+    """
+    bundle_index, limit = node.bundle, node.settings.survey_timeout
     assert bundle_index is not None
+    indexes, signs_packages = from_bundle.by_index(packages), manager_of(node).signs_packages
     own = entries.all_keys(shaped(RawOrigins, call(dry_run.origins, {}, limit)))
-    keys = from_bundle.accepted_keys(node, own, carried)
+    keys = from_bundle.accepted_keys(node, own, bundle_keys)
     texts = [key.text for key in keys.values()]
     alone = [each for each in packages if not each.package.signed_index]
     arguments = {
@@ -66,7 +63,7 @@ def check_signatures(
             | {"packages": [each.path for each in covered]}
             for index, covered in indexes.items()
         ],
-        "rpms": [each.path for each in alone] if manager_of(node).signs_packages else [],
+        "rpms": [each.path for each in alone] if signs_packages else [],
     }
     answer = shaped(RawSignatures, call(signatures.check, arguments, limit + DEADLINE))
     faults = [
@@ -74,13 +71,8 @@ def check_signatures(
         for covered, chain in zip(indexes.values(), answer.indexes, strict=True)
         for fault in from_bundle.index_faults(covered, chain)
     ]
-    faults += from_bundle.package_faults(
-        alone, answer.rpms if manager_of(node).signs_packages else None
-    )
-    return from_bundle.refusal(faults, carried.keys() - keys.keys()) if faults else None
-
-
-# Send a node files from the bundles, over the connection that Ansible has to it.
+    faults += from_bundle.package_faults(alone, answer.rpms if signs_packages else None)
+    return from_bundle.refusal(faults, bundle_keys.keys() - keys.keys()) if faults else None
 
 
 class Expected(Value):
@@ -100,9 +92,9 @@ def deliver(
     refused: State = State.FAILED,
     configure: bool = False,
 ) -> None:
-    """Afterwards the node's folder holds these and no other file. Raises VisitFailed.
+    """Afterwards the node's folder holds these and no other file. Raises RemoteError.
 
-    `refused` is where a node stands that cannot take them. `configure` is for repositories,
+    `refused` is the state of a node that cannot take them. `configure` is for repositories,
     whose packages the node then checks against their vendors' signatures.
     """
     bundle_index = record.bundle
@@ -116,7 +108,7 @@ def deliver(
 
 
 def _keys(record: Record) -> dict[str, Keyring]:
-    """Those that the bundles have for the node's system."""
+    """The signing keys that the bundles have for the node's system."""
     bundle_index, keys = record.bundle, dict[str, Keyring]()
     assert bundle_index is not None
     for repository in bundle_index.repositories(record.node().platform):
@@ -146,7 +138,9 @@ def _send(
             answer = call(bundled.receive, arguments, limit + LOAD // SLOWEST, payload)
             received = shaped(Received, answer)
             if received.failure:
-                raise RemoteError(refused, _not_written(received.failure))
+                message = f"The node cannot store the bundle's files: {received.failure}"
+                fix = f"See that root can write to {STAGING}, and that its disk has room."
+                raise RemoteError(refused, error("bundle-not-received", message, fix))
             damaged += received.damaged
         if not damaged:
             return
@@ -203,8 +197,8 @@ def _read(record: Record, artifact: Artifact, start: int, refused: State) -> Ite
 
 
 def tidy(record: Record, call: RemoteCall) -> None:
-    """A node that cannot be reached keeps what it has got, for the next run."""
-    if not (record.outcome and record.outcome.state is State.UNREACHABLE):
+    """Remove the bundle's files. An unreachable node keeps them, for the next run."""
+    if record.state is not State.UNREACHABLE:
         with contextlib.suppress(RemoteError, ParseError):
             call(bundled.tidy, {}, record.settings.survey_timeout)
 
@@ -217,16 +211,8 @@ def _damaged(cause: str) -> Finding:
     )
 
 
-def _not_written(cause: str) -> Finding:
-    return error(
-        "bundle-not-received",
-        f"The node cannot store the bundle's files: {cause}",
-        f"See that root can write to {STAGING}, and that its disk has room.",
-    )
-
-
 def due(record: Record) -> list[Image]:
-    """`verify` loads only what its test needs, as it would pull only that."""
+    """The images to load. `verify` loads only what its test needs, as it would pull only that."""
     step = record.consent.steps.verify
     if step is None or step.images is None:
         return []
@@ -236,19 +222,15 @@ def due(record: Record) -> list[Image]:
 
 
 def load_images(record: Record, call: RemoteCall) -> bool:
-    """Returns whether any was loaded. Raises VisitFailed."""
-    step, bundle_index, limit = (
-        record.consent.steps.verify,
-        record.bundle,
-        record.settings.survey_timeout,
-    )
+    """Returns whether any was loaded. Raises RemoteError."""
+    step, bundle_index = record.consent.steps.verify, record.bundle
     assert step is not None
     assert bundle_index is not None
     engine, images = step.engine.model_dump(), due(record)
+    limit = record.settings.survey_timeout
     # The engine may have been down at the survey.
-    answer = call(
-        containers_images.look, {"engine": engine, "names": [i.name for i in images]}, limit
-    )
+    names = [image.name for image in images]
+    answer = call(node_images.look, {"engine": engine, "names": names}, limit)
     if answer is None:
         return False  # verification says what is wrong with it
     held = shaped(ImageStore, answer).images
@@ -256,17 +238,15 @@ def load_images(record: Record, call: RemoteCall) -> bool:
     if images:
         deliver(record, call, artifacts(bundle_index, images))
     for image in images:
-        deadline = (
-            LOAD_DEADLINE
-            + sum(each.size for each in artifacts(bundle_index, [image])) // SLOWEST_LOAD
-        )
+        size = sum(each.size for each in artifacts(bundle_index, [image]))
+        deadline = LOAD_DEADLINE + size // SLOWEST_LOAD
         arguments = {
             "engine": engine,
             "image": image.model_dump(),
             "folder": f"{STAGING}/{FOLDER}",
             "deadline": deadline,
         }
-        result = shaped(Command, call(containers_images.load, arguments, limit + deadline))
+        result = shaped(Command, call(node_images.load, arguments, limit + deadline))
         if not result.ok:
             raise RemoteError(State.FAILED, _not_loaded(step.engine.name, image, result))
     return bool(images)

@@ -1,4 +1,4 @@
-"""Have a node carry out acts by itself, and wait for that through any loss of the connection."""
+"""Have a node run operations by itself, and wait for them through any loss of the connection."""
 
 import contextlib
 import shlex
@@ -19,16 +19,16 @@ from provisioner.survey.raw import shaped
 from provisioner.value import Value
 
 WAIT = 20
-"""The seconds of one visit."""
+"""The seconds of one remote call."""
+EARLIER_STEP_WAIT = 5
 LOST = "It was cut short: the node has restarted, or the process was killed."
 PAUSE = 2
-PASSING = ("node-unreachable", "node-silent")
+TRANSIENT = ("node-unreachable", "node-silent")
 # An image is entered from the head node's login session, which logind may end.
 IN_SCOPE = (
     "[ -d /run/systemd/system ] && systemd-run --scope --quiet true 2>/dev/null && "
     'exec systemd-run --scope --quiet -- "$@"; exec "$@"'
 )
-VISIT = 5
 
 
 class Done(Value):
@@ -45,13 +45,13 @@ class Answer(Value):
 
 
 def was_cut_short(result: Mapping[str, Any]) -> bool:
-    """Whether a failed task's work was killed, which says nothing of that work."""
+    """Whether a failed task's process was killed, which is no sign of a bad change."""
     killed = (each.get("rc", 0) < 0 for each in result.get("results", ()) if each.get("failed"))
     return result.get("msg") == LOST or any(killed)
 
 
 def operations_of(given: Iterable[Any]) -> list[Operation]:
-    """Each is an argv or an Act's fields. Those with nothing to do are left out."""
+    """Each is an argv or an Operation's fields. Those with nothing to do are left out."""
     fields = (each if isinstance(each, Mapping | Operation) else {"argv": each} for each in given)
     return [operation for each in fields for operation in Operation.model_validate(each).expanded()]
 
@@ -68,7 +68,7 @@ def run(
     undo: Sequence[Operation] = (),
     environment: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Returns what a loop of Ansible's `command` would. Raises VisitFailed if the node is gone."""
+    """Returns what a loop of Ansible's `command` would. Raises RemoteError if the node is gone."""
     in_image = bool(record.settings.bright_image)
     waiting = {"id": uuid.uuid4().hex, "seconds": WAIT, "in_image": in_image}
     starting = waiting | {
@@ -100,7 +100,7 @@ def _ask(
         try:
             return shaped(Answer, call(function, arguments, 2 * WAIT + timeout))
         except (RemoteError, ParseError) as failure:
-            if isinstance(failure, RemoteError) and failure.finding.code not in PASSING:
+            if isinstance(failure, RemoteError) and failure.finding.code not in TRANSIENT:
                 raise
             end = end or time.monotonic() + timeout
             if time.monotonic() < end:
@@ -146,9 +146,6 @@ def _result(
     } | ({"msg": failed["msg"]} if failed else {})
 
 
-# Wait for the step that an earlier run has left going on a node.
-
-
 def outwait(
     record: Record,
     call: RemoteCall,
@@ -156,14 +153,16 @@ def outwait(
     stopping: Callable[[], bool],
     survey: Callable[[Record], Record],
 ) -> Record:
-    """The record with a new survey, if there was such a step and it has ended in time."""
-    assert record.facts is not None
+    """Wait for a step that an earlier run has left running on the node.
+
+    If there was one and it ends in time, the record that is returned has a new survey.
+    """
     step, end = None, time.monotonic() + seconds
     with contextlib.suppress(Unreadable):  # for which planning refuses the node
-        step = running_step(record.facts.journal)
+        step = running_step(record.known_facts.journal)
     while step and time.monotonic() < end and not stopping():
-        limit = VISIT + record.settings.survey_timeout
-        answer = call(detached.wait, {"id": None, "seconds": VISIT}, limit)
+        limit = EARLIER_STEP_WAIT + record.settings.survey_timeout
+        answer = call(detached.wait, {"id": None, "seconds": EARLIER_STEP_WAIT}, limit)
         if shaped(Answer, answer).state != "running":
-            return survey(record.changed(notes=(*record.notes, waited(step))))
+            return survey(record.with_note(waited(step)))
     return record

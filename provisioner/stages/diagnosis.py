@@ -105,9 +105,6 @@ UNIT = re.compile(
 )
 
 
-# The known causes of a failed step, from what its program printed and the node's logs.
-
-
 class FailureLogs(Value):
     """What `provisioner.node.failure_logs` found."""
 
@@ -119,15 +116,18 @@ class FailureLogs(Value):
 
 
 def lines_with(pattern: str, text: str, most: int = 3) -> str:
-    """The first few such lines, as one."""
+    """The first few lines that match, joined into one."""
     found = (line for line in text.splitlines() if re.search(pattern, line))
     return excerpt("\n".join(dict.fromkeys(found)), most)
 
 
-def known_causes(output: str, seen: FailureLogs) -> Iterator[Finding]:
-    """The deepest first: a full disk also fails a build, and a failed build its package."""
-    journals = [line for lines in seen.journals.values() for line in lines]
-    text = "\n".join((*journals, output, *seen.errors))
+def known_causes(output: str, logs: FailureLogs) -> Iterator[Finding]:
+    """What the program's output and the node's logs show, the root cause first.
+
+    A full disk also fails a build, and a failed build fails its package.
+    """
+    journals = [line for lines in logs.journals.values() for line in lines]
+    text = "\n".join((*journals, output, *logs.errors))
     if re.search(FULL, text):
         said = lines_with(rf"{FULL}|^update-initramfs: failed for", text)
         fix = f"Make room (`df -h / /boot /var`; old kernels are often what fills /boot), {AGAIN}"
@@ -146,16 +146,16 @@ def known_causes(output: str, seen: FailureLogs) -> Iterator[Finding]:
             "install the compiler that CONFIG_CC_VERSION_TEXT names in the kernel's config.",
         )
     if re.search(FAILED_LOAD, text):
-        yield _failed_load(text, seen)
+        yield _failed_load(text, logs)
     if said := lines_with(
         r"Could not locate dkms\.conf file|^File: .*dkms\.conf| is broken!", text
     ):
         fix = f"Remove that version's folder under /var/lib/dkms, {AGAIN}"
         yield error("module-not-built", f"DKMS has lost a module's source: {said}", fix)
-    if seen.log and seen.log.endswith("make.log"):
-        yield build_failure(seen.log, list(seen.errors))
-    elif said := lines_with(r": (?:fatal )?error: |^ERROR: modpost: ", "\n".join(seen.errors)):
-        yield build_failure(seen.log or "", [said], builder="nvidia-installer")
+    if logs.log and logs.log.endswith("make.log"):
+        yield build_failure(logs.log, list(logs.errors))
+    elif said := lines_with(r": (?:fatal )?error: |^ERROR: modpost: ", "\n".join(logs.errors)):
+        yield build_failure(logs.log or "", [said], builder="nvidia-installer")
     if said := lines_with(CONFLICT, output):
         fix = f"Remove or update the packages that it names, {AGAIN}"
         yield error("package-conflict", f"The packages cannot be installed: {said}", fix)
@@ -165,8 +165,9 @@ def known_causes(output: str, seen: FailureLogs) -> Iterator[Finding]:
         fix = f"Give that repository its current key, or disable it if it is not needed, {AGAIN}"
         yield error("repo-key-rotated", f"A repository's signature was not accepted: {said}", fix)
     # apt also says so while it waits for a lock that it then gets.
-    if said := lines_with(rf"^(?!Waiting for cache lock).*(?:{LOCKED})", _last_lines(output)):
-        held = f"{seen.lock_holder} holds" if seen.lock_holder else "Another program held"
+    tail = "\n".join(output.strip().splitlines()[-8:])
+    if said := lines_with(rf"^(?!Waiting for cache lock).*(?:{LOCKED})", tail):
+        held = f"{logs.lock_holder} holds" if logs.lock_holder else "Another program held"
         fix = "Let it finish, or raise provision_package_lock_timeout, and run provision again."
         yield error("package-manager-busy", f"{held} the package manager's lock: {said}", fix)
 
@@ -182,14 +183,10 @@ def build_failure(log: str, lines: list[str], builder: str = "DKMS") -> Finding:
     )
 
 
-def _last_lines(output: str) -> str:
-    return "\n".join(output.strip().splitlines()[-8:])
-
-
-def _failed_load(text: str, seen: FailureLogs) -> Finding:
+def _failed_load(text: str, logs: FailureLogs) -> Finding:
     """modprobe's first line has the cause. The later ones are of the install command around it."""
     said = lines_with(FAILED_LOAD, text, most=1)
-    kernel = last_attempt(seen.kernel)
+    kernel = last_attempt(logs.kernel)
     refusal = load_refusal((*kernel, said))
     taken = lines_with(r"probe routine was not called|already bound to", "\n".join(kernel))
     if taken and (refusal is None or refusal.code == "module-load-refused"):
@@ -218,7 +215,7 @@ def connection_failure(text: str) -> Finding:
     return access_failure(text) or error(
         "node-unreachable",
         f"The node cannot be reached: {excerpt(cause)}",
-        "Check that it is up. `provision doctor` shows where the way to it ends.",
+        "Check that it is up. `provision doctor` shows where the connection fails.",
     )
 
 
@@ -230,9 +227,8 @@ def build_log(result: Mapping[str, Any]) -> str | None:
     if match := re.search(r"[Cc]onsult (/var/lib/dkms/\S+/make\.log)", output):
         return match[1]
     # The driver role's check, after a build whose failure was not passed on.
-    return (
-        failure_logs.BUILD_LOGS if list(failed.get("cmd", ()))[:2] == ["dkms", "status"] else None
-    )
+    is_check = list(failed.get("cmd", ()))[:2] == ["dkms", "status"]
+    return failure_logs.BUILD_LOGS if is_check else None
 
 
 def failed_units(result: Mapping[str, Any]) -> list[str]:
@@ -255,17 +251,17 @@ def _failed_part(result: Mapping[str, Any]) -> tuple[Mapping[str, Any], str]:
     return failed, re.sub(r"://[^/\s]*@", "://", output)
 
 
-def step_failure(task: str, result: Mapping[str, Any], seen: FailureLogs | None = None) -> Finding:
+def step_failure(task: str, result: Mapping[str, Any], logs: FailureLogs | None = None) -> Finding:
     """From the result of a failed Ansible task, and what the node's logs add."""
     failed, output = _failed_part(result)
-    message, seen = str(failed.get("msg", "")), seen or FailureLogs()
+    message, logs = str(failed.get("msg", "")), logs or FailureLogs()
     if failed.get("rebooted"):
         return error(
             "reboot-timeout",
             "The node did not come back from its reboot in time.",
             "Look at its console. If it is only slow, raise provision_reboot_timeout.",
         )
-    known = next(known_causes(f"{output}\n{message}", seen), None)
+    known = next(known_causes(f"{output}\n{message}", logs), None)
     if known:
         return known
     if build_log(result) == failure_logs.BUILD_LOGS:
@@ -276,10 +272,10 @@ def step_failure(task: str, result: Mapping[str, Any], seen: FailureLogs | None 
             "Run provision again, which builds it and says why if that fails.",
         )
     cause = (
-        _from_journals(seen)
+        _from_journals(logs)
         or lines_with(TELLING_LINES, SAYS_NOTHING.sub("", output))
         or excerpt(str(failed.get("stderr") or ""))
-        or _last_line(str(failed.get("module_stderr") or failed.get("module_stdout") or ""))
+        or last_line(str(failed.get("module_stderr") or failed.get("module_stdout") or ""))
         or excerpt(message)
     )
     return error(
@@ -290,21 +286,22 @@ def step_failure(task: str, result: Mapping[str, Any], seen: FailureLogs | None 
     )
 
 
-def _last_line(text: str) -> str:
+def last_line(text: str) -> str:
     return excerpt("".join(text.strip().splitlines()[-1:]))
 
 
-def _from_journals(seen: FailureLogs) -> str:
-    """systemctl only says where to look."""
-    for unit, lines in seen.journals.items():
+def _from_journals(logs: FailureLogs) -> str:
+    """Why a unit did not start. systemctl itself only says where to look."""
+    for unit, lines in logs.journals.items():
         text = "\n".join(lines)
         said = lines_with(r"(?i)error|fatal|failed|cannot|unable|not found|n't match", text, most=2)
         if said or text.strip():
-            return f"{unit} did not start: {said or _last_line(text)}"
+            return f"{unit} did not start: {said or last_line(text)}"
     return ""
 
 
 def diagnose(record: Record, task: str, result: Mapping[str, Any], call: RemoteCall) -> Record:
+    """End the run for a node whose task has failed, with the cause from the node's logs."""
     if result.get("rebooted") is False:  # which says nothing against the change
         said = excerpt(str(result.get("msg", ""))).rstrip(".")
         finding = warning(
@@ -313,14 +310,14 @@ def diagnose(record: Record, task: str, result: Mapping[str, Any], call: RemoteC
             "See `systemd-inhibit --list` on it, and run provision again when nothing forbids it.",
         )
         return end(with_mismatch(record), State.REBOOT_NEEDED, finding)
-    seen = None
+    logs = None
     where = {"log": build_log(result) or "", "units": failed_units(result)}
     if not result.get("rebooted"):
         with contextlib.suppress(RemoteError, ParseError):  # then the step's own words must do
             answer = call(failure_logs.look, where, record.settings.survey_timeout)
-            seen = shaped(FailureLogs, answer)
+            logs = shaped(FailureLogs, answer)
     record = record.changed(cut_short=was_cut_short(result))
-    finding = step_failure(task, result, seen)
+    finding = step_failure(task, result, logs)
     if finding.code == "gpu-missing" and record.facts:
         finding = finding.model_copy(update={"fix": lost_fix(record.facts)})
     return end_in_step(record, finding)

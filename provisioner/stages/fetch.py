@@ -1,4 +1,4 @@
-"""The visit before a node is drained, which brings it all that its install needs."""
+"""Before a node is drained: download all that its install needs, and refuse it if that fails."""
 
 import contextlib
 from collections.abc import Mapping
@@ -25,13 +25,11 @@ from provisioner.survey.sections import Command
 from provisioner.value import Value
 
 VARIABLE = "__provision_lists"
-"""Set for a plan that a question and a run will follow. It names the lists that they share."""
-
-
-# The visit before a node's first change, which can still refuse it.
+"""Set while the command plans before it asks for approval. It names the shared package lists."""
 
 
 def preflight(record: Record, call: RemoteCall) -> Record:
+    """The last remote call before a node's first change, which can still refuse the node."""
     step = record.consent.steps.packages
     assert step is not None
     asked = step.preflight
@@ -44,7 +42,7 @@ def preflight(record: Record, call: RemoteCall) -> Record:
 
 
 def check(record: Record, asked: Preflight, raw: RawPreflight) -> None:
-    """Raises VisitFailed."""
+    """Raises RemoteError."""
     if raw.lock_holder:
         finding = error(
             "package-manager-busy",
@@ -52,17 +50,15 @@ def check(record: Record, asked: Preflight, raw: RawPreflight) -> None:
             "Let it finish, or raise provision_package_lock_timeout.",
         )
         raise RemoteError(State.BLOCKED, finding)
-    refusal = asked.runfile and _check_download(
-        record, asked.runfile, raw.download or Command(status=1)
-    )
-    if refusal:
+    download = raw.download or Command(status=1)
+    if asked.runfile and (refusal := _check_download(record, asked.runfile, download)):
         raise RemoteError(State.BLOCKED, refusal)
     if raw.python and not raw.python.ok:
         state = State.FAILED if asked.edits or asked.runfile else State.BLOCKED
-        raise RemoteError(state, no_python(raw.python))
+        raise RemoteError(state, _no_python(raw.python))
 
 
-def no_python(result: Command) -> Finding:
+def _no_python(result: Command) -> Finding:
     return error(
         "python-too-old",
         f"A newer Python for Ansible could not be installed: {dnf_complaint(result)}",
@@ -107,7 +103,7 @@ def is_due(record: Record) -> bool:
 
 
 def fetch(record: Record, call: RemoteCall) -> Record:
-    """To be called until it is no longer due. Raises VisitFailed, with the node as it was."""
+    """To be called until it is no longer due. Raises RemoteError, with the node as it was."""
     step = record.consent.steps.packages
     assert step is not None
     if step.artifacts and record.received is None:
@@ -127,14 +123,12 @@ def fetch(record: Record, call: RemoteCall) -> Record:
         answer = shaped(_Answer, said)
         if first and answer.first:
             check(record, first, answer.first)
-        _check(answer.downloads)
-    steps = record.consent.steps.model_copy(
-        update={"packages": transaction.fetched(record.node(), step, record.lists)}
-    )
-    return record.changed(consent=record.consent.model_copy(update={"steps": steps}))
+        _check_packages(answer.downloads)
+    fetched = transaction.fetched(record.node(), step, record.lists)
+    return record.with_steps(record.consent.steps.model_copy(update={"packages": fetched}))
 
 
-def _check(results: Mapping[str, Command]) -> None:
+def _check_packages(results: Mapping[str, Command]) -> None:
     for name, result in results.items():
         if STALLED in result.stderr:
             finding = error(
@@ -145,14 +139,14 @@ def _check(results: Mapping[str, Command]) -> None:
             )
             raise RemoteError(State.BLOCKED, finding)
         if name == "python" and not result.ok:
-            raise RemoteError(State.BLOCKED, no_python(result))
+            raise RemoteError(State.BLOCKED, _no_python(result))
         if not result.ok:
             raise RemoteError(State.BLOCKED, step_failure("Fetch the packages", dict(result)))
 
 
 def tidy(record: Record, call: RemoteCall, kept: str) -> None:
     """A node that cannot be reached keeps its lists, which a later run removes."""
-    step, state = record.consent.steps.packages, record.outcome and record.outcome.state
+    step, state = record.consent.steps.packages, record.state
     settled = step and step.lists and state is State.CHANGED
     if not settled and state is not State.UNREACHABLE:
         arguments = {"folder": kept, "alone": record.locked}

@@ -1,4 +1,4 @@
-"""The node's lock: a lease that every visit of its holder renews."""
+"""The node's lock: a lease that every remote call of its owner renews."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,9 +8,8 @@ from provisioner.node import lock
 from provisioner.node.journal import path_of
 from provisioner.node.lock import SUBJECT
 from provisioner.outcome import Finding, Severity, State, error
-from provisioner.planning.model import Plan
 from provisioner.stages.lock_owner import LockOwner, is_alive
-from provisioner.stages.outcomes import describe
+from provisioner.stages.outcomes import blocked_unplanned
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
 from provisioner.survey.journal import Entry, Unreadable, entry
@@ -29,15 +28,14 @@ TAKEN_OVER = error(
 
 
 def refuse_duplicates(records: Mapping[str, Record]) -> dict[str, Record]:
-    """Every such name is blocked: their settings may differ, and none is known to be right."""
+    """Block every name that leads to the same machine as another.
+
+    Their settings may differ, and none is known to be right.
+    """
     seen = {name: each.facts for name, each in records.items() if each.facts and not each.final}
     machines = grouped((name, facts.identity) for name, facts in seen.items() if facts.identity)
     return {
-        name: records[name].finish(
-            describe(
-                State.BLOCKED, seen[name], Plan(settled=records[name].settings), same_machine(names)
-            )
-        )
+        name: blocked_unplanned(records[name], same_machine(names))
         for names in machines.values()
         for name in names
         if len(names) > 1
@@ -55,7 +53,7 @@ def same_machine(names: Iterable[str]) -> Finding:
 class Lock(LockOwner, Entry):
     format: Literal[1]
     lease: int
-    """The seconds without a visit after which its run counts as dead."""
+    """The seconds without a remote call after which its run counts as dead."""
 
     @property
     def is_held(self) -> bool:
@@ -69,15 +67,13 @@ class _Answer(Value):
 
 
 def heed(record: Record) -> Record:
-    """After the survey. What a node shows in the middle of another's change is no basis for one."""
-    assert record.facts is not None
-    refusal = _refusal(record.facts.journal)
+    """After the survey: block a node that another run is changing. `plan` and `verify` warn."""
+    refusal = _refusal(record.known_facts.journal)
     if refusal is None:
         return record
     if record.mode not in ("plan", "verify"):
         raise RemoteError(State.BLOCKED, refusal)
-    note = refusal.model_copy(update={"severity": Severity.WARNING})
-    return record.changed(notes=(*record.notes, note))
+    return record.with_note(refusal.model_copy(update={"severity": Severity.WARNING}))
 
 
 def is_anothers(record: Record) -> bool:
@@ -91,7 +87,6 @@ def is_left_over(record: Record) -> bool:
 
 
 def take(record: Record, call: RemoteCall) -> Record:
-    assert record.facts is not None
     assert record.owner is not None
     lease = max(record.settings.reboot_timeout, SHORTEST_LEASE)
     own = {"format": 1, **record.owner.model_dump(mode="json"), "lease": lease}
@@ -120,7 +115,7 @@ def free(record: Record, call: RemoteCall) -> None:
 
 
 def renewal(record: Record) -> str:
-    """Shell commands that come before a visit's own, and stop it if the lock is gone."""
+    """Shell commands that renew the lock before a remote call, or stop the call if it is gone."""
     if not (record.locked and record.owner):
         return ""
     run = record.owner.run

@@ -14,11 +14,10 @@ from provisioner.planning.packages import from_bundle
 from provisioner.planning.platforms import attending, platform, platforms_of
 from provisioner.settings.model import Settings
 from provisioner.stages import restore_points
-from provisioner.stages import verdict as stages_verdict
 from provisioner.stages.delivery import enclosed
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
-from provisioner.stages.verdict import still_fails, verdict
+from provisioner.stages.verdict import remember, still_fails, verdict
 from provisioner.steps import gpu_timeout
 from provisioner.survey.dry_run import parse_dry_run
 from provisioner.survey.facts import Facts, parse_survey
@@ -56,9 +55,8 @@ def surveyed(record: Record, raw: Survey) -> Record:
 
 
 def resolve_packages(record: Record, call: RemoteCall) -> Record:
-    request = record.plan.request if record.plan else None
+    request, system = record.known_plan.request, record.node().system
     assert request is not None
-    system = record.node().system
     assert system is not None
     limit = record.settings.survey_timeout + sandbox.UPDATE_DEADLINE * (2 + len(request.commands))
     arguments = request.model_dump() | {"index": enclosed(record, request.index)}
@@ -66,9 +64,8 @@ def resolve_packages(record: Record, call: RemoteCall) -> Record:
     raw = shaped(RawDryRun, call(dry_run.dry_run, arguments, limit))
     answer = parse_dry_run(raw, system.manager)
     if record.bundle:
-        answer = answer.model_copy(
-            update={"available": from_bundle.offers(record.node(), request.query)}
-        )
+        available = from_bundle.offers(record.node(), request.query)
+        answer = answer.model_copy(update={"available": available})
     return record.changed(dry_run=DryRun(request=request, answer=answer))
 
 
@@ -79,7 +76,7 @@ def verify(record: Record, call: RemoteCall) -> Record:
     if record.mode == "verify" and node.facts.smi and node.facts.smi.status is None:
         # nvidia-smi has just hung. Starting it again would only cost another deadline.
         hung = record.finish(verdict(record, node, None))
-        return stages_verdict.remember(hung, node.facts, call)
+        return remember(hung, node.facts, call)
     tests = {} if record.consent.ends else step.tests
     limit = record.settings.survey_timeout
     if tests:
@@ -98,16 +95,15 @@ def verify(record: Record, call: RemoteCall) -> Record:
     raw = shaped(Verification, call(collector.verify, arguments, limit))
     seen = raw.survey.model_copy(update={"clock_offset": node.facts.clock_offset})
     after = replace(node, facts=facts_of(seen, record.settings), dry_run=None)
-    if way := node.facts.rollback:
-        after = restore_points.compare(
-            record.changed(facts=after.facts), call, way.point, True
-        ).node()
+    if rollback := node.facts.rollback:
+        now = record.changed(facts=after.facts)
+        after = restore_points.compare(now, call, rollback.point, afterwards=True).node()
     outcome = verdict(record, after, raw.containers, raw.exercise)
     record = record.changed(outcome=outcome)
-    goes_on = outcome.state in (State.OK, State.CHANGED) and attending(after) and not way
+    goes_on = outcome.state in (State.OK, State.CHANGED) and attending(after) and not rollback
     if goes_on and not still_fails(record, after.facts):
         return record.changed(facts=after.facts, dry_run=None).pass_verification()
-    return stages_verdict.remember(record.finish(), after.facts, call)
+    return remember(record.finish(), after.facts, call)
 
 
 def _platform_arguments(settings: Settings) -> dict[str, object]:

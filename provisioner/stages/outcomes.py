@@ -1,11 +1,14 @@
 """Put what is known of a node into its outcome."""
 
+from collections.abc import Iterable
+
 from provisioner.catalog import load_catalog
 from provisioner.outcome import (
     DriverReport,
     Finding,
     GpuReport,
     Outcome,
+    Severity,
     State,
     SystemReport,
     error,
@@ -17,6 +20,10 @@ from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
 from provisioner.survey.smi import SmiGpu
 from provisioner.survey.system import PciDevice
+
+
+def errors_in(findings: Iterable[Finding]) -> list[Finding]:
+    return [each for each in findings if each.severity is Severity.ERROR]
 
 
 def describe(state: State, facts: Facts, plan: Plan, *findings: Finding) -> Outcome:
@@ -66,6 +73,12 @@ def end(record: Record, state: State, finding: Finding) -> Record:
     return record.finish(outcome)
 
 
+def blocked_unplanned(record: Record, finding: Finding) -> Record:
+    """Refuse a node that has been surveyed, before it gets a plan."""
+    empty = Plan(settled=record.settings)
+    return record.finish(describe(State.BLOCKED, record.known_facts, empty, finding))
+
+
 def unreadable(cause: str) -> Finding:
     return error(
         "survey-unreadable",
@@ -86,8 +99,8 @@ def end_in_step(record: Record, finding: Finding) -> Record:
     """End the run for a node on which a role failed."""
     if record.outcome and record.plan:
         # 'Run provision: it repairs this' is no longer true.
-        kept = tuple(each for each in record.outcome.findings if each not in record.plan.repairs)
-        record = record.changed(outcome=record.outcome.model_copy(update={"findings": kept}))
+        repairs = record.plan.repairs
+        record = record.with_findings(each for each in record.findings if each not in repairs)
     ended = end(record, State.FAILED, finding)
     if record.settings.bright_image and record.plan and record.plan.changes:
         return end(ended, State.FAILED, half_changed(record.settings.bright_image))

@@ -1,4 +1,7 @@
-"""Look outside --limit for the driver that a new node is to share with its peers."""
+"""Survey hosts outside --limit: a new node's peers, and the rest of a deployment.
+
+A new node takes the driver that its peers have.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,7 +35,7 @@ def prepare(
     left_out = _likeliest_first(new, records, groups) if new else []
     names = []
     for name in left_out[:MOST_SURVEYS]:
-        with contextlib.suppress(InputError):  # which is for a run that includes it to tell
+        with contextlib.suppress(InputError):  # a run that includes the host reports that
             others.save(Record(name=name, mode="verify", settings=settings_of(name)))
             names.append(name)
     store.beside("left-out").write_text(str(len(left_out)))
@@ -45,19 +48,23 @@ def _without_peers(records: Mapping[str, Record]) -> dict[str, Node]:
         for name, each in records.items()
         if each.facts and not (each.final or each.is_rollback or each.mode == "verify")
     }
-    advised = peer_drivers(nodes)
+    matched = peer_drivers(nodes)
     return {
         name: node
         for name, node in nodes.items()
         # All of a deployment is surveyed in any case.
-        if takes_peer_driver(node) and name not in advised and not deployment_of(node.settings)
+        if takes_peer_driver(node) and name not in matched and not deployment_of(node.settings)
     }
 
 
 def _likeliest_first(
     new: Mapping[str, Node], in_run: Mapping[str, Record], groups: Mapping[str, Sequence[str]]
 ) -> list[str]:
-    """One host of each set of groups in turn, from the set most like a new node's."""
+    """The hosts outside the run, likeliest peers first.
+
+    Hosts are grouped by their set of inventory groups. One is taken from each set in rotation,
+    starting with the set most like a new node's.
+    """
     of_host: dict[str, set[str]] = {name: set() for name in groups["all"]}
     for group, names in groups.items():
         for name in names:
@@ -69,10 +76,10 @@ def _likeliest_first(
 
 
 def found(store: Store) -> dict[str, Node]:
-    return {each.name: each.node() for each in _looked_for(store) if each.facts}
+    return {each.name: each.node() for each in _candidates(store) if each.facts}
 
 
-def _looked_for(store: Store) -> Iterator[Record]:
+def _candidates(store: Store) -> Iterator[Record]:
     others = peer_store(store)
     return iter(others) if others.folder.exists() else iter(())
 
@@ -88,19 +95,19 @@ def has_enough(store: Store) -> bool:
     )
 
 
-def doubted(store: Store, records: Mapping[str, Record]) -> dict[str, Record]:
-    """The new nodes for which no peer was found, though not every host was seen, with a warning."""
-    looked = list(_looked_for(store))
-    if not looked:
+def warn_of_unseen(store: Store, records: Mapping[str, Record]) -> dict[str, Record]:
+    """Warn on each new node for which no peer was found, if some hosts were not surveyed."""
+    candidates = list(_candidates(store))
+    if not candidates:
         return {}
     peers, new = found(store), _without_peers(records)
-    failed = [each.name for each in looked if each.final and not each.facts]
+    failed = [each.name for each in candidates if each.final and not each.facts]
     unseen = int(store.beside("left-out").read_text()) - len(peers)
-    advised = peer_drivers(new | peers)
+    matched = peer_drivers(new | peers)
     return {
-        name: records[name].changed(notes=(*records[name].notes, _unseen(unseen, failed)))
+        name: records[name].with_note(_unseen(unseen, failed))
         for name in new
-        if unseen and name not in advised
+        if unseen and name not in matched
     }
 
 

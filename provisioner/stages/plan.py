@@ -7,14 +7,14 @@ from provisioner.outcome import Change, Finding, State, error, has_error, warnin
 from provisioner.planning.fleet.consent import Consent, consent, growth, hindrances
 from provisioner.planning.fleet_plan import plan_fleet
 from provisioner.planning.health import only_waits_for_reboot, with_faults
-from provisioner.planning.model import Node, Plan
+from provisioner.planning.model import Node
 from provisioner.planning.platforms import Member, attending, platforms_of
 from provisioner.planning.rollback.restore_point import history_of, latest_run
 from provisioner.settings.model import Settings
 from provisioner.stages import lock, peers, restore_points, rollout
 from provisioner.stages.cluster import observe
 from provisioner.stages.lock_owner import LockOwner
-from provisioner.stages.outcomes import describe
+from provisioner.stages.outcomes import blocked_unplanned, describe
 from provisioner.stages.platforms import stage
 from provisioner.stages.state import Mode, Record, Store
 from provisioner.steps import Steps
@@ -22,17 +22,17 @@ from provisioner.survey.journal import Unreadable
 from provisioner.survey.restore_points import RestorePoint, time_of
 from provisioner.wording import host_ranges
 
-# The first finds the versions on offer; the second rehearses the choice, if the first did not. A
+# The first finds the available versions; the second tries the choice, if the first did not. A
 # third is for a choice that rests on another, as the headers do on the latest kernel.
 DRY_RUNS = 3
 
 
-# Keep `provision rollback` to the nodes that the newest run changed.
+def _outside_newest_run(records: Mapping[str, Record]) -> dict[str, Record]:
+    """Keep `provision rollback` to the nodes that the newest run changed.
 
-
-def narrowed(records: Mapping[str, Record]) -> dict[str, Record]:
-    """The records of the nodes that would go back, and must not."""
-    due = {name: point for name, each in records.items() if (point := _point(each))}
+    Returns new records for the nodes that would otherwise be rolled back too.
+    """
+    due = {name: point for name, each in records.items() if (point := _rollback_target(each))}
     if not due:
         return {}
     runs, unseen = [], []
@@ -50,22 +50,19 @@ def narrowed(records: Mapping[str, Record]) -> dict[str, Record]:
         name: restore_points.spared(records[name]) for name in due if due[name].run_id != newest
     }
     for name in due.keys() - changed.keys() if unseen else ():
-        record = records[name]
-        plan = Plan(settled=record.settings)
-        outcome = describe(State.BLOCKED, record.node().facts, plan, _unsure(newest, unseen))
-        changed[name] = record.finish(outcome)
+        changed[name] = blocked_unplanned(records[name], _run_unknown(newest, unseen))
     return changed
 
 
-def _point(record: Record) -> RestorePoint | None:
-    """A rollback that was cut short is finished, whichever run it undoes."""
-    way = record.facts.rollback if record.facts and not record.final else None
-    if way is None or way.point is None or record.settings.rollback_each:
+def _rollback_target(record: Record) -> RestorePoint | None:
+    """None for a rollback that was cut short: that is finished, whichever run it undoes."""
+    rollback = record.facts.rollback if record.facts and not record.final else None
+    if rollback is None or rollback.point is None or record.settings.rollback_each:
         return None
-    return None if way.point.state == "returning" else way.point
+    return None if rollback.point.state == "returning" else rollback.point
 
 
-def _unsure(newest: str, unseen: list[str]) -> Finding:
+def _run_unknown(newest: str, unseen: list[str]) -> Finding:
     names = host_ranges(unseen)
     return error(
         "rollback-run-unknown",
@@ -105,12 +102,12 @@ def prepare(
 
 
 def plan(store: Store, dry_runs: int, limited: bool) -> bool:
-    """Plan every surveyed node. Returns whether some plan still waits for a rehearsal."""
+    """Plan every surveyed node. Returns whether some plan still needs a dry run."""
     before, members = {record.name: record for record in store}, store.members
-    looked = before if dry_runs else observe(_compared(store, before), members)
+    observed = before if dry_runs else observe(_compared(store, before), members)
     outside, their_peers = peers.outside(store), peers.found(store)
-    records, asking = plan_records(looked, dry_runs, limited, members, outside, their_peers)
-    records |= rollout.named(records)
+    records, asking = plan_records(observed, dry_runs, limited, members, outside, their_peers)
+    records |= rollout.lost_earlier(records)
     for name, record in records.items():
         if record.facts and not (dry_runs or lock.is_anothers(record)):
             rollout.forget(record)
@@ -124,10 +121,10 @@ def plan(store: Store, dry_runs: int, limited: bool) -> bool:
 
 
 def _compared(store: Store, surveyed: Mapping[str, Record]) -> dict[str, Record]:
-    """With what follows from the surveys when they are laid side by side."""
+    """The records, with what shows only when the surveys are compared with each other."""
     records = {**surveyed, **lock.refuse_duplicates(surveyed)}
-    records |= narrowed(records)
-    return records | peers.doubted(store, records)
+    records |= _outside_newest_run(records)
+    return records | peers.warn_of_unseen(store, records)
 
 
 def plan_records(
@@ -138,9 +135,9 @@ def plan_records(
     outside: Mapping[str, Record] | None = None,
     their_peers: Mapping[str, Node] | None = None,
 ) -> tuple[dict[str, Record], bool]:
-    """`outside` are a deployment's nodes that --limit leaves out.
+    """Returns the planned records, and whether some plan still needs a dry run.
 
-    None if they were not looked for.
+    `outside` are a deployment's nodes that --limit leaves out, or None if they were not looked for.
     """
     records = dict(records)
     surveyed = {name: r.node() for name, r in records.items() if r.facts and not r.final}
@@ -167,9 +164,7 @@ def conclude(
 
 
 def _decide(record: Record) -> Record:
-    plan, facts = record.plan, record.facts
-    assert plan is not None
-    assert facts is not None
+    plan, facts = record.known_plan, record.known_facts
     if record.notes:
         plan = plan.model_copy(update={"findings": (*record.notes, *plan.findings)})
         record = record.changed(plan=plan)
@@ -201,8 +196,7 @@ def _decide(record: Record) -> Record:
     if record.mode == "plan":
         state = State.REBOOT_NEEDED if only_waits_for_reboot(plan) else state
         state = State.FAILED if has_error(plan.repairs) else state
-        outcome = describe(state, facts, plan, *hindrances(record.node(), plan))
-        return record.finish(outcome)
+        return record.finish(describe(state, facts, plan, *hindrances(record.node(), plan)))
     if record.approved is not None and (grown := growth(record.approved, plan.changes)):
         outcome = describe(State.PENDING, facts, plan, grown)
         return record.changed(consent=Consent(ends=State.PENDING)).finish(outcome)
@@ -221,9 +215,9 @@ def plan_with_answers(
     limited: bool,
     members: Mapping[str, Member] | None,
 ) -> tuple[dict[str, Record], bool]:
-    """The loop of playbooks/stages/plan.yml, without Ansible. As `plan_records` returns.
+    """The loop of playbooks/stages/plan.yml, without Ansible. Returns what `plan_records` does.
 
-    `answer` gives each record back with new offers, or as it is if there are none.
+    `answer` gives each record back with the result of its dry run, or unchanged if it has none.
     """
     planned, asking = plan_records(records, 0, limited, members)
     for _ in range(DRY_RUNS):

@@ -1,4 +1,4 @@
-"""What a platform does that takes I/O. One that has any has an `apply` module, with its STAGE."""
+"""The platforms' stages, which do I/O. A platform that has one names it STAGE in its `apply`."""
 
 import importlib
 import importlib.util
@@ -20,16 +20,16 @@ class Stage:
     def look(
         self, records: Mapping[str, Record], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        """From the controller, read-only: by node, what `Node.cluster` is to give.
+        """Observe the cluster from the controller. Returns, by node, what `Node.cluster` gives.
 
-        A cluster that does not answer is part of what was seen, and no exception.
+        It changes nothing. A cluster that does not answer is an observed state, and no exception.
         """
         return {}
 
     def conclude(
         self, records: Mapping[str, Record], outside: Mapping[str, Record], more_outside: bool
     ) -> dict[str, Record]:
-        """Once every node has its outcome: those that the platform as a whole revises."""
+        """Once every node has its outcome: the records that the platform revises."""
         return {}
 
     def in_window(self, record: Record) -> bool:
@@ -49,19 +49,19 @@ class Stage:
     def check_ready(
         self, record: Record, phase: Phase, run: Iterable[Record], call: RemoteCall
     ) -> None:
-        """Before the node is drained for a step. Raises VisitFailed if that could not succeed."""
+        """Before the node is drained for a step. Raises RemoteError if that could not succeed."""
 
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
-        """The last check of a node, in `verify` too. It may wait, and may raise VisitFailed."""
+        """The last check of a node, in `verify` too. It may wait, and may raise RemoteError."""
         return iter(())
 
 
 @cache
 def stage(name: str) -> Stage:
     module = f"provisioner.platforms.{name}.apply"
-    found: Stage = (
-        importlib.import_module(module).STAGE if importlib.util.find_spec(module) else Stage()
-    )
+    if importlib.util.find_spec(module) is None:
+        return Stage()
+    found: Stage = importlib.import_module(module).STAGE
     return found
 
 

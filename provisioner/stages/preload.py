@@ -1,4 +1,4 @@
-"""What provision changes inside Ansible's processes."""
+"""Load once, in Ansible's main process, what each of its forked workers would otherwise load."""
 
 import gc
 
@@ -11,11 +11,11 @@ from provisioner.value import Value
 
 
 def preload() -> None:
-    """For the models that have been imported so far."""
+    """Only the models that have been imported so far are built."""
     load_catalog()
     load_stock()
     for model in Value.__subclasses__():
         model.model_rebuild()
     Settings.model_rebuild()
     script.script(collector.survey, {})
-    gc.freeze()  # or each of those processes copies all of this by looking through it for garbage
+    gc.freeze()  # or the garbage collector of each worker touches, and so copies, all of this

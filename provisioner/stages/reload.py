@@ -1,4 +1,4 @@
-"""The visits that change the module in the kernel: unload, load, and the look before a reboot."""
+"""Change the NVIDIA module in the running kernel, and check the next kernel before a reboot."""
 
 import contextlib
 
@@ -50,7 +50,11 @@ class ModuleRejected(Exception):
 
 
 def unload(record: Record, call: RemoteCall) -> Record:
-    """If that fails, the node is as it was, and either its run ends or a reboot is now planned."""
+    """Unload the driver.
+
+    If that fails, the node is as it was, and either its run ends or a reboot takes the reload's
+    place.
+    """
     step = _step(record)
     arguments = step.model_dump(include={"setup", "users", "mig"}) | {"daemons": list(DAEMONS)}
     answer = shaped(Unloaded, call(reload.unload, arguments, LIMIT))
@@ -72,28 +76,22 @@ def unload(record: Record, call: RemoteCall) -> Record:
         fix = "To spare the next change its reboot, see what keeps the GPUs open."
         return _by_reboot(record, warning(NOT_UNLOADED, f"{cause} The node reboots instead.", fix))
     state = State.PENDING if is_busy else State.REBOOT_NEEDED
-    finding = warning(
-        NOT_UNLOADED, cause + (" Nothing was changed." if not record.failure else ""), fix
-    )
-    return end(fit_to_serve(record), state, finding)
+    message = cause if record.failure else f"{cause} Nothing was changed."
+    return end(fit_to_serve(record), state, warning(NOT_UNLOADED, message, fix))
 
 
 def _by_reboot(record: Record, why: Finding) -> Record:
-    plan, consent = record.plan, record.consent
-    assert plan is not None
-    steps = consent.steps.model_copy(update={"reload": None, "reboot": _step(record).otherwise})
+    plan, instead = record.known_plan, _step(record).otherwise
+    steps = record.consent.steps.model_copy(update={"reload": None, "reboot": instead})
     summary = "Reboot, since the module would not unload"
     reboot = Change(id=REBOOT, summary=summary, disruption=Disruption.REBOOT)
     changes = tuple(reboot if change.id == RELOAD else change for change in plan.changes)
-    record = record.changed(
-        plan=plan.model_copy(update={"changes": changes}),
-        consent=consent.model_copy(update={"steps": steps}),
-    )
-    return _noting(record, why)
+    plan = plan.model_copy(update={"changes": changes})
+    return _noting(record.changed(plan=plan).with_steps(steps), why)
 
 
 def load(record: Record, call: RemoteCall) -> Record:
-    """Raises Refused."""
+    """Load the new driver. Raises ModuleRejected if the kernel refuses it."""
     answer = shaped(Loaded, call(reload.load, {"more": _step(record).modules}, LIMIT))
     if answer.refusal:
         raise ModuleRejected(answer.refusal.stderr)
@@ -121,22 +119,25 @@ def load(record: Record, call: RemoteCall) -> Record:
 
 def restore(record: Record, call: RemoteCall) -> Record:
     """After a failure between the unload and the load: whatever module there is, is loaded."""
-    with contextlib.suppress(RemoteError, ParseError):  # the first failure is the one to tell
+    with contextlib.suppress(RemoteError, ParseError):  # only the first failure is reported
         call(reload.load, {"more": (), "rebuild": False}, LIMIT)
     return record
 
 
 def check_next_kernel(record: Record, call: RemoteCall) -> Record:
-    """Only now is it known which kernel the packages brought, and what was built for it."""
+    """Refuse the reboot if the next kernel lacks an out-of-tree module that is in use.
+
+    Only after the install is it known which kernel the packages brought, and what was built for it.
+    """
     if not call(out_of_tree.modules, {}, record.settings.survey_timeout):
         return record
-    facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
+    facts = on_node.survey_again(record, call).known_facts
     release = facts.kernels.next
     absent = kernel_modules.lacking(facts, release)
     if sources := sorted({module.dkms for module in absent.values() if module.dkms}):
         limit = len(sources) * out_of_tree.BUILD_DEADLINE + record.settings.survey_timeout
         call(out_of_tree.build, {"sources": sources, "release": release}, limit)
-        facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
+        facts = on_node.survey_again(record, call).known_facts
         absent = kernel_modules.lacking(facts, release)
     if not absent:
         return record
@@ -152,13 +153,9 @@ def _step(record: Record) -> ReloadStep:
 
 
 def _noting(record: Record, finding: Finding) -> Record:
-    """The outcome is made from the plan once the node is verified."""
-    plan = record.plan
-    assert plan is not None
+    """Add a finding to the plan, from which the outcome is made once the node is verified."""
+    plan = record.known_plan
     return record.changed(plan=plan.model_copy(update={"findings": (*plan.findings, finding)}))
-
-
-# Carry the GPUs' power limits and compute modes over a reload or a reboot.
 
 
 class _Answer(Value):
@@ -172,14 +169,17 @@ def keeps_gpu_settings(record: Record) -> bool:
 
 
 def save_gpu_settings(record: Record, call: RemoteCall) -> Record:
-    """In the journal, so that the next run sets them if this one is cut short."""
-    entry = Saved(format=1, gpus=to_keep(record.node().facts)).model_dump(exclude={"age"})
+    """Save the GPUs' power limits and compute modes before a reload or a reboot.
+
+    They go in the node's journal, so that the next run sets them if this one is cut short.
+    """
+    entry = Saved(format=1, gpus=to_keep(record.known_facts)).model_dump(exclude={"age"})
     call(journal.save, {"subject": SUBJECT, "entry": entry}, record.settings.survey_timeout)
     return record
 
 
 def restore_gpu_settings(record: Record, call: RemoteCall) -> Record:
-    """While the driver does not work they stay in the journal. Verification tells of that."""
+    """Set them again. If the driver does not work, they stay in the journal for a later run."""
     limit = record.settings.survey_timeout
     entry = call(journal.load, {"subject": SUBJECT}, limit)
     if entry is None:
@@ -200,21 +200,19 @@ def restore_gpu_settings(record: Record, call: RemoteCall) -> Record:
         "Set another value by hand, and run provision again. To do without, delete "
         f"{path_of(SUBJECT)} on the node.",
     )
-    is_said = record.outcome and finding in record.outcome.findings
-    return record if is_said else end(record, State.FAILED, finding)
-
-
-# After a reload: restart the services that a drain has left with the old driver's libraries.
+    return record if finding in record.findings else end(record, State.FAILED, finding)
 
 
 def restart_stale(record: Record, call: RemoteCall) -> Record:
-    """The verification finds any that is still stale."""
-    assert record.plan is not None
+    """After a reload: restart the containers that a drain has left with the old libraries.
+
+    Verification finds any that is still stale.
+    """
     assert record.consent.steps.drain is not None
     limit = record.settings.survey_timeout
     running = shaped(Running, call(work.look, {}, limit))
     schedulers = record.consent.steps.drain.schedulers
-    due = to_restart(running.containers, record.plan.wanted_driver, schedulers)
+    due = to_restart(running.containers, record.known_plan.wanted_driver, schedulers)
     if due:
         arguments = {
             "processes": [pid for each in due if each.is_in_pod for pid in each.pids],

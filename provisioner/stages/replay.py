@@ -10,17 +10,16 @@ from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error, warning
 from provisioner.planning.containers.select import engine_in_use
 from provisioner.planning.model import DryRun, DryRunRequest, Node
-from provisioner.planning.packages import from_bundle as packages_from_bundle
+from provisioner.planning.packages import from_bundle
 from provisioner.planning.packages.kernel_packages import image_release
 from provisioner.planning.packages.manager import manager_of
 from provisioner.planning.plan import draft_of
 from provisioner.planning.platforms import Member
 from provisioner.settings.model import Settings
 from provisioner.stages import on_node
-from provisioner.stages import plan as stages
 from provisioner.stages.drain import drain
 from provisioner.stages.outcomes import end
-from provisioner.stages.plan import plan_with_answers
+from provisioner.stages.plan import conclude, plan_with_answers
 from provisioner.stages.remote_call import RemoteError
 from provisioner.stages.state import Record
 from provisioner.survey import saved
@@ -30,33 +29,30 @@ from provisioner.survey.saved import SavedSurvey
 from provisioner.versions import newest_kernel, upstream
 from provisioner.wording import listed
 
-# These choose among the versions on offer, and do not change what is on offer.
+# These choose among the available versions, and do not change which are available.
 PINS = ("/etc/apt/preferences.d/", "/etc/dnf/modules.d/", "/etc/dnf/plugins/versionlock")
 SAVE_AGAIN = "Survey it with `provision plan --save-survey DIR`"
 
 
-# Answer a plan's question from the bundles' manifests, where there is no node to ask.
-#
-# That finds a package or a version that is not there. Only the node's own package manager can find
-# a dependency that is missing.
+def _from_bundles(record: Record, request: DryRunRequest) -> Record:
+    """Answer a dry run's request from the bundles' manifests, as there is no node to ask.
 
-
-def from_bundle(record: Record) -> Record:
-    assert record.plan is not None
-    request, node = record.plan.request, record.node()
-    assert request is not None
+    That finds a package or a version that is not there. Only the node's own package manager can
+    find a dependency that is missing.
+    """
+    node = record.node()
     answer = DryRunResult(
         keys={},
         key_failures={},
         update_failures=(),
-        available=packages_from_bundle.offers(node, request.query),
+        available=from_bundle.offers(node, request.query),
         simulations={"install": _install(node)} if "install" in request.commands else {},
     )
     return record.changed(dry_run=DryRun(request=request, answer=answer))
 
 
 def _install(node: Node) -> Simulation:
-    needs, known = draft_of(node).needs, packages_from_bundle.packages(node)
+    needs, known = draft_of(node).needs, from_bundle.packages(node)
     installs, absent = {}, []
     for name, wish in needs.install.items():
         versions = [version for each, version in known if each == name]
@@ -78,7 +74,7 @@ def _install(node: Node) -> Simulation:
 
 
 def surveyed(record: Record, document: SavedSurvey | None) -> Record:
-    """As after the visit to the node. The record is final if the survey is of no use."""
+    """The record as a live survey would leave it. It is final if the saved one is of no use."""
     if document is None:
         fix = f"{SAVE_AGAIN}, or leave it out with --limit."
         finding = error("survey-missing", "The folder has no survey of this node.", fix)
@@ -89,8 +85,7 @@ def surveyed(record: Record, document: SavedSurvey | None) -> Record:
         return end(record, failure.state, failure.finding)
     except ParseError as failure:
         return unreadable(record, failure)
-    assert record.facts is not None
-    facts = record.facts.model_copy(update={"is_controller": document.is_controller})
+    facts = record.known_facts.model_copy(update={"is_controller": document.is_controller})
     record = record.changed(facts=facts)
     unseen = _unseen_engine(record, document.engine)
     return end(record, State.BLOCKED, unseen) if unseen else record
@@ -136,7 +131,13 @@ def plan(
     members: Mapping[str, Member] | None = None,
 ) -> dict[str, Record]:
     """Give the surveyed nodes their outcomes. Files are read again as needed, and none is kept."""
-    planned = _planned(records, folder, limited, members)
+
+    def answer(planned: dict[str, Record]) -> dict[str, Record]:
+        return {name: _answered(each, folder) for name, each in planned.items()}
+
+    planned, asking = plan_with_answers(records, answer, limited, members)
+    if asking:
+        planned = conclude({name: _as_draft(each) for name, each in planned.items()}, limited)
     return {name: _with_work(each, folder) for name, each in planned.items()}
 
 
@@ -145,29 +146,17 @@ def _with_work(record: Record, folder: Path) -> Record:
     return drain.preview_from_survey(record, document.survey) if document else record
 
 
-def _planned(
-    records: Mapping[str, Record], folder: Path, limited: bool, members: Mapping[str, Member] | None
-) -> dict[str, Record]:
-    def answer(planned: dict[str, Record]) -> dict[str, Record]:
-        return {name: _answered(each, folder) for name, each in planned.items()}
-
-    planned, asking = plan_with_answers(records, answer, limited, members)
-    if not asking:
-        return planned
-    return stages.conclude({name: _as_draft(each) for name, each in planned.items()}, limited)
-
-
 def _answered(record: Record, folder: Path) -> Record:
-    """The same record, if it asks nothing or there is no new answer."""
+    """With its saved dry run. The same record, if it needs none or there is no new one."""
     request = record.plan.request if record.plan else None
     if request is None:
         return record
     if record.bundle:
-        return from_bundle(record)
-    rehearsals = list(_dry_runs(record, folder))
-    fitting = [each for each in rehearsals if each[0] == request]
-    # The planner takes the offers of such a one, and sees whether its simulation stands as well.
-    fitting += [each for each in rehearsals if _unpinned(each[0]) == _unpinned(request)]
+        return _from_bundles(record, request)
+    dry_runs = list(_dry_runs(record, folder))
+    fitting = [each for each in dry_runs if each[0] == request]
+    # From one that differs only in its pins, the planner still takes the available versions.
+    fitting += [each for each in dry_runs if _unpinned(each[0]) == _unpinned(request)]
     system = record.node().system
     if not (fitting and system) or (record.dry_run and record.dry_run.request == fitting[0][0]):
         return record
@@ -193,11 +182,10 @@ def _as_draft(record: Record) -> Record:
         return record
     finding = warning(
         "plan-not-rehearsed",
-        "The saved survey has no rehearsal of this plan, so its versions are open, and the "
+        "The saved survey has no dry run of this plan, so its versions are open, and the "
         "package manager may yet refuse it.",
         "For an exact plan, plan from the node, or save its survey again with these settings.",
     )
     findings = (finding, *record.plan.findings)
-    return record.changed(
-        plan=record.plan.model_copy(update={"request": None, "findings": findings})
-    )
+    draft = record.plan.model_copy(update={"request": None, "findings": findings})
+    return record.changed(plan=draft)

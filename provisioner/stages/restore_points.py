@@ -1,4 +1,4 @@
-"""The visits that keep a node's restore points, and look at the way back to one."""
+"""The remote calls that write a node's restore points, and compare the node with one."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -43,7 +43,7 @@ class _Answer(Value):
 
 
 def history_in(record: Record) -> RestorePoints:
-    """One that cannot be read has blocked any plan that would change the node."""
+    """The node's restore points. If they are unreadable, planning has blocked any change."""
     try:
         return restore_point.history_of(record.facts) if record.facts else RestorePoints(format=1)
     except Unreadable:
@@ -51,7 +51,7 @@ def history_in(record: Record) -> RestorePoints:
 
 
 def is_open(record: Record) -> bool:
-    """Whether the node has a point that this run must close, or go back to."""
+    """Whether the node has a restore point that this run must close, or roll back to."""
     has_point = restore_point.unfinished(history_in(record)) is not None
     return has_point and record.mode == "apply"
 
@@ -67,6 +67,7 @@ def with_rollback(record: Record, call: RemoteCall) -> Record:
 def compare(
     record: Record, call: RemoteCall, point: RestorePoint | None, afterwards: bool = False
 ) -> Record:
+    """Add to the facts how the node differs from `point`. `afterwards` is for verification."""
     node, limit = record.node(), record.settings.survey_timeout + DEADLINE
     differences, simulations = Differences(), {}
     if point and node.system:
@@ -76,70 +77,69 @@ def compare(
         if not afterwards and (commands := dry_run_commands(node, moves_of(differences))):
             answer = call(restore_points.simulate, {"commands": commands}, limit)
             simulations = parse_simulations(answer, node.system.manager)
-    way = RollbackFacts(
+    rollback = RollbackFacts(
         point=point,
         differences=differences,
         simulations=simulations,
         afterwards=afterwards,
         should_work=point.before.worked if point else node.facts.driver.loaded is not None,
     )
-    return record.changed(facts=node.facts.model_copy(update={"rollback": way}))
+    return record.changed(facts=node.facts.model_copy(update={"rollback": rollback}))
 
 
 def spared(record: Record) -> Record:
-    """As a node with nothing to undo, which is only verified."""
-    facts = record.node().facts
-    way = RollbackFacts(should_work=facts.driver.loaded is not None)
-    return record.changed(facts=facts.model_copy(update={"rollback": way}))
+    """Treat the node as one with nothing to undo, which is only verified."""
+    facts = record.known_facts
+    rollback = RollbackFacts(should_work=facts.driver.loaded is not None)
+    return record.changed(facts=facts.model_copy(update={"rollback": rollback}))
 
 
 def snapshot_packages(record: Record, call: RemoteCall) -> Record:
     """Get the packages that the change will replace, while the node is still in service."""
-    keep, step = record.plan.restore_point if record.plan else None, record.consent.steps.packages
-    assert keep is not None
-    if keep.artifacts and step and record.received is None:
-        deliver(record, call, (*step.artifacts, *keep.artifacts), State.BLOCKED, configure=True)
-    planned = record.plan.steps.packages if record.plan else None
+    snapshot, step = record.known_plan.restore_point, record.consent.steps.packages
+    assert snapshot is not None
+    if snapshot.artifacts and step and record.received is None:
+        deliver(record, call, (*step.artifacts, *snapshot.artifacts), State.BLOCKED, configure=True)
+    planned = record.known_plan.steps.packages
     fetch = None if record.bundle else ((planned and planned.fetch) or Fetch()).model_dump()
-    arguments = {"versions": keep.earlier, "fetch": fetch, "folder": record.lists}
+    arguments = {"versions": snapshot.earlier, "fetch": fetch, "folder": record.lists}
     limit = snapshots.DEADLINE + DEADLINE
     record, said = downloads.follow(record, call, node_fetch.obtain, arguments, limit)
     answer = shaped(_Answer, said or {})
     if not (answer.failure or answer.lacking):
         return record
-    lacking = {name: keep.earlier[name] for name in answer.lacking or keep.earlier}
+    lacking = {name: snapshot.earlier[name] for name in answer.lacking or snapshot.earlier}
     why = answer.failure or (answer.complaint.complaint if answer.complaint else "they are gone")
     message = f"The node could not keep {named(lacking)} for a rollback: {why.rstrip('.')}."
     if record.settings.rollback and essential_of(lacking):
         fix = "Run provision again, or with --no-rollback to go on without them."
         raise RemoteError(State.BLOCKED, error("rollback-unavailable", message, fix))
     note = warning("rollback-partial", message, f"To have them, put them in {snapshots.STORE}.")
-    return record.changed(notes=(*record.notes, note))
+    return record.with_note(note)
 
 
 def mark(record: Record, call: RemoteCall) -> Record:
-    """Before the first change: write down what to go back to, or that the node is going back."""
-    assert record.plan is not None
-    known, keep = history_in(record), record.plan.restore_point
-    if keep is None:
+    """Before the first change: open a restore point, or note that a rollback has begun."""
+    known, snapshot = history_in(record), record.known_plan.restore_point
+    if snapshot is None:
         return begin_rollback(record, call, restore_point.rolling_back(known), State.BLOCKED)
     owner = record.owner
     run = f"{owner.since:{STAMP}}-{owner.run[:8]}" if owner else None
-    new = keep.point.model_copy(update={"id": _new_id(known), "run": run})
+    new = snapshot.point.model_copy(update={"id": _new_id(known), "run": run})
     entry = restore_point.begun(known, new)
     arguments = {
         "point": entry.points[-1].id,
-        "names": keep.packages,
-        "paths": keep.paths,
-        "links": keep.links,
+        "names": snapshot.packages,
+        "paths": snapshot.paths,
+        "links": snapshot.links,
         "configured": NVIDIAS.pattern,
-        "arriving": keep.arriving,
+        "arriving": snapshot.arriving,
     }
     return _write(record, call, "mark", entry, arguments, State.BLOCKED)
 
 
 def _new_id(known: RestorePoints) -> str:
-    """Later than every other, though another controller's clock be ahead."""
+    """Later than every other, even if another controller's clock is ahead."""
     now = datetime.now(UTC).strftime(STAMP)
     latest = max((known.undone or "", *(each.id for each in known.points)))
     return now if now > latest else f"{latest}1"
@@ -156,15 +156,15 @@ def begin_rollback(
 
 
 def seal(record: Record, call: RemoteCall, verified: bool) -> Record:
-    """After the change. One that has left no trace leaves no point."""
-    known, keep = history_in(record), record.plan.restore_point if record.plan else None
+    """Close the restore point after the change. It is dropped if the change left no trace."""
+    known, snapshot = history_in(record), record.plan.restore_point if record.plan else None
     last = known.points[-1]
     entry = restore_point.verified(known) if verified else known
     without = known.model_copy(update={"points": known.points[:-1]})
     leaves_no_package = last.runfile or "kernel" in last.tries
     arguments = {
         "point": last.id,
-        "arriving": keep.arriving if keep else {},
+        "arriving": snapshot.arriving if snapshot else {},
         "runfiles": _runfiles(record, entry),
         "if_empty": None if leaves_no_package else _stored(without),
     }
@@ -177,12 +177,10 @@ def save(record: Record, call: RemoteCall, entry: RestorePoints) -> Record:
 
 
 def restore(record: Record, call: RemoteCall) -> Record:
-    assert record.plan is not None
-    assert record.plan.restore is not None
-    arguments = {
-        "point": history_in(record).points[-1].id,
-        "commands": record.plan.restore.commands,
-    }
+    """Put back the config files that the restore point has."""
+    step = record.known_plan.restore
+    assert step is not None
+    arguments = {"point": history_in(record).points[-1].id, "commands": step.commands}
     if failure := _change(record, call, "restore", arguments):
         finding = error(
             "rollback-failed",
@@ -216,7 +214,7 @@ def _write(
         message = f"The node cannot keep its restore point: {failure}"
         fix = "Make room in /var/lib, or mount it for writing."
         raise RemoteError(refused, error("journal-unwritable", message, fix))
-    facts = record.node().facts
+    facts = record.known_facts
     journal = facts.journal | {SUBJECT: _stored(entry)}
     return record.changed(facts=facts.model_copy(update={"journal": journal}))
 

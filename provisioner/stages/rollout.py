@@ -36,60 +36,58 @@ Refusals = dict[str, tuple[State, Finding]]
 REFUSALS = TypeAdapter(Refusals, config={"defer_build": True})
 
 
-# Remember the nodes that a rollout has lost, which cannot tell the next run themselves.
-#
-# A note on the controller is written before a node's change, and removed once the node answers
-# again.
-
-
-def _path(record: Record) -> Path:
+def _note_path(record: Record) -> Path:
     return state_folder() / "changing" / hashlib.sha256(record.name.encode()).hexdigest()
 
 
 def note(record: Record) -> None:
-    """A full disk on the controller must not stop a run."""
+    """Note on the controller that the node's change begins. `forget` it once the node answers.
+
+    A node that a rollout has lost cannot tell the next run so itself. A full disk on the controller
+    must not stop a run.
+    """
     if record.kind:
         with contextlib.suppress(OSError):
             state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            _path(record).parent.mkdir(exist_ok=True)
-            _path(record).write_text(f"1\n{record.kind}", encoding="utf-8")
+            _note_path(record).parent.mkdir(exist_ok=True)
+            _note_path(record).write_text(f"1\n{record.kind}", encoding="utf-8")
 
 
 def forget(record: Record) -> None:
     with contextlib.suppress(OSError):
-        _path(record).unlink()
+        _note_path(record).unlink()
 
 
-def _kind(record: Record) -> str:
-    """After a line with the format's version."""
+def _noted_kind(record: Record) -> str:
+    """The note's first line is the version of its format."""
     with contextlib.suppress(OSError, ValueError):
-        return _path(record).read_text(encoding="utf-8").partition("\n")[2]
+        return _note_path(record).read_text(encoding="utf-8").partition("\n")[2]
     return ""
 
 
-def named(records: Mapping[str, Record]) -> dict[str, Record]:
+def lost_earlier(records: Mapping[str, Record]) -> dict[str, Record]:
     """The unreachable nodes that were last seen in a change that this run would try on others."""
     due = {each.kind for each in records.values() if each.kind}
     return {
-        name: end(
-            each,
-            State.UNREACHABLE,
-            error(
-                CODE,
-                f"An earlier run began to change this node ({kind}), and it has not answered "
-                "since. It counts as failed, so that no other node is lost in the same way.",
-                "See its console. If the change is not the cause, leave it out with --limit.",
-            ),
-        )
+        name: end(each, State.UNREACHABLE, _lost(kind))
         for name, each in records.items()
-        if each.outcome and each.outcome.state is State.UNREACHABLE
-        if (kind := _kind(each)) in due
+        if each.state is State.UNREACHABLE
+        if (kind := _noted_kind(each)) in due
     }
 
 
+def _lost(kind: str) -> Finding:
+    return error(
+        CODE,
+        f"An earlier run began to change this node ({kind}), and it has not answered since. It "
+        "counts as failed, so that no other node is lost in the same way.",
+        "See its console. If the change is not the cause, leave it out with --limit.",
+    )
+
+
 def with_batches(records: Mapping[str, Record]) -> dict[str, Record]:
-    """The records of the nodes that have to wait for a turn, with that turn."""
-    found = ((name, _due(records[name])) for name in sorted(records, key=_in_order))
+    """The records of the nodes that have to wait for a batch, each with its slot."""
+    found = ((name, _due(records[name])) for name in sorted(records, key=_natural_order))
     due = {name: each for name, each in found if each}
     return {
         name: records[name].changed(slot=slot, kind=due[name].kind)
@@ -97,7 +95,7 @@ def with_batches(records: Mapping[str, Record]) -> dict[str, Record]:
     }
 
 
-def _in_order(name: str) -> str:
+def _natural_order(name: str) -> str:
     """gpu9 before gpu10."""
     return re.sub(r"[0-9]+", lambda number: number[0].zfill(20), name)
 
@@ -122,25 +120,24 @@ def _due(record: Record) -> Due | None:
 
 
 def refusal(store: Store, record: Record) -> tuple[State, Finding] | None:
-    """The first node of a batch to ask decides for all of it, before any of them has changed."""
+    """Why the rollout must not admit this node, if there is a reason.
+
+    The first node of a batch to ask decides for all of it, before any of them has changed.
+    """
     if record.slot is None:
         return None
     path = store.beside("gates") / str(record.slot.batch)
     path.parent.mkdir(exist_ok=True)
-    return _once(path, store, record.slot.batch).get(record.name)
-
-
-def _once(path: Path, store: Store, batch: int) -> Refusals:
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         if path.stat().st_size == 0:
-            file.write(REFUSALS.dump_json(refusals(store, batch)))
+            file.write(REFUSALS.dump_json(refusals(store, record.slot.batch)))
             file.flush()
-        return REFUSALS.validate_json(path.read_bytes())
+        return REFUSALS.validate_json(path.read_bytes()).get(record.name)
 
 
 def refusals(records: Iterable[Record], batch: int) -> Refusals:
-    everyone = sorted(records, key=lambda each: _in_order(each.name))
+    everyone = sorted(records, key=lambda each: _natural_order(each.name))
     working = {_driver_on(each) for each in everyone if not each.slot and _has_passed(each)}
     earlier, due, limits = {}, {}, []
     for record in everyone:
@@ -152,29 +149,24 @@ def refusals(records: Iterable[Record], batch: int) -> Refusals:
             due[record.name] = Place(None if alone else record.kind, None, central)
         elif 0 < number < batch:
             earlier[record.name] = Place(record.kind, _ending(record, working), central)
-        elif number == 0 and _is_a_warning(record):
+        elif number == 0 and _counts_as_failed(record):
             earlier[record.name] = Place(None, Ending.FAILED, central)
-    unseen = [r.name for r in everyone if _state(r) is State.UNREACHABLE and not r.facts]
+    unseen = [r.name for r in everyone if r.state is State.UNREACHABLE and not r.facts]
     most = min(share_of(limit, len(limits)) for limit in set(limits))
     return gate(earlier, due, most, unseen)
 
 
-def _state(record: Record) -> State | None:
-    return record.outcome.state if record.outcome else None
-
-
 def _has_passed(record: Record) -> bool:
-    return (record.final or record.verified) and _state(record) in (State.OK, State.CHANGED)
+    return (record.final or record.verified) and record.state in (State.OK, State.CHANGED)
 
 
 def _driver_on(record: Record) -> tuple[str, str | None]:
-    assert record.outcome is not None
-    return hardware_of(record.node().facts), record.outcome.driver.wanted
+    return hardware_of(record.known_facts), record.known_outcome.driver.wanted
 
 
 def _ending(record: Record, working: Set[tuple[str, str | None]]) -> Ending:
     """`working` is the hardware and the driver of each node that has passed outside the batches."""
-    state = _state(record)
+    state = record.state
     lost = not (record.final or record.verified)
     if lost or record.drained or state in (State.FAILED, State.UNREACHABLE):
         return Ending.FAILED
@@ -186,15 +178,15 @@ def _ending(record: Record, working: Set[tuple[str, str | None]]) -> Ending:
     return Ending.PROVEN if state is State.CHANGED else Ending.UNPROVEN
 
 
-def _is_a_warning(record: Record) -> bool:
-    """Of the nodes outside the batches, those count that this change, or an earlier try, broke."""
-    codes = {each.code for each in record.outcome.findings} if record.outcome else set()
+def _counts_as_failed(record: Record) -> bool:
+    """For a node outside the batches: whether this change, or an earlier try of it, broke it."""
+    codes = {each.code for each in record.findings}
     # Or each run would try a bad version on the next node.
     if record.rolled_back or record.drained or codes & {"rolled-back-before", CODE}:
         return True
-    if record.outcome and record.outcome.state is State.FAILED and _is_left_upgraded(record):
+    if record.state is State.FAILED and _is_left_upgraded(record):
         return True
-    unwell = record.outcome and record.outcome.state in (State.FAILED, State.BLOCKED)
+    unwell = record.state in (State.FAILED, State.BLOCKED)
     return bool(unwell and record.facts and is_left_drained(record.node()))
 
 
@@ -204,11 +196,11 @@ def _is_left_upgraded(record: Record) -> bool:
     return bool(point and point.before.worked and point.tries)
 
 
-# AWX's job slices run side by side, and none knows of the others' nodes.
-
-
 def slicing_refusal(variables: Mapping[str, Any], record: Record) -> Finding | None:
-    """Of a change that is safe only if one run sees the whole fleet."""
+    """In an AWX job slice, refuse a change that is safe only if one run sees the whole fleet.
+
+    Slices run side by side, and none knows of the others' nodes.
+    """
     # A playbook is not told of slices. AWX runs them as a workflow with the template's own name.
     workflow = variables.get("awx_workflow_job_name")
     if not (workflow and workflow == variables.get("awx_job_template_name") and record.plan):

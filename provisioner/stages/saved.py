@@ -1,4 +1,4 @@
-"""The visits to a node whose survey is saved."""
+"""Survey a node and resolve its packages, and save both for --save-survey."""
 
 import contextlib
 from collections import defaultdict, deque
@@ -33,7 +33,6 @@ def folder_in(variables: Mapping[str, Any]) -> Path | None:
 def survey(record: Record, call: RemoteCall, folder: Path) -> Record:
     raw = on_node.raw_survey(record, call)
     record, settings = on_node.surveyed(record, raw), record.settings
-    assert record.facts is not None
     origins = shaped(RawOrigins, call(dry_run.origins, {}, settings.survey_timeout))
     document = SavedSurvey(
         format=1,
@@ -41,7 +40,7 @@ def survey(record: Record, call: RemoteCall, folder: Path) -> Record:
         taken=datetime.now(UTC).replace(microsecond=0),
         release=metadata.version("gpu-provision"),
         controller=SavedController.here(),
-        is_controller=record.facts.is_controller,
+        is_controller=record.known_facts.is_controller,
         test_image=settings.test_image,
         engine=settings.engine,
         survey=saved.scrubbed_survey(raw),
@@ -52,20 +51,20 @@ def survey(record: Record, call: RemoteCall, folder: Path) -> Record:
 
 
 def resolve_packages(record: Record, call: RemoteCall, folder: Path) -> Record:
-    """What a bundle offers is not saved: it says nothing of the node's own repositories."""
+    """A dry run against bundles is not saved: it says nothing of the node's own repositories."""
     if record.bundle:
         return on_node.resolve_packages(record, call)
     answers: list[object] = []
 
-    def listening(
+    def recording(
         function: NodeFunction, arguments: Mapping[str, object], limit: int, payload: bytes = b""
     ) -> object:
         answers.append(call(function, arguments, limit, payload))
         return answers[-1]
 
-    record = on_node.resolve_packages(record, listening)
+    record = on_node.resolve_packages(record, recording)
     assert record.dry_run is not None
-    rehearsal = SavedDryRun(
+    latest = SavedDryRun(
         question=redaction.hidden(record.dry_run.request.model_dump(mode="json")),
         answer=shaped(RawDryRun, redaction.hidden(answers[-1])),
     )
@@ -74,7 +73,7 @@ def resolve_packages(record: Record, call: RemoteCall, folder: Path) -> Record:
         earlier = saved.read(folder, record.name)
     if earlier is None:
         raise _not_saved(folder, "another program has removed or changed its file")
-    _write(folder, earlier.model_copy(update={"rehearsals": (*earlier.rehearsals, rehearsal)}))
+    _write(folder, earlier.model_copy(update={"rehearsals": (*earlier.rehearsals, latest)}))
     return record
 
 
@@ -94,10 +93,9 @@ def _not_saved(folder: Path, cause: str) -> RemoteError:
     return RemoteError(State.FAILED, finding)
 
 
-# Keep one copy of what many nodes have in common, such as their packages.
-
-
 class Sharing:
+    """Keeps one copy of what many nodes have in common, such as their packages."""
+
     def __init__(self) -> None:
         self._seen: dict[str, deque[object]] = defaultdict(lambda: deque(maxlen=KINDS))
 

@@ -11,7 +11,8 @@ from importlib.resources.abc import Traversable
 from provisioner import limits
 from provisioner.errors import ParseError
 from provisioner.node import collector, system
-from provisioner.stages.remote_call import NodeFunction
+from provisioner.outcome import State, error
+from provisioner.stages.remote_call import NodeFunction, RemoteError
 
 # Login banners and shell start-up files print too.
 MARKER = "provision-answer:"
@@ -109,21 +110,30 @@ def script(
     return text.encode("ascii")
 
 
+def interpreters(configured: str | None) -> list[list[str]]:
+    """The argv of each Python to try on a node, given its ansible_python_interpreter."""
+    named = configured if configured and not configured.startswith("auto") else None
+    return [shlex.split(each) for each in ([named] if named else INTERPRETERS)]
+
+
 def command(interpreter: str | None, length: int | None = None) -> str:
     """A shell command that runs the script on its standard input and writes no bytecode.
 
     `length` is the script's, where more follows it.
     """
     reader = f"-c 'import sys; exec(sys.stdin.buffer.read({length}))'" if length else "-"
-    configured = interpreter and not interpreter.startswith("auto")
-    candidates = [
-        shlex.split(each) for each in ([interpreter or ""] if configured else INTERPRETERS)
-    ]
     attempts = (
         f"command -v {shlex.quote(argv[0])} >/dev/null && exec {shlex.join(argv)} -IB {reader}"
-        for argv in candidates
+        for argv in interpreters(interpreter)
     )
     return "; ".join([*attempts, f"echo {NO_PYTHON}", "cat >/dev/null"])
+
+
+def require_python(stdout: str) -> None:
+    """Raises RemoteError if `command` found no Python."""
+    if NO_PYTHON in stdout.split():
+        fix = "Install python3 on it, or correct ansible_python_interpreter."
+        raise RemoteError(State.BLOCKED, error("python-missing", "The node has no Python.", fix))
 
 
 def answer(stdout: str) -> object:
@@ -139,7 +149,7 @@ def answer(stdout: str) -> object:
 
 
 def is_too_much(stdout: str) -> bool:
-    """The script sends no answer that is, but a login's start-up files print what they like."""
+    """Whether the answer, or what the login's start-up files printed, is over the limit."""
     return len(stdout) > limits.NODE_OUTPUT or stdout.rstrip().endswith(f"\n{TOO_MUCH}")
 
 

@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -18,7 +18,7 @@ from pydantic import Field, TypeAdapter
 from provisioner.catalog import load_catalog
 from provisioner.files import replacing
 from provisioner.node.redaction import mapped
-from provisioner.outcome import BatchSlot, Change, Finding, Outcome
+from provisioner.outcome import BatchSlot, Change, Finding, Outcome, State
 from provisioner.planning.bundle_index import BundleIndex
 from provisioner.planning.fleet.consent import Consent
 from provisioner.planning.model import DRIVER_INSTALL, DryRun, FleetConstraints, Node, Plan
@@ -26,11 +26,13 @@ from provisioner.planning.platforms import Member, Phase
 from provisioner.settings.model import Settings
 from provisioner.stages.bundles import load_index
 from provisioner.stages.lock_owner import LockOwner
+from provisioner.steps import Steps
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import Drained
 from provisioner.value import Value
 
 Mode = Literal["apply", "plan", "verify"]
+MEMBERS = TypeAdapter(dict[str, Member], config={"defer_build": True})
 
 
 class Draining(Value):
@@ -41,7 +43,7 @@ class Draining(Value):
     deadline: float = 0
     """By the monotonic clock."""
     asked: bool = False
-    """Whether each scheduler has found the node in this run, and taken it out."""
+    """Whether each scheduler has found the node in this run, and drained it."""
     waits_for: str = ""
     forced: tuple[str, ...] = ()
     """What --force was used on."""
@@ -139,17 +141,57 @@ class Record(Value):
     is_rollback: bool = False
     """Whether the run is `provision rollback`."""
     failure: Outcome | None = None
-    """How its change ended, while it goes back by itself."""
+    """How its change ended, while it is being rolled back."""
     drained: bool = False
-    """Whether this run holds it out of service."""
+    """Whether this run has drained it, and not yet resumed it."""
     serviceable: bool = False
     """Whether it can take work though its run has failed, as after a rollback."""
     drain: Draining | None = None
     is_idle: bool | None = None
-    """Whether it was last seen without work that its change would end. None if nobody looked."""
+    """Whether it was last seen without work that its change would end. None if not checked."""
 
     def changed(self, **fields: Unpack[Learned]) -> Self:
         return self.model_copy(update=fields)
+
+    def with_findings(self, findings: Iterable[Finding]) -> Self:
+        """With these in place of its outcome's findings."""
+        outcome = self.known_outcome.model_copy(update={"findings": tuple(findings)})
+        return self.changed(outcome=outcome)
+
+    def with_applied(self, ids: Iterable[str]) -> Self:
+        return self.changed(outcome=self.known_outcome.model_copy(update={"applied": tuple(ids)}))
+
+    def with_note(self, note: Finding) -> Self:
+        return self.changed(notes=(*self.notes, note))
+
+    def with_steps(self, steps: Steps) -> Self:
+        """With these in place of the steps that the operator has allowed."""
+        return self.changed(consent=self.consent.model_copy(update={"steps": steps}))
+
+    @property
+    def known_facts(self) -> Facts:
+        """For a stage that comes after the survey."""
+        assert self.facts is not None
+        return self.facts
+
+    @property
+    def known_plan(self) -> Plan:
+        """For a stage that comes after planning, as is `known_outcome`."""
+        assert self.plan is not None
+        return self.plan
+
+    @property
+    def known_outcome(self) -> Outcome:
+        assert self.outcome is not None
+        return self.outcome
+
+    @property
+    def state(self) -> State | None:
+        return self.outcome.state if self.outcome else None
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.outcome.findings if self.outcome else ()
 
     @property
     def final(self) -> bool:
@@ -237,11 +279,8 @@ class Record(Value):
         return any(change.id == DRIVER_INSTALL for change in self.plan.changes)
 
     def node(self) -> Node:
-        facts = self.facts
-        assert facts is not None
-        return Node(
-            self.settings, facts, load_catalog(), self.dry_run, self.constraints, self.bundle
-        )
+        facts, catalog = self.known_facts, load_catalog()
+        return Node(self.settings, facts, catalog, self.dry_run, self.constraints, self.bundle)
 
 
 class Store:
@@ -259,7 +298,7 @@ class Store:
         shutil.rmtree(self.beside("gates"), ignore_errors=True)
 
     def beside(self, subject: str) -> Path:
-        """A place for what is not of one node."""
+        """A path for run data that belongs to no single node."""
         return self.folder.with_name(f"{self.folder.name}-{subject}")
 
     def save(self, record: Record) -> None:
@@ -284,16 +323,11 @@ class Store:
     def members(self) -> dict[str, Member] | None:
         """The hosts of the whole inventory that have a platform."""
         path = self.beside("members")
-        return (
-            TypeAdapter(dict[str, Member]).validate_json(path.read_bytes())
-            if path.exists()
-            else None
-        )
+        return MEMBERS.validate_json(path.read_bytes()) if path.exists() else None
 
     @members.setter
     def members(self, members: dict[str, Member]) -> None:
-        path = self.beside("members")
-        path.write_bytes(TypeAdapter(dict[str, Member]).dump_json(members))
+        self.beside("members").write_bytes(MEMBERS.dump_json(members))
 
     @property
     def batches(self) -> dict[int, int]:

@@ -37,18 +37,18 @@ class TaskVariables(TypedDict):
 def task_variables(record: Record, shell: str | None) -> TaskVariables:
     """`shell` is the inventory's ansible_shell_type."""
     steps = {} if record.final else record.consent.steps.model_dump(mode="json")
-    keep, restore = (
-        (record.plan.restore_point, record.plan.restore) if steps and record.plan else (None,) * 2
-    )
+    plan = record.plan if steps else None
+    point, restore = (plan.restore_point, plan.restore) if plan else (None, None)
+    is_open = steps and restore_points.is_open(record)
     result: TaskVariables = {
         "steps": {role: step for role, step in steps.items() if step is not None},
-        "changes": bool(steps and record.plan and record.plan.changes),
+        "changes": bool(plan and plan.changes),
         "replaces_driver": record.replaces_driver,
         "gpu_settings": bool(steps) and reload.keeps_gpu_settings(record),
-        "snapshots": bool(keep and keep.earlier),
-        "opens_restore_point": bool(keep or restore),
+        "snapshots": bool(point and point.earlier),
+        "opens_restore_point": bool(point or restore),
         "restores": bool(restore and restore.files),
-        "closes_restore_point": bool(keep or restore or (steps and restore_points.is_open(record))),
+        "closes_restore_point": bool(point or restore or is_open),
         "become": record.become,
         "bundled": bool(record.bundle and (steps or record.admitted)),
         "keeps_lists": bool(not record.bundle and (record.lists or record.shown)),

@@ -11,7 +11,7 @@ from provisioner.checks.wsl import check_windows_driver, fixed_in_windows
 from provisioner.errors import ParseError
 from provisioner.node import journal
 from provisioner.node.journal import VERIFICATION, path_of
-from provisioner.outcome import Finding, Outcome, Severity, State, error, has_error, warning
+from provisioner.outcome import Finding, Outcome, State, error, has_error, warning
 from provisioner.planning.containers.running import check_stale
 from provisioner.planning.containers.verify import check_containers
 from provisioner.planning.fleet.consent import reboot_withheld
@@ -21,7 +21,7 @@ from provisioner.planning.health import DEEP, FRAMEWORKS, PROBE, failed_before
 from provisioner.planning.model import REBOOT, Node, Plan
 from provisioner.planning.plan import plan_node
 from provisioner.stages import lock
-from provisioner.stages.outcomes import describe, end
+from provisioner.stages.outcomes import describe, end, errors_in
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
@@ -41,27 +41,26 @@ SECOND_REBOOT = warning(
 
 
 def verdict(
-    record: Record, after: Node, runs: ContainerRuns | None, exercise: RawActiveChecks | None = None
+    record: Record, after: Node, runs: ContainerRuns | None, active: RawActiveChecks | None = None
 ) -> Outcome:
-    plan, facts = record.plan, after.facts
-    assert plan is not None
-    assert record.facts is not None
-    plan = plan.model_copy(update={"findings": tuple(_still_true(plan, record.facts, after))})
+    """The node's outcome, from the survey after its changes and the results of its checks."""
+    plan, before, facts = record.known_plan, record.known_facts, after.facts
+    plan = plan.model_copy(update={"findings": tuple(_still_true(plan, before, after))})
     # A GPU can leave the bus in a reboot.
-    found = list(check_count(facts, len(record.facts.gpus), "the survey at the start found"))
+    found = list(check_count(facts, len(before.gpus), "the survey at the start found"))
     if record.mode == "verify":
-        found += (*_checks(after, plan, runs, exercise), *check_stale(after, plan, applying=False))
+        found += (*_checks(after, plan, runs, active), *check_stale(after, plan, applying=False))
         state = State.FAILED if has_error(found) or plan.blocked else State.OK
         return describe(state, facts, plan, *found)
 
     plan = plan.model_copy(update={"repairs": ()})  # what is not repaired fails a check below
     again = plan_node(replace(after, settings=plan.settled))
-    # The cluster's part has its turn later, and so has the node's return to service.
+    # The cluster's part comes later, and so does the node's return to service.
     later = {*again.cluster_changes, DRAIN, RESUME}
     due = tuple(change for change in again.changes if change.id not in later)
     again = again.model_copy(update={"changes": due})
     left = {*(change.id for change in due), *plan.cluster_changes}
-    found += [finding for finding in again.findings if finding.severity is Severity.ERROR]
+    found += errors_in(again.findings)
     withheld = record.consent.steps.reboot is None
     # A new driver can bring up a new reason, such as a MIG mode that stays pending.
     new_reason = not any(change.id == REBOOT and change in plan.changes for change in again.changes)
@@ -74,7 +73,7 @@ def verdict(
         found += (
             check_hardware(facts, after.catalog)
             if has_error(found)
-            else _checks(after, plan, runs, exercise)
+            else _checks(after, plan, runs, active)
         )
         found += [each for each in check_stale(after, plan, applying=True) if each not in found]
         if not has_error(found):
@@ -96,7 +95,7 @@ def _still_true(plan: Plan, before: Facts, after: Node) -> Iterator[Finding]:
 
 
 def _checks(
-    node: Node, plan: Plan, runs: ContainerRuns | None, exercise: RawActiveChecks | None
+    node: Node, plan: Plan, runs: ContainerRuns | None, active: RawActiveChecks | None
 ) -> Iterator[Finding]:
     facts, step = node.facts, plan.steps.verify
     if not facts.gpus or step is None or (facts.rollback and not facts.rollback.should_work):
@@ -108,9 +107,9 @@ def _checks(
     # CUDA and a container can only repeat what is wrong with the driver.
     faults = _error_codes(host)
     host += check_fabric(facts)
-    if faults <= OF_ONE_GPU and (exercise or facts.health.exercised):
-        exercise, told = exercise or RawActiveChecks(), _error_codes(host)
-        found = run_active(facts, exercise, deep=step.gpus.deep)
+    if faults <= OF_ONE_GPU and (active or facts.health.exercised):
+        active, told = active or RawActiveChecks(), _error_codes(host)
+        found = run_active(facts, active, deep=step.gpus.deep)
         host += (each for each in found if each.code not in told)
     yield from map(fixed_in_windows, host) if facts.windows else host
     if not faults:
@@ -118,7 +117,7 @@ def _checks(
 
 
 def _error_codes(findings: list[Finding]) -> set[str]:
-    return {finding.code for finding in findings if finding.severity is Severity.ERROR}
+    return {finding.code for finding in errors_in(findings)}
 
 
 def _unfinished(again: Plan) -> Iterator[Finding]:
@@ -131,27 +130,26 @@ def _unfinished(again: Plan) -> Iterator[Finding]:
         )
 
 
-# Keep a verification's result on the node, so that a later plan does not call it well.
-
-
 class _Answer(Value):
     failure: str | None = None
 
 
 def remember(record: Record, after: Facts, call: RemoteCall) -> Record:
-    """`record` has been through its last check. `after` is from a survey after its last change."""
-    outcome = record.outcome
-    assert outcome is not None
+    """Keep a failed verification on the node, so that a later plan does not call the node ok.
+
+    `record` has been through its last check. `after` is from a survey after its last change.
+    """
+    outcome = record.known_outcome
     if outcome.state not in (State.OK, State.CHANGED, State.FAILED):
         return record
-    if lock.is_anothers(record):  # whose own verification is the one to keep
+    if lock.is_anothers(record):  # that run's verification is the one to keep
         return record
     last = last_verification(after.journal)
     if last is None and after.gpus and not (after.driver.libraries or after.driver.loaded):
         return record  # it has yet to get a driver, as any plan will say
     # A plan's refusal, which `verify` repeats, is no failed check: the next plan sees it or not.
     planned = record.plan.findings if record.plan else ()
-    new = [f for f in outcome.findings if f.severity is Severity.ERROR and f not in planned]
+    new = [each for each in errors_in(outcome.findings) if each not in planned]
     earlier = last.errors if last else ()
     standing = tuple(each for each in earlier if not _was_repeated(each, record))
     errors = {(each.code, _gpus_of(each, record)): each for each in (*standing, *new)}
@@ -167,25 +165,27 @@ def remember(record: Record, after: Facts, call: RemoteCall) -> Record:
         failure = str(lost)
     if failure is None:
         return record
-    assert record.outcome is not None
     note = warning(
         "journal-unwritable",
         f"This result cannot be kept in {path_of(VERIFICATION)} on the node, so `plan` will not "
         f"know of it: {failure.rstrip('.')}.",
         "Make room in /var/lib, or mount it for writing, and run `provision verify`.",
     )
-    return end(record, record.outcome.state, note)
+    return end(record, record.known_outcome.state, note)
 
 
 def still_fails(record: Record, after: Facts) -> bool:
-    """Before its platforms' checks: whether the node's own leave an earlier failure standing."""
+    """Whether an earlier failure stands, because this run did not repeat the check that failed.
+
+    The frameworks' checks come later, and do not count here.
+    """
     last = last_verification(after.journal)
     own = (each for each in (last.errors if last else ()) if each.code not in FRAMEWORKS)
     return not all(_was_repeated(each, record) for each in own)
 
 
 def _gpus_of(failure: Finding, record: Record) -> tuple[str, ...]:
-    return tuple(gpu.address for gpu in record.node().facts.gpus if gpu.address in failure.message)
+    return tuple(gpu.address for gpu in record.known_facts.gpus if gpu.address in failure.message)
 
 
 def _was_repeated(failure: Finding, record: Record) -> bool:
@@ -193,11 +193,10 @@ def _was_repeated(failure: Finding, record: Record) -> bool:
 
     One that has failed may have stopped short of the active checks.
     """
-    assert record.outcome is not None
-    has_failed = record.outcome.state is State.FAILED
-    said = {each.code for each in record.outcome.findings}
+    has_failed = record.state is State.FAILED
+    said = {each.code for each in record.findings}
     if failure.code in PROBE:
-        busy = " ".join(f.message for f in record.outcome.findings if f.code == "gpu-not-exercised")
+        busy = " ".join(f.message for f in record.findings if f.code == "gpu-not-exercised")
         return not (has_failed or any(each in busy for each in _gpus_of(failure, record)))
     if failure.code in DEEP:
         left_out = failure.code == "dcgm-diag-failed" and "dcgm-diag-left-out" in said

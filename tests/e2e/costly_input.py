@@ -16,7 +16,7 @@ from ansible.plugins.loader import init_plugin_loader
 
 from provisioner import limits
 from provisioner.errors import InputError
-from provisioner.runner.inventory import check_inventory
+from provisioner.runner.inventory import read_inventory
 from provisioner.runner.plugins import collections_root
 
 # Each takes a second at most, and minutes if its cost grows with the square of its size.
@@ -93,7 +93,7 @@ def outcome(name):
     source, limit = ("fleet.ini", f"@{name}") if name.startswith("limit") else (name, None)
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
     try:
-        return len(check_inventory(DataLoader(), (os.path.abspath(source),), limit))
+        return len(read_inventory(DataLoader(), (os.path.abspath(source),), limit).settings)
     except InputError as refusal:
         return refusal.problems[0].cause[:500]
     except (TooSlow, Exception) as failure:

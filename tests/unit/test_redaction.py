@@ -65,7 +65,9 @@ def test_a_password_that_is_a_word_of_every_log_is_hidden_only_as_a_password():
 
 def test_a_survey_keeps_its_shape_and_loses_a_field_that_is_called_secret():
     survey = {"journal": {"password": "sesame"}, "config": 'token = ""', "paths": {"/token": 1}}
-    assert REDACTOR.document(survey, by_look=False) == survey | {"journal": {"password": "HIDDEN"}}
+    assert REDACTOR.document(survey, by_pattern=False) == survey | {
+        "journal": {"password": "HIDDEN"}
+    }
 
 
 def test_a_long_line_takes_no_long_time():

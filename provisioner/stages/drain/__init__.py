@@ -1,1 +1,1 @@
-"""Take a node out of service before its change, and put it back. One file a scheduler."""
+"""Drain a node before its change, and resume it afterwards. Each platform has its own drainer."""

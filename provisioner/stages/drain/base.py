@@ -17,7 +17,7 @@ POWER_SAVING: Scheduler = "slurm"
 
 
 class SchedulerError(Exception):
-    """The scheduler cannot be asked, or does not do as it is asked. That may pass."""
+    """The scheduler cannot be asked, or does not do as it is asked. That may be temporary."""
 
     def __init__(self, said: str, fix: str) -> None:
         super().__init__(said)
@@ -38,16 +38,16 @@ class CutShort(Exception):
 
 @dataclass(frozen=True)
 class DrainContext:
-    """What a run has at hand for a node."""
+    """What a drain needs from the run."""
 
     call: RemoteCall
     store: Store
     variables: Callable[[str], Mapping[str, object]]
-    """A host's, with its secrets."""
+    """Gives a host's variables, with its secrets."""
     stopping: Callable[[], bool]
 
     def renew_lock(self, record: Record) -> None:
-        """Any visit does, and a wait for a cluster makes none."""
+        """Any remote call renews it, but waiting on a scheduler makes none."""
         self.call(journal.load, {"subject": SUBJECT}, record.settings.survey_timeout)
 
 
@@ -65,7 +65,11 @@ class DrainStatus:
 
 
 class Drainer:
-    """Each method may raise Refusal, and can be repeated. `holds` are the journal's."""
+    """Drains and resumes a node in one scheduler.
+
+    Each method may raise SchedulerError, and can be repeated. `holds` are the drains that the
+    node's journal records.
+    """
 
     def __init__(self, record: Record, context: DrainContext) -> None:
         self.record, self.settings, self.context = record, record.settings, context
@@ -76,14 +80,14 @@ class Drainer:
         return 180
 
     def look(self, holds: Sequence[Hold]) -> list[DrainStatus]:
-        """Changes nothing."""
+        """The node's status in the scheduler. Changes nothing."""
         raise NotImplementedError
 
     def check_rights(self) -> None:
-        """Raise what would otherwise be met only halfway."""
+        """Raise now for a missing permission, which would otherwise stop a drain halfway."""
 
     def drain(self, hold: Hold) -> Hold:
-        """Comes after a look, as `evict` does."""
+        """Called after `look`, as `evict` is."""
         raise NotImplementedError
 
     def evict(self, force: bool) -> bool:
@@ -91,21 +95,21 @@ class Drainer:
         return False
 
     def resume(self, hold: Hold, changed: bool) -> str:
-        """Returns someone else's reason, if it stays out for that."""
+        """Returns someone else's reason, if the node stays drained for that."""
         raise NotImplementedError
 
     def keep_drained(self, holds: Sequence[Hold]) -> None:
-        """A scheduler can forget, while the node is away."""
-        for seen in self.look(holds):
-            if not seen.is_out:
-                self.drain(seen.hold)
+        """Drain it again if the scheduler has forgotten, as it can while the node is down."""
+        for status in self.look(holds):
+            if not status.is_out:
+                self.drain(status.hold)
 
     def check_power(self) -> Iterator[Finding]:
-        """For the plan: whether it may switch the node off. Raises VisitFailed."""
+        """For the plan: whether it may switch the node off. Raises RemoteError."""
         return iter(())
 
     def keep_on(self) -> Iterator[list[str]]:
-        """Yields the names before each try, for the run to remember. Raises VisitFailed."""
+        """Yields the names before each try, for the run to remember. Raises RemoteError."""
         return iter(())
 
     def let_sleep(self, names: tuple[str, ...]) -> Finding | None:

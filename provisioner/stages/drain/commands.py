@@ -42,9 +42,8 @@ class Commands(Drainer):
             )
         self.is_new = not holds
         hold = holds[0] if holds else Hold(scheduler="commands", name=self.record.name)
-        return [
-            DrainStatus(hold, self.has_run or bool(self.record.drain and self.record.drain.asked))
-        ]
+        is_out = self.has_run or bool(self.record.drain and self.record.drain.asked)
+        return [DrainStatus(hold, is_out)]
 
     def drain(self, hold: Hold) -> Hold:
         assert self.record.drain is not None
@@ -100,15 +99,15 @@ class Commands(Drainer):
         return status
 
     def _wait(self, process: subprocess.Popen[str], deadline: float, heeds_stop: bool) -> int:
-        visited = time.monotonic()
+        renewed = time.monotonic()
         while True:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 return process.wait(1)
             if time.monotonic() > deadline or (heeds_stop and self.context.stopping()):
                 raise CutShort
-            if time.monotonic() > visited + LOCK_RENEWAL:
+            if time.monotonic() > renewed + LOCK_RENEWAL:
                 self.context.renew_lock(self.record)
-                visited = time.monotonic()
+                renewed = time.monotonic()
 
 
 DRAINER = Commands

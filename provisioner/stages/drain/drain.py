@@ -1,4 +1,4 @@
-"""Take a node out of service, and wait for its work to end."""
+"""Drain a node, and wait for its work to end."""
 
 import time
 from collections.abc import Collection
@@ -42,17 +42,17 @@ DATASTORES = frozenset({"etcd", "k3s-server", "k8s-dqlite"})
 LIMIT = 150
 
 
-# No member of etcd or dqlite goes down while another is, in the inventory or not.
-
-
 class _Answer(Value):
     down: dict[str, str] = Field(default_factory=dict)
     unknown: str = ""
 
 
 def check_quorum(record: Record, harms: Collection[Harm], call: RemoteCall) -> Finding | None:
-    """A reboot stops the member, and so may a restart of Docker."""
-    is_member = not DATASTORES.isdisjoint(record.node().facts.control_plane)
+    """Refuse to stop a member of etcd or dqlite while another is down, in the inventory or not.
+
+    A reboot stops the member, and so may a restart of Docker.
+    """
+    is_member = not DATASTORES.isdisjoint(record.known_facts.control_plane)
     if not is_member or {"processes", "docker"}.isdisjoint(harms):
         return None
     answer = shaped(_Answer, call(quorum.look, {}, LIMIT))
@@ -78,8 +78,7 @@ def check_quorum(record: Record, harms: Collection[Harm], call: RemoteCall) -> F
 
 def preview(record: Record, context: DrainContext) -> Record:
     """For the plan: name the work, and block a node that cannot be drained."""
-    assert record.plan is not None
-    step, session, names = record.plan.steps.drain, DrainSession(record, context), []
+    step, session, names = record.known_plan.steps.drain, DrainSession(record, context), []
     assert step is not None
     notes = []
     for scheduler in step.schedulers if step.drains else ():
@@ -88,41 +87,36 @@ def preview(record: Record, context: DrainContext) -> Record:
             session.drainer(scheduler).check_rights()
         except SchedulerError as refusal:
             return _blocked(record, _impossible(scheduler, refusal))
-        names += [name for seen in found for name in seen.work if name not in seen.evictions]
-        notes += [_evicts(seen.evictions) for seen in found if seen.evictions]
-        notes += [resume.left_out(seen.hold) for seen in found if seen.hold.theirs]
+        names += [name for status in found for name in status.work if name not in status.evictions]
+        notes += [_evicts(status.evictions) for status in found if status.evictions]
+        notes += [resume.left_out(status.hold) for status in found if status.hold.theirs]
     try:
         notes += session.drainer(POWER_SAVING).check_power() if step.stays_on else ()
     except RemoteError as failure:
         return _ended(record, failure)
-    reboots = record.plan.steps.reboot is not None
+    reboots = record.known_plan.steps.reboot is not None
     if unwell := check_quorum(record, _harms(step, reboots), context.call):
         return _blocked(record, unwell)
     if not names:
         names = session.own_work(step, _harms(step, reboots))[1].names
     elif reboots:  # the GPU processes and containers may well be the scheduler's
-        names += map(str, record.node().facts.activity.of("inhibitor", "job"))
+        names += map(str, record.known_facts.activity.of("inhibitor", "job"))
     notes += [_waits(names)] if names else []
-    assert record.outcome is not None
-    findings = tuple(dict.fromkeys((*record.outcome.findings, *notes)))
-    outcome = record.outcome.model_copy(update={"findings": findings})
-    return record.changed(outcome=outcome, is_idle=not names if step.drains else None)
+    record = record.with_findings(dict.fromkeys((*record.findings, *notes)))
+    return record.changed(is_idle=not names if step.drains else None)
 
 
 def preview_from_survey(record: Record, survey: Survey) -> Record:
-    """As `look`, from a saved survey, which cannot ask a scheduler."""
-    assert record.plan is not None
-    assert record.outcome is not None
-    step = record.plan.steps.drain
+    """As `preview`, from a saved survey, which cannot ask a scheduler."""
+    step = record.known_plan.steps.drain
     assert step is not None
-    running = work.as_surveyed(survey, record.node().facts.activity)
-    harms = _harms(step, record.plan.steps.reboot is not None)
+    running = work.as_surveyed(survey, record.known_facts.activity)
+    harms = _harms(step, record.known_plan.steps.reboot is not None)
     names = at_stake(record, running, step, harms).names
     names += [f"whatever work {titles(step.schedulers)} has there"] if step.schedulers else []
     if not (step.drains and names):
         return record
-    findings = (*record.outcome.findings, _waits(names))
-    return record.changed(outcome=record.outcome.model_copy(update={"findings": findings}))
+    return record.with_findings((*record.findings, _waits(names)))
 
 
 def _waits(names: list[str]) -> Finding:
@@ -149,10 +143,9 @@ def _impossible(scheduler: Scheduler, refusal: SchedulerError) -> Finding:
 
 
 def _blocked(record: Record, finding: Finding) -> Record:
-    assert record.outcome is not None
-    kept = (each for each in record.outcome.findings if each.code != "approval-needed")
+    kept = (each for each in record.findings if each.code != "approval-needed")
     findings = tuple(each for each in kept if each.severity != "info")
-    outcome = record.outcome.model_copy(update={"changes": (), "findings": findings})
+    outcome = record.known_outcome.model_copy(update={"changes": (), "findings": findings})
     return end(record.changed(outcome=outcome, consent=Consent()), State.BLOCKED, finding)
 
 
@@ -164,15 +157,15 @@ def _ended(record: Record, failure: RemoteError) -> Record:
 
 def drain(record: Record, context: DrainContext) -> Record:
     """Returns once the node is clear, its run has ended, or it waits for something else."""
-    step, session = record.consent.steps.drain, _Draining(record, context)
+    step, session = record.consent.steps.drain, _Drain(record, context)
     assert step is not None
     if record.drain is None:
         deadline = time.monotonic() + record.settings.drain_timeout
+        entry, excluded = session.entry, excluded_earlier(record)
         state = Draining(
-            entry=session.entry, was_changing=session.entry.changing, deadline=deadline
+            entry=entry, was_changing=entry.changing, deadline=deadline, excluded=excluded
         )
-        state = state.model_copy(update={"excluded": excluded_earlier(record)})
-        is_held = any(not hold.theirs for hold in session.entry.holds)
+        is_held = any(not hold.theirs for hold in entry.holds)
         session.record = record.changed(drain=state, drained=is_held)
     try:
         if record.drain is None:
@@ -188,7 +181,7 @@ def drain(record: Record, context: DrainContext) -> Record:
     return session.record
 
 
-class _Draining(DrainSession):
+class _Drain(DrainSession):
     asking: Scheduler = "commands"
 
     @property
@@ -202,7 +195,7 @@ class _Draining(DrainSession):
             self.context.renew_lock(self.record)
             is_late = time.monotonic() > self.state.deadline
             try:
-                names = self._in_the_way(step, force=is_late and self.settings.force)
+                names = self._blocking_work(step, force=is_late and self.settings.force)
             except CutShort:
                 return self._give_up("provision_drain_command")
             except SchedulerError as refusal:
@@ -220,14 +213,16 @@ class _Draining(DrainSession):
                 return self.note(waits_for=listed(names))
         return self._give_up(self.state.waits_for)
 
-    def _in_the_way(self, step: DrainStep, force: bool) -> list[str]:
-        found = [seen for scheduler in step.schedulers for seen in self._drain(scheduler)]
+    def _blocking_work(self, step: DrainStep, force: bool) -> list[str]:
+        found = [status for scheduler in step.schedulers for status in self._drain(scheduler)]
         self.note(asked=True)
-        if busy := [seen for seen in found if seen.work or not seen.is_out]:
-            names = [name for seen in busy for name in seen.work or [TITLES[seen.hold.scheduler]]]
-            if force and all(seen.can_force for seen in busy) and self.first_force(names):
-                for seen in busy:
-                    self.drainer(seen.hold.scheduler).evict(force=True)
+        if busy := [status for status in found if status.work or not status.is_out]:
+            names = [
+                name for status in busy for name in status.work or [TITLES[status.hold.scheduler]]
+            ]
+            if force and all(status.can_force for status in busy) and self.first_force(names):
+                for status in busy:
+                    self.drainer(status.hold.scheduler).evict(force=True)
             return names
         harms = _harms(step, self.reboots)
         running, stake = self.own_work(step, harms)
@@ -239,12 +234,12 @@ class _Draining(DrainSession):
     def _drain(self, scheduler: Scheduler) -> list[DrainStatus]:
         self.asking, drainer = scheduler, self.drainer(scheduler)
         found = drainer.look(self.holds(scheduler))
-        for seen in found:
-            self.write(self.entry.holding(seen.hold))
-            if not seen.is_out:
-                self.write(self.entry.holding(drainer.drain(seen.hold)))
+        for status in found:
+            self.write(self.entry.holding(status.hold))
+            if not status.is_out:
+                self.write(self.entry.holding(drainer.drain(status.hold)))
         evicted = drainer.evict(force=False)
-        is_dated = evicted or not all(seen.is_out for seen in found)
+        is_dated = evicted or not all(status.is_out for status in found)
         return drainer.look(self.holds(scheduler)) if is_dated else found
 
     def _busy_peers(self) -> list[str]:
@@ -257,7 +252,7 @@ class _Draining(DrainSession):
         return [f"the sessions on {host_ranges(busy)}"] if busy else []
 
     def _say_drained(self) -> None:
-        """So that it is said even if the node is never heard of again."""
+        """Report it now, in case the node is never heard from again."""
         self.say(*still_drained("The node was drained for its change", self.entry.holds))
 
     def _clear(self, step: DrainStep) -> None:

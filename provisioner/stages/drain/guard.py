@@ -1,4 +1,4 @@
-"""Look at a node's work again, just before a step that would end it."""
+"""Check a node's work again, just before a step that would end it."""
 
 import hashlib
 import time
@@ -10,7 +10,13 @@ from provisioner.planning.containers.plan import exposes_new_containers
 from provisioner.planning.fleet.drain import Moment, harms_at
 from provisioner.stages.drain import drain
 from provisioner.stages.drain.base import DrainContext
-from provisioner.stages.drain.session import DrainSession, fit_to_serve, may_interrupt
+from provisioner.stages.drain.session import (
+    DrainSession,
+    fit_to_serve,
+    may_interrupt,
+    polls,
+    work_ended,
+)
 from provisioner.stages.outcomes import end, with_mismatch
 from provisioner.stages.remote_call import RemoteError
 from provisioner.stages.state import Draining, Record, Store
@@ -28,11 +34,10 @@ STEPS: dict[Moment, str] = {
     "engine": "restart of its container engine",
     "activate": "restart of its GPU services",
 }
-LONGEST_PAUSE = 15
 
 
 def harms(record: Record, moment: Moment) -> tuple[Harm, ...]:
-    """Empty where there is no need to look."""
+    """The kinds of work that the step at `moment` would end. Empty if there is nothing to check."""
     plan = record.plan
     if plan is None or record.settings.bright_image:
         return ()
@@ -44,7 +49,7 @@ def harms(record: Record, moment: Moment) -> tuple[Harm, ...]:
 
 
 def _reloads_systemd(record: Record, moment: Moment) -> bool:
-    """Under an engine whose next container could lose its GPUs by that."""
+    """Whether the step reloads systemd under an engine whose containers lose their GPUs by that."""
     steps = record.consent.steps
     driver, fabric, engine = steps.driver, steps.fabric, steps.containers
     leftovers = steps.activate and steps.activate.leftovers
@@ -64,15 +69,12 @@ def guard(record: Record, context: DrainContext, moment: Moment) -> Record:
     session.record = record.changed(drain=state)
     if not state.waits_for:
         # --force has had its wait.
-        session.note(
-            deadline=time.monotonic() + (session.timeout if not state.forced else 0),
-            is_forcing=False,
-        )
+        timeout = 0 if state.forced else session.timeout
+        session.note(deadline=time.monotonic() + timeout, is_forcing=False)
     try:
         session.wait(moment)
-        if moment == "start" and not (
-            session.record.final or session.state.waits_for or record.failure
-        ):
+        goes_on = not (session.record.final or session.state.waits_for)
+        if moment == "start" and goes_on and not record.failure:
             session.stay_on(record.consent.steps.drain or DrainStep(drains=False))
     except RemoteError as failure:
         return end(session.record, failure.state, failure.finding)
@@ -92,15 +94,15 @@ class _Guard(DrainSession):
     def wait(self, moment: Moment) -> None:
         for _ in self.polls():
             is_late = time.monotonic() >= self.state.deadline
-            if unwell := drain.check_quorum(
-                self.record, harms(self.record, moment), self.context.call
-            ):
+            at_risk = harms(self.record, moment)
+            if unwell := drain.check_quorum(self.record, at_risk, self.context.call):
                 if is_late or self.context.stopping():
                     return self._leave_out(moment, warning(unwell.code, unwell.message, unwell.fix))
                 if self.state.waits_for != MEMBERS:
                     return self.note(waits_for=MEMBERS)
                 continue
-            names = self._in_the_way(moment, is_late and self.settings.force and self.is_approved)
+            force = is_late and self.settings.force and self.is_approved
+            names = self._blocking_work(at_risk, force)
             if not names:
                 self.note(waits_for="")
                 return self.say_forced()
@@ -110,9 +112,8 @@ class _Guard(DrainSession):
                 return self.note(waits_for=listed(names))
         return None
 
-    def _in_the_way(self, moment: Moment, force: bool) -> list[str]:
+    def _blocking_work(self, at_risk: tuple[Harm, ...], force: bool) -> list[str]:
         step = self.record.consent.steps.drain or DrainStep(drains=False)
-        at_risk = harms(self.record, moment)
         running, stake = self.own_work(step, at_risk)
         if force or self.state.is_forcing:
             return self.force(running, stake, at_risk).names
@@ -120,22 +121,18 @@ class _Guard(DrainSession):
         return [*stake.names, *map(str, running.others.of(*LASTING) if spares else ())]
 
     def _stop(self, moment: Moment, names: str) -> None:
-        record = self.record
-        untouched = moment == "start"
         if self.context.stopping():
             fix = "Run provision again."
         elif self.is_approved:
             fix = "Run again when that has ended, or with a longer --drain-timeout."
         else:
             fix = "Run again when that has ended, or with --yes, which waits for it."
-        left = "Nothing was changed." if untouched else "That step was left out."
-        finding = warning(
-            "work-appeared",
-            f"The node's {STEPS[moment]} would end {names}, found just before it. "
-            + (left if not (untouched and record.failure) else "It was not rolled back."),
-            fix,
-        )
-        self._leave_out(moment, finding)
+        if moment != "start":
+            left = "That step was left out."
+        else:
+            left = "It was not rolled back." if self.record.failure else "Nothing was changed."
+        message = f"The node's {STEPS[moment]} would end {names}, found just before it. {left}"
+        self._leave_out(moment, warning("work-appeared", message, fix))
 
     def _leave_out(self, moment: Moment, finding: Finding) -> None:
         self.note(waits_for="")
@@ -174,20 +171,19 @@ class Wait:
         progress = _Progress(deadline=time.monotonic() + record.settings.drain_timeout)
         if path.exists():
             progress = _Progress.model_validate_json(path.read_bytes())
-        pause = 1.0
-        while names := listed(work()):
+        for _ in polls(lambda: progress.deadline, self.stopping):
+            if not (names := listed(work())):
+                break
             is_late = time.monotonic() >= progress.deadline
             if is_late and record.settings.force and not self.stopping():
-                return _forced(record, names), ""
+                if (forced := work_ended(names)) not in record.findings:
+                    record = record.with_findings((forced, *record.findings))
+                break
             if is_late or once or self.stopping():
                 return self._left_out(record, names), ""
             if names != progress.told:
                 path.write_text(progress.model_copy(update={"told": names}).model_dump_json())
                 return record, f"Waiting for {names}"
-            until = min(time.monotonic() + pause, progress.deadline)
-            while time.monotonic() < until and not self.stopping():
-                time.sleep(0.2)
-            pause = min(1.5 * pause, LONGEST_PAUSE)
         return record, ""
 
     def _left_out(self, record: Record, names: str) -> Record:
@@ -198,12 +194,3 @@ class Wait:
         if not record.settings.force:
             fix += " With --force, that work is ended then."
         return end(record, State.PENDING, warning("drain-timeout", message, fix))
-
-
-def _forced(record: Record, names: str) -> Record:
-    assert record.outcome is not None
-    message = f"--force overrode the wait for {names}."
-    finding = warning("work-ended", message, "Start again what has not come back by itself.")
-    if finding in record.outcome.findings:
-        return record
-    return record.changed(outcome=record.outcome.ended_by(record.outcome.state, finding))

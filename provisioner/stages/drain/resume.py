@@ -1,4 +1,4 @@
-"""Put a node back into service, or say why it stays out."""
+"""Resume a node in its schedulers, or say why it stays drained."""
 
 import contextlib
 import time
@@ -38,7 +38,7 @@ def left_out(hold: Hold) -> Finding:
 
 
 def resume(record: Record, context: DrainContext, cluster_done: bool = False) -> Record:
-    """At the end of the node's turn, and again after the cluster's part if it had to wait."""
+    """Called after the node's own change, and again after the cluster's part if it had to wait."""
     session = _Resuming(record, context)
     session.say_forced()
     session.record = _resume(session, cluster_done)
@@ -50,10 +50,10 @@ def _resume(session: "_Resuming", cluster_done: bool) -> Record:
     record = session.record
     if not session.entry.holds:
         if not cluster_done:
-            session.count(resumed=False)
+            session.mark_applied(resumed=False)
         return session.record
-    if record.outcome and lock.TAKEN_OVER in record.outcome.findings:
-        session.stay("Another run may be changing the node, so it stays drained")
+    if lock.TAKEN_OVER in record.findings:
+        session.stay_drained("Another run may be changing the node, so it stays drained")
         return session.record
     waits = record.waits_for_cluster and not cluster_done
     try:
@@ -65,7 +65,7 @@ def _resume(session: "_Resuming", cluster_done: bool) -> Record:
         else:
             session.resume(waits)
     except RemoteError as failure:
-        session.stay("The node was lost before it could be put back")
+        session.stay_drained("The node was lost before it could be resumed")
         return end(session.record, failure.state, failure.finding)
     return session.record
 
@@ -73,22 +73,18 @@ def _resume(session: "_Resuming", cluster_done: bool) -> Record:
 class _Resuming(DrainSession):
     @property
     def is_changed(self) -> bool:
-        """Blocked is what a node ends as that was refused before any change."""
-        drain, outcome = self.record.drain, self.record.outcome
-        assert drain is not None
-        assert outcome is not None
-        return drain.was_changing or (self.entry.changing and outcome.state is not State.BLOCKED)
+        """A node that ends as blocked was refused before any change."""
+        was_refused = self.record.state is State.BLOCKED
+        return self.state.was_changing or (self.entry.changing and not was_refused)
 
     @property
     def is_fit(self) -> bool:
         record = self.record
-        assert record.drain is not None
-        assert record.outcome is not None
-        if record.outcome.state is State.REBOOT_NEEDED and record.consent.ends:
-            return not record.drain.was_changing  # it runs the kernel and the module that it had
-        way = record.facts.rollback if record.facts else None
-        is_verified = record.outcome.state in (State.OK, State.CHANGED)
-        is_verified = is_verified and (way is None or way.should_work)
+        if record.state is State.REBOOT_NEEDED and record.consent.ends:
+            return not self.state.was_changing  # it runs the kernel and the module that it had
+        rollback = record.facts.rollback if record.facts else None
+        is_verified = record.state in (State.OK, State.CHANGED)
+        is_verified = is_verified and (rollback is None or rollback.should_work)
         return is_verified or record.serviceable or not self.is_changed
 
     def resume(self, cluster_follows: bool) -> None:
@@ -105,7 +101,7 @@ class _Resuming(DrainSession):
             others = tuple(each for each in self.entry.holds if each != hold)
             self.write(self.entry.model_copy(update={"holds": others}))
         self.say(*notes)
-        self.count(resumed=not notes)
+        self.mark_applied(resumed=not notes)
         if self.record.waits_for_cluster:  # which would plan from what it saw of a drained node
             self.record = on_node.survey_again(self.record, self.context.call)
         return None
@@ -123,40 +119,41 @@ class _Resuming(DrainSession):
             self.context.renew_lock(self.record)
 
     def let_sleep(self) -> None:
-        """Not while a step may still be running on the node: the next run does it then."""
+        """Let Slurm power the node down again.
+
+        Not while a step may still be running on the node: the next run does it then.
+        """
         record, names = self.record, self.state.excluded
-        assert record.outcome is not None
-        is_lost = record.outcome.state is State.UNREACHABLE
-        if not names or is_lost or lock.TAKEN_OVER in record.outcome.findings:
+        is_lost = record.state is State.UNREACHABLE
+        if not names or is_lost or lock.TAKEN_OVER in record.findings:
             return
         with contextlib.suppress(RemoteError, ParseError):
             if failure := self.drainer(POWER_SAVING).let_sleep(names):
                 self.say(failure, instead_of=(failure.code,))
                 return
             self.note(excluded=())
-            if not self.state.asked and SUBJECT not in record.node().facts.journal:
-                self.count(resumed=True)
+            if not self.state.asked and SUBJECT not in record.known_facts.journal:
+                self.mark_applied(resumed=True)
 
     def wait_for_cluster(self) -> None:
-        self.stay("The node stays drained until its cluster has been told of its GPUs")
+        self.stay_drained("The node stays drained until its cluster has been told of its GPUs")
 
     def keep_drained(self) -> None:
-        assert self.record.outcome is not None
-        state = self.record.outcome.state
+        state = self.record.known_outcome.state
         for scheduler in self.entry.schedulers if state is not State.UNREACHABLE else ():
             with contextlib.suppress(SchedulerError, CutShort, RemoteError):
-                if self.record.drain and self.record.drain.asked:
+                if self.state.asked:
                     self.drainer(scheduler).keep_drained(self.holds(scheduler))
-        self.stay(WHY.get(state, "The node has not been verified since it was drained"))
+        self.stay_drained(WHY.get(state, "The node has not been verified since it was drained"))
 
-    def stay(self, why: str) -> None:
+    def stay_drained(self, why: str) -> None:
         theirs = (left_out(hold) for hold in self.entry.holds if hold.theirs)
         self.say(*still_drained(why, self.entry.holds), *theirs)
-        self.count(resumed=False)
+        self.mark_applied(resumed=False)
 
     def _fail(self, hold: Hold, refusal: SchedulerError) -> None:
         self.say()
-        self.count(resumed=False)
+        self.mark_applied(resumed=False)
         finding = error(
             "resume-failed",
             f"The node is not back in service in {TITLES[hold.scheduler]}. {refusal.said}.",
@@ -164,14 +161,12 @@ class _Resuming(DrainSession):
         )
         self.record = end(self.record, State.FAILED, finding)
 
-    def count(self, resumed: bool) -> None:
-        """Verification counts as applied all that is no longer due."""
-        outcome = self.record.outcome
-        assert outcome is not None
-        undone = (RESUME,) if self.record.drain and self.record.drain.asked else (DRAIN, RESUME)
+    def mark_applied(self, resumed: bool) -> None:
+        """Correct the drain's changes in `applied`: verification counts all that is not due."""
+        outcome = self.record.known_outcome
+        undone = (RESUME,) if self.state.asked else (DRAIN, RESUME)
         applied = [id for id in outcome.applied if id not in undone]
         is_planned = any(change.id == RESUME for change in outcome.changes)
         if resumed and is_planned and (DRAIN in applied or outcome.state is State.CHANGED):
             applied.append(RESUME)
-        outcome = outcome.model_copy(update={"applied": tuple(applied)})
-        self.record = self.record.changed(outcome=outcome)
+        self.record = self.record.with_applied(applied)

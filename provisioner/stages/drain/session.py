@@ -1,7 +1,7 @@
-"""A node's schedulers, its own work, and its journal, for one turn of a drain."""
+"""What draining, guarding and resuming share: a node's schedulers, its work and its journal."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from provisioner.node import journal as node_journal
 from provisioner.node import work as node_work
@@ -26,7 +26,23 @@ LONGEST_PAUSE = 15
 AFTER_FORCE = 60
 # The seconds for which a service is watched, to see whether it is computing.
 WATCH = 0.5
-PASSING = (STILL_DRAINED, "drain-waits", "drain-evicts", "drained-by-another")
+INTERIM_CODES = (STILL_DRAINED, "drain-waits", "drain-evicts", "drained-by-another")
+
+
+def polls(deadline: Callable[[], float], stopping: Callable[[], bool]) -> Iterator[None]:
+    """Yield ever less often, but at once when the deadline comes or the run is stopping."""
+    pause = 1.0
+    while True:
+        yield
+        until = min(time.monotonic() + pause, deadline())
+        while time.monotonic() < until and not stopping():
+            time.sleep(0.2)
+        pause = min(1.5 * pause, LONGEST_PAUSE)
+
+
+def work_ended(names: str) -> Finding:
+    message = f"--force overrode the wait for {names}."
+    return warning("work-ended", message, "Start again what has not come back by itself.")
 
 
 def at_stake(
@@ -49,7 +65,7 @@ def _work(
         # The pods that a drain leaves never end, and a reboot gives them new ids.
         is_drained = not {"kubernetes", "cdsw", "commands"}.isdisjoint(step.schedulers)
         exposed = work.at_stake(running, ["gpu-containers"], is_drained, own_pods=False)
-        stake = work.with_new_containers(stake, exposed, record.node().facts.activity)
+        stake = work.with_new_containers(stake, exposed, record.known_facts.activity)
     if {"sessions", "docker", "containers"}.intersection(harms):
         found = [name for each in stages_of(record) for name in each.sessions(record, call)]
         stake = stake.model_copy(update={"sessions": tuple(found)})
@@ -65,13 +81,16 @@ def ended_by_reboot(record: Record, call: RemoteCall) -> list[str]:
 
 
 def may_interrupt(record: Record) -> bool:
-    """Services and logins. A yes on the terminal counts for a node that was shown as serving."""
+    """Whether services and logins may be ended.
+
+    A yes on the terminal counts only for a node whose plan showed a drain.
+    """
     was_shown = record.shown is not None and record.consent.steps.drain is not None
     return record.settings.approve or was_shown
 
 
 def fit_to_serve(record: Record) -> Record:
-    """So that the drain is undone. Not on the way back from a change that has failed."""
+    """Mark the node as unchanged, so that it is resumed. Not during a rollback."""
     if record.drain is None or record.drain.was_changing or record.failure:
         return record
     entry = record.drain.entry.model_copy(update={"changing": False})
@@ -80,14 +99,14 @@ def fit_to_serve(record: Record) -> Record:
 
 class DrainSession:
     def __init__(self, record: Record, context: DrainContext) -> None:
-        assert record.facts is not None
         self.record, self.context, self.settings = record, context, record.settings
         self._drainers: dict[Scheduler, Drainer] = {}
-        self.entry = (
-            record.drain.entry
-            if record.drain
-            else journal.entry(record.facts.journal, SUBJECT, Drained) or Drained(format=1)
-        )
+        if record.drain:
+            self.entry = record.drain.entry
+        else:
+            self.entry = journal.entry(record.known_facts.journal, SUBJECT, Drained) or Drained(
+                format=1
+            )
 
     @property
     def state(self) -> Draining:
@@ -95,14 +114,7 @@ class DrainSession:
         return self.record.drain
 
     def polls(self) -> Iterator[None]:
-        """Ever less often, but at once when the deadline comes or the run is stopping."""
-        pause = 1.0
-        while True:
-            yield
-            until = min(time.monotonic() + pause, self.state.deadline)
-            while time.monotonic() < until and not self.context.stopping():
-                time.sleep(0.2)
-            pause = min(1.5 * pause, LONGEST_PAUSE)
+        return polls(lambda: self.state.deadline, self.context.stopping)
 
     def drainer(self, scheduler: Scheduler) -> Drainer:
         if scheduler not in self._drainers:
@@ -114,7 +126,7 @@ class DrainSession:
         return [hold for hold in self.entry.holds if hold.scheduler == scheduler]
 
     def write(self, entry: Drained) -> None:
-        """A node that no scheduler has let go of has no entry."""
+        """Save `entry` in the node's journal. A node that is drained nowhere has no entry."""
         if entry == self.entry:
             return
         limit = self.settings.survey_timeout
@@ -128,11 +140,11 @@ class DrainSession:
         self.record = self.record.changed(drained=any(not hold.theirs for hold in entry.holds))
 
     def note(self, **fields: object) -> None:
-        assert self.record.drain is not None
-        self.record = self.record.changed(drain=self.record.drain.model_copy(update=fields))
+        """Update the drain's state in the record."""
+        self.record = self.record.changed(drain=self.state.model_copy(update=fields))
 
     def stay_on(self, step: DrainStep) -> None:
-        """Again after the wait, since a reconfigured slurmctld forgets it."""
+        """Keep Slurm from powering the node down. Repeated, as a reconfigured slurmctld forgets."""
         for names in self.drainer(POWER_SAVING).keep_on() if step.stays_on else ():
             self.note(excluded=tuple(dict.fromkeys((*self.state.excluded, *names))))
 
@@ -154,7 +166,10 @@ class DrainSession:
         return doomed
 
     def first_force(self, names: list[str]) -> bool:
-        """What comes back after it was ended, as a service does, must not make the wait endless."""
+        """Note what --force is used on. Returns whether any of it is new.
+
+        What comes back after it was ended, as a service does, must not make the wait endless.
+        """
         state = self.state
         new = [name for name in names if not (state.is_forcing and name in state.forced)]
         if new and not state.is_forcing:
@@ -164,9 +179,7 @@ class DrainSession:
 
     def say_forced(self) -> None:
         if self.state.forced:
-            message = f"--force overrode the wait for {listed(self.state.forced)}."
-            fix = "Start again what has not come back by itself."
-            self.say(warning("work-ended", message, fix), instead_of=("work-ended",))
+            self.say(work_ended(listed(self.state.forced)), instead_of=("work-ended",))
 
     def _end(self, doomed: work.Running) -> None:
         others = (pid for each in doomed.containers if not each.is_dockers for pid in each.pids)
@@ -176,23 +189,22 @@ class DrainSession:
         }
         self.context.call(node_work.end, arguments, END_LIMIT)
 
-    def say(self, *findings: Finding, instead_of: Collection[str] = PASSING) -> None:
-        """In place of what was said of the drain so far."""
-        outcome, plan = self.record.outcome, self.record.plan
-        assert outcome is not None
-        assert plan is not None
+    def say(self, *findings: Finding, instead_of: Collection[str] = INTERIM_CODES) -> None:
+        """Report these findings in place of the earlier ones about the drain."""
 
-        def revised(said: tuple[Finding, ...]) -> dict[str, object]:
+        def revised(said: tuple[Finding, ...]) -> tuple[Finding, ...]:
             kept = (each for each in said if each.code not in instead_of)
-            return {"findings": tuple(dict.fromkeys((*kept, *findings)))}
+            return tuple(dict.fromkeys((*kept, *findings)))
 
-        self.record = self.record.changed(
-            outcome=outcome.model_copy(update=revised(outcome.findings)),
-            plan=plan.model_copy(update=revised(plan.findings)),  # later outcomes are made from it
-        )
+        plan = self.record.known_plan  # later outcomes are made from it
+        plan = plan.model_copy(update={"findings": revised(plan.findings)})
+        self.record = self.record.with_findings(revised(self.record.findings)).changed(plan=plan)
 
 
 def excluded_earlier(record: Record) -> tuple[str, ...]:
-    """The plan has blocked a node whose entry cannot be read."""
-    entry = journal.entry(record.node().facts.journal, slurm_drain.SUBJECT, Excluded)
+    """The names that an earlier run has left in Slurm's SuspendExcNodes.
+
+    The plan has blocked a node whose entry cannot be read.
+    """
+    entry = journal.entry(record.known_facts.journal, slurm_drain.SUBJECT, Excluded)
     return entry.names if entry else ()
