@@ -3,16 +3,9 @@
 from collections.abc import Iterator
 
 from provisioner.outcome import Finding, error
+from provisioner.planning.containers import select
 from provisioner.planning.containers.daemon import Daemon, name_missing_runtime, plan_daemon
 from provisioner.planning.containers.docker import CDI_TEST
-from provisioner.planning.containers.select import (
-    NVIDIA_RUNTIME,
-    embedding_unit,
-    engine_version,
-    install_engine,
-    is_missing,
-    reads_cdi,
-)
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.manager import system_of
 from provisioner.steps import Argv, ContainersStep, EngineTest
@@ -29,18 +22,18 @@ RKE2_PROGRAMS = "/var/lib/rancher/rke2/bin"
 
 def plan_containerd(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
     facts, state = node.facts, node.facts.engines.containerd
-    if unit := embedding_unit(facts):
+    if unit := select.embedding_unit(facts):
         return _plan_embedded(node, unit, enable, draft)
-    installs = is_missing(facts, "containerd")
+    installs = select.is_missing(facts, "containerd")
     if installs:
         packages = node.catalog.toolkit.engine_packages["containerd"][system_of(node).manager]
-        install_engine(node, "containerd", packages, ("containerd.io",), draft)
+        select.install_engine(node, "containerd", packages, ("containerd.io",), draft)
 
     path = state.config_path if state else CONFIG
     config, live, process = (
         (state.config, state.live, state.process) if state else (None, None, None)
     )
-    cdi = reads_cdi(node, "containerd")
+    cdi = select.reads_cdi(node, "containerd")
     lacks = _lacks(config, cdi)
     if lacks:
         disabled = ["the CRI plugin"] if state and config is None else []
@@ -51,7 +44,7 @@ def plan_containerd(node: Node, enable: tuple[str, ...], draft: Draft) -> Contai
 
     daemon = Daemon("containerd", "containerd", UNIT, installs, process is not None, process)
     step = plan_daemon(node, daemon, bool(lacks or _lacks(live, cdi)), enable, draft)
-    runtime = NVIDIA_RUNTIME if lacks else None
+    runtime = select.NVIDIA_RUNTIME if lacks else None
     return step.model_copy(update={"config_path": path, "containerd_runtime": runtime})
 
 
@@ -115,14 +108,16 @@ def _plan_embedded(node: Node, unit: str, enable: tuple[str, ...], draft: Draft)
 def containerd_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
     """ctr reads no CRI config, so it is told the program that this config names."""
     facts, state = node.facts, node.facts.engines.containerd
-    program = (state and (runtime_of(state.config) or runtime_of(state.live))) or NVIDIA_RUNTIME
+    program = (
+        state and (runtime_of(state.config) or runtime_of(state.live))
+    ) or select.NVIDIA_RUNTIME
     tests: dict[str, Argv] = {
         "runtime": ("--runc-binary", program, "--env", "NVIDIA_VISIBLE_DEVICES=all")
     }
-    if engine_version(node, "containerd") >= (2,):
+    if select.engine_version(node, "containerd") >= (2,):
         tests["cdi"] = CDI_TEST
 
-    unit = embedding_unit(facts) or ""
+    unit = select.embedding_unit(facts) or ""
     address = EMBEDDED_SOCKET if unit else state.address if state else SOCKET
     ctr: Argv = ("ctr",)
     crictl: Argv = ("crictl",) if "crictl" in facts.programs else ()

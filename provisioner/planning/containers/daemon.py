@@ -33,13 +33,9 @@ def proxy_elsewhere(facts: Facts, title: str) -> tuple[str, str] | None:
 
 def warn_of_missing_proxy(node: Node, title: str, draft: Draft) -> None:
     if found := proxy_elsewhere(node.facts, title):
-        draft.findings.append(
-            warning(
-                "proxy-missing",
-                f"{found[0]} has a proxy and {title} has none, so its pulls can time out.",
-                f"If registries lie behind it, set provision_proxy: {found[1]}",
-            )
-        )
+        message = f"{found[0]} has a proxy and {title} has none, so its pulls can time out."
+        fix = f"If registries lie behind it, set provision_proxy: {found[1]}"
+        draft.findings.append(warning("proxy-missing", message, fix))
 
 
 @dataclass(frozen=True)

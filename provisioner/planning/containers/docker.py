@@ -4,19 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from provisioner.outcome import Disruption, Finding, error, info, warning
+from provisioner.planning.containers import running, select
 from provisioner.planning.containers.daemon import Daemon, name_missing_runtime, plan_daemon
-from provisioner.planning.containers.running import (
-    check_determined,
-    check_hooked,
-    gpus_flag_uses_hook,
-)
-from provisioner.planning.containers.select import (
-    EMBEDDING_UNITS,
-    engine_version,
-    has_docker_snap,
-    install_engine,
-    is_missing,
-)
 from provisioner.planning.containers.toolkit import installed_toolkit
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.driver_parts import finishes_dpkg
@@ -93,10 +82,10 @@ def _plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
     facts, docker = node.facts, node.facts.engines.docker
     exposed = docker.cgroup_driver == "systemd"
     known = installs or exposed or docker.configured_cgroup_driver is not None
-    if not (known and gpus_flag_uses_hook(node, docker.default_runtime)) or (
+    if not (known and running.gpus_flag_uses_hook(node, docker.default_runtime)) or (
         facts.windows and not facts.windows.systemd
     ):
-        draft.findings += check_hooked(node)
+        draft.findings += running.check_hooked(node)
         return False
 
     newer = f"move to Docker {node.catalog.toolkit.docker_drops_hook} or later"
@@ -116,10 +105,10 @@ def _plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
         if exposed:
             draft.repair("reload-strips-gpus", f"{EXPOSED}.", "moves Docker to the cgroupfs driver")
         else:
-            draft.findings += check_hooked(node)
+            draft.findings += running.check_hooked(node)
         return True
     if exposed:
-        draft.findings += [finding, *check_hooked(node)]
+        draft.findings += [finding, *running.check_hooked(node)]
     return False
 
 
@@ -135,7 +124,7 @@ def _may_serve_a_kubelet(node: Node) -> bool:
         or not KUBELET_PROGRAMS.isdisjoint(facts.programs)
         or not KUBELET_PLATFORMS.isdisjoint(node.settings.platforms)
         or owns_pods(node)
-        or any(unit.active or unit.enabled for unit in map(facts.unit, EMBEDDING_UNITS))
+        or any(unit.active or unit.enabled for unit in map(facts.unit, select.EMBEDDING_UNITS))
     )
 
 
@@ -155,8 +144,8 @@ def plan_docker(node: Node, enable: tuple[str, ...], draft: Draft) -> Containers
     installs = plan_packages(node, draft)
     merge = _missing_config(node)
     draft.findings += [*_check(node, merge), *_check_repeats(node), *_check_proxy(node)]
-    draft.findings += check_determined(node)
-    if has_docker_snap(facts):
+    draft.findings += running.check_determined(node)
+    if select.has_docker_snap(facts):
         return None  # its daemon has another unit and another config
     adds, details = bool(merge), facts.engines.docker
     cgroupfs, old = _plan_cgroupfs(node, installs, draft), details.configured_cgroup_driver
@@ -188,11 +177,11 @@ def docker_daemon(node: Node, installs: bool) -> Daemon:
 
 def plan_packages(node: Node, draft: Draft) -> bool:
     """The daemon and its client. Returns whether the daemon is installed anew."""
-    if installs := is_missing(node.facts, "docker"):
+    if installs := select.is_missing(node.facts, "docker"):
         sets = system_of(node).release.docker_packages, node.catalog.systems.docker_ce_packages
-        install_engine(node, "docker", *sets, draft)
+        select.install_engine(node, "docker", *sets, draft)
         _add_client(node, draft)
-    elif not has_docker_snap(node.facts):
+    elif not select.has_docker_snap(node.facts):
         _plan_client(node, draft)
     return installs
 
@@ -204,7 +193,7 @@ def docker_tests(cdi: bool) -> dict[str, Argv]:
 def uses_cdi(node: Node) -> bool:
     """An operator who turned CDI off, or who sets features by flag, is left in charge of it."""
     docker = node.facts.docker
-    if engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_reads_cdi):
+    if select.engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_reads_cdi):
         return False
     if docker.flag_features:
         return docker.daemon is not None and docker.daemon.cdi
@@ -216,7 +205,7 @@ def _missing_config(node: Node) -> dict[str, Any]:
     merge: dict[str, Any] = {}
     if "nvidia" not in (*docker.config.runtimes, *docker.flag_runtimes):
         merge["runtimes"] = {"nvidia": RUNTIME}
-    version = engine_version(node, "docker")
+    version = select.engine_version(node, "docker")
     by_default = version >= numbers(node.catalog.toolkit.docker_defaults_to_cdi)
     if uses_cdi(node) and docker.config.cdi is None and not (by_default or docker.flag_features):
         merge["features"] = {"cdi": True}
@@ -234,7 +223,7 @@ def check_answers(node: Node) -> Iterator[Finding]:
 
 def _check(node: Node, merge: dict[str, Any]) -> Iterator[Finding]:
     docker = node.facts.docker
-    if has_docker_snap(node.facts):
+    if select.has_docker_snap(node.facts):
         yield error(
             "docker-snap",
             "Docker is installed as a snap, which cannot see the driver's libraries.",

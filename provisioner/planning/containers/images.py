@@ -209,13 +209,9 @@ def _pause(node: Node, bundle_index: BundleIndex, draft: Draft) -> list[manifest
     image = bundle_index.image(store.pause, node.facts.os.machine)
     if image and _is_whole(bundle_index, image) and "@" not in image.name:
         return [image]
-    draft.findings.append(
-        warning(
-            "test-container-skipped",
-            f"No test container runs: CRI-O would have to pull its pause image, {store.pause}.",
-            "Add it to provision_bundle_images and to a bundle. CRI-O must name it by a tag.",
-        )
-    )
+    message = f"No test container runs: CRI-O would have to pull its pause image, {store.pause}."
+    fix = "Add it to provision_bundle_images and to a bundle. CRI-O must name it by a tag."
+    draft.findings.append(warning("test-container-skipped", message, fix))
     return None
 
 

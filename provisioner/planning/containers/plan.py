@@ -87,13 +87,9 @@ def _has_no_device(node: Node, draft: Draft) -> bool:
     gpus = node.facts.smi_gpus
     empty = bool(gpus) and all(gpu.mig and not gpu.mig_devices for gpu in gpus)
     if empty:
-        draft.findings.append(
-            warning(
-                "test-container-skipped",
-                "No test container runs: every GPU is in MIG mode and has no instance.",
-                "Set provision_mig to a layout, or to off.",
-            )
-        )
+        message = "No test container runs: every GPU is in MIG mode and has no instance."
+        fix = "Set provision_mig to a layout, or to off."
+        draft.findings.append(warning("test-container-skipped", message, fix))
     return empty
 
 
@@ -155,18 +151,13 @@ def plan_plain_docker(node: Node, draft: Draft, installable: bool = True) -> Non
     if draft.verify:
         return
     if installable and node.system and not has_docker_snap(node.facts):
-        _plan_engine(node, node.system, draft)
+        plan_site(node, node.system, draft)
+        daemon = docker.docker_daemon(node, installs=docker.plan_packages(node, draft))
+        step = plan_daemon(node, daemon, False, (), draft)
+        if step.acts:
+            reload = bool(step.files or step.obsolete)
+            draft.steps["containers"] = step.model_copy(update={"reload": reload})
     draft.findings += docker.check_answers(node)
     draft.verify = images.plan_images(
         node, VerifyStep(image=node.settings.test_image, tests={}), draft
     )
-
-
-def _plan_engine(node: Node, system: System, draft: Draft) -> None:
-    plan_site(node, system, draft)
-    installs = docker.plan_packages(node, draft)
-    step = plan_daemon(node, docker.docker_daemon(node, installs), False, (), draft)
-    if step.acts:
-        draft.steps["containers"] = step.model_copy(
-            update={"reload": bool(step.files or step.obsolete)}
-        )

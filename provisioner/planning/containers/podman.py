@@ -3,15 +3,9 @@
 import json
 
 from provisioner.outcome import warning
+from provisioner.planning.containers import select
 from provisioner.planning.containers.daemon import name_missing_proxy, warn_of_missing_proxy
 from provisioner.planning.containers.docker import CDI_TEST
-from provisioner.planning.containers.select import (
-    NVIDIA_RUNTIME,
-    engine_version,
-    install_engine,
-    is_missing,
-    reads_cdi,
-)
 from provisioner.planning.containers.toolkit import installed_toolkit
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.manager import system_of
@@ -22,7 +16,7 @@ from provisioner.wording import listed
 
 RUNTIME = File(
     path="/etc/containers/containers.conf.d/provision-nvidia.conf",
-    content=f'{HEADER}[engine.runtimes]\nnvidia = ["{NVIDIA_RUNTIME}"]\n',
+    content=f'{HEADER}[engine.runtimes]\nnvidia = ["{select.NVIDIA_RUNTIME}"]\n',
 )
 RUNTIME_TEST = ("--runtime=nvidia", "--env", "NVIDIA_VISIBLE_DEVICES=all")
 SHARED_PROXY = "/etc/containers/containers.conf.d/provision-proxy.conf"
@@ -32,12 +26,12 @@ ROOT_PROXY = "/root/.config/containers/containers.conf.d/provision-proxy.conf"
 
 def plan_podman(node: Node, enable: tuple[str, ...], draft: Draft) -> ContainersStep:
     facts = node.facts
-    installs = is_missing(facts, "podman")
+    installs = select.is_missing(facts, "podman")
     if installs:
         packages = node.catalog.toolkit.engine_packages["podman"][system_of(node).manager]
-        install_engine(node, "podman", packages, (), draft)
+        select.install_engine(node, "podman", packages, (), draft)
 
-    runtime = () if reads_cdi(node, "podman") else node.lacking(RUNTIME)
+    runtime = () if select.reads_cdi(node, "podman") else node.lacking(RUNTIME)
     if runtime:
         draft.change("podman-config", "Add the nvidia runtime to Podman, which is too old for CDI")
     if not installs and facts.driver.loaded and (runtime or not installed_toolkit(node)):
@@ -49,14 +43,14 @@ def plan_podman(node: Node, enable: tuple[str, ...], draft: Draft) -> Containers
 
 
 def podman_tests(node: Node) -> tuple[dict[str, Argv], EngineTest]:
-    cdi = reads_cdi(node, "podman")
+    cdi = select.reads_cdi(node, "podman")
     tests: dict[str, Argv] = {"cdi": CDI_TEST} if cdi else {"runtime": RUNTIME_TEST}
     environment = proxy_environment(node.settings) if _obstacle(node) else {}
     return tests, EngineTest(name="podman", environment=environment)
 
 
 def _is_at_least(node: Node, version: str) -> bool:
-    return engine_version(node, "podman") >= numbers(version)
+    return select.engine_version(node, "podman") >= numbers(version)
 
 
 def _obstacle(node: Node) -> str:
@@ -82,14 +76,10 @@ def _plan_proxy(
             draft.change("podman-proxy", f"Take the proxy from Podman: delete {listed(ours)}")
         return (), ours
     if obstacle := _obstacle(node):
-        if engine_version(node, "podman") and "Podman" not in node.facts.engines.proxies:
-            draft.findings.append(
-                warning(
-                    "proxy-missing",
-                    f"Only the test's pull gets the proxy: this Podman {obstacle}.",
-                    "Export HTTPS_PROXY where Podman is run.",
-                )
-            )
+        if select.engine_version(node, "podman") and "Podman" not in node.facts.engines.proxies:
+            message = f"Only the test's pull gets the proxy: this Podman {obstacle}."
+            fix = "Export HTTPS_PROXY where Podman is run."
+            draft.findings.append(warning("proxy-missing", message, fix))
         return (), ()
 
     entries = [json.dumps(f"{name}={value}") for name, value in wanted.items()]

@@ -7,13 +7,8 @@ from provisioner.outcome import Change, Finding, error, warning
 from provisioner.planning.containers.select import engine_version
 from provisioner.planning.containers.toolkit import uses_hook
 from provisioner.planning.driver.busy import RELOAD
+from provisioner.planning.fleet import work
 from provisioner.planning.fleet.drain import RESUME
-from provisioner.planning.fleet.work import (
-    asks_the_runtime,
-    has_gpus,
-    has_gpus_flag,
-    is_infrastructure,
-)
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.platforms import owns_pods
 from provisioner.steps import ActivateStep, DrainStep
@@ -31,7 +26,7 @@ def is_hooked(node: Node, container: DockerContainer) -> bool:
     """Whether only the toolkit's hook, of which systemd knows nothing, lets it use its GPUs."""
     if container.privileged or any(path.startswith("/dev/nvidia") for path in container.devices):
         return False
-    asks = has_gpus_flag(container) or asks_the_runtime(container)
+    asks = work.has_gpus_flag(container) or work.asks_the_runtime(container)
     return asks and (container.has_hook or gpus_flag_uses_hook(node, container.runtime))
 
 
@@ -88,7 +83,7 @@ def check_determined(node: Node) -> Iterator[Finding]:
 
 
 def _agent_lacks(agent: DockerContainer) -> str:
-    if not has_gpus(agent):
+    if not work.has_gpus(agent):
         return "no GPU request"
     # Capabilities in --gpus replace the variable, and a CDI device brings them all.
     asked = {name for request in agent.requests for name in request.capabilities} - {"gpu"}
@@ -106,7 +101,7 @@ def plan_stale(facts: Facts, draft: Draft) -> None:
     One that the run may restart counts as a repair, so that it does not block that run.
     """
     for container, finding in _stale(facts):
-        is_left = container.is_in_pod or is_infrastructure(container)
+        is_left = container.is_in_pod or work.is_infrastructure(container)
         (draft.repairs if is_left else draft.findings).append(finding)
 
 
@@ -114,7 +109,7 @@ def check_stale(node: Node, plan: Plan, applying: bool) -> Iterator[Finding]:
     """Stale containers at verification, but for those that a platform is yet to recreate."""
     later = plan.cluster_changes if applying else ()
     for container, finding in _stale(node.facts):
-        is_agent = is_infrastructure(container) and "determined-agents" in later
+        is_agent = work.is_infrastructure(container) and "determined-agents" in later
         is_platforms = container.is_in_pod and owns_pods(node) and later
         if not (is_agent or is_platforms or finding in plan.findings):
             yield finding
@@ -150,7 +145,7 @@ def to_restart(
     def is_service(each: Container) -> bool:
         if each.is_in_pod:
             return bool({"kubernetes", "commands"} & set(schedulers))
-        return is_infrastructure(each) and each.is_dockers
+        return work.is_infrastructure(each) and each.is_dockers
 
     return [each for each in containers if _is_stale(each, driver) and is_service(each)]
 

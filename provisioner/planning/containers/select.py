@@ -201,10 +201,6 @@ def _check_conflicts(node: Node, system: System, engine: str, draft: Draft) -> N
     rivals += ["podman-docker"] if engine == "docker" else []
     present = [name for name in rivals if name in node.facts.packages]
     if present:
-        draft.findings.append(
-            error(
-                "engine-conflict",
-                f"{TITLES[engine]} cannot be installed beside {listed(present)}.",
-                f"Set provision_engine: podman, or run `dnf remove {' '.join(present)}` first.",
-            )
-        )
+        message = f"{TITLES[engine]} cannot be installed beside {listed(present)}."
+        fix = f"Set provision_engine: podman, or run `dnf remove {' '.join(present)}` first."
+        draft.findings.append(error("engine-conflict", message, fix))

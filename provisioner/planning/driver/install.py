@@ -2,16 +2,8 @@
 
 import re
 
+from provisioner.planning.driver import select
 from provisioner.planning.driver.prebuilt import install_modules
-from provisioner.planning.driver.select import (
-    UNINSTALLER,
-    Choice,
-    Installed,
-    has_runfile,
-    installed_driver,
-    mixture,
-    offered_versions,
-)
 from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
 from provisioner.planning.packages.driver_parts import (
     FABRIC,
@@ -36,15 +28,15 @@ KERNEL_SOURCE = re.compile(r"nvidia-kernel-source-\d+(-server)?(?P<open>-open)?"
 # Ubuntu packages each branch for desktops and, with -server in the names, for servers.
 FOR_DESKTOPS = re.compile(r"(?!.*-(server|imex|nscq|fabricmanager))(lib|.*-)?nvidia-.*-\d{3}(-.*)?")
 EL_UNFLAVOURED = ("nvidia-driver",)
-UNINSTALL = (UNINSTALLER, "--silent", "--skip-module-unload")
+UNINSTALL = (select.UNINSTALLER, "--silent", "--skip-module-unload")
 
 
-def changes_source(node: Node, choice: Choice, installed: Installed | None) -> bool:
+def changes_source(node: Node, choice: select.Choice, installed: select.Installed | None) -> bool:
     """A move from DKMS to prebuilt modules counts too, since it is another set of packages."""
     facts = node.facts
     other = installed is not None and installed.source != choice.source
     to_signed = choice.prebuilt is not None and facts.driver.from_dkms
-    return other or to_signed or has_runfile(facts) or mixture(facts) is not None
+    return other or to_signed or select.has_runfile(facts) or select.mixture(facts) is not None
 
 
 def all_configured(node: Node) -> bool:
@@ -54,7 +46,7 @@ def all_configured(node: Node) -> bool:
 
 def plan_install(
     node: Node,
-    choice: Choice,
+    choice: select.Choice,
     version: str,
     package_version: str | None,
     kernels: tuple[str, ...],
@@ -70,7 +62,7 @@ def plan_install(
         install_modules(node, choice.prebuilt, version, kernels, draft)
     else:
         manager.prepare_driver(version, choice.flavour, choice.source == "nvidia", needs)
-    installed = installed_driver(node.facts)
+    installed = select.installed_driver(node.facts)
     if changes_source(node, choice, installed):
         _leave_source(node, choice, version, draft)
     elif installed:
@@ -79,34 +71,36 @@ def plan_install(
         draft.change(DRIVER_INSTALL, f"Install driver {_named(choice, version)}")
 
 
-def _named(choice: Choice, version: str) -> str:
+def _named(choice: select.Choice, version: str) -> str:
     origin = "NVIDIA's repository" if choice.source == "nvidia" else "the distribution"
     signed = "signed " if choice.prebuilt else ""
     return f"{version} ({signed}{choice.flavour} modules) from {origin}"
 
 
-def _is_in_the_way(name: str, choice: Choice) -> bool:
+def _is_in_the_way(name: str, choice: select.Choice) -> bool:
     """Whether an installed package conflicts with the new set, at any version."""
     lead = choice.packages[0]
     twin = "-server" in lead and FOR_DESKTOPS.fullmatch(name)
     return bool(twin or (MODULE_PACKAGE.fullmatch(lead) and RPM_PREBUILT.fullmatch(name)))
 
 
-def _serves_modules(name: str, choice: Choice) -> bool:
+def _serves_modules(name: str, choice: select.Choice) -> bool:
     """Whether it belongs to Ubuntu's signed modules that are chosen, for whichever kernel."""
     driver = re.escape((choice.prebuilt or "").removeprefix("linux-modules-"))
     parts = rf"linux-(signatures-nvidia|(modules|objects)-{driver})-(?!open|server).*"
     return bool(choice.prebuilt and re.fullmatch(parts, name))
 
 
-def _is_replaced(name: str, choice: Choice) -> bool:
+def _is_replaced(name: str, choice: select.Choice) -> bool:
     """Whether the new packages replace this one. The kernel source of their flavour stays."""
     if source := KERNEL_SOURCE.fullmatch(name):
         return bool(source["open"]) != (choice.flavour == "open")
     return any(each.fullmatch(name) for each in (MODULE_PACKAGE, FLAVOURED, OPEN_SOURCE, PREBUILT))
 
 
-def _replace(node: Node, choice: Choice, installed: Installed, version: str, draft: Draft) -> None:
+def _replace(
+    node: Node, choice: select.Choice, installed: select.Installed, version: str, draft: Draft
+) -> None:
     """Change the version or the flavour within one source, or complete a partial install."""
     needs = draft.needs
     new_flavour = installed.flavour not in (None, choice.flavour)
@@ -145,7 +139,7 @@ def _replace(node: Node, choice: Choice, installed: Installed, version: str, dra
         draft.change(DRIVER_INSTALL, f"Replace driver {old} with {_named(choice, version)}")
 
 
-def _leave_source(node: Node, choice: Choice, version: str, draft: Draft) -> None:
+def _leave_source(node: Node, choice: select.Choice, version: str, draft: Draft) -> None:
     """A package that the new source has too is moved to its version. The others go."""
     facts, needs, system = node.facts, draft.needs, system_of(node)
     helpers = system.family.distro.helpers if choice.source == "nvidia" else ()
@@ -153,14 +147,14 @@ def _leave_source(node: Node, choice: Choice, version: str, draft: Draft) -> Non
         if name in needs.install or FABRIC.fullmatch(name) or _serves_modules(name, choice):
             continue
         needs.query.append(name)
-        offered = offered_versions(node, system, choice, name)
+        offered = select.offered_versions(node, system, choice, name)
         fitting = (each for each in offered if name in helpers or satisfies(each, version))
         moved = manager_of(node).newest(fitting)
         if moved and not (_is_replaced(name, choice) or _is_in_the_way(name, choice)):
             needs.install[name] = moved
         elif node.offered(name) is not None:
             needs.remove.append(name)
-    if has_runfile(facts):
+    if select.has_runfile(facts):
         needs.uninstall.append(UNINSTALL)
         needs.reinstall = facts.driver.package is not None  # it takes their files with it
     if choice.source != "nvidia":
@@ -171,7 +165,7 @@ def _leave_source(node: Node, choice: Choice, version: str, draft: Draft) -> Non
 
 
 def note_mixture(node: Node, draft: Draft) -> None:
-    mixed = mixture(node.facts)
+    mixed = select.mixture(node.facts)
     if mixed:
         draft.repair(*mixed, f"keeps only the source {node.settings.driver_source}")
 

@@ -228,13 +228,9 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
     persistenced = facts.unit(PERSISTENCED)
     start = () if persistenced.masked else (PERSISTENCED,)
     if persistenced.masked:
-        draft.findings.append(
-            warning(
-                "persistenced-masked",
-                "nvidia-persistenced is masked, so an idle GPU is set up anew for every job.",
-                "Run `systemctl unmask nvidia-persistenced` on the node.",
-            )
-        )
+        message = "nvidia-persistenced is masked, so an idle GPU is set up anew for every job."
+        fix = "Run `systemctl unmask nvidia-persistenced` on the node."
+        draft.findings.append(warning("persistenced-masked", message, fix))
     if facts.driver.loaded and not facts.driver.uvm_device:
         draft.repair(
             "uvm-device-missing",

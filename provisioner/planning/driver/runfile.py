@@ -3,15 +3,10 @@
 from provisioner.catalog import Flavour
 from provisioner.outcome import Finding, error
 from provisioner.planning.bundle_index import BundleIndex
+from provisioner.planning.driver import select
 from provisioner.planning.driver.install import UNINSTALL, drop_driver_repository, note_mixture
 from provisioner.planning.driver.packages import Target
 from provisioner.planning.driver.secure_boot import installer_options
-from provisioner.planning.driver.select import (
-    NoDriverFits,
-    check_branch,
-    choose_flavour,
-    has_runfile,
-)
 from provisioner.planning.model import DRIVER_INSTALL, Draft, Node, System
 from provisioner.planning.packages.driver_parts import FABRIC, core_parts, driver_parts
 from provisioner.planning.packages.manager import manager_of
@@ -31,13 +26,13 @@ FIRST_WITH_MODULE_TYPE = 555
 def plan_runfile(node: Node, system: System, kernels: tuple[str, ...], draft: Draft) -> Target:
     """Raises NoDriverFits."""
     facts, driver, asked = node.facts, node.facts.driver, node.settings.driver_version
-    present = driver.libraries if has_runfile(facts) else None
+    present = driver.libraries if select.has_runfile(facts) else None
     version = present if present and (asked == "auto" or satisfies(present, asked)) else asked
     if not is_exact(version):
-        raise NoDriverFits(_incomplete("provision_driver_version to an exact version"))
+        raise select.NoDriverFits(_incomplete("provision_driver_version to an exact version"))
     module = driver.built.get(facts.kernels.running) or driver.loaded
-    flavour = choose_flavour(node, version, module.flavour if module else None)
-    draft.findings.extend(check_branch(node, branch_of(version)))
+    flavour = select.choose_flavour(node, version, module.flavour if module else None)
+    draft.findings.extend(select.check_branch(node, branch_of(version)))
     draft.settled["driver_version"] = version
 
     cut = cut_transaction(facts.journal)
@@ -73,7 +68,7 @@ def _install(
     facts, needs, settings = node.facts, draft.needs, node.settings
     if not settings.driver_runfile_sha256:
         missing = f"provision_driver_runfile_sha256 to what `sha256sum` says of {version}'s file"
-        raise NoDriverFits(_incomplete(missing), wanted=version)
+        raise select.NoDriverFits(_incomplete(missing), wanted=version)
     if node.bundle:
         path = _from_bundle(node, node.bundle, version, draft)
     else:
@@ -93,7 +88,7 @@ def _install(
     if branch_of(version) < FIRST_TO_SKIP_LOADING and (
         facts.driver.loaded or facts.kernels.rivals_loaded or draft.reboot_reasons
     ):
-        needs.after += [UNINSTALL] if has_runfile(facts) else []
+        needs.after += [UNINSTALL] if select.has_runfile(facts) else []
         needs.after_reboot += commands
         draft.reboot_reasons.append("free the GPUs for the installer")
     else:
@@ -127,7 +122,7 @@ def _from_bundle(node: Node, bundle_index: BundleIndex, version: str, draft: Dra
     named = [each for each in found if each in node.settings.driver_runfile_sha256]
     if not found:
         message = f"The .run file of driver {version} for {machine} is not in {bundle_index.title}."
-        raise NoDriverFits(bundle_index.lacks(message), wanted=version)
+        raise select.NoDriverFits(bundle_index.lacks(message), wanted=version)
     if not named:
         finding = error(
             "runfile-checksum-mismatch",
@@ -135,7 +130,7 @@ def _from_bundle(node: Node, bundle_index: BundleIndex, version: str, draft: Dra
             f"{found[0]}, which is not the expected one.",
             "Check that provision_driver_runfile_sha256 is of this version and architecture.",
         )
-        raise NoDriverFits(finding, wanted=version)
+        raise select.NoDriverFits(finding, wanted=version)
     artifact = bundle_index.artifact(named[0], f"NVIDIA-{version}.run")
     draft.needs.artifacts.append(artifact)
     draft.needs.room.update(runfile_room(node, artifact.size))

@@ -150,13 +150,9 @@ def _plan_signing_tools(node: Node, draft: Draft) -> None:
         draft.needs.install["sbsigntool"] = None
         draft.change("driver-signing-tools", "Install sbsigntool")
     if "update-secureboot-policy" not in node.facts.programs:
-        draft.findings.append(
-            error(
-                "signing-tool-missing",
-                "DKMS 2 signs nothing without update-secureboot-policy, which the node lacks.",
-                "Install shim-signed, which changes how the node boots, or install DKMS 3.",
-            )
-        )
+        message = "DKMS 2 signs nothing without update-secureboot-policy, which the node lacks."
+        fix = "Install shim-signed, which changes how the node boots, or install DKMS 3."
+        draft.findings.append(error("signing-tool-missing", message, fix))
 
 
 def needs_signed_modules(node: Node) -> bool:

@@ -71,10 +71,6 @@ def plan_library(node: Node, library: str, daemon: str, installs: bool, draft: D
     draft.change("driver-persistenced-library", f"Install {library} for nvidia-persistenced")
     offered = node.offered(library)
     if offered is not None and version not in offered:
-        draft.findings.append(
-            error(
-                "driver-unavailable",
-                f"nvidia-persistenced needs {library} {version}, which is no longer offered.",
-                "Run with --upgrade, to move to a driver that is.",
-            )
-        )
+        message = f"nvidia-persistenced needs {library} {version}, which is no longer offered."
+        fix = "Run with --upgrade, to move to a driver that is."
+        draft.findings.append(error("driver-unavailable", message, fix))

@@ -100,10 +100,6 @@ def _serve_kernel(node: Node, name: str, release: str, draft: Draft) -> None:
     if facts.driver.from_dkms and release not in facts.kernels.installed:
         draft.needs.install[manager_of(node).kernels.headers(release)] = None
     elif facts.driver.libraries:
-        draft.findings.append(
-            error(
-                "kernel-lacks-module",
-                f"Kernel {release} would start without the driver, which is left to {name}.",
-                "Set provision_kernel_version: keep for this node.",
-            )
-        )
+        message = f"Kernel {release} would start without the driver, which is left to {name}."
+        fix = "Set provision_kernel_version: keep for this node."
+        draft.findings.append(error("kernel-lacks-module", message, fix))

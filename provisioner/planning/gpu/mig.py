@@ -229,8 +229,19 @@ def plan_mig(work: Work) -> str | None:
     leaves = node.settings.mig == "auto"  # the unit runs once more, and is then removed
     if leaves and node.facts.unit(RIVAL).enabled:
         return None
-    if work.system is None or node.facts.unit(RIVAL).enabled:
-        _cannot_apply(work, differing)
+    if work.system is None:
+        if differing:
+            message = (
+                f"GPU {listed(differing)} differs from provision_mig, and provision changes "
+                f"nothing on {node.facts.os.title}."
+            )
+            fix = "Make the layout with `nvidia-smi mig`."
+            draft.findings.append(warning("mig-layout-lost", message, fix))
+        return None
+    if node.facts.unit(RIVAL).enabled:
+        message = f"{RIVAL} makes a MIG layout at boot, and would undo provision_mig."
+        fix = f"Run `systemctl disable {RIVAL}`, or set provision_mig: keep."
+        draft.findings.append(error("mig-managed-elsewhere", message, fix))
         return None
 
     applied_before = not node.lacking(script(layout))
@@ -298,23 +309,3 @@ def _plan_change(work: Work, layout: Layout) -> None:
     elif busy and not draft.reload_reasons:
         # The driver refuses while a process runs there, and provision kills none.
         draft.reboot_reasons.append(f"free GPU {listed(busy)} for the new MIG layout")
-
-
-def _cannot_apply(work: Work, differing: list[int]) -> None:
-    if work.system:
-        work.draft.findings.append(
-            error(
-                "mig-managed-elsewhere",
-                f"{RIVAL} makes a MIG layout at boot, and would undo provision_mig.",
-                f"Run `systemctl disable {RIVAL}`, or set provision_mig: keep.",
-            )
-        )
-    elif differing:
-        work.draft.findings.append(
-            warning(
-                "mig-layout-lost",
-                f"GPU {listed(differing)} differs from provision_mig, and provision changes "
-                f"nothing on {work.node.facts.os.title}.",
-                "Make the layout with `nvidia-smi mig`.",
-            )
-        )

@@ -111,13 +111,9 @@ def _plan_package(work: Work) -> bool:
     draft.needs.install[package] = None
     draft.change("dcgm-install", f"Install DCGM for CUDA {cuda}")
     if node.offered(package) == ():
-        draft.findings.append(
-            error(
-                "dcgm-unavailable",
-                f"{node.repositories} do not offer {package} for {node.facts.os.title}.",
-                "Check provision_driver_repo_url, or set provision_dcgm: false.",
-            )
-        )
+        message = f"{node.repositories} do not offer {package} for {node.facts.os.title}."
+        fix = "Check provision_driver_repo_url, or set provision_dcgm: false."
+        draft.findings.append(error("dcgm-unavailable", message, fix))
     return True
 
 

@@ -89,6 +89,6 @@ def note_shell(node: Node, draft: Draft) -> None:
             info(
                 "remote-shell-unfit",
                 f"On this node {listed(quirks)}, which can break scp, sftp and other playbooks.",
-                "provision copes. For other tools, see `provision explain remote-shell-unfit`.",
+                "provision itself is not affected. See `provision explain remote-shell-unfit`.",
             )
         )

@@ -19,6 +19,12 @@ BLACKLIST = File(
     + "".join(f"blacklist {name}\n" for name in RIVAL_MODULES)
     + "options nouveau modeset=0\n",
 )
+NO_METAPACKAGE = error(
+    "kernel-unavailable",
+    "No kernel metapackage is installed, so there is no telling which is the latest.",
+    "Install one, such as linux-image-generic, or name an exact release in "
+    "provision_kernel_version.",
+)
 
 
 def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
@@ -26,7 +32,11 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     kernels, asked = node.facts.kernels, node.settings.kernel_version
     if asked == "keep":
         return tuple(dict.fromkeys((kernels.running, kernels.next)))
-    wanted = _latest(node, draft) if asked == "latest" else asked
+    packages = manager_of(node).kernels
+    if asked == "latest" and packages.bringers == []:
+        draft.findings.append(NO_METAPACKAGE)
+        return ()
+    wanted = packages.latest(draft) if asked == "latest" else asked
     if wanted is None:
         return ()
 
@@ -36,35 +46,16 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
     if node.settings.bright_image:  # Bright chooses the kernel that its nodes boot
         return (wanted,)
     boots = kernels.chosen or newest_kernel((*kernels.installed, wanted))
-    by_hand = manager_of(node).kernels.how_to_boot(wanted, boots or "")
+    by_hand = packages.how_to_boot(wanted, boots or "")
     if boots != wanted and by_hand is None:
         draft.change(DEFAULT, f"Have the boot loader start kernel {wanted}")
     elif boots != wanted and by_hand:
-        draft.findings.append(
-            error(
-                "kernel-not-default",
-                f"Kernel {wanted} is wanted, but the boot loader would start {boots}.",
-                by_hand,
-            )
-        )
+        message = f"Kernel {wanted} is wanted, but the boot loader would start {boots}."
+        fix = by_hand
+        draft.findings.append(error("kernel-not-default", message, fix))
     if wanted != kernels.running:
         draft.reboot_reasons.append(f"start kernel {wanted}")
     return (wanted,)
-
-
-def _latest(node: Node, draft: Draft) -> str | None:
-    packages = manager_of(node).kernels
-    if packages.bringers == []:
-        draft.findings.append(
-            error(
-                "kernel-unavailable",
-                "No kernel metapackage is installed, so there is no telling which is the latest.",
-                "Install one, such as linux-image-generic, or name an exact release in "
-                "provision_kernel_version.",
-            )
-        )
-        return None
-    return packages.latest(draft)
 
 
 def _install_kernel(node: Node, release: str, draft: Draft) -> None:
@@ -74,13 +65,9 @@ def _install_kernel(node: Node, release: str, draft: Draft) -> None:
         draft.needs.install |= dict.fromkeys(images)
         draft.needs.query.append(images[0])
         if node.offered(images[0]) == ():
-            draft.findings.append(
-                error(
-                    "kernel-unavailable",
-                    f"{node.repositories} do not offer {images[0]}.",
-                    "Set provision_kernel_version to a release that they offer, or to latest.",
-                )
-            )
+            message = f"{node.repositories} do not offer {images[0]}."
+            fix = "Set provision_kernel_version to a release that they offer, or to latest."
+            draft.findings.append(error("kernel-unavailable", message, fix))
     draft.change(KERNEL_INSTALL, f"Install kernel {release}")
 
 

@@ -229,13 +229,9 @@ def check_reboot(node: Node, draft: Draft) -> None:
     if names := sure_to_lack(node, draft):
         draft.findings.append(refusal(node.facts, release, names))
     elif names := list(lacking(node.facts, release)):
-        draft.findings.append(
-            info(
-                CODE,
-                f"Kernel {release} does not have {_named(names)} yet.",
-                "Run provision: it has DKMS build what it can, and reboots only if all is there.",
-            )
-        )
+        message = f"Kernel {release} does not have {_named(names)} yet."
+        fix = "Run provision: it has DKMS build what it can, and reboots only if all is there."
+        draft.findings.append(info(CODE, message, fix))
 
 
 def refusal(facts: Facts, release: str, names: list[str], why: str = "") -> Finding:

@@ -9,15 +9,8 @@ from provisioner.checks.evidence import lost_fix
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Node
 from provisioner.planning.system.kernel import BLACKLIST
+from provisioner.survey import journal
 from provisioner.survey.facts import Facts
-from provisioner.survey.journal import (
-    TRANSACTION,
-    Step,
-    Transaction,
-    Unreadable,
-    entry,
-    running_step,
-)
 from provisioner.survey.system import BRIDGE_CLASS, PciDevice
 from provisioner.wording import counted, listed
 
@@ -133,9 +126,9 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
 def refusal(facts: Facts) -> Finding | None:
     """Refuse to plan a node that is in the middle of an earlier run's step."""
     try:
-        entry(facts.journal, TRANSACTION, Transaction)
-        step = running_step(facts.journal)
-    except Unreadable as failure:
+        journal.entry(facts.journal, journal.TRANSACTION, journal.Transaction)
+        step = journal.running_step(facts.journal)
+    except journal.Unreadable as failure:
         return failure.finding
     if step is None:
         return None
@@ -148,7 +141,7 @@ def refusal(facts: Facts) -> Finding | None:
     )
 
 
-def waited(step: Step) -> Finding:
+def waited(step: journal.Step) -> Finding:
     return info(
         CODE,
         f'The step "{step.title}" of an earlier run was still going on the node. The plan was made '
