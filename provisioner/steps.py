@@ -45,7 +45,7 @@ class Line(Value):
 
     path: str
     text: str
-    """Empty to take out all that `replaces` matches."""
+    """Empty to delete all that `replaces` matches."""
     replaces: str = ""
     """A pattern for the start of the line that it replaces: the last, if there are several."""
     first: bool = False
@@ -70,22 +70,20 @@ class Operation(Value):
     """A pattern that its output must have."""
     changes: bool = True
     busy: str = ""
-    """A pattern for what it says while another program has its lock."""
+    """A pattern for its output while another program holds its lock."""
     retry_for: int = 0
     """For how many seconds it is then tried again."""
     item: str | None = None
     """What it works on, for a failure's message."""
     output: str = ""
-    """The option that names the file it writes. It is given a draft, which then becomes `item`."""
+    """The option that names its output file. That is written aside, then renamed to `item`."""
     settle: str | None = None
-    """In place of all else: a folder of package lists, for
-    `provisioner.node.packages.lists.settle`.
-    """
+    """Instead of a command: a folder for `provisioner.node.packages.lists.settle`."""
     transaction: bool = False
-    """In place of all else: have the journal say so until the acts that follow have ended."""
+    """Instead of a command: keep a journal entry until the operations that follow have ended."""
     when: bool = True
     each: tuple[str | Argv, ...] | None = None
-    """Makes it one command for each of these, which follows `argv`."""
+    """Run the command once for each of these, appended to `argv`."""
 
     def expanded(self) -> list["Operation"]:
         """Empty if there is nothing to do."""
@@ -133,7 +131,7 @@ class ContainersStep(Value):
     new_files: tuple[str, ...] = ()
     """Those of the files to remove again if the engine does not start with them."""
     earlier_files: tuple[str, ...] = ()
-    """The files that change or go, and come back as they were in that case."""
+    """The files that change or are deleted, to restore if the engine does not start."""
     reload: bool = False
     """Whether systemd must read its units again."""
     booleans: tuple[str, ...] = ()
@@ -148,7 +146,7 @@ class ContainersStep(Value):
 
 
 class Leftovers(Value):
-    """What goes because the setting that brought it has gone."""
+    """What to remove because the setting that installed it is gone."""
 
     stop: tuple[str, ...] = ()
     """The units to stop and disable."""
@@ -174,11 +172,11 @@ class ActivateStep(Value):
     cdi_environment: dict[str, str] = Field(default_factory=dict)
     """The variables to generate them with."""
     cdi_prefix: Argv = ()
-    """What takes nvidia-ctk out of a login's cgroup that hides the GPUs."""
+    """A command prefix that runs nvidia-ctk outside a login's cgroup that hides the GPUs."""
     restarts_stale: bool = False
-    """Whether the containers that the drain has left with an old driver's libraries restart."""
+    """Whether to restart the containers that still have an old driver's libraries."""
     leftovers: Leftovers | None = None
-    """What goes last of all."""
+    """What to remove at the end, because its setting is gone."""
 
 
 class Login(Value):
@@ -207,7 +205,7 @@ class EngineTest(Value):
 
 
 class Images(Value):
-    """The images that a run with a bundle sees to."""
+    """The images that a run loads from a bundle."""
 
     names: tuple[str, ...]
     """All that the engine is to have."""
@@ -218,18 +216,18 @@ class Images(Value):
 
 
 class DrainStep(Value):
-    """Take the node out of service, and put it back once it is verified."""
+    """Drain the node, and resume it once it is verified."""
 
     drains: bool
-    """False where it stays in service, or all that is left is to put it back."""
+    """False if the node stays in service, or only has to be resumed."""
     schedulers: tuple[Scheduler, ...] = ()
-    """Those that are to give it no more work."""
+    """The schedulers to drain it in."""
     harms: tuple[Harm, ...] = ()
     """The work on the node itself that has to end first, if it is not rebooted."""
     new_devices: bool = False
-    """Whether it has to stay out until the cluster's part has told of its MIG instances."""
+    """Whether it stays drained until its scheduler knows its new MIG instances."""
     stays_on: bool = False
-    """Whether Slurm's power saving has to be kept from it."""
+    """Whether Slurm's power saving must be kept from turning it off."""
     only_for_reboot: bool = False
     """Whether nothing but the reboot disturbs it."""
 
@@ -254,7 +252,7 @@ class DriverStep(Value):
 
 
 class FabricStep(Value):
-    """Set up what a big machine needs beside the driver."""
+    """Set up what a multi-GPU server needs besides the driver."""
 
     files: tuple[File, ...]
     """Units, scripts and limits."""
@@ -271,7 +269,7 @@ class FabricStep(Value):
 
 
 class GpuTest(Value):
-    """The work that the GPUs are put to."""
+    """The active checks of the GPUs."""
 
     deep: bool = False
     timeout: float = SMI_DEADLINE
@@ -280,7 +278,8 @@ class GpuTest(Value):
     def deadline(self, gpus: int) -> int:
         """The most seconds that it can take on the node. The GPUs work side by side."""
         # The probes of one GPU's MIG devices, their listing, and the state of the links.
-        seconds = round((MOST_MIG_DEVICES + 2) * self.timeout) + self.deep * DIAG_DEADLINE
+        seconds = round((MOST_MIG_DEVICES + 2) * self.timeout)
+        seconds += DIAG_DEADLINE if self.deep else 0
         return seconds if gpus else 0
 
 
@@ -302,17 +301,17 @@ class ReloadStep(Value):
     """Unload the modules before the packages change, and load the new ones after."""
 
     unload: bool
-    """False where all that is left of an earlier run's reload is the loading."""
+    """False when finishing an earlier run's reload, of which only the loading is left."""
     setup: tuple[str, ...]
     """The units that make the GPUs usable, in order. Those that run are stopped and run again."""
     users: tuple[str, ...]
-    """Likewise, the units that come after them."""
+    """The units that use the GPUs. They are restarted after those in `setup`."""
     mig: str = ""
-    """A script for the MIG instances that no unit makes."""
+    """A script that recreates the MIG instances that were made by hand."""
     modules: tuple[str, ...] = ()
-    """What a boot would load too."""
+    """Further modules to load, as a boot would."""
     otherwise: RebootStep | None = None
-    """Where a reboot may take the place of an unload that fails."""
+    """The reboot to fall back on if the modules do not unload, where one is allowed."""
 
 
 class Edit(Value):
@@ -322,7 +321,7 @@ class Edit(Value):
     section: str
     key: str
     value: str | None
-    """None puts back what was there before provision's."""
+    """None restores the value from before provision set it."""
 
 
 class Route(Value):
@@ -362,7 +361,7 @@ class Fetch(Value):
 
 
 class PackagesStep(Value):
-    """Add repositories and pins, then run the rehearsed transaction."""
+    """Add repositories and pins, then run the transaction that the dry run checked."""
 
     files: tuple[File, ...]
     """Keys, source entries and pins."""
@@ -371,13 +370,13 @@ class PackagesStep(Value):
     finish_dpkg: bool = False
     """Whether dpkg must first finish an earlier run's work."""
     unpack_again: Argv = ()
-    """What then mends the packages that it was unpacking."""
+    """The command that then repairs the packages that dpkg was unpacking."""
     finish_rpm: bool = False
     """Whether the commands finish an earlier run's work with rpm."""
     earlier_pins: tuple[File, ...] = ()
-    """What to go back to if a command fails."""
+    """The pins to restore if a command fails."""
     preflight: Preflight | None = None
-    """What comes before all else, and may still refuse the node."""
+    """Checks and preparations that run first, and may still refuse the node."""
     remove: tuple[str, ...] = ()
     """Files that must go."""
     trust: Argv = ()
@@ -391,7 +390,7 @@ class PackagesStep(Value):
     fetch: Fetch | None = None
     """What they need from the repositories, to be downloaded before the node is drained."""
     fetched: bool = False
-    """Whether the node has been brought all of that."""
+    """Whether all of that has been downloaded already."""
     lists: str | None = None
     """The node's folder with the package lists that the commands use."""
 
@@ -419,7 +418,7 @@ class VerifyStep(Value):
     engine: EngineTest = EngineTest()
     """How the test containers are run."""
     gpus: GpuTest = GpuTest()
-    """The work that the GPUs are put to."""
+    """The active checks of the GPUs."""
     images: Images | None = None
     """What is first loaded from the bundle."""
 
@@ -451,14 +450,14 @@ class RestorePointStep(Value):
     links: tuple[str, ...] = ()
     """Those that enable units."""
     earlier: dict[str, str] = Field(default_factory=dict)
-    """The versions of the packages to get before the change."""
+    """The versions of the packages to snapshot before the change."""
     artifacts: tuple[Artifact, ...] = ()
     """Those of them that come from the bundles."""
     arriving: dict[str, str] = Field(default_factory=dict)
-    """The new packages, which the change after this one may need to go back to."""
+    """The new packages. They are saved too, so that the next change can be rolled back."""
 
 
 class Restore(Value):
     files: bool = False
     commands: tuple[Argv, ...] = ()
-    """They have the system read the files."""
+    """Commands that make the system reread the restored files."""

@@ -10,6 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.inventory import ini
 
 from provisioner import limits
+from provisioner.errors import InputError
 from provisioner.inventory.passwords import PASSWORD
 from provisioner.inventory.sources import Decoding, is_host_file
 from provisioner.inventory.yaml_text import without_comment
@@ -32,6 +33,9 @@ class InventoryModule(Decoding, ini.InventoryModule):  # type: ignore[misc]
     def verify_file(self, path: str) -> bool:
         return bool(super().verify_file(path)) and not is_host_file(path)
 
+    def _refusal(self, cause: str, fix: str) -> InputError:
+        return refusal(self.path, self._origin.line_num, cause, fix)
+
     def _parse(self, written: list[str]) -> None:
         lines = list(map(_tidy_section, lines_of("\n".join(written), self.path)))
         super()._parse(list(_without_repeats(lines)))
@@ -43,7 +47,7 @@ class InventoryModule(Decoding, ini.InventoryModule):  # type: ignore[misc]
         name, equals, value = text.partition("=")
         if equals and re.search(r"[:\s]", name.strip()):
             cause = "The line does not start with a variable's name and =."
-            raise refusal(self.path, self._origin.line_num, cause, "Write name=value.")
+            raise self._refusal(cause, "Write name=value.")
         value = _as_text(name.strip(), without_comment(name.strip(), value.strip()))
         return super()._parse_variable_definition(name + equals + value)
 
@@ -52,19 +56,16 @@ class InventoryModule(Decoding, ini.InventoryModule):  # type: ignore[misc]
         # Ansible would take a row of CSV, or JSON that its YAML plugin refused, for one host.
         if re.search(r"^\{|[,;=]", name) or not name.isprintable():
             cause = "The line does not start with the name of one host."
-            raise refusal(self.path, self._origin.line_num, cause, "Put one host on a line.")
+            raise self._refusal(cause, "Put one host on a line.")
         text = re.sub(r"^(\S+)\xa0", r"\1 ", text)
         if len(text) <= limits.INI_HOST_LINE:
             with contextlib.suppress(AnsibleError):
                 return self._host_line(text)
         closed_up = QUOTED_OR_SLACK.sub(lambda m: m[1] or m[2] or " ", text)
         if len(closed_up) > limits.INI_HOST_LINE:
-            cause = (
-                f"A host's line is longer than the limit of {limits.INI_HOST_LINE:,} characters."
-            )
-            raise refusal(
-                self.path, self._origin.line_num, cause, "Put its variables in host_vars."
-            )
+            limit = f"{limits.INI_HOST_LINE:,}"
+            cause = f"A host's line is longer than the limit of {limit} characters."
+            raise self._refusal(cause, "Put its variables in host_vars.")
         return self._host_line(closed_up)
 
     def _host_line(self, text: str) -> Any:
@@ -80,16 +81,14 @@ class InventoryModule(Decoding, ini.InventoryModule):  # type: ignore[misc]
             return super()._parse_value(text)
         except (MemoryError, RecursionError, TypeError):  # Ansible reads a value as Python
             cause = "A value looks like an expression, or a list or mapping that cannot be built."
-            raise refusal(self.path, self._origin.line_num, cause, "Put it in quotes.") from None
+            raise self._refusal(cause, "Put it in quotes.") from None
 
     def _expand_hostpattern(self, hostpattern: str) -> tuple[list[str], int | None]:
         if "[" not in hostpattern and len(hostpattern) <= limits.NAME:
             return super()._expand_hostpattern(hostpattern)  # type: ignore[no-any-return]
         if hostpattern.endswith(":"):
             fix = "Remove the colon, or add a port. If the file is YAML, correct it as that."
-            raise refusal(
-                self.path, self._origin.line_num, "A range of hosts ends in a colon.", fix
-            )
+            raise self._refusal("A range of hosts ends in a colon.", fix)
         return self.hosts_of(hostpattern, self._origin.line_num)
 
 

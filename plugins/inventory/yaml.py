@@ -19,6 +19,11 @@ description: Enable it in place of C(yaml).
 """
 
 SECTIONS = ("hosts", "vars", "children")
+# What a section may hold, and how to write it.
+SHAPES = {
+    "vars": (dict | None, "`name: value`"),
+    "children": (dict | str | None, "each group with a colon"),
+}
 
 
 class InventoryModule(Decoding, yaml.InventoryModule):  # type: ignore[misc]
@@ -33,18 +38,12 @@ class InventoryModule(Decoding, yaml.InventoryModule):  # type: ignore[misc]
     def _parse_group(self, group: Any, group_data: Any) -> Any:
         if isinstance(group_data, dict):
             group_data = {_section(key, group_data): value for key, value in group_data.items()}
-            for section, how in (
-                ("vars", "`name: value`"),
-                ("children", "each group with a colon"),
-            ):
+            for section, (shape, how) in SHAPES.items():
                 value = group_data.get(section)
-                if not isinstance(value, dict | None) and not (
-                    section == "children" and isinstance(value, str)
-                ):
+                if not isinstance(value, shape):
                     cause = f"`{section}` does not hold names with their values."
-                    raise refusal(
-                        self.path, _line(value) or _line(group), cause, f"Write {how} under it."
-                    )
+                    line = _line(value) or _line(group)
+                    raise refusal(self.path, line, cause, f"Write {how} under it.")
             hosts = group_data.get("hosts")
             if isinstance(hosts, str):
                 group_data["hosts"] = dict.fromkeys(split_names(hosts))

@@ -1,15 +1,14 @@
 """What is known about GPUs, driver branches and operating systems, read from the files here."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 from pydantic import Field
 
-from provisioner.catalog.fabric import Fabric
-from provisioner.catalog.pci import in_ranges
 from provisioner.value import Value
 from provisioner.versions import numbers
 
@@ -19,6 +18,22 @@ Manager = Literal["apt", "dnf"]
 FIRST_OPEN_ID = "1e00"
 # Ten times as fast, where PyYAML was built with it.
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+@cache
+def read_data(name: str) -> Any:
+    """The content of a YAML file in this package. Callers share it, and must not change it."""
+    return yaml.load((files(__name__) / name).read_text(encoding="utf-8"), LOADER)
+
+
+def in_ranges(device_id: str, ranges: Iterable[str]) -> bool:
+    """Whether a PCI id is in one of the ranges, which are written as `1e00-1fff`."""
+    return any(span[:4] <= device_id <= span[5:] for span in ranges)
+
+
+def is_vgpu(device_id: str, subsystem_id: str) -> bool:
+    """A vGPU has the device id of the card that it is a share of, and its own subsystem id."""
+    return in_ranges(subsystem_id, read_data("vgpu.yml").get(device_id, "").split())
 
 
 class Toolkit(Value):
@@ -223,6 +238,79 @@ class Systems(Value):
         return None
 
 
+class ManagerPackages(Value):
+    manager: str | None = None
+    last_branch: int = 999
+    names: tuple[str, str]
+    """The fabric manager, and the library that DCGM asks the switches through."""
+    components: tuple[str, ...] = ()
+
+    def named(self, branch: int) -> tuple[str, ...]:
+        return tuple(name.format(branch=branch) for name in self.names)
+
+
+class Count(Value):
+    ids: tuple[str, ...]
+    count: int
+
+
+class MigModel(Value):
+    ids: tuple[str, ...]
+    profiles: tuple[str, ...]
+
+
+class Fabric(Value):
+    """Baseboards, MIG profiles, and the packages that multi-GPU servers need."""
+
+    vendor_packages: tuple[ManagerPackages, ...] = ()
+    distro_packages: dict[str, ManagerPackages] = Field(default_factory=dict)
+    bridge_packages: tuple[str, ...] = ()
+    board_gpus: int = 8
+    switches_per_board: tuple[Count, ...] = ()
+    smallest_boards: tuple[Count, ...] = ()
+    grace_ids: tuple[str, ...] = ()
+    cuda_majors: dict[int, int] = Field(default_factory=dict)
+    last_legacy_cuda: int = 12
+    dcgm_package: str = ""
+    dcgm_alternatives: tuple[str, ...] = ()
+    mig_ids: tuple[str, ...] = ()
+    mig_reset_ids: tuple[str, ...] = ()
+    mig_models: tuple[MigModel, ...] = ()
+
+    def vendor_set(self, manager: str, branch: int) -> ManagerPackages:
+        return next(
+            each
+            for each in self.vendor_packages
+            if each.manager in (None, manager) and branch <= each.last_branch
+        )
+
+    def board_switches(self, switch_id: str) -> int | None:
+        return _count(self.switches_per_board, switch_id)
+
+    def smallest_board(self, gpu_id: str) -> int | None:
+        return _count(self.smallest_boards, gpu_id)
+
+    def is_on_grace(self, gpu_id: str) -> bool:
+        return in_ranges(gpu_id, self.grace_ids)
+
+    def cuda_major(self, branch: int) -> int:
+        reached = (major for first, major in self.cuda_majors.items() if first <= branch)
+        return max(reached, default=min(self.cuda_majors.values()))
+
+    def has_mig(self, gpu_id: str) -> bool:
+        return in_ranges(gpu_id, self.mig_ids)
+
+    def resets_for_mig(self, gpu_id: str) -> bool:
+        return in_ranges(gpu_id, self.mig_reset_ids)
+
+    def mig_profiles(self, gpu_id: str) -> tuple[str, ...]:
+        return next((model.profiles for model in self.mig_models if gpu_id in model.ids), ())
+
+
+def _count(counts: tuple[Count, ...], device_id: str) -> int | None:
+    return next((each.count for each in counts if in_ranges(device_id, each.ids)), None)
+
+
 class Catalog(Value):
     gpus: Gpus
     drivers: Drivers
@@ -233,10 +321,4 @@ class Catalog(Value):
 
 @cache
 def load_catalog() -> Catalog:
-    folder = files(__name__)
-    return Catalog.model_validate(
-        {
-            name: yaml.load((folder / f"{name}.yml").read_text(encoding="utf-8"), LOADER)
-            for name in Catalog.model_fields
-        }
-    )
+    return Catalog(**{name: read_data(f"{name}.yml") for name in Catalog.model_fields})

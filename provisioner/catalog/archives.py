@@ -1,14 +1,9 @@
 """For a node that is not installed yet: its distribution's repositories, and its usual packages."""
 
 from functools import cache
-from importlib.resources import files
 
-import yaml
-
-from provisioner.catalog import Manager
+from provisioner.catalog import Manager, read_data
 from provisioner.value import Value
-
-# The distributions' own repositories, for a node that is not installed yet.
 
 
 class Edition(Value):
@@ -40,13 +35,9 @@ class Distribution(Value):
 @cache
 def load_archives() -> dict[str, Distribution]:
     """By ID in os-release."""
-    text = (files("provisioner.catalog") / "archives.yml").read_text(encoding="utf-8")
-    return {name: Distribution(**fields) for name, fields in yaml.safe_load(text).items()}
-
-
-# What a server is taken to have installed, where none can be asked.
+    return {name: Distribution(**fields) for name, fields in read_data("archives.yml").items()}
 
 
 def usually_version_locked(manager: Manager) -> tuple[str, ...]:
-    text = (files(__package__) / "tied.yml").read_text(encoding="utf-8")
-    return tuple(yaml.safe_load(text)[manager].split())
+    """The version-locked packages to assume on a server that cannot be surveyed."""
+    return tuple(read_data("tied.yml")[manager].split())

@@ -1,14 +1,13 @@
-"""What runs on a server without being anyone's work."""
+"""The stock services and processes of a server, which do not count as work."""
 
 import fnmatch
 import re
 from functools import cache
-from importlib.resources import files
 from typing import Annotated
 
-import yaml
 from pydantic import BeforeValidator
 
+from provisioner.catalog import read_data
 from provisioner.value import Value
 
 Names = Annotated[
@@ -28,5 +27,4 @@ class Stock(Value):
 
 @cache
 def load_stock() -> Stock:
-    text = (files(__package__) / "stock.yml").read_text(encoding="utf-8")
-    return Stock.model_validate(yaml.safe_load(text))
+    return Stock.model_validate(read_data("stock.yml"))

@@ -3,8 +3,7 @@
 from functools import cache
 from importlib.resources import files
 
-import yaml
-
+from provisioner.catalog import read_data
 from provisioner.value import Value
 
 
@@ -25,9 +24,8 @@ class Subject(Value):
 
 @cache
 def load_subjects() -> tuple[Subject, ...]:
-    paths = sorted((files("provisioner.catalog") / "findings").iterdir(), key=str)
-    texts = (path.read_text(encoding="utf-8") for path in paths)
-    return tuple(Subject.model_validate(yaml.safe_load(text)) for text in texts)
+    names = sorted(path.name for path in (files(__package__) / "findings").iterdir())
+    return tuple(Subject.model_validate(read_data(f"findings/{name}")) for name in names)
 
 
 def every_code() -> tuple[str, ...]:

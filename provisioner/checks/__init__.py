@@ -26,7 +26,7 @@ class Evidence:
 
     @property
     def gpus(self) -> list[SmiGpu]:
-        """What nvidia-smi says of the others."""
+        """nvidia-smi's report on each GPU that is not lost."""
         return [gpu for gpu in self.facts.smi_gpus if gpu.address not in self.lost]
 
 
@@ -39,7 +39,7 @@ _deep: set[ActiveCheck] = set()
 
 
 def passive(order: int) -> Callable[[PassiveCheck], PassiveCheck]:
-    """It judges the survey, in every plan and verification. Its error blocks a change."""
+    """Register a check of the survey. Plans and verifications run it; its error blocks a change."""
 
     def register(check: PassiveCheck) -> PassiveCheck:
         _passive[check] = order
@@ -49,7 +49,7 @@ def passive(order: int) -> Callable[[PassiveCheck], PassiveCheck]:
 
 
 def active(order: int, deep: bool = False) -> Callable[[ActiveCheck], ActiveCheck]:
-    """It judges the work that a verification gave the idle GPUs; with `deep`, only on --deep."""
+    """Register a check of what a verification ran on idle GPUs. With `deep`, only for --deep."""
 
     def register(check: ActiveCheck) -> ActiveCheck:
         _active[check] = order

@@ -51,21 +51,21 @@ def expected_digest() -> str:
 
 
 @active(order=10)
-def check_compute(facts: Facts, exercise: RawActiveChecks) -> Iterator[Finding]:
+def check_compute(facts: Facts, results: RawActiveChecks) -> Iterator[Finding]:
     # A GPU in an error state has its finding already.
     sound = (gpu for gpu in facts.smi_gpus if gpu.uuid and not gpu.errors)
-    return naming((gpu.address, each) for gpu in sound for each in _check_gpu(gpu, exercise))
+    return naming((gpu.address, each) for gpu in sound for each in _check_gpu(gpu, results))
 
 
-def _check_gpu(gpu: SmiGpu, exercise: RawActiveChecks) -> Iterator[Finding]:
-    if reason := exercise.left_alone.get(gpu.uuid or ""):
+def _check_gpu(gpu: SmiGpu, results: RawActiveChecks) -> Iterator[Finding]:
+    if reason := results.left_alone.get(gpu.uuid or ""):
         yield info(
             "gpu-not-exercised",
             f"Only the passive checks ran on {GPUS}: {reason}.",
             "For the CUDA probe too, run `provision verify` when that is no longer so.",
         )
         return
-    runs = exercise.probes.get(gpu.uuid or "", {})
+    runs = results.probes.get(gpu.uuid or "", {})
     faults = [fault for run in runs.values() if (fault := _fault(gpu, run))]
     if not faults and len(runs) < (max(gpu.mig_devices, 1) if gpu.mig else 1):
         faults = [_failed("it left no answer", "Verify again; the log has the node's output.")]
@@ -83,7 +83,7 @@ def _fault(gpu: SmiGpu, run: Command) -> Finding | None:
     try:
         probe = parse_probe(run.stdout)
         if probe.call:
-            return _explain(probe)
+            return _diagnose(probe)
         address = parse_address(probe.address)
     except ParseError as failure:
         return _failed(str(failure), NO_CAUSE)
@@ -98,7 +98,7 @@ def _fault(gpu: SmiGpu, run: Command) -> Finding | None:
     return None
 
 
-def _explain(probe: Probe) -> Finding:
+def _diagnose(probe: Probe) -> Finding:
     if probe.result is None:
         return _failed(f"CUDA's library cannot be used ({excerpt(probe.error)})", REINSTALL)
     said = f"{probe.call} gave error {probe.result} {excerpt(probe.error)}".strip()

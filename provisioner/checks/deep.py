@@ -21,8 +21,8 @@ CABLE_FIX = "Check the cable and the switch's port; `ibstat` shows the state on 
 
 
 @active(order=20, deep=True)
-def check_deep(facts: Facts, exercise: RawActiveChecks) -> Iterator[Finding]:
-    deep = exercise.deep
+def check_deep(facts: Facts, results: RawActiveChecks) -> Iterator[Finding]:
+    deep = results.deep
     if deep is None:
         yield _unanswered("The deep checks", "the node sent none")
         return

@@ -30,9 +30,8 @@ def check_count(
     if found < expected:
         yield error("gpu-missing", message, lost_fix(facts))
     else:
-        yield error(
-            "gpu-count-exceeded", message, f"Set provision_gpu_count: {found} for this node."
-        )
+        fix = f"Set provision_gpu_count: {found} for this node."
+        yield error("gpu-count-exceeded", message, fix)
 
 
 def check_driver(facts: Facts, catalog: Catalog, wanted: str | None) -> Iterator[Finding]:
@@ -60,7 +59,7 @@ def check_driver(facts: Facts, catalog: Catalog, wanted: str | None) -> Iterator
 
 
 def driver_faults(facts: Facts) -> list[Finding]:
-    """Why the driver does not serve every GPU, as far as that is known and is not their fault."""
+    """The known reasons, other than bad hardware, why the driver does not serve every GPU."""
     if facts.driver.loaded is None or facts.smi is None:
         return [not_loaded(facts)]
     if versions_differ := mismatch(facts):
@@ -70,7 +69,7 @@ def driver_faults(facts: Facts) -> list[Finding]:
 
 
 def smi_failure(facts: Facts) -> Finding | None:
-    """All that can be said where no cause is known."""
+    """The general error for a failing nvidia-smi, for when no cause is known."""
     smi = facts.smi
     if smi is None or (smi.status == 0 and smi.report and not unseen(facts)):
         return None

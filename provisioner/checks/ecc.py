@@ -16,16 +16,12 @@ def check_memory(evidence: Evidence) -> Iterator[Finding]:
     for gpu in evidence.gpus:
         memory, it = gpu.memory, f"The GPU at {gpu.address}"
         errors = counted(memory.uncorrected, "uncorrected ECC error")
-        worn = (
-            [f"{memory.retired_pages} retired pages"]
-            if memory.retired_pages >= MOST_RETIRED_PAGES
-            else []
-        )
-        if memory.failed or worn:
-            message = f"{it} has {listed((*memory.failed, *worn))}."
-            yield error(
-                "gpu-memory-remap", message, "Have the GPU replaced: no reset repairs this."
-            )
+        faults = list(memory.failed)
+        if memory.retired_pages >= MOST_RETIRED_PAGES:
+            faults.append(f"{memory.retired_pages} retired pages")
+        if faults:
+            fix = "Have the GPU replaced: no reset repairs this."
+            yield error("gpu-memory-remap", f"{it} has {listed(faults)}.", fix)
         elif memory.pending:
             after = f", after {errors}" if memory.uncorrected else ""
             yield warning(

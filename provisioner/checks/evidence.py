@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from provisioner.outcome import Finding
 from provisioner.survey.facts import Facts
+from provisioner.survey.health import XID_OFF_THE_BUS
 from provisioner.wording import excerpt, grouped, listed
 
-XID_OFF_THE_BUS = 79
 # Findings name the GPUs once it is known which of them share a fault.
 GPUS = "{gpus}"
 RESEAT = (
@@ -26,7 +26,7 @@ def lost_fix(facts: Facts) -> str:
 
 
 def naming(results: Iterable[tuple[str, Finding]]) -> Iterator[Finding]:
-    """Each finding once, with the addresses that it comes with in place of GPUS."""
+    """Merge equal findings of several GPUs, and replace the GPUS placeholder by their addresses."""
     for finding, addresses in grouped(dict.fromkeys(results)).items():
         gpus = f"the GPU{'s' if len(addresses) > 1 else ''} at {listed(addresses)}"
         yield finding.model_copy(update={"message": finding.message.replace(GPUS, gpus, 1)})
@@ -38,7 +38,7 @@ def is_hidden(facts: Facts) -> bool:
 
 
 def fell_off(facts: Facts, address: str) -> str | None:
-    """The kernel's line that says so, since the module was last loaded."""
+    """The kernel's line that says the GPU fell off the bus, if any since the module was loaded."""
     xid = facts.health.last_xid(address, XID_OFF_THE_BUS)
     lines = [f"{re.escape(address)}.*fallen off the bus", *([re.escape(xid.line)] if xid else [])]
     return facts.health.last_line("|".join(lines))

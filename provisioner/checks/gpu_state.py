@@ -11,14 +11,12 @@ from provisioner.wording import listed
 @passive(order=30)
 def check_state(evidence: Evidence) -> Iterator[Finding]:
     for gpu in evidence.gpus:
-        it, fix = (
-            f"The GPU at {gpu.address}",
-            f"Reset it with {reset(gpu.address)}, or reboot the node.",
-        )
+        it = f"The GPU at {gpu.address}"
         if gpu.errors or gpu.uuid is None:
             said = listed((*gpu.errors, *gpu.unreadable), most=3) if gpu.errors else "no UUID"
-            asks_for_reboot = any(each.endswith("Reboot") for each in gpu.errors)
-            fix = "Reboot the node." if asks_for_reboot else fix
+            fix = f"Reset it with {reset(gpu.address)}, or reboot the node."
+            if any(each.endswith("Reboot") for each in gpu.errors):
+                fix = "Reboot the node."
             yield error("gpu-error-state", f"{it} reports {said}.", fix)
         elif gpu.unreadable:
             yield warning(

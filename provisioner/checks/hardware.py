@@ -5,18 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from provisioner.catalog import Catalog
 from provisioner.checks import Evidence, passive, run_passive
-from provisioner.checks.evidence import (
-    XID_OFF_THE_BUS,
-    fell_off,
-    is_hidden,
-    kernel_said,
-    lost_fix,
-    smi_said,
-)
+from provisioner.checks.evidence import fell_off, is_hidden, kernel_said, lost_fix, smi_said
 from provisioner.checks.unserved import SMI_GPU_LOST, cause_of
 from provisioner.checks.xids import GSP_SILENT
 from provisioner.outcome import Finding, error, info
 from provisioner.survey.facts import Facts
+from provisioner.survey.health import XID_OFF_THE_BUS
 from provisioner.survey.system import PciDevice
 from provisioner.wording import listed
 
@@ -26,7 +20,7 @@ def check_hardware(
 ) -> Iterator[Finding]:
     """Run the passive checks: what is wrong with the GPUs themselves, whichever driver they get.
 
-    `suspects` are GPUs that nvidia-smi lacks, to take for lost unless another cause is known.
+    `suspects` are GPUs that nvidia-smi does not list. They count as lost unless a cause is known.
     """
     return run_passive(Evidence(facts, catalog, tuple(sorted(set(_lost(facts, suspects))))))
 

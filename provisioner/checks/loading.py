@@ -21,7 +21,7 @@ def rival_bound(facts: Facts) -> Finding:
 
 
 def not_loaded(facts: Facts) -> Finding:
-    """nvidia-smi has one message for all of these."""
+    """Find the cause. nvidia-smi prints the same message for all of them."""
     kernels, log = facts.kernels, facts.health
     if kernels.rivals_loaded:
         return rival_bound(facts)
@@ -51,7 +51,7 @@ def not_loaded(facts: Facts) -> Finding:
 
 
 def mismatch(facts: Facts) -> Finding | None:
-    """Between the libraries and the loaded module, or else the one that would be loaded."""
+    """A version mismatch between the libraries and the module: as loaded, or else on disk."""
     driver, kernels = facts.driver, facts.kernels
     module, libraries = driver.loaded or driver.built.get(kernels.running), driver.libraries
     if module is None or libraries in (None, module.version):

@@ -14,7 +14,7 @@ GUEST_DRIVERS = {
 
 
 def unfit_machine(facts: Facts) -> Finding | None:
-    """The one cause that makes every other check of the GPUs beside the point."""
+    """The error for a machine on which no other check of the GPUs makes sense."""
     machine = facts.site.machine
     if machine.jetson:
         return error(
@@ -51,7 +51,7 @@ def is_vgpu_guest(facts: Facts) -> bool:
 
 
 def has_guest_driver(facts: Facts) -> bool:
-    """From a .run file, or from a package that no repository of ours has."""
+    """Whether it has a GRID driver: from a .run file, or a package that provision does not know."""
     return facts.site.machine.has_gridd and facts.driver.package is None
 
 

@@ -1,4 +1,4 @@
-"""Why the kernel would not load the module: its own words, and what disables it on the node."""
+"""Why the module does not load: the kernel's messages, and settings that disable it."""
 
 import re
 from collections.abc import Iterable
@@ -24,11 +24,8 @@ NEEDED = re.compile(r"nvidia(?:[-_]current(?:[-_]open)?)?([-_]uvm)?")
 DOES_NOTHING = re.compile(r"(\S*/)?(true|false)|:|exit( \.\.\.)?")
 
 
-# Why the kernel would not load the module, from its log and modprobe's complaint.
-
-
 def last_attempt(lines: Iterable[str]) -> list[str]:
-    """The messages since the last load began: what earlier ones met may be gone."""
+    """The kernel's messages since the last load began. Earlier problems may have been fixed."""
     messages: list[str] = []
     for line in map(str.strip, lines):
         if LOAD_BEGINS in line:
@@ -53,12 +50,12 @@ def load_refusal(lines: Iterable[str], tried: bool = True) -> Finding | None:
         found = re.findall(rf"^.*(?:{pattern}).*$", text, re.MULTILINE)
         return f"The kernel refused the NVIDIA module: {excerpt(found[-1])}" if found else None
 
-    # Such a rejection is ours unless ours has spoken since.
+    # Assume that the rejected module was NVIDIA's, unless that has logged something since.
     unsigned = tried and "NVRM" not in re.split(UNSIGNED, text)[-1] and said(UNSIGNED)
     if message := said(KEY_REJECTED) or unsigned or None:
         fix = (
             "Sign it with a key that `mokutil --import` has enrolled, or install signed modules. "
-            "docs/secure-boot.md has the steps."
+            "`provision explain secure-boot-unsigned` says more."
         )
         return error("secure-boot-unsigned", message, fix)
     if message := said(r"nvidia\w*: .* (?:invalid|too large) for parameter"):
@@ -94,9 +91,6 @@ def load_refusal(lines: Iterable[str], tried: bool = True) -> Finding | None:
     return None
 
 
-# What the node's own settings do to keep the NVIDIA modules out of the kernel.
-
-
 def check_disabled(facts: Facts, reloads: bool = False, reboots: bool = False) -> Finding | None:
     """An error if a module that is kept out is not loaded, or is about to be unloaded."""
     driver = facts.driver
@@ -116,7 +110,8 @@ def check_disabled(facts: Facts, reloads: bool = False, reboots: bool = False) -
     if not rules:
         return None
     places = dict.fromkeys(place for place, _, _ in rules)
-    lines = dict.fromkeys(f"`{excerpt(line)}` in {_title(place)}" for place, line, _ in rules)
+    titles = {COMMAND_LINE: "the kernel's command line"}
+    lines = dict.fromkeys(f"`{excerpt(line)}` in {titles.get(at, at)}" for at, line, _ in rules)
     fix = "Remove that, unless the node is meant to run without the driver."
     if COMMAND_LINE in places:
         fix += " The command line changes with a reboot."
@@ -129,12 +124,8 @@ def check_disabled(facts: Facts, reloads: bool = False, reboots: bool = False) -
     return warning("module-disabled", f"{message} It will be gone after a reboot.", fix)
 
 
-def _title(place: str) -> str:
-    return "the kernel's command line" if place == COMMAND_LINE else place
-
-
 def _kept_out(line: str) -> list[str]:
-    """Not those of a `blacklist` line, which does not stop a load by name."""
+    """The modules that a line disables. `blacklist` does not count: a load by name ignores it."""
     match line.replace("=", " ", 1).split(maxsplit=2):
         case ["module_blacklist", names]:
             return names.split(",")

@@ -50,7 +50,7 @@ def check_unserved(facts: Facts) -> Iterator[Finding]:
 
 
 def cause_of(facts: Facts, gpu: PciDevice) -> Finding | None:
-    """Its message has GPUS in place of the GPU. None if nothing is known, or the card is gone."""
+    """None if no cause is known, or the card is gone. The message has the GPUS placeholder."""
     if _is_gone(facts, gpu):
         return None
     if gpu.driver not in (None, "nvidia", *facts.kernels.rivals_loaded):
@@ -124,7 +124,7 @@ def _is_gone(facts: Facts, gpu: PciDevice) -> bool:
 
 
 def _lines_on(facts: Facts, gpu: PciDevice) -> list[str]:
-    """Those that name it. Those that name no GPU count too, unless one of its model works."""
+    """The log lines that name the GPU, and those that name none unless another such GPU works."""
     seen = {each.address for each in facts.smi_gpus}
     served = any(each.device_id == gpu.device_id for each in facts.gpus if each.address in seen)
     return [
@@ -135,7 +135,7 @@ def _lines_on(facts: Facts, gpu: PciDevice) -> list[str]:
 
 
 def _firmware_asked_for(facts: Facts, gpu: PciDevice) -> str | None:
-    """The proprietary module asks for it too, and can often start a GPU without."""
+    """The missing firmware file, if the GPU then failed. The proprietary module may not need it."""
     text = "\n".join(_lines_on(facts, gpu))
     module = facts.driver.loaded or facts.driver.built.get(facts.kernels.running)
     files = [file for file in FIRMWARE.findall(text) if module and f"/{module.version}/" in file]

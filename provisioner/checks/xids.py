@@ -31,7 +31,7 @@ MEANINGS = {
 
 @passive(order=70)
 def check_xids(evidence: Evidence) -> Iterator[Finding]:
-    """Those of the last day. They are history, so they warn; the GPU's state decides."""
+    """Warn of the last day's Xids. They are past events: only the GPU's state gives an error."""
     health, smi, lost = evidence.facts.health, evidence.facts.smi, evidence.lost
     if health.kernel_log_failure:
         yield warning(
@@ -39,7 +39,7 @@ def check_xids(evidence: Evidence) -> Iterator[Finding]:
             f"Xid errors were not looked for, since dmesg failed: {health.kernel_log_failure}",
             "Make `dmesg` work for root on the node.",
         )
-    # Other findings tell of these: see machines.py, and nvidia-smi-hangs.
+    # Other findings report these: see machines.py, and nvidia-smi-hangs.
     told = {VGPU_START_ERROR, *(GSP_SILENT if smi and smi.status is None else ())}
     by_gpu: dict[str, dict[int, str]] = {}
     for xid in health.xids:

@@ -1,1 +1,1 @@
-"""The files that operators write, read as they were meant."""
+"""Read inventories, host lists and variable files, however people have written them."""

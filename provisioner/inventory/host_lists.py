@@ -56,14 +56,11 @@ BARE_TABLES = (
 NAME_THE_COLUMNS = "Put one host on a line, or add a heading such as `name,ip,group`."
 
 
-# Hosts in a table with a heading: CSV, or what sinfo and kubectl print.
-
-
 def key(heading: str) -> str:
     return re.sub(r"[\s_.-]|:$", "", heading.lower())
 
 
-def columns_of(headings: Sequence[str]) -> dict[str, int]:
+def _columns_of(headings: Sequence[str]) -> dict[str, int]:
     keys = list(map(key, headings))
     columns: dict[str, int] = {}
     for role, words in COLUMNS.items():
@@ -77,7 +74,7 @@ def columns_of(headings: Sequence[str]) -> dict[str, int]:
     return columns if "names" in columns else {}
 
 
-def row_of(line: int | None, cells: Sequence[str], columns: Mapping[str, int]) -> Row:
+def _row_of(line: int | None, cells: Sequence[str], columns: Mapping[str, int]) -> Row:
     given = {role: cells[index] if index < len(cells) else "" for role, index in columns.items()}
     return Row(line, **{role: "" if v.lower() in NOTHING else v for role, v in given.items()})
 
@@ -94,7 +91,7 @@ class Heading:
         return [c for n, c in enumerate(self.cells) if c and n not in self.columns.values()]
 
 
-def find_heading(lines: Sequence[str]) -> Heading | None:
+def _find_heading(lines: Sequence[str]) -> Heading | None:
     """The likeliest heading of two columns or more. What comes before it is a title."""
     candidates = []
     filled = [number for number, line in enumerate(lines[:1000], 1) if line][:MOST_TITLES]
@@ -102,25 +99,25 @@ def find_heading(lines: Sequence[str]) -> Heading | None:
         for delimiter in DELIMITERS + SPACES:
             line = lines[number - 1][:10_000]
             cells = next(_cells([line], delimiter))[1]
-            columns = columns_of(cells)
+            columns = _columns_of(cells)
             is_data = any(map(is_address, cells)) or re.search(r"[a-z]-?\[?\d", cells[0])
             # With spaces between its words, 'Node list' is a title.
             is_prose = delimiter == SPACES and len(columns) < 2 and not line.isupper()
-            if columns and len(cells) > 1 and not (is_data or is_prose or _is_remark(line, cells)):
+            if columns and len(cells) > 1 and not (is_data or is_prose or _is_comment(line, cells)):
                 candidates.append(Heading(number, delimiter, cells, columns))
     return max(
         candidates, key=lambda each: (len(each.columns), each.delimiter != SPACES), default=None
     )
 
 
-def _is_remark(line: str, cells: Sequence[str]) -> bool:
+def _is_comment(line: str, cells: Sequence[str]) -> bool:
     """`; old nodes` and `head # login, server` have a heading's word only in a comment."""
     if line.lstrip().startswith(";"):  # or a spreadsheet's first column is empty
         return bool(cells[0]) or sum(map(bool, cells)) < 2
     return bool(re.match(r"\s*[^\s,;|]+\s+# *\w", line))
 
 
-def table_rows(lines: Sequence[str], heading: Heading, place: str) -> Iterator[Row]:
+def _table_rows(lines: Sequence[str], heading: Heading, place: str) -> Iterator[Row]:
     columns, width = dict(heading.columns), len(heading.cells)
     # sinfo leaves columns blank and has spaces in others, but its nodes then come last.
     nodes_last = heading.delimiter == SPACES and key(heading.cells[-1]) == "nodelist"
@@ -137,18 +134,14 @@ def table_rows(lines: Sequence[str], heading: Heading, place: str) -> Iterator[R
             if heading.delimiter != SPACES and any(cells[width:]):
                 cause = f"The row has more cells than the heading on line {heading.line}."
                 raise refusal(place, number, cause, "Put a cell that holds a list in quotes.")
-            row = row_of(number, cells, columns)
+            row = _row_of(number, cells, columns)
             if key(next(filter(None, cells))) in ("total", "totals", "sum"):
                 continue
             if re.search(r"[^,;\s]\s+[^,;\s]", BRACKETS.sub("", row.names)):
                 cause = f"{row.names!a:.60} is not a host's name."
                 raise refusal(place, number, cause, "Correct it, or start the line with #.")
             if row.names or row.address:
-                yield (
-                    row
-                    if row.names
-                    else Row(number, row.address, "", row.user, row.port, row.groups)
-                )
+                yield _named(row)
             elif not nodes_last:
                 raise refusal(place, number, "The row names no host.", "Name one, or remove it.")
     except csv.Error:
@@ -158,6 +151,11 @@ def table_rows(lines: Sequence[str], heading: Heading, place: str) -> Iterator[R
             raise refusal(place, longest, cause, "Shorten it, or remove its column.") from None
         cause = "A cell's quotes do not pair up."
         raise refusal(place, _open_quote(body), cause, "Close the quotes.") from None
+
+
+def _named(row: Row) -> Row:
+    """A host that has no name goes by its address."""
+    return row if row.names else replace(row, names=row.address, address="")
 
 
 def _open_quote(lines: Sequence[str]) -> int | None:
@@ -200,7 +198,7 @@ def read_hosts(text: str, place: str, found: HostList, known: Container[str] = (
         if INVENTORY.match(line):
             cause = "This is an Ansible inventory, not a list of hosts."
             raise refusal(place, number, cause, f"Use it as it is: provision plan -i {place}")
-    heading = find_heading(lines)
+    heading = _find_heading(lines)
     if heading is None or heading.delimiter != ";":  # then it starts a comment, as in INI
         lines = ["" if line.lstrip().startswith(";") else line for line in lines]
     if heading and heading.unused and heading.delimiter != SPACES:
@@ -209,7 +207,7 @@ def read_hosts(text: str, place: str, found: HostList, known: Container[str] = (
         titles = [number for number, line in enumerate(lines[: heading.line - 1], 1) if line]
         found.notes += [f"{place}, line {number}: left out as a title." for number in titles]
     if heading := heading or _implied_heading(next(filter(None, lines), "")):
-        found.add(table_rows(lines, heading, place), place)
+        found.add(_table_rows(lines, heading, place), place)
     else:
         found.add(_plain_rows(lines, place, found.notes, known), place)
 
@@ -222,7 +220,7 @@ def _implied_heading(line: str) -> Heading | None:
     for pattern, heading in BARE_TABLES:
         if re.fullmatch(pattern, line.strip()):
             cells = heading.split()
-            columns = columns_of(cells)
+            columns = _columns_of(cells)
             # Only -o wide has an address there; --show-labels has labels.
             if not any(map(is_address, line.split()[5:6])):
                 columns.pop("address", None)
@@ -291,11 +289,11 @@ def _document_rows(text: str, place: str) -> list[Row]:
             document = next(named, [document])
         if isinstance(document, dict) and any(document.values()):
             raise TypeError  # hosts with variables, which would be lost
-        rows = list(map(_document_row, [document] if isinstance(document, str) else document))
+        items = [document] if isinstance(document, str) else document
+        rows = [_named(_document_row(item)) for item in items]
     except (AttributeError, KeyError, TypeError):
         cause = "It is not a list of hosts, nor the nodes of kubectl or sinfo."
         raise refusal(place, None, cause, "If it is an inventory, give it to -i.") from None
-    rows = [row if row.names else replace(row, names=row.address, address="") for row in rows]
     for number, row in enumerate(rows, 1):
         # sinfo lists a partition that has no nodes.
         if not row.names and "sinfo" not in lists:
@@ -315,4 +313,4 @@ def _document_row(item: Any) -> Row:
     if isinstance(item.get("nodes"), dict):
         return Row(None, ",".join(item["nodes"]["nodes"]), groups=item["partition"]["name"])
     cells = [",".join(v) if isinstance(v, list) else str(v or "").strip() for v in item.values()]
-    return row_of(None, cells, columns_of(list(item)))
+    return _row_of(None, cells, _columns_of(list(item)))

@@ -89,13 +89,10 @@ class HostList:
 
     def twins(self) -> list[list[str]]:
         """The names that share an address and a port."""
-        places = (
-            (
-                host.name,
-                (host.variables.get("ansible_host", key), host.variables.get("ansible_port", 22)),
-            )
-            for key, host in self.hosts.items()
-        )
+        places = []
+        for key, host in self.hosts.items():
+            address = host.variables.get("ansible_host", key)
+            places.append((host.name, (address, host.variables.get("ansible_port", 22))))
         return [names for names in grouped(places).values() if len(names) > 1]
 
     def groups(self) -> dict[str, list[str]]:
@@ -103,9 +100,8 @@ class HostList:
         for host in self.hosts.values():
             for group in host.groups:
                 # Ansible has one space of names for both.
-                members.setdefault(group + ("_group" if group in self.hosts else ""), []).append(
-                    host.name
-                )
+                name = f"{group}_group" if group in self.hosts else group
+                members.setdefault(name, []).append(host.name)
         return members
 
 

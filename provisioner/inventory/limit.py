@@ -32,7 +32,7 @@ def patterns_of(limit: str, hosts: Collection[str], groups: Collection[str]) -> 
 
 
 def _fewer(patterns: list[str], hosts: Collection[str], groups: Collection[str]) -> list[str]:
-    """They select the same hosts."""
+    """Shorten a long list of patterns to one that selects the same hosts."""
     unique = dict.fromkeys(patterns)
     names = {each: each.removeprefix("!") for each in unique if re.fullmatch(r"!?[\w.-]+", each)}
     # So that no limit ends up with exclusions alone, which would start from the whole fleet.
@@ -88,7 +88,7 @@ def _is_glob(pattern: str, hosts: Collection[str]) -> bool:
 def _from_file(
     path: Path, hosts: Collection[str], groups: Collection[str], budget: ranges.Budget
 ) -> list[str]:
-    # Not at the top: every run would wait for these.
+    # Imported here, to keep them out of every run's start-up time.
     from provisioner.inventory.host_lists import read_hosts, without_remark
     from provisioner.inventory.hosts import NAME, HostList
 

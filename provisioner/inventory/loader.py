@@ -29,7 +29,7 @@ class InventoryLoader(DataLoader):  # type: ignore[misc]
 
     @classmethod
     def over(cls, loader: DataLoader, only: str | None = None) -> Self:
-        """Shares its vault secrets and cache, and leaves it as it is for playbooks and lookups.
+        """A view of `loader` that shares its vault secrets and cache, and does not change it.
 
         With `only`, any other file that an operator's plugin asks for is read as Ansible would.
         """
@@ -42,7 +42,7 @@ class InventoryLoader(DataLoader):  # type: ignore[misc]
         return self._only is None or self._only == (file_name and self.path_dwim(file_name))
 
     def text_of(self, path: str) -> tuple[str, bool]:
-        """And whether it was in the clear."""
+        """The file's text, and whether it was stored unencrypted."""
         text = decode(read_bytes(Path(path)), path)
         if not text.lstrip().startswith(VAULT_HEADER):
             return text, True

@@ -30,7 +30,7 @@ ABOUT_HOSTS = """\
 """
 ABOUT_SETTINGS = """\
 ---
-# Settings for every host. None is required, and docs/settings.md lists them all.
+# Settings for every host. None is required. `provision explain SETTING` describes one.
 # Keep passwords in a vault: `ansible-vault encrypt_string` writes one for this file.
 """
 # Each is written commented out, unless it was given.
@@ -77,9 +77,8 @@ def settings_text(given: Mapping[str, object]) -> str:
     parts = [ABOUT_SETTINGS]
     for name, (about, example) in EXAMPLES.items():
         lines = _as_yaml({name: given.get(name, example)})
-        parts.append(
-            f"# {about}\n" + (lines if name in given else re.sub("(?m)^(?=.)", "# ", lines))
-        )
+        lines = lines if name in given else re.sub("(?m)^(?=.)", "# ", lines)
+        parts.append(f"# {about}\n{lines}")
     if others := {name: value for name, value in given.items() if name not in EXAMPLES}:
         parts.append(_as_yaml(others))
     return "\n".join(parts)
@@ -120,10 +119,8 @@ def inventory_argument(name: str) -> str:
     return shlex.quote(str(FOLDER / name) if Path(name).exists() else name)
 
 
-# The variables that `provision init` is given, checked before they are written.
-
-
 def first_settings(extra: Iterable[str], user: str | None, key: str | None) -> dict[str, object]:
+    """The variables that `provision init` is given, checked before they are written."""
     variables: dict[str, object] = {}
     for item in extra:
         variables |= _variables(item)
@@ -139,10 +136,9 @@ def first_settings(extra: Iterable[str], user: str | None, key: str | None) -> d
             continue
         is_path = name == "provision_signing_key" and "PRIVATE KEY" not in str(value)
         if PASSWORD.fullmatch(name) or (name in secrets.VARIABLES and not is_path):
+            cause = f"{name} is a secret, and would be written in the clear."
             fix = "Leave it out, and then add it with `ansible-vault encrypt_string`."
-            raise InputError(
-                Problem(f"{name} is a secret, and would be written in the clear.", fix)
-            )
+            raise InputError(Problem(cause, fix))
     try:
         validate({name: value for name, value in literal.items() if is_setting(name)})
     except InvalidSettings as invalid:

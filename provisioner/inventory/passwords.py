@@ -27,16 +27,14 @@ QUOTATION = re.compile(
 )
 
 
-# Refuse a password that YAML would silently read as something else. No message has part of it.
-
-
 def check_passwords(text: str, place: str) -> None:
+    """Refuse a password that YAML would silently read as something else. No message quotes it."""
     if not any(map(text.lower().__contains__, WORDS)):
         return
     lines, document = text.split("\n"), _Document()
     try:
         document.read(text)
-    except yaml.YAMLError as failure:  # which the parser proper explains, unless it is this
+    except yaml.YAMLError as failure:  # the loader reports it later, unless a password is why
         mark = getattr(failure, "problem_mark", None)
         if mark and (marked := MARKED.match("".join(lines[mark.line : mark.line + 1]))):
             cause = f"The value of {marked[1]} {SYNTAX} its own syntax."
@@ -108,9 +106,6 @@ def _as_number(value: yaml.ScalarEvent) -> str | None:
     return "is read by YAML as a number, a date or a truth value, which is then spelled otherwise"
 
 
-# Keep the operator's files out of messages: any line of them can hold a password.
-
-
 def quote_no_lines() -> None:
     """Ansible shows a line and the two above it with each warning, as of a duplicate key."""
     SourceContext.__str__ = lambda self: f"Origin: {self.origin}"
@@ -126,10 +121,10 @@ def quote_no_lines() -> None:
 
 
 def without_quotations(error: str) -> str:
+    """Cut what an error quotes from the operator's file: any line can hold a password."""
     if error.startswith("YAML parsing failed"):
-        return re.sub(r"(?i)(tag|alias|anchor|character|handle|:) ['\"].*", r"\1", error).rstrip(
-            ":"
-        )
+        cut = re.sub(r"(?i)(tag|alias|anchor|character|handle|:) ['\"].*", r"\1", error)
+        return cut.rstrip(":")
     # A group's name is no secret, but a variable in the wrong section is read as one.
     if re.search(r"undefined group '[\w.-]+'", error):
         return error

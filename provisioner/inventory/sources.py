@@ -17,7 +17,7 @@ from provisioner.text import decode, read_bytes, refusal
 
 
 class Decoding:
-    """Goes before one of Ansible's inventory plugins among a plugin's bases."""
+    """A mixin for Ansible's inventory plugins: any encoding, Slurm's ranges, and size limits."""
 
     inventory: Any
     _line: int | None

@@ -18,6 +18,10 @@ TAB_WIDTHS = (2, 4, 8)
 LONGEST_NUMBER = 4300
 TABBED = re.compile(r"^ *(?:- *)?\t[ \t]*", re.MULTILINE)
 TOO_DEEP = (f"It is nested deeper than the limit of {limits.NESTING} levels.", "Flatten it.")
+TOO_MANY_ALIASED = (
+    f"Its aliases expand to more than the limit of {limits.ALIASED_VALUES:,} values.",
+    "Put what hosts share in a group's variables.",
+)
 TAGGED = ("A value starts with !, which YAML takes for a tag.", "Put it in quotes.")
 ASSIGNMENT = re.compile(r"\s*(\w+)\s*=\s*(.*)")
 NO_ASSIGNMENT = re.compile(r"\s*+(?:[#;].*+|\[[^\]]*\])?\s*")
@@ -35,7 +39,7 @@ def tidy_yaml(text: str, place: str) -> str:
         if control and not text.lstrip().startswith("{"):  # JSON allows some of them
             cause = f"It has the control character U+{ord(control[0]):04X}."
             raise refusal(place, line_at(text, control.start()), cause, "Remove it.") from None
-    except yaml.YAMLError:  # which the parser proper explains, unless tabs are all that is wrong
+    except yaml.YAMLError:  # the loader reports it later, unless tabs are all that is wrong
         text = _without_tabs(text, place)
     check_passwords(text, place)
     return text
@@ -87,7 +91,7 @@ def _as_yaml(name: str, value: str) -> str:
 
 
 def _without_stray_characters(text: str, place: str) -> str:
-    """What a web page gives for spaces, and comments in an older code page."""
+    """Replace no-break spaces from a web page, and non-UTF-8 bytes in comments."""
     text = re.sub(
         r"(?m)^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.-]+:[ \xa0]+)?",
         lambda start: start[0].replace("\xa0", " "),
@@ -140,7 +144,7 @@ def _events(text: str, place: str) -> Iterator[yaml.Event]:
 
 @dataclass
 class _Extent:
-    """Of a value, with its aliases written out."""
+    """The size and depth of a value, with its aliases expanded."""
 
     values: int = 1
     depth: int = 0
@@ -148,7 +152,7 @@ class _Extent:
 
 
 def _check_limits(text: str, place: str) -> None:
-    """From the parser's events, so that nothing is built and nothing recurses."""
+    """Works on the parser's events, so that nothing is built and nothing recurses."""
     enclosing = [_Extent()]
     anchored: dict[str | None, _Extent] = {}
     aliased = 0
@@ -178,16 +182,11 @@ def _check_limits(text: str, place: str) -> None:
         if len(enclosing) - 1 + done.depth > limits.NESTING:
             raise refusal(place, _line(event), *TOO_DEEP)
         if aliased > limits.ALIASED_VALUES:
-            cause = (
-                f"Its aliases expand to more than the limit of {limits.ALIASED_VALUES:,} values."
-            )
-            raise refusal(
-                place, _line(event), cause, "Put what hosts share in a group's variables."
-            )
+            raise refusal(place, _line(event), *TOO_MANY_ALIASED)
 
 
 def _check_number(event: yaml.ScalarEvent, place: str) -> None:
-    """The parser proper names no line for these, and takes minutes over 1:1:1 and so on."""
+    """The YAML loader names no line for these errors, and takes minutes over 1:1:1 and so on."""
     if len(event.value) > LONGEST_NUMBER and re.fullmatch(r"[-+]?[\da-fA-Fx_:.]+", event.value):
         cause = f"A number has more than {LONGEST_NUMBER:,} digits."
         raise refusal(place, _line(event), cause, "Put it in quotes.")

@@ -1,1 +1,1 @@
-"""All judgement: settings, facts and offers go in, changes and findings come out. No I/O."""
+"""Decide what to do: settings, facts and a dry run go in, changes and findings come out. No I/O."""

@@ -1,4 +1,4 @@
-"""What the bundles of a run can give a node."""
+"""An index of the packages, images and files in a run's bundles."""
 
 import shlex
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ Platform = tuple[str, str, str]
 
 
 def file_name(place: str) -> str:
-    """What a bundle calls the file at a path or URL."""
+    """The name that a bundle gives to the file at a path or URL."""
     return PurePath(unquote(urlsplit(place).path) if "://" in place else place).name
 
 
@@ -42,11 +42,11 @@ class BundleIndex:
         return {m.sha256: m.size for each in manifests for m in (*each.members, *each.inherited)}
 
     def holder(self, sha256: str) -> Opened | None:
-        """None for a file that an update inherits from a bundle that was not given."""
+        """The bundle with this file. None if it is in an earlier bundle that was not given."""
         return next((each for each in self.bundles if sha256 in each.places), None)
 
     def artifact(self, sha256: str, path: str) -> Artifact:
-        """`path` is below the node's folder for them."""
+        """`path` is relative to the node's staging folder."""
         return Artifact(path=f"{STAGING}/{path}", sha256=sha256, size=self._sizes[sha256])
 
     def repositories(self, platform: Platform | None = None) -> list[Repository]:
@@ -61,12 +61,12 @@ class BundleIndex:
         return [each for c in self._contents for each in c.runfiles if each.machine == machine]
 
     def file(self, name: str) -> Extra | None:
-        """One that was added, by its own name or by the path or URL that it came from."""
+        """An extra file, found by its name or by the path or URL that it came from."""
         files = (each for contents in self._contents for each in contents.files)
         return next((each for each in files if each.name == file_name(name)), None)
 
     def image(self, name: str, machine: str) -> Image | None:
-        """Under that name. One from a request, which hides a site's registry, goes by its path."""
+        """A request hides the site's registry, so an image from one is matched by its path."""
         images = [each for c in self._contents for each in c.images if each.machine == machine]
         for each in images:
             path = full_name(each.name).partition("/")[2]
@@ -76,7 +76,7 @@ class BundleIndex:
         return None
 
     def lacks(self, message: str, otherwise: str = "") -> Finding:
-        """For a node that is not covered. `otherwise` is a sentence on another way out."""
+        """The error for a node that no bundle covers. `otherwise` is a second fix, if any."""
         since = shlex.quote(PurePath(self.bundles[0].name).name)
         return error(
             "bundle-incomplete",
@@ -88,7 +88,7 @@ class BundleIndex:
         )
 
     def inherits(self, what: str) -> Finding:
-        """For a node that needs what only an earlier bundle has."""
+        """The error for a node that needs something from an earlier bundle that was not given."""
         given = {each.id for each in self.bundles}
         bases = (each.manifest.since for each in self.bundles)
         names = [base.name for base in bases if base and base.id not in given]

@@ -1,4 +1,4 @@
-"""The repositories and registries that a node's plan needs, and what a look at each means."""
+"""The repositories and registries that a node must reach, and the findings when it cannot."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ class Endpoint:
     proxy: str | None
     """A URL, DIRECT, or None for the one that apt or the node's environment has."""
     otherwise: str
-    """The last resort, for a fix."""
+    """The last resort that the fix offers, such as using a mirror."""
     exact: bool = False
     """Whether the file must be there. If not, it is enough that the server answers."""
     vital: bool = True
@@ -36,20 +36,23 @@ class Endpoint:
 
 
 def needed(node: Node, planned: bool = True, mirrored: bool = False) -> list[Endpoint]:
-    """Without `planned`, the node could not be surveyed, and is taken to have nothing yet.
+    """The endpoints to probe.
 
-    `mirrored` says that its engine has a registry's mirror.
+    Without `planned`, the node could not be surveyed, and is assumed to have nothing installed.
+    `mirrored` says that its container engine has a registry mirror.
     """
     if node.settings.bundle:
         return []
     system, found = node.system, []
     if system:
-        vendors, downloads, installs = (_of_plan if planned else _of_bare)(node, system)
+        vendors, downloads, installs = (_planned_sources if planned else _bare_node_sources)(
+            node, system
+        )
         found += [each for vendor in vendors for each in _vendor(node, system, vendor)]
         for url in downloads:
             otherwise = f"point its setting at a mirror, {BUNDLE}"
-            found.append(Endpoint("a download", url, _way(node, url), otherwise, exact=True))
-        found += _own(node, vendors) if installs else ()
+            found.append(Endpoint("a download", url, _proxy_for(node, url), otherwise, exact=True))
+        found += _site_repositories(node, vendors) if installs else ()
     found += _registries(node, mirrored)
     by_url: dict[str, Endpoint] = {}
     for each in found:
@@ -59,7 +62,7 @@ def needed(node: Node, planned: bool = True, mirrored: bool = False) -> list[End
     return list(by_url.values())
 
 
-def _of_plan(node: Node, system: System) -> tuple[list[Repository], list[str], bool]:
+def _planned_sources(node: Node, system: System) -> tuple[list[Repository], list[str], bool]:
     draft = draft_of(node)
     commands = draft.request.commands if draft.request else {}
     downloads = [word for word in commands.get("prepare", ()) if "://" in word]
@@ -68,7 +71,7 @@ def _of_plan(node: Node, system: System) -> tuple[list[Repository], list[str], b
     return vendors, downloads, draft.request is not None
 
 
-def _of_bare(node: Node, system: System) -> tuple[list[Repository], list[str], bool]:
+def _bare_node_sources(node: Node, system: System) -> tuple[list[Repository], list[str], bool]:
     settings, engine = node.settings, engine_in_use(node)
     if not node.facts.gpus:
         return [], [], True  # its Python must come from somewhere
@@ -88,18 +91,18 @@ def _vendor(node: Node, system: System, repository: Repository) -> Iterator[Endp
     setting, title = repository.setting, repository.title
     index = manager_of(node).index_url(repository)
     otherwise = f"point {setting}_url at a mirror, {BUNDLE}"
-    yield Endpoint(title, index, _way(node, index), otherwise, exact=True)
+    yield Endpoint(title, index, _proxy_for(node, index), otherwise, exact=True)
     if not repositories.has_own_entry(node, repository):
         url, otherwise = repository.key_url, f"point {setting}_key_url at a mirror, {BUNDLE}"
-        yield Endpoint(f"the key of {title}", url, _way(node, url), otherwise, exact=True)
+        yield Endpoint(f"the key of {title}", url, _proxy_for(node, url), otherwise, exact=True)
 
 
-def _own(node: Node, vendors: Iterable[Repository]) -> Iterator[Endpoint]:
-    """A package manager goes on without a third party's repository."""
+def _site_repositories(node: Node, vendors: Iterable[Repository]) -> Iterator[Endpoint]:
+    """The node's own repositories. A package manager carries on without a third-party one."""
     named = {repositories.bare_url(each.url) for each in vendors}
     for each in manager_of(node).site_repositories():
         if repositories.bare_url(each.url) not in named:
-            proxy = each.proxy or _way(node, each.url)
+            proxy = each.proxy or _proxy_for(node, each.url)
             yield Endpoint(each.title, each.probe, proxy, f"correct {each.path}", vital=each.vital)
 
 
@@ -119,21 +122,21 @@ def _registries(node: Node, mirrored: bool) -> Iterator[Endpoint]:
         yield Endpoint(
             f"the registry of {image}",
             url,
-            _way(node, url) if settings.proxy else own,
+            _proxy_for(node, url) if settings.proxy else own,
             f"point {setting} at a registry of your own, {BUNDLE}",
             vital=vital and not mirrored and (own == DIRECT or bool(settings.proxy)),
             registry=True,
         )
 
 
-def _way(node: Node, url: str) -> str | None:
+def _proxy_for(node: Node, url: str) -> str | None:
     if is_direct(node.settings, url) or host_of(url) in ("localhost", "127.0.0.1"):
         return DIRECT
     return proxy_url(node.settings) or (manager_of(node).own_proxy if node.system else None)
 
 
 def judge(node: Node, endpoint: Endpoint, status: int | None, cause: str) -> Finding | None:
-    """`status` is HTTP's, where something answered. None for an endpoint that is within reach."""
+    """None if the endpoint is reachable. `status` is the HTTP status, if there was an answer."""
     answers = (200,) if endpoint.exact else (200, 400, 401, 404)
     is_bare_host = endpoint.url.count("/") == 3 and endpoint.url.startswith("https")
     if status in answers or (status == 403 and is_bare_host):
@@ -142,23 +145,24 @@ def judge(node: Node, endpoint: Endpoint, status: int | None, cause: str) -> Fin
     url = redaction.hide(endpoint.url)
     message = f"The node cannot reach {endpoint.title} at {url}: {redaction.hide(said)}."
     finding = unreachable(node, url, message, endpoint.otherwise)
-    # An engine, or a repository's entry, can have an authority or a login that the look lacks.
-    untold = bool(re.search("certificate|issuer|handshake|TLS|SSL", said)) and not endpoint.exact
-    untold |= status == 407 and endpoint.proxy not in (None, proxy_url(node.settings))
+    # An engine, or a repository's entry, can have a CA or a login that the probe lacks.
+    inconclusive = (
+        bool(re.search("certificate|issuer|handshake|TLS|SSL", said)) and not endpoint.exact
+    )
+    inconclusive |= status == 407 and endpoint.proxy not in (None, proxy_url(node.settings))
     update: dict[str, object] = {"code": "registry-unreachable"} if endpoint.registry else {}
-    if untold or not endpoint.vital:
+    if inconclusive or not endpoint.vital:
         update["severity"] = Severity.WARNING
     return support.blame_clock(finding.model_copy(update=update), node.facts.clock_offset)
 
 
 def one_a_cause(judged: Mapping[Endpoint, Finding | None], causes: Sequence[str]) -> list[Finding]:
-    """A server that does not answer at all is named once, for the weightiest thing that it has."""
+    """Report a server that does not answer only once, by its most severe finding."""
     kept: dict[tuple[str, str], Finding] = {}
     for (endpoint, finding), cause in zip(judged.items(), causes, strict=True):
-        key = (
-            endpoint.url.split("/")[2] if cause else endpoint.url,
-            finding.code if finding else "",
-        )
-        if finding and (key not in kept or (has_error([finding]) and not has_error([kept[key]]))):
+        if finding is None:
+            continue
+        key = endpoint.url.split("/")[2] if cause else endpoint.url, finding.code
+        if key not in kept or (has_error([finding]) and not has_error([kept[key]])):
             kept[key] = finding
     return list(kept.values())

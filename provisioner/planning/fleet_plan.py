@@ -6,29 +6,21 @@ from dataclasses import replace
 
 from provisioner.outcome import Finding, warning
 from provisioner.planning.containers.toolkit import offered_toolkits, wants_newest_toolkit
-from provisioner.planning.driver.select import (
-    NoDriverFits,
-    choose_driver,
-    installed_driver,
-    offered_versions,
-    source_of,
-)
+from provisioner.planning.driver import select
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.plan import plan_node
 from provisioner.planning.platforms import Member, deployment_of, platform_constraints, platforms_of
 from provisioner.versions import is_exact, newest, numbers, satisfies, upstream
 from provisioner.wording import counted, listed
 
-# What else a node's peers have in common with it, and what it has. None keeps a node out.
+# A key that groups a node with its peers, and its value to compare. None leaves the node out.
 Vote = tuple[Hashable, str] | None
 # A group of nodes that should agree, and the versions that one of them could take.
 Options = tuple[Hashable, set[str]]
 
 
-# Point out the nodes that differ from their peers: those with the same GPU models.
-
-
-def compare_peers(nodes: Mapping[str, Node]) -> dict[str, tuple[Finding, ...]]:
+def _compare_peers(nodes: Mapping[str, Node]) -> dict[str, tuple[Finding, ...]]:
+    """Warn of each node that differs from its peers: the nodes with the same GPU models."""
     found: dict[str, tuple[Finding, ...]] = {}
     rules = ((_driver, _other_driver), (_vbios, _other_vbios), (_count, _other_count))
     for vote, describe in rules:
@@ -40,7 +32,7 @@ def compare_peers(nodes: Mapping[str, Node]) -> dict[str, tuple[Finding, ...]]:
 def _outliers(
     nodes: Mapping[str, Node], vote_of: Callable[[Node], Vote]
 ) -> Iterator[tuple[str, str, str]]:
-    """Each node that differs from more than half of its group, what it has, and what they have."""
+    """For each node that differs from its group's majority: its name, its value and theirs."""
     groups: dict[Hashable, dict[str, str]] = {}
     for name, node in nodes.items():
         models = frozenset(gpu.device_id for gpu in node.facts.gpus)
@@ -55,7 +47,7 @@ def _outliers(
 def _driver(node: Node) -> Vote:
     settings, os, version = node.settings, node.facts.os, node.facts.driver.libraries
     asked = settings.driver_version
-    # A version that this run is to replace says nothing about the fleet that it leaves.
+    # A version that this run is to replace says nothing about the fleet after the run.
     if version is None or settings.upgrade or (asked != "auto" and not satisfies(version, asked)):
         return None
     return (os.id, os.version, os.machine, asked, settings.driver_source), version
@@ -98,29 +90,25 @@ def _other_count(own: str, usual: str) -> Finding:
     )
 
 
-# The rules that span nodes: peers, one version for the run, and one CDSW config.
-
-
 def plan_fleet(
     fleet: Mapping[str, Node],
     members: Mapping[str, Member] | None = None,
     outside: Mapping[str, Node] | None = None,
     peers: Mapping[str, Node] | None = None,
 ) -> dict[str, tuple[Node, Plan]]:
-    """Each node with the fleet's advice to it, and its plan.
+    """Each node with its fleet constraints, and its plan.
 
-    `outside` are a deployment's nodes that --limit leaves out. They are looked at, and not planned.
-    So are `peers`, which have a say only in a new node's driver.
+    `outside` are a deployment's nodes that --limit leaves out: they are surveyed, but not planned.
+    `peers` are not planned either, and only influence which driver a new node gets.
     """
-    nodes, outside = dict(fleet), dict(outside or {})
+    nodes, members, outside = dict(fleet), members or {}, outside or {}
     in_use = dict.fromkeys(each for node in fleet.values() for each in platforms_of(node.settings))
     for each in in_use:
         nodes = dict(each.revise_fleet(nodes))
 
     def constrain(name: str, **constraints: object) -> None:
-        nodes[name] = replace(
-            nodes[name], constraints=nodes[name].constraints.model_copy(update=constraints)
-        )
+        node = nodes[name]
+        nodes[name] = replace(node, constraints=node.constraints.model_copy(update=constraints))
 
     for name, version in peer_drivers({**(peers or {}), **nodes, **outside}).items():
         if name in nodes:
@@ -129,17 +117,15 @@ def plan_fleet(
         constrain(name, driver=version)
     for name, version in _newest_for_all(nodes, _toolkit_options).items():
         constrain(name, toolkit=version)
-    for name, differences in compare_peers(nodes).items():
+    for name, differences in _compare_peers(nodes).items():
         constrain(name, peer_findings=differences)
-    for name, told in platform_constraints(nodes, members).items():
-        constrain(name, platforms=told)
+    for name, by_platform in platform_constraints(nodes, members).items():
+        constrain(name, platforms=by_platform)
     plans = {name: plan_node(node) for name, node in nodes.items()}
 
     for each in (each for each in in_use if each.is_one_deployment):
         own = {name: node for name, node in nodes.items() if deployment_of(node.settings) is each}
-        everyone = (
-            name for name, m in (members or {}).items() if deployment_of(m.settings) is each
-        )
+        everyone = (name for name, m in members.items() if deployment_of(m.settings) is each)
         all_seen = all(name in own or name in outside for name in everyone)
         for name, agreed in each.agree(own, plans, outside, all_seen).items():
             constrain(name, agreements={each.name: agreed.model_dump(mode="json")})
@@ -148,8 +134,12 @@ def plan_fleet(
 
 
 def takes_peer_driver(node: Node) -> bool:
-    """Whether its settings leave the version open, and it has none of its own to keep."""
-    settings, installed, source = node.settings, installed_driver(node.facts), source_of(node)
+    """Whether the node gets its peers' version: none is set, and it has none that it can keep."""
+    settings, installed, source = (
+        node.settings,
+        select.installed_driver(node.facts),
+        select.source_of(node),
+    )
     if not (node.facts.gpus and source) or node.facts.windows or is_exact(settings.driver_version):
         return False
     if installed is None or installed.source != source:
@@ -159,19 +149,19 @@ def takes_peer_driver(node: Node) -> bool:
 
 
 def peer_drivers(nodes: Mapping[str, Node]) -> dict[str, str]:
-    """For each node, the version that most of its kind have."""
+    """For each node, the driver version that most nodes with its OS and GPU model have."""
 
     def kind(node: Node) -> Hashable:
         if deployment := deployment_of(node.settings):
             return deployment.name  # a deployment has one driver, whatever its nodes run
         os = node.facts.os
         models = frozenset(gpu.device_id for gpu in node.facts.gpus)
-        return os.id, os.version, os.machine, models, source_of(node)
+        return os.id, os.version, os.machine, models, select.source_of(node)
 
     votes: dict[Hashable, Counter[str]] = {}
     for node in nodes.values():
-        installed = installed_driver(node.facts)
-        if installed and node.facts.gpus and installed.source == source_of(node):
+        installed = select.installed_driver(node.facts)
+        if installed and node.facts.gpus and installed.source == select.source_of(node):
             votes.setdefault(kind(node), Counter())[installed.version] += 1
     winners = {
         group: max((count, numbers(version), version) for version, count in tally.items())[2]
@@ -194,17 +184,17 @@ def _newest_for_all(
 
 
 def _driver_options(node: Node) -> Options | None:
-    system, source = node.system, source_of(node)
+    system, source = node.system, select.source_of(node)
     if not (node.dry_run and node.facts.gpus and system and source):
         return None
     try:
-        choice = choose_driver(node, system, source)
-    except NoDriverFits:
+        choice = select.choose_driver(node, system, source)
+    except select.NoDriverFits:
         return None
     if not choice.is_open:
         return None
-    offered = map(upstream, offered_versions(node, system, choice))
-    installed = installed_driver(node.facts)
+    offered = map(upstream, select.offered_versions(node, system, choice))
+    installed = select.installed_driver(node.facts)
     have = {installed.version} if installed and installed.source == source else set()
     versions = {version for version in (*offered, *have) if satisfies(version, choice.wish)}
     # An upgrade never goes backwards.

@@ -1,4 +1,4 @@
-"""Why a node does not work now, though its plan or a verification may put that right."""
+"""Report what is broken on a node, including faults that its plan will repair."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -30,11 +30,8 @@ OF_THE_DRIVER = re.compile(r"gpu|module|nouveau|nvidia-smi|secure-boot")
 # The checks that a verification makes only when it is asked to, by the codes of their errors.
 DEEP = {"dcgm-diag-failed", "deep-check-failed", "infiniband-port-down", "nvlink-down"}
 FRAMEWORKS = {"framework-not-on-gpu", "framework-wrong-result"}
-# These it leaves out on a GPU that is in use.
+# The checks that it skips on a GPU that is in use.
 PROBE = {"cuda-probe-failed", "cuda-probe-hangs", "gpu-computes-wrongly"}
-
-
-# What the survey says of the GPUs' health, and what verification will ask of them.
 
 
 def plan_health(node: Node, wanted: str | None, settled: bool, draft: Draft) -> GpuTest:
@@ -44,7 +41,7 @@ def plan_health(node: Node, wanted: str | None, settled: bool, draft: Draft) -> 
         draft.findings.extend(check_driver(facts, node.catalog, wanted))
     else:
         draft.findings.extend(check_hardware(facts, node.catalog))
-        draft.fault = _fault(node, draft) if is_live(node) and facts.driver.libraries else None
+        draft.fault = _fault(node, draft) if _is_live(node) and facts.driver.libraries else None
     replaced = wanted not in (None, facts.driver.libraries)
     draft.findings += (
         finding
@@ -54,29 +51,26 @@ def plan_health(node: Node, wanted: str | None, settled: bool, draft: Draft) -> 
     return GpuTest(deep=settings.deep, timeout=gpu_timeout(settings.survey_timeout))
 
 
-def is_live(node: Node) -> bool:
-    """Whether its kernel is the one that drives its GPUs, and has been looked at."""
+def _is_live(node: Node) -> bool:
+    """Whether the node was surveyed and its own kernel drives its GPUs: not WSL, nor an image."""
     facts = node.facts
     return bool(facts.surveyed and facts.gpus and not (facts.windows or node.settings.bright_image))
 
 
 def check_loadable(node: Node, draft: Draft) -> None:
-    """Once it is known whether the module is to be unloaded."""
+    """Report a disabled module. Call it once the plan's reboot and reload reasons are known."""
     reboots = bool(draft.reboot_reasons)
     reloads = bool(draft.reload_reasons) and not reboots
-    if is_live(node) and (finding := check_disabled(node.facts, reloads, reboots)):
+    if _is_live(node) and (finding := check_disabled(node.facts, reloads, reboots)):
         draft.findings.append(finding)
 
 
 def _fault(node: Node, draft: Draft) -> Finding | None:
     """Why a driver that the plan will load or replace does not work now."""
     faults = driver_faults(node.facts)
-    if node.facts.driver.loaded:  # and yet a GPU is out of its reach, as it would be of any other
+    if node.facts.driver.loaded:  # then no other driver version would get that GPU either
         draft.findings += (each for each in faults if each.code == "module-load-refused")
     return unfit_machine(node.facts) or (faults[0] if faults else smi_failure(node.facts))
-
-
-# Why a node does not work now, though its plan or a verification may put that right.
 
 
 def only_waits_for_reboot(plan: Plan) -> bool:
@@ -85,26 +79,26 @@ def only_waits_for_reboot(plan: Plan) -> bool:
 
 
 def with_faults(node: Node, plan: Plan) -> Plan:
-    """They are errors among its repairs, and so do not block the run that would put them right."""
+    """Add the node's current faults to the plan's repairs, where errors do not block the run."""
     waits = only_waits_for_reboot(plan)
     blockers = dict.fromkeys(f.code for f in plan.findings if f.severity is Severity.ERROR)
-    fault = None if waits else _of_driver(node, plan)
-    broken = (fault,) if fault and not _is_told(fault, blockers) else ()
+    fault = None if waits else _driver_error(node, plan)
+    broken = (fault,) if fault and not _is_reported(fault, blockers) else ()
     codes = {each.code for each in broken}
     repairs = (*broken, *(each for each in plan.repairs if each.code not in codes))
     if blockers:
-        repairs = tuple(_after(listed(blockers), each) for each in repairs)
+        repairs = tuple(_once_unblocked(listed(blockers), each) for each in repairs)
     # A node that is broken or blocked has its error, and need not be called unverified too.
-    unverified = _of_verification(node.facts, unfinished=not (waits or broken or blockers))
+    unverified = _verification_errors(node.facts, unfinished=not (waits or broken or blockers))
     errors_first = (*repairs[: len(broken)], *unverified, *repairs[len(broken) :])
     return plan.model_copy(update={"repairs": errors_first})
 
 
-def _of_driver(node: Node, plan: Plan) -> Finding | None:
+def _driver_error(node: Node, plan: Plan) -> Finding | None:
     facts, fault, repairs = node.facts, plan.fault, {each.code: each for each in plan.repairs}
     if fault:
         codes: tuple[str, ...] = (fault.code, *CAUSES)
-    elif is_live(node) and facts.driver.libraries:
+    elif _is_live(node) and facts.driver.libraries:
         is_down = not facts.unit(FABRIC_MANAGER).active or any(check_fabric(facts))
         codes = ("fabric-manager-unfit",) if is_down else ()
     else:
@@ -117,18 +111,18 @@ def _of_driver(node: Node, plan: Plan) -> Finding | None:
     return fault
 
 
-def _is_told(fault: Finding, blockers: Collection[str]) -> bool:
+def _is_reported(fault: Finding, blockers: Collection[str]) -> bool:
     is_explained = fault.code in SYMPTOMS and any(map(OF_THE_DRIVER.search, blockers))
     return is_explained or fault.code in blockers
 
 
-def _after(blockers: str, repair: Finding) -> Finding:
-    """No run repairs a node that is blocked."""
-    fix = f"See to {blockers} first. Then {repair.fix[:1].lower()}{repair.fix[1:]}"
+def _once_unblocked(blockers: str, repair: Finding) -> Finding:
+    """A blocked node gets no repairs, so the fix must name the blocking errors first."""
+    fix = f"Resolve {blockers} first. Then {repair.fix[:1].lower()}{repair.fix[1:]}"
     return repair.model_copy(update={"fix": fix})
 
 
-def _of_verification(facts: Facts, unfinished: bool) -> Iterator[Finding]:
+def _verification_errors(facts: Facts, unfinished: bool) -> Iterator[Finding]:
     last = last_verification(facts.journal)
     if last and last.errors:
         yield failed_before(last.errors)

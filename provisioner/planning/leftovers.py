@@ -1,6 +1,6 @@
-"""What a setting put on a node goes when the setting does. The site's own stays.
+"""Remove what a setting put on a node once the setting is gone. The site's own files stay.
 
-The proxy, the authorities, the signing key and the module options are left to their own subjects.
+The proxy, CA certificates, signing key and module options are removed where they are planned.
 """
 
 import re
@@ -11,18 +11,13 @@ from provisioner.outcome import Disruption
 from provisioner.planning import units
 from provisioner.planning.gpu import fabric_manager, mig, rdma
 from provisioner.planning.gpu.fabric_manager import MANAGER
-from provisioner.planning.gpu.mig import SCRIPT_PATH
 from provisioner.planning.gpu.plan import PACKAGES, UNIT
 from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.packages import repositories
 from provisioner.planning.packages.driver_parts import added, record_path
 from provisioner.planning.packages.manager import manager_of
 from provisioner.planning.packages.pins import GUARD
-from provisioner.planning.packages.repositories import (
-    docker_repository,
-    driver_repository,
-    toolkit_repository,
-)
-from provisioner.steps import ActivateStep, ContainersStep, Leftovers, Line
+from provisioner.steps import ContainersStep, Leftovers, Line
 from provisioner.wording import listed
 
 ENGINE_PROXY = re.compile(r"/(etc|root)/.*/provision-proxy\.(conf|env)")
@@ -40,7 +35,7 @@ class _Removals:
     lines: list[Line] = field(default_factory=list)
 
     def delete(self, *paths: str) -> list[str]:
-        """Returns those that the node has."""
+        """Plan to delete those of the paths that exist, and return them."""
         present = [path for path in paths if path in self.node.facts.own_files]
         self.files += present
         return present
@@ -49,11 +44,9 @@ class _Removals:
 def plan_leftovers(node: Node, draft: Draft) -> None:
     removals, settings = _Removals(node, draft), node.settings
     if not settings.dcgm:
-        _service(removals, "dcgm", "DCGM", UNIT, PACKAGES, Disruption.NONE)
+        _service(removals, "dcgm", "DCGM", UNIT, PACKAGES)
     if not settings.fabric_manager:
-        # CUDA's jobs end with it.
-        title, unit = "the fabric manager", units.FABRIC_MANAGER
-        _service(removals, "fabric-manager", title, unit, MANAGER, Disruption.RESTART)
+        _service(removals, "fabric-manager", "the fabric manager", units.FABRIC_MANAGER, MANAGER)
         if paths := removals.delete(fabric_manager.drop_in(False).path):
             draft.change("fabric-manager-drop-in", f"Delete {listed(paths)}")
     if settings.mig == "auto":
@@ -65,24 +58,12 @@ def plan_leftovers(node: Node, draft: Draft) -> None:
     if node.system:
         _repositories(node, node.system, draft)
 
-    leftovers = Leftovers(
-        stop=tuple(removals.units),
-        remove=tuple(removals.files),
-        lines=tuple(removals.lines),
-    )
-    if leftovers != Leftovers():
-        step = draft.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
-        draft.steps["activate"] = step.model_copy(update={"leftovers": leftovers})
+    if removals.units or removals.files or removals.lines:
+        stop, remove, lines = tuple(removals.units), tuple(removals.files), tuple(removals.lines)
+        draft.activate(leftovers=Leftovers(stop=stop, remove=remove, lines=lines))
 
 
-def _service(
-    removals: _Removals,
-    name: str,
-    title: str,
-    unit: str,
-    kind: re.Pattern[str],
-    disruption: Disruption,
-) -> None:
+def _service(removals: _Removals, name: str, title: str, unit: str, kind: re.Pattern[str]) -> None:
     """`kind` matches the packages that provision installs for it."""
     facts, draft, parts = removals.node.facts, removals.draft, added(removals.node, unit)
     if not parts:
@@ -93,18 +74,16 @@ def _service(
         draft.needs.install.pop(each, None)
     removals.units.append(unit)
     going = [*packages, *removals.delete(record_path(unit))]
-    draft.change(
-        f"{name}-remove",
-        f"Stop and disable {title}, and remove {listed(going)}",
-        disruption if facts.unit(unit).active else Disruption.NONE,
-    )
+    summary = f"Stop and disable {title}, and remove {listed(going)}"
+    ends_jobs = unit == units.FABRIC_MANAGER and facts.unit(unit).active
+    draft.change(f"{name}-remove", summary, Disruption.RESTART if ends_jobs else Disruption.NONE)
 
 
 def _mig(removals: _Removals) -> None:
-    """By then the unit has turned MIG off, or the next boot would leave GPUs with no instances."""
-    if paths := removals.delete(mig.SERVICE.path, SCRIPT_PATH):
+    """The unit turns MIG off before it is removed, or GPUs would boot with no instances."""
+    if paths := removals.delete(mig.SERVICE.path, mig.SCRIPT_PATH):
         removals.units.append(mig.MIG_UNIT)
-        summary = f"Make no MIG layout at boot any more: delete {listed(paths)}"
+        summary = f"Stop creating the MIG layout at boot: delete {listed(paths)}"
         removals.draft.change("mig-remove", summary)
 
 
@@ -122,7 +101,7 @@ def _training(removals: _Removals) -> None:
 
 
 def _other_engines_proxy(removals: _Removals) -> None:
-    """Of the engines that provision no longer serves. They keep it until they next start."""
+    """For engines that provision has stopped managing. They use the proxy until they restart."""
     step = removals.draft.steps.get("containers")
     planned = step.obsolete if isinstance(step, ContainersStep) else ()
     found = filter(ENGINE_PROXY.fullmatch, removals.node.facts.own_files)
@@ -131,16 +110,16 @@ def _other_engines_proxy(removals: _Removals) -> None:
 
 
 def _repositories(node: Node, system: System, draft: Draft) -> None:
-    """provision's entry for one goes with the last package that may have come from it."""
+    """Remove a repository that provision added, once no package that may come from it remains."""
     facts, needs = node.facts, draft.needs
     staying = [name for name in (*facts.packages, *needs.install) if name not in needs.remove]
     users = {
-        toolkit_repository(node, system): r"(lib)?nvidia-container.*",
-        docker_repository(node, system): r"docker-(ce|.*-plugin).*|containerd\.io",
+        repositories.toolkit_repository(node, system): r"(lib)?nvidia-container.*",
+        repositories.docker_repository(node, system): r"docker-(ce|.*-plugin).*|containerd\.io",
     }
-    # Otherwise the driver is from there, or the site may have come to use it for CUDA.
+    # Without the guard pin, the driver comes from it, or the site may use it for CUDA.
     if GUARD.path in facts.own_files and GUARD.path not in needs.discard:
-        users[driver_repository(node, system)] = FROM_VENDOR
+        users[repositories.driver_repository(node, system)] = FROM_VENDOR
     for repository, pattern in users.items():
         entry = manager_of(node).entry_file(repository).path
         is_used = repository in needs.repositories or any(re.fullmatch(pattern, n) for n in staying)

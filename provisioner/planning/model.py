@@ -1,4 +1,4 @@
-"""What planning takes and what it gives."""
+"""The inputs and outputs of planning."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from provisioner.outcome import Change, Disruption, Finding, has_error, info
 from provisioner.planning.bundle_index import BundleIndex, Platform
 from provisioner.settings.model import Settings
 from provisioner.steps import (
+    ActivateStep,
     Argv,
     Artifact,
     Download,
@@ -33,18 +34,18 @@ DRIVER_INSTALL = "driver-install"
 KERNEL_INSTALL = "kernel-install"
 
 
-def platform_name(shape: type[Value]) -> str:
+def _platform_name(shape: type[Value]) -> str:
     """A platform's values are declared in its package, and stored under that package's name."""
     return shape.__module__.split(".")[-2]
 
 
 def platform_value(by_platform: Mapping[str, Any], shape: type[Shape]) -> Shape | None:
-    stored = by_platform.get(platform_name(shape))
+    stored = by_platform.get(_platform_name(shape))
     return None if stored is None else shape.model_validate(stored)
 
 
 class DryRunRequest(Value):
-    """What a node's apt or dnf is asked before its plan is final: a rehearsal's arguments."""
+    """The arguments of a dry run: what apt or dnf is asked before a plan is final."""
 
     keys: dict[str, str]
     files: dict[str, str]
@@ -54,11 +55,11 @@ class DryRunRequest(Value):
     probes: tuple[str, ...] = ()
     route: Route = Route()
     index: tuple[Artifact, ...] = ()
-    """Of the bundles' repositories, which then are the only ones."""
+    """The index files of the bundles' repositories, which replace all other repositories."""
 
 
 class DryRun(Value):
-    """What a node can get: a question, and the package manager's answer."""
+    """A dry run's request, and the package manager's answer."""
 
     request: DryRunRequest
     answer: DryRunResult
@@ -69,21 +70,21 @@ class DryRun(Value):
 
 
 class FleetConstraints(Value):
-    """What the fleet rules tell one node's planning."""
+    """What one node's plan must respect, worked out from all nodes of the run."""
 
     peer_driver: str | None = None
     """The driver version that most nodes of the same OS and GPU model have."""
     driver: str | None = None
-    """The version that an open choice comes to in this run."""
+    """The version that this run installs where the settings name no exact one."""
     toolkit: str | None = None
     peer_findings: tuple[Finding, ...] = ()
     """How the node differs from its peers."""
     platforms: dict[str, Any] = Field(default_factory=dict)
-    """What each platform advises."""
+    """By platform, the result of `Platform.constrain`."""
     agreements: dict[str, Any] = Field(default_factory=dict)
-    """What each platform has made of its nodes' first plans."""
+    """By platform, the result of `Platform.agree`."""
     clusters: dict[str, Any] = Field(default_factory=dict)
-    """What the controller has seen of the node's cluster, by platform."""
+    """By platform, the state of the node's cluster as observed from the controller."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Node:
 
     @property
     def system(self) -> System | None:
-        """None where nothing is to be installed."""
+        """None where provision installs nothing: an unsupported OS, or a node run from an image."""
         systems, os = self.catalog.systems, self.facts.os
         release = systems.release(os.id, os.version)
         architecture = systems.architectures.get(os.machine)
@@ -132,7 +133,7 @@ class Node:
         return "The bundle's repositories" if self.bundle else "The node's repositories"
 
     def platform_facts(self, shape: type[Shape]) -> Shape:
-        return shape.model_validate(self.facts.platforms[platform_name(shape)])
+        return shape.model_validate(self.facts.platforms[_platform_name(shape)])
 
     def platform_constraints(self, shape: type[Shape]) -> Shape | None:
         """None for a node that is planned alone."""
@@ -143,17 +144,17 @@ class Node:
         return platform_value(self.constraints.agreements, shape)
 
     def cluster(self, shape: type[Shape]) -> Shape | None:
-        """None where the controller has not looked, as with a saved survey."""
+        """None where the cluster was not observed, as with a saved survey."""
         return platform_value(self.constraints.clusters, shape)
 
     def offered(self, package: str) -> tuple[str, ...] | None:
-        """The versions of a package that the node can get. None until it has been asked."""
+        """The available versions of a package. None until a dry run has asked for them."""
         if self.dry_run is None or package not in self.dry_run.request.query:
             return None
         return tuple(offer.version for offer in self.dry_run.answer.available.get(package, ()))
 
     def lacking(self, *files: File) -> tuple[File, ...]:
-        """Those of provision's own files that the node does not have as given."""
+        """Those of these files that are missing from the node, or have other content."""
         own = self.facts.own_files
         return tuple(f for f in files if f.path not in own or own[f.path].content != f.content)
 
@@ -174,26 +175,26 @@ class Repository(Value):
 
     @property
     def setting(self) -> str:
-        """How the names of its settings start."""
+        """The prefix of its settings' names."""
         return f"provision_{self.name}_repo"
 
 
 @dataclass
 class PackageRequest:
-    """What the subjects ask of the one package transaction."""
+    """What the subjects (driver, containers and so on) need from the one package transaction."""
 
     install: dict[str, str | None] = field(default_factory=dict)
     """Package names, each with a version or None for the package manager's choice."""
     remove: list[str] = field(default_factory=list)
     reinstall: bool = False
     query: list[str] = field(default_factory=list)
-    """Packages whose offers a decision waits for or rests on."""
+    """Packages whose available versions a decision depends on."""
     repositories: list[Repository] = field(default_factory=list)
     components: list[str] = field(default_factory=list)
     pins: list[File] = field(default_factory=list)
     os_update: bool = False
     files: list[File] = field(default_factory=list)
-    """What must be on the node before the packages arrive. Only those that it lacks."""
+    """Files to write before the packages are installed. Only those that the node lacks."""
     discard: list[str] = field(default_factory=list)
     """Files of provision's own that must go."""
     edits: list[Edit] = field(default_factory=list)
@@ -202,33 +203,33 @@ class PackageRequest:
     uninstall: list[Argv] = field(default_factory=list)
     """Commands for when the new packages have been downloaded, and are not yet installed."""
     after: list[Argv] = field(default_factory=list)
-    """Commands for when they are."""
+    """Commands for when the new packages are installed."""
     after_reboot: list[Argv] = field(default_factory=list)
     stream: str | None = None
-    """Of dnf's module nvidia-driver."""
+    """The stream of dnf's module nvidia-driver."""
     new_initramfs: bool = False
     new_kernel: bool = False
     builds: bool = False
     artifacts: list[Artifact] = field(default_factory=list)
     """What the transaction's commands need from the bundles."""
     room: Counter[str] = field(default_factory=Counter)
-    """Bytes by folder, beyond what the rehearsal and the fields above tell."""
+    """Extra disk space, in bytes by folder, beyond what the dry run and these fields show."""
 
 
 @dataclass
 class Draft:
-    """A plan while the subjects add to it."""
+    """A plan under construction: each subject (driver, containers and so on) adds to it."""
 
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     needs: PackageRequest = field(default_factory=PackageRequest)
     reboot_reasons: list[str] = field(default_factory=list)
     reload_reasons: list[str] = field(default_factory=list)
-    """What a reload of the modules sees to, unless there is a reboot anyway."""
+    """Why the modules must be reloaded. A reboot covers these too."""
     finishes_reload: bool = False
     """Whether an earlier run has stopped the driver's daemons, and not brought them back."""
     settled: dict[str, object] = field(default_factory=dict)
-    """Settings that ask for 'the newest', with what that came to."""
+    """Settings that ask for the newest version, with the version that was chosen."""
     repairs: list[Finding] = field(default_factory=list)
     fault: Finding | None = None
     """Why the driver does not work now, where the plan is to load or replace it."""
@@ -242,16 +243,21 @@ class Draft:
     """For a node without a GPU, whose platform needs images from a bundle."""
     platform_steps: dict[str, dict[str, Any]] = field(default_factory=dict)
     request: DryRunRequest | None = None
-    """Set by a subject only where there is no transaction to ask about."""
+    """Set by a subject only where there is no package transaction to dry-run."""
 
     @property
     def loads_anew(self) -> bool:
-        """Whether a reboot or a reload brings the module, and runs the driver's units again."""
+        """Whether a reboot or a reload will load the module and restart the driver's units."""
         return bool(self.reboot_reasons or self.reload_reasons or self.finishes_reload)
 
     def repair(self, code: str, message: str, how: str) -> None:
         """Name a known fault that this plan's changes put right. `how` follows the word 'it'."""
         self.repairs.append(info(code, message, f"Run provision: it {how}."))
+
+    def activate(self, **fields: object) -> None:
+        """Set these fields of the activate role's step, which several subjects share."""
+        step = self.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
+        self.steps["activate"] = step.model_copy(update=fields)
 
     def plans(self, id: str) -> bool:
         return any(change.id == id for change in self.changes)
@@ -273,11 +279,11 @@ class Plan(Value):
     python: str | None = None
     """The interpreter for Ansible's modules, where the survey's is too old."""
     request: DryRunRequest | None = None
-    """Until it is answered, the plan is a draft and must not be applied."""
+    """A dry run that is still needed. Until it is answered, the plan must not be applied."""
     cluster_changes: tuple[str, ...] = ()
     """The ids of the changes that wait until every node has been verified."""
     restore_point: RestorePointStep | None = None
-    """What the node keeps first, to go back to."""
+    """The restore point to create before the first change."""
     restore: Restore | None = None
     """Only in a rollback."""
     settled: Settings

@@ -8,22 +8,13 @@ from provisioner.outcome import has_error
 from provisioner.planning.containers.plan import plan_containers, plan_reload, unmanaged_tests
 from provisioner.planning.containers.running import plan_restart, plan_stale
 from provisioner.planning.containers.select import choose_engine
-from provisioner.planning.driver import suppliers
+from provisioner.planning.driver import select, suppliers
 from provisioner.planning.driver.busy import check_desktop
 from provisioner.planning.driver.kernel_hold import plan_kernel_hold
 from provisioner.planning.driver.module import plan_driver, plan_services
 from provisioner.planning.driver.options import plan_second_start
 from provisioner.planning.driver.packages import Target, plan_driver_packages
 from provisioner.planning.driver.runfile import plan_runfile
-from provisioner.planning.driver.select import (
-    NoDriverFits,
-    check_choice,
-    check_source,
-    choose_driver,
-    note_misfit,
-    source_of,
-    uses_runfile,
-)
 from provisioner.planning.fleet.drain import plan_drain
 from provisioner.planning.gpu.plan import plan_fabric
 from provisioner.planning.health import check_loadable, plan_health
@@ -38,21 +29,20 @@ from provisioner.planning.rollback.plan import plan_rollback
 from provisioner.planning.rollback.restore_point import plan_restore_point
 from provisioner.planning.system import kernel, support
 from provisioner.planning.system.kernel_modules import plan_kernel_modules, start_docker_later
-from provisioner.planning.system.support import check_baseboard, check_gpu_node, check_node
 from provisioner.planning.wsl import check_windows, plan_without_systemd, plan_wsl
 from provisioner.settings.model import Settings
-from provisioner.steps import ActivateStep, Steps, VerifyStep
+from provisioner.steps import Steps, VerifyStep
 from provisioner.survey.wsl import Windows
 from provisioner.versions import is_exact, satisfies
 
 
 def plan_node(node: Node) -> Plan:
-    way = node.facts.rollback
-    return plan_rollback(node, way) if way else _Planner(node).plan()
+    rollback = node.facts.rollback
+    return plan_rollback(node, rollback) if rollback else _Planner(node).plan()
 
 
 def draft_of(node: Node) -> Draft:
-    """What the subjects have asked for, though the node be blocked."""
+    """The draft behind a node's plan. Unlike the plan, it is filled in even for a blocked node."""
     planner = _Planner(node)
     planner.plan()
     planner.draft.request = planner.request
@@ -60,7 +50,7 @@ def draft_of(node: Node) -> Draft:
 
 
 def _settled(settings: Settings, versions: dict[str, object]) -> Settings:
-    """A version that the node has need not be one that a setting could name."""
+    """Pin the settings to the chosen versions, skipping any that is no valid value for one."""
     settled = settings.model_copy(update={"upgrade": False, "os_update": False})
     for name, version in versions.items():
         with contextlib.suppress(ValidationError):
@@ -88,7 +78,7 @@ class _Planner:
         node, draft = self.node, self.draft
         if refusal := support.refusal(node.facts) or suppliers.refusal(node):
             return Plan(findings=(refusal,), steps=Steps(verify=self.verify), settled=node.settings)
-        draft.findings.extend(check_node(node))
+        draft.findings.extend(support.check_node(node))
         windows = node.facts.windows
         draft.findings.extend(check_windows(node, windows) if windows else ())
         if node.facts.gpus and windows:
@@ -114,19 +104,17 @@ class _Planner:
         plan_restart(node, self.exact, draft)
 
         blocked = has_error(draft.findings)
-        steps = (
-            {}
-            if blocked or self.request
-            else {**draft.steps, "platforms": draft.platform_steps or None}
-        )
-        # What follows from a change is beside the point when there will be none.
+        steps: dict[str, object] = {"verify": self.verify}
+        if not (blocked or self.request):
+            steps = {**draft.steps, "platforms": draft.platform_steps or None, **steps}
+        # Notes describe the changes, and a blocked node gets none.
         findings = [f for f in draft.findings if not (blocked and f.severity == "info")]
         return Plan(
             changes=() if blocked else tuple(draft.changes),
             findings=tuple(dict.fromkeys(findings)),
             repairs=tuple(dict.fromkeys(draft.repairs)),
             fault=draft.fault,
-            steps=Steps.model_validate({**steps, "verify": self.verify}),
+            steps=Steps.model_validate(steps),
             python=python,
             restore_point=None if blocked else restore_point,
             cluster_changes=tuple(change.id for change in cluster.changes),
@@ -137,10 +125,10 @@ class _Planner:
 
     def _gpu_node(self) -> None:
         node, draft = self.node, self.draft
-        draft.findings.extend(check_gpu_node(node))
+        draft.findings.extend(support.check_gpu_node(node))
         system, target, engine = node.system, None, "none"
         if system:
-            draft.findings.extend(check_source(node))
+            draft.findings.extend(select.check_source(node))
             plan_site(node, system, draft)
             kernel.plan_os_update(node, draft)
             engine = choose_engine(node, draft)
@@ -161,28 +149,30 @@ class _Planner:
             tests = plan_containers(node, system, engine, self.exact, bool(target), draft)
             start_docker_later(node, system, kernels, draft)
             plan_leftovers(node, draft)
-            plan_platforms(node, self.exact, draft)
-            draft.steps["packages"], self.request = plan_transaction(node, system, draft)
         else:
             tests = unmanaged_tests(node, draft)
-            plan_platforms(node, self.exact, draft)
+        self._platforms_and_packages()
         self.verify = tests.model_copy(update={"gpus": gpus})
 
     def _wsl_node(self, windows: Windows) -> None:
         node, draft, loaded = self.node, self.draft, self.node.facts.driver.loaded
-        draft.findings.extend(check_gpu_node(node))
+        draft.findings.extend(support.check_gpu_node(node))
         self.wanted = loaded.version if loaded else None
         gpus = plan_health(node, self.wanted, False, draft)
         tests = plan_wsl(node, windows, self.exact, draft)
+        self._platforms_and_packages()
+        self.verify = tests.model_copy(update={"gpus": gpus})
+
+    def _platforms_and_packages(self) -> None:
+        node, draft = self.node, self.draft
         plan_platforms(node, self.exact, draft)
         if node.system:
             draft.steps["packages"], self.request = plan_transaction(node, node.system, draft)
-        self.verify = tests.model_copy(update={"gpus": gpus})
 
     def _other_node(self) -> None:
         """It gets only what its platforms ask for."""
         node, draft, system = self.node, self.draft, self.node.system
-        draft.findings.extend(check_baseboard(node))
+        draft.findings.extend(support.check_baseboard(node))
         plan_platforms(node, None, draft)
         self.verify = draft.verify or self.verify
         if system and draft.needs != PackageRequest():
@@ -197,23 +187,23 @@ class _Planner:
 
     def _driver(self, system: System, kernels: tuple[str, ...], cdi: bool) -> Target | None:
         node, draft = self.node, self.draft
-        source, position = source_of(node), len(draft.changes)
+        source, position = select.source_of(node), len(draft.changes)
         try:
-            if uses_runfile(node):
+            if select.uses_runfile(node):
                 target = plan_runfile(node, system, kernels, draft)
             elif source:
-                choice = choose_driver(node, system, source)
-                draft.findings.extend(check_choice(node, choice))
+                choice = select.choose_driver(node, system, source)
+                draft.findings.extend(select.check_choice(node, choice))
                 target = plan_driver_packages(node, system, choice, kernels, draft)
                 self.wanted = choice.wish
             else:
                 self._unmanaged_driver()
                 return None
-        except NoDriverFits as refusal:
+        except select.NoDriverFits as refusal:
             draft.findings += refusal.findings
             self.wanted = refusal.wanted
             return None
-        note_misfit(node, target.branch, target.flavour, draft)
+        select.note_misfit(node, target.branch, target.flavour, draft)
         draft.findings.extend(check_desktop(node, target, draft))
 
         # Listed as they happen: the kernel is made ready, then the driver arrives.
@@ -241,6 +231,4 @@ class _Planner:
         check_loadable(node, draft)
         plan_new_module(node, draft)
         if draft.restart or draft.start:
-            step = draft.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
-            units = {"restart": tuple(draft.restart), "start": tuple(draft.start)}
-            draft.steps["activate"] = step.model_copy(update=units)
+            draft.activate(restart=tuple(draft.restart), start=tuple(draft.start))

@@ -26,7 +26,7 @@ from provisioner.value import Value
 
 Phase = Literal["main", "lead", "join"]
 # These are no value of provision_platforms: a setting of their own turns each on.
-BY_SETTING = {"training": "training", "frameworks": "frameworks"}
+BY_SETTING = ("training", "frameworks")
 
 
 class Member(Value):
@@ -45,7 +45,7 @@ class ClusterSteps:
     lead: Value | None = None
     join: Value | None = None
     drains: Mapping[Phase, DrainStep] = field(default_factory=dict)
-    """For a step that would end work. Nodes that drain to join do so in batches."""
+    """For a step that would interrupt work. Nodes that drain to join do so in batches."""
     last: bool = False
     """Whether the node joins only after those batches."""
 
@@ -54,14 +54,14 @@ class Platform:
     name: ClassVar[str]
     """Also that of its package, its role and its script in `provisioner.node.platforms`."""
     steps: ClassVar[Mapping[Phase, type[Value]]] = {}
-    """What each entry point of its role is told."""
+    """The type of the step that each entry point of its role receives."""
     needs_survey: ClassVar[bool] = True
     """False if it can plan from a survey that was taken without its part."""
     is_one_deployment: ClassVar[bool] = False
     """Whether all its nodes share one driver. Those outside --limit are then surveyed too."""
 
     def check_members(self, members: Mapping[str, Member]) -> Iterator[Problem]:
-        """Bad input, such as two masters. Asked before any connection."""
+        """Find bad input, such as two masters. Called before any connection is made."""
         return iter(())
 
     def survey(self, settings: Settings) -> dict[str, Any] | None:
@@ -77,17 +77,17 @@ class Platform:
         return self.parse(survey.platforms[self.name]) if self.name in survey.platforms else None
 
     def revise(self, facts: Facts) -> Facts:
-        """The node's other facts, in the light of its own."""
+        """Correct the node's general facts with what the platform's facts show."""
         return facts
 
     def revise_fleet(self, nodes: Mapping[str, Node]) -> Mapping[str, Node]:
-        """All nodes of the run, each in the light of the others. Asked before any is planned."""
+        """Correct each node with what the others show. Called before any is planned."""
         return nodes
 
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        """What each surveyed node must know of the others, for `Node.platform_advice`."""
+        """What each surveyed node must know of the others, for `Node.platform_constraints`."""
         return {}
 
     def agree(
@@ -101,7 +101,7 @@ class Platform:
         return {}
 
     def images(self, settings: Settings) -> tuple[str, ...]:
-        """Those that a bundle must bring to the node."""
+        """The container images that a bundle must bring to the node."""
         return ()
 
     def files(self, settings: Settings) -> tuple[str, ...]:
@@ -113,14 +113,14 @@ class Platform:
         return None
 
     def plan_last(self, node: Node, draft: Draft) -> None:
-        """Put changes around all others, as a drain does."""
+        """Called after all other planning, to put changes before or after the rest."""
 
     def owns_pods(self, node: Node) -> bool:
         """Whether the node's kubelet and pods are the platform's, which restarts them itself."""
         return False
 
     def schedulers(self, node: Node) -> tuple[Scheduler, ...]:
-        """Those of its own that must drain the node, and that no daemon's name gives away."""
+        """The platform's schedulers that must drain the node, if no running daemon shows them."""
         return ()
 
     def rolls_back(self, node: Node) -> bool:
@@ -140,9 +140,10 @@ class Platform:
         return ""
 
     def plan_cluster(self, node: Node, draft: Draft) -> ClusterSteps:
-        """At the start the node may have no driver, and only the changes and findings count.
+        """Plan the cluster's part.
 
-        Later it may add no change that it did not name then, and at the end none at all.
+        The first call may see a node without a driver, and only its changes and findings count.
+        A later call must add no change that the first did not name, and the last none at all.
         """
         return ClusterSteps()
 
@@ -157,7 +158,7 @@ def platform(name: str) -> Platform:
 def platforms_of(settings: Settings) -> list[Platform]:
     if settings.bright_image:  # the others need a running node
         return [platform("bright")]
-    turned_on = (name for name, setting in BY_SETTING.items() if getattr(settings, setting, None))
+    turned_on = (name for name in BY_SETTING if getattr(settings, name))
     names = dict.fromkeys((*settings.platforms, *turned_on))
     return [platform(name) for name in names]
 
@@ -177,42 +178,38 @@ class ClusterPlan:
     last: bool = False
 
 
-def is_surveyed(node: Node, each: Platform) -> bool:
+def _is_surveyed(node: Node, each: Platform) -> bool:
     if each.name in node.facts.platforms or not each.needs_survey:
         return True
     return each.survey(node.settings) is None
 
 
 def attending(node: Node) -> list[Platform]:
-    return [
-        each
-        for each in platforms_of(node.settings)
-        if is_surveyed(node, each) and each.attends(node)
-    ]
+    """The node's platforms that have a cluster's part for it, or a check that it must pass."""
+    surveyed = (each for each in platforms_of(node.settings) if _is_surveyed(node, each))
+    return [each for each in surveyed if each.attends(node)]
 
 
 def plan_platforms(node: Node, driver: str | None, draft: Draft) -> None:
-    steps = {}
     for each in platforms_of(node.settings):
-        if not is_surveyed(node, each):
+        if not _is_surveyed(node, each):
             message = f"The survey was taken without {each.name}, and shows nothing of it."
             fix = "Save the node's survey again, with these settings."
             draft.findings.append(error("survey-lacks-platform", message, fix))
         elif step := each.plan_node(node, driver, draft):
-            steps[each.name] = step.model_dump(mode="json")
-    draft.platform_steps = steps
+            draft.platform_steps[each.name] = step.model_dump(mode="json")
 
 
 def plan_cluster(node: Node, so_far: Draft | None = None) -> ClusterPlan:
-    """A platform can see the versions and changes of `so_far`. The result does not repeat those."""
+    """Plan the cluster's part. Platforms see the changes of `so_far`; the result omits them."""
     before = list(so_far.changes) if so_far else []
     settled = dict(so_far.settled) if so_far else {}
     draft, plan = Draft(changes=list(before), settled=settled), ClusterPlan()
     for each in attending(node):
-        orders = each.plan_cluster(node, draft)
-        plan.drains.update(orders.drains)
-        plan.last |= orders.last
-        for phase, step in zip(plan.steps, (orders.lead, orders.join), strict=True):
+        steps = each.plan_cluster(node, draft)
+        plan.drains.update(steps.drains)
+        plan.last |= steps.last
+        for phase, step in zip(plan.steps, (steps.lead, steps.join), strict=True):
             if step:
                 plan.steps[phase][each.name] = step.model_dump(mode="json")
     plan.changes, plan.findings = draft.changes[len(before) :], draft.findings
@@ -230,9 +227,9 @@ def platform_constraints(
     constraints: dict[str, dict[str, Any]] = {}
     for name, own in by_platform(everyone).items():
         each = platform(name)
-        surveyed = {n: nodes[n] for n in own if n in nodes and is_surveyed(nodes[n], each)}
-        for host, told in (each.constrain(surveyed, own) if surveyed else {}).items():
-            constraints.setdefault(host, {})[name] = told.model_dump(mode="json")
+        surveyed = {n: nodes[n] for n in own if n in nodes and _is_surveyed(nodes[n], each)}
+        for host, value in (each.constrain(surveyed, own) if surveyed else {}).items():
+            constraints.setdefault(host, {})[name] = value.model_dump(mode="json")
     return constraints
 
 
@@ -254,5 +251,5 @@ def lasting_changes(node: Node) -> set[str]:
 
 
 def deployment_of(settings: Settings) -> Platform | None:
-    """The platform whose nodes share one driver, if this node is one of them."""
+    """The node's platform whose nodes must all have the same driver, if it has one."""
     return next((each for each in platforms_of(settings) if each.is_one_deployment), None)

@@ -7,7 +7,6 @@ from provisioner.node.module import BOOT_UNIT
 from provisioner.outcome import Disruption
 from provisioner.planning.driver.busy import FINISH, RELOAD, daemon_units, jobs
 from provisioner.planning.gpu import mig
-from provisioner.planning.gpu.mig import declared_layout
 from provisioner.planning.model import REBOOT, Draft, Node
 from provisioner.planning.system import kernel_modules
 from provisioner.planning.units import FABRIC_MANAGER, LINKS_UNIT, PERSISTENCED, REFRESH_UNITS
@@ -28,17 +27,16 @@ USERS = (
 )
 
 
-# Power limits and compute modes that were set by hand, which a new load of the driver resets.
-
-
 class Saved(journal.Entry):
+    """Power limits and compute modes that were set by hand, which loading the driver resets."""
+
     format: Literal[1]
     gpus: dict[str, GpuSettings]
     """By UUID."""
 
 
 def to_keep(facts: Facts) -> dict[str, GpuSettings]:
-    """Those in force, and those that an earlier run has yet to set again. Raises Unreadable."""
+    """The GPU settings in force, and any that a run has yet to restore. Raises Unreadable."""
     earlier = journal.entry(facts.journal, SUBJECT, Saved)
     kept = dict(earlier.gpus) if earlier else {}
     for gpu in facts.smi_gpus:
@@ -47,7 +45,7 @@ def to_keep(facts: Facts) -> dict[str, GpuSettings]:
     return kept
 
 
-def plan_gpu_settings(facts: Facts, draft: Draft) -> None:
+def _plan_gpu_settings(facts: Facts, draft: Draft) -> None:
     if not (draft.loads_anew or SUBJECT in facts.journal):
         return
     try:
@@ -56,10 +54,10 @@ def plan_gpu_settings(facts: Facts, draft: Draft) -> None:
         draft.findings.append(failure.finding)
         return
     if kept:
-        draft.change(CHANGE, f"Set again what a new load of the driver resets: {described(kept)}")
+        draft.change(CHANGE, f"Set again what a new load of the driver resets: {_described(kept)}")
 
 
-def described(gpus: Mapping[str, GpuSettings]) -> str:
+def _described(gpus: Mapping[str, GpuSettings]) -> str:
     groups = grouped((uuid, each) for uuid, own in gpus.items() for each in _words(own))
     return listed(f"{words} on {counted(len(uuids), 'GPU')}" for words, uuids in groups.items())
 
@@ -72,7 +70,7 @@ def _words(settings: GpuSettings) -> Iterator[str]:
 
 
 def commands(saved: Mapping[str, GpuSettings], gpus: Iterable[SmiGpu]) -> Iterator[Argv]:
-    """nvidia-smi's arguments. What the site's own boot script has set meanwhile stays."""
+    """nvidia-smi's arguments to restore the settings, except those that a boot script has set."""
     for gpu in gpus:
         if gpu.uuid is None or (wanted := saved.get(gpu.uuid)) is None:
             continue
@@ -83,7 +81,7 @@ def commands(saved: Mapping[str, GpuSettings], gpus: Iterable[SmiGpu]) -> Iterat
 
 
 def plan_new_module(node: Node, draft: Draft) -> None:
-    """Once every subject has given its reasons."""
+    """Plan the reboot or reload. Call it once every subject has added its reasons."""
     facts, settings = node.facts, node.settings
     reboot = RebootStep(timeout=settings.reboot_timeout, then=tuple(draft.needs.after_reboot))
     if draft.reboot_reasons:
@@ -92,7 +90,7 @@ def plan_new_module(node: Node, draft: Draft) -> None:
         draft.steps["reboot"] = reboot
         kernel_modules.check_reboot(node, draft)
     elif draft.reload_reasons:
-        # The answer on a terminal covers only a reboot that was shown.
+        # A confirmation at the prompt covers only a reboot that the plan showed.
         allowed = settings.reboot and not facts.is_controller
         allowed = allowed and not kernel_modules.sure_to_lack(node, draft)
         summary = f"Reload the driver to {listed(draft.reload_reasons)}"
@@ -104,7 +102,7 @@ def plan_new_module(node: Node, draft: Draft) -> None:
         draft.change(FINISH, summary, Disruption.RESTART if jobs(facts) else Disruption.NONE)
         # With nothing loaded, that only keeps the module out while the packages change.
         draft.steps["reload"] = _step(node, draft, facts.driver.loaded is None, None)
-    plan_gpu_settings(facts, draft)
+    _plan_gpu_settings(facts, draft)
 
 
 def _step(node: Node, draft: Draft, unload: bool, otherwise: RebootStep | None) -> ReloadStep:
@@ -121,10 +119,10 @@ def _step(node: Node, draft: Draft, unload: bool, otherwise: RebootStep | None) 
 
 
 def _handmade_instances(node: Node) -> str:
-    """The largest first, as the smaller ones could take the only places where those fit."""
+    """A script that recreates hand-made MIG instances, largest first so that all of them fit."""
     if node.facts.unit(mig.RIVAL).enabled:
         return ""
-    declared = declared_layout(node)
+    declared = mig.declared_layout(node)
     layout = {
         index: tuple(sorted(profiles, reverse=True))
         for index, profiles in (node.facts.fabric.mig_instances or {}).items()

@@ -6,14 +6,8 @@ from collections.abc import Iterator
 from provisioner.checks.wsl import check_device, check_windows_driver
 from provisioner.node.wsl import BOOT_SCRIPT, CONFIG
 from provisioner.outcome import Finding, error, warning
+from provisioner.planning.containers import select
 from provisioner.planning.containers.plan import plan_containers, unmanaged_tests
-from provisioner.planning.containers.select import (
-    TITLES,
-    choose_engine,
-    desktop_unavailable,
-    engine_in_use,
-    is_missing,
-)
 from provisioner.planning.containers.toolkit import LASTING_SPEC, cdi_environment, installed_toolkit
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.site import plan_site, proxy_environment
@@ -24,7 +18,7 @@ from provisioner.survey.wsl import Windows
 from provisioner.wording import listed
 
 # What only a Linux driver or kernel could honour.
-NOT_OURS = (
+LINUX_ONLY = (
     "driver_version",
     "driver_modules",
     "driver_packages",
@@ -51,7 +45,7 @@ def check_windows(node: Node, windows: Windows) -> Iterator[Finding]:
         yield from check_device(windows)
     ignored = [
         PREFIX + name
-        for name in NOT_OURS
+        for name in LINUX_ONLY
         if getattr(settings, name)
         != Settings.model_fields[name].get_default(call_default_factory=True)
     ]
@@ -68,28 +62,24 @@ def plan_wsl(node: Node, windows: Windows, driver: str | None, draft: Draft) -> 
     if system:
         plan_site(node, system, draft)
         plan_os_update(node, draft)
-    if windows.desktop and engine_in_use(node) == "docker":
+    if windows.desktop and select.engine_in_use(node) == "docker":
         if windows.desktop != "running":
-            draft.findings.append(desktop_unavailable(windows.desktop))
+            draft.findings.append(select.desktop_unavailable(windows.desktop))
         return unmanaged_tests(node, draft).model_copy(update={"tests": DESKTOP_TESTS})
     if system is None:
         return unmanaged_tests(node, draft)
-    return plan_containers(node, system, choose_engine(node, draft), driver, False, draft)
-
-
-# WSL without systemd: `service` runs Docker, and the boot command does what units would.
+    return plan_containers(node, system, select.choose_engine(node, draft), driver, False, draft)
 
 
 def plan_without_systemd(node: Node, windows: Windows, draft: Draft) -> None:
-    """Recast the engine's step, whichever subject has planned it."""
-    engine, step = engine_in_use(node), draft.steps.get("containers") or ContainersStep()
+    """Rewrite the engine's step for WSL without systemd: `service` and a boot command do it."""
+    engine, step = select.engine_in_use(node), draft.steps.get("containers") or ContainersStep()
     assert isinstance(step, ContainersStep)
-    served = "containers" in draft.steps and engine in TITLES and node.system is not None
-    if not served or (engine == "docker" and windows.desktop):
+    served = "containers" in draft.steps and engine in select.TITLES
+    if not served or node.system is None or (engine == "docker" and windows.desktop):
         return
-    installs = is_missing(node.facts, engine)
-    packaged = node.system is not None and node.system.family.traits.has_init_scripts
-    has_script = packaged if installs else windows.init_script
+    installs = select.is_missing(node.facts, engine)
+    has_script = node.system.family.traits.has_init_scripts if installs else windows.init_script
     if engine != "podman" and not (engine == "docker" and has_script):
         draft.findings.append(_needs_systemd(engine))
         return
@@ -107,9 +97,9 @@ def plan_without_systemd(node: Node, windows: Windows, draft: Draft) -> None:
         action={"started": "start", "restarted": "restart"}.get(step.service or ""),
         defaults=READ_PROXY if proxied else None,
     )
-    systemds = {"enable": (), "service": None, "reload": False}
+    no_units = {"enable": (), "service": None, "reload": False}
     draft.steps["containers"] = step.model_copy(
-        update=systemds | {"files": (*step.files, *files), "without_systemd": without}
+        update=no_units | {"files": (*step.files, *files), "without_systemd": without}
     )
 
 
@@ -127,9 +117,10 @@ def _boot_script(node: Node, engine: str, draft: Draft) -> File:
 
 
 def _needs_systemd(engine: str) -> Finding:
+    title = select.TITLES[engine]
     return error(
         "systemd-missing",
-        f"This WSL distribution runs without systemd, and its {TITLES[engine]} has no init script.",
+        f"This WSL distribution runs without systemd, and its {title} has no init script.",
         f"Put systemd=true under [boot] in {CONFIG} and run `wsl --shutdown` in Windows, or set "
         "provision_engine: podman.",
     )

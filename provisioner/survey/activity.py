@@ -1,4 +1,4 @@
-"""A node's work, beside what uses a GPU or runs in a container: all that is not known as stock."""
+"""The work on a node besides GPU processes and containers: all that is not a stock service."""
 
 import fnmatch
 from collections.abc import Iterable, Iterator, Sequence
@@ -124,7 +124,7 @@ def _computes(unit: str, raw: RawActivity) -> bool:
 
 
 def _by_name(names: Iterable[str]) -> Iterator[Work]:
-    """For a saved survey that has no more than that."""
+    """For a saved survey that has only the processes' names."""
     stock, names = load_stock(), tuple(names)
     yield from _kernel_servers(names)
     for name in names:

@@ -1,4 +1,4 @@
-"""dnf's repositories, and what it said in a rehearsal."""
+"""Parse dnf's repository files, and its output in a dry run."""
 
 import re
 

@@ -1,7 +1,7 @@
-"""What apt or dnf said in a rehearsal."""
+"""Parse the output of apt or dnf in a dry run."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic import Field
@@ -25,6 +25,10 @@ class AvailableVersion(Value):
     """From dnf, the repository's id."""
 
 
+Available = dict[str, tuple[AvailableVersion, ...]]
+"""By package name."""
+
+
 class Simulation(Value):
     failure: str | None
     installs: dict[str, str]
@@ -39,8 +43,7 @@ class DryRunResult(Value):
     """By keyring path."""
     key_failures: dict[str, str]
     update_failures: tuple[str, ...]
-    available: dict[str, tuple[AvailableVersion, ...]]
-    """By package name."""
+    available: Available
     simulations: dict[str, Simulation]
     sizes: dict[str, int] = Field(default_factory=dict)
     """Of the probed URLs that answered; 0 where the server does not say."""
@@ -50,14 +53,14 @@ class DryRunResult(Value):
     earlier: ReplacedPackages | None = None
     """None in a survey that an earlier release saved."""
     own_builds: tuple[str, ...] = ()
-    """As in a survey, but with the planned repositories."""
+    """As `Survey.own_builds`, but with the planned repositories added."""
 
 
 def parse_dry_run(raw: RawDryRun, manager: Manager) -> DryRunResult:
     keys, key_failures = {}, {}
     for path, download in raw.keys.items():
         if not download.ok:
-            key_failures[path] = apt_complaint(download)
+            key_failures[path] = _apt_complaint(download)
             continue
         try:
             keys[path] = parse_keyring(download.stdout)
@@ -94,13 +97,10 @@ def _bytes(label: str, text: str) -> int:
     return int(float(match[1][:15]) * 1024 ** " kMG".index(match[2] or " ")) if match else 0
 
 
-def _dnf_offers(text: str) -> dict[str, tuple[AvailableVersion, ...]]:
-    available: dict[str, tuple[AvailableVersion, ...]] = {}
-    for name, version, repository in dnf.parse_repoquery(text):
-        available[name] = (
-            *available.get(name, ()),
-            AvailableVersion(version=version, url=repository),
-        )
+def _by_package(rows: Iterable[tuple[str, str, str]]) -> Available:
+    available: Available = {}
+    for name, version, url in rows:
+        available[name] = (*available.get(name, ()), AvailableVersion(version=version, url=url))
     return available
 
 
@@ -116,20 +116,17 @@ def _dnf_simulation(command: Command) -> Simulation:
     )
 
 
-def parse_madison(text: str) -> dict[str, tuple[AvailableVersion, ...]]:
+def parse_madison(text: str) -> Available:
     """Parse `apt-cache madison`."""
-    available: dict[str, list[AvailableVersion]] = {}
     row = rf"^ *(\S+) \| +({PACKAGE_VERSION}) \| (\S+) .*Packages$"
-    for name, version, url in re.findall(row, text, re.MULTILINE):
-        available.setdefault(name, []).append(AvailableVersion(version=version, url=url))
-    return {name: tuple(found) for name, found in available.items()}
+    return _by_package(re.findall(row, text, re.MULTILINE))
 
 
 def parse_simulation(command: Command) -> Simulation:
     """Parse `apt-get --simulate`. A half-installed package shows only as 'Conf'."""
     step = rf"^(?:Inst|Conf) (\S+) (?:\[\S+\] )?\(({PACKAGE_VERSION}) "
     return Simulation(
-        failure=None if command.ok else apt_complaint(command),
+        failure=None if command.ok else _apt_complaint(command),
         installs=dict(re.findall(step, command.stdout, re.MULTILINE)),
         removes=tuple(re.findall(r"^(?:Remv|Purg) (\S+)", command.stdout, re.MULTILINE)),
         download_bytes=_bytes("Need to get", command.stdout),
@@ -137,7 +134,7 @@ def parse_simulation(command: Command) -> Simulation:
     )
 
 
-def apt_complaint(command: Command) -> str:
+def _apt_complaint(command: Command) -> str:
     """The unmet dependencies, which apt prints on standard output, else its error lines."""
     unmet = re.search(r"unmet dependencies:\n((?: .*\n?)+)", command.stdout)
     errors = re.findall(r"^E: (.*)", command.stderr, re.MULTILINE)
@@ -159,12 +156,12 @@ def _update_failures(update: Command) -> tuple[str, ...]:
 class Reader(NamedTuple):
     """The parsers of one package manager's output."""
 
-    available: Callable[[str], dict[str, tuple[AvailableVersion, ...]]]
+    available: Callable[[str], Available]
     simulation: Callable[[Command], Simulation]
     entries: Callable[[RawOrigins, OperatingSystem], Iterator[Entry]]
 
 
 READERS: dict[Manager, Reader] = {
     "apt": Reader(parse_madison, parse_simulation, lambda raw, _: of_apt(raw)),
-    "dnf": Reader(_dnf_offers, _dnf_simulation, of_dnf),
+    "dnf": Reader(lambda text: _by_package(dnf.parse_repoquery(text)), _dnf_simulation, of_dnf),
 }

@@ -68,7 +68,7 @@ class Engines(Value):
     other_containers: bool = False
     """Whether an engine other than Docker may be running some."""
     proxies: dict[str, str] = Field(default_factory=dict)
-    """By who has it, as a sentence would start."""
+    """The proxy of each program that has one, by a name that can start a sentence."""
     authority_modified: float = 0
     """When provision last changed the certificate authorities."""
     no_cgroups: bool = False
@@ -155,15 +155,13 @@ def _dumped(text: str) -> CriConfig | None:
     name = CRI_PLUGINS[0] if str(dump.get("version")) not in ("1", "2") else CRI_PLUGINS[1]
     plugin = _table(dump, "plugins", name)
     runtimes = _table(plugin, "containerd", "runtimes")
-    return shaped(
-        CriConfig,
-        {
-            "runtimes": {n: _table(runtimes, n, "options").get("BinaryName", "") for n in runtimes},
-            # Under config version 4 the switch is due to go, and CDI then to be always on.
-            "cdi": plugin.get("enable_cdi", dump.get("version") not in (None, 1, 2, 3)),
-            "selinux": plugin.get("enable_selinux", False),
-        },
-    )
+    fields = {
+        "runtimes": {n: _table(runtimes, n, "options").get("BinaryName", "") for n in runtimes},
+        # Under config version 4 the switch is due to go, and CDI then to be always on.
+        "cdi": plugin.get("enable_cdi", dump.get("version") not in (None, 1, 2, 3)),
+        "selinux": plugin.get("enable_selinux", False),
+    }
+    return shaped(CriConfig, fields)
 
 
 def _crio(raw: RawCrio) -> Crio:
@@ -255,15 +253,13 @@ def parse_docker(raw: RawDocker) -> Docker:
     info = raw.info or {}
     daemon = None
     if info and "error" not in info:
-        daemon = shaped(
-            DockerDaemon,
-            {
-                "version": info.get("ServerVersion"),
-                "containers": info.get("ContainersRunning"),
-                "runtimes": info.get("Runtimes"),
-                "cdi": bool(info.get("CDISpecDirs")),
-            },
-        )
+        fields = {
+            "version": info.get("ServerVersion"),
+            "containers": info.get("ContainersRunning"),
+            "runtimes": info.get("Runtimes"),
+            "cdi": bool(info.get("CDISpecDirs")),
+        }
+        daemon = shaped(DockerDaemon, fields)
     return Docker(
         running=raw.running,
         daemon=daemon,

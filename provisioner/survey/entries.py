@@ -1,4 +1,4 @@
-"""The entries of a node's apt or dnf, each with the keys that the node trusts for it."""
+"""The repository entries of a node's apt or dnf, each with the keys that are trusted for it."""
 
 import base64
 import contextlib
@@ -24,7 +24,10 @@ Entry = tuple[dict[str, object], Keys]
 
 
 def of_apt(raw: RawOrigins) -> Iterator[Entry]:
-    files = {path: _applying(path, text, raw.architecture) for path, text in _sites(raw).items()}
+    files = {
+        path: _for_architecture(path, text, raw.architecture)
+        for path, text in _site_files(raw).items()
+    }
     for source in parse_sources(files):
         url = source.url
         if url.startswith("mirror+file:"):
@@ -37,11 +40,11 @@ def of_apt(raw: RawOrigins) -> Iterator[Entry]:
             yield fields | {"url": url.rstrip("/")}, _apt_keys(raw, source.signed_by or "")
 
 
-def _sites(raw: RawOrigins) -> dict[str, str]:
+def _site_files(raw: RawOrigins) -> dict[str, str]:
     return {path: text for path, text in raw.files.items() if "/provision-" not in path}
 
 
-def _applying(path: str, text: str, architecture: str) -> str:
+def _for_architecture(path: str, text: str, architecture: str) -> str:
     """A file of sources, without the entries that are for other architectures only."""
 
     def applies(options: Mapping[str, str], *names: str) -> bool:
@@ -72,8 +75,8 @@ def of_dnf(raw: RawOrigins, os: OperatingSystem) -> Iterator[Entry]:
     variables = _variables(raw, os)
     files = {
         # dnf.conf can hold repositories too.
-        path.removesuffix(".repo") + ".repo": _filled(text, variables)
-        for path, text in _sites(raw).items()
+        path.removesuffix(".repo") + ".repo": _expanded(text, variables)
+        for path, text in _site_files(raw).items()
     }
     for each in parse_dnf_repositories(files):
         url = next((url for url in each.urls if url.startswith(SCHEMES)), "")
@@ -97,14 +100,14 @@ def _variables(raw: RawOrigins, os: OperatingSystem) -> dict[str, str]:
     return parts | own | raw.variables | dict.fromkeys(("arch", "basearch"), raw.architecture)
 
 
-def _filled(text: str, variables: Mapping[str, str]) -> str:
-    """As dnf does it: a variable that is not set stays as it is written."""
+def _expanded(text: str, variables: Mapping[str, str]) -> str:
+    """Expand variables as dnf does: one that is not set stays as it is written."""
 
     def value(match: re.Match[str]) -> str:
         given = variables.get(match[1] or match[2])
         if match[3] is None:
             return match[0] if given is None else given
-        other = _filled(match[4], variables)
+        other = _expanded(match[4], variables)
         return (given or other) if match[3] == "-" else (other if given else "")
 
     return VARIABLE.sub(value, text)
@@ -126,7 +129,7 @@ def streams(raw: RawOrigins) -> Iterator[str]:
 
 
 def all_keys(raw: RawOrigins) -> Keys:
-    """Those that the node trusts for any repository."""
+    """The keys that the node trusts for any repository."""
     found = fullest(_keys_at(raw, raw.keyrings), _keys(raw.imported.stdout.encode()))
     for _, keys in of_apt(raw):  # one of apt's entries can hold its key
         found = fullest(found, keys)
@@ -149,7 +152,7 @@ def _keys(content: bytes) -> Keys:
 
 
 def fullest(first: Keys, second: Keys) -> Keys:
-    """Of two copies of a key, the longer has the later subkeys and signatures."""
+    """Merge two sets of keys. Of two copies of a key, the longer has the later subkeys."""
     return first | {
         name: key
         for name, key in second.items()

@@ -20,9 +20,6 @@ MOVABLE = "online_movable"
 Profiles = dict[int, tuple[str, ...]]
 
 
-# What jobs that span nodes depend on: RDMA devices, locked memory and network interfaces.
-
-
 class Limit(Value):
     """In bytes. None is no limit."""
 
@@ -79,7 +76,7 @@ def parse_limit(line: str) -> Limit:
     return Limit(soft=soft, hard=hard)
 
 
-def parse_rdma(survey: Survey) -> Rdma:
+def _parse_rdma(survey: Survey) -> Rdma:
     raw = survey.fabric
     limits = {name: parse_limit(line) for name, line in raw.limits.items()}
     init = limits.pop("init", Limit())
@@ -111,7 +108,7 @@ def _interface(name: str, address: str, prefix: str) -> Interface:
     return Interface(name=name, address=address, network=str(network))
 
 
-def parse_network(raw: RawFabric) -> Network:
+def _parse_network(raw: RawFabric) -> Network:
     listing = raw.addresses.stdout if raw.addresses and raw.addresses.ok else ""
     first: dict[str, Interface] = {}
     for family in ("inet", "inet6"):
@@ -162,8 +159,8 @@ def parse_fabric(survey: Survey) -> Fabric:
         mig_profiles=parse_mig_table(raw.mig_profiles) or {},
         memory_onlining=survey.files.get(ONLINING, "").strip()[:40] or None,
         boots_movable=f"memhp_default_state={MOVABLE}" in survey.site.boot_options,
-        rdma=parse_rdma(survey),
-        network=parse_network(raw),
+        rdma=_parse_rdma(survey),
+        network=_parse_network(raw),
     )
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
+from provisioner.survey import system
 from provisioner.survey.activity import Activity, activity_of
 from provisioner.survey.engines import (
     CdiSpec,
@@ -27,29 +28,15 @@ from provisioner.survey.packages import (
     AptSource,
     DpkgState,
     Package,
-    doubted,
+    installed_packages,
     parse_dpkg_state,
-    parse_packages,
     parse_sources,
     web_pages,
-    with_origins,
 )
 from provisioner.survey.raw import ImageStore, OwnEpel, RawDisplay, Survey
 from provisioner.survey.restore_points import RollbackFacts
 from provisioner.survey.site import Site, parse_site, reserved_ids
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
-from provisioner.survey.system import (
-    CONTAINER_MONITORS,
-    SCHEDULERS,
-    Kernels,
-    OperatingSystem,
-    PciDevice,
-    Unit,
-    parse_device,
-    parse_kernels,
-    parse_os,
-    parse_units,
-)
 from provisioner.survey.wsl import Windows, as_guest, parse_windows, reported_devices
 from provisioner.value import Value
 
@@ -62,13 +49,13 @@ class OwnFile(Value):
 
 
 class Facts(Value):
-    os: OperatingSystem
+    os: system.OperatingSystem
     boot_id: str
     is_controller: bool
     wsl: bool
     apparmor: bool
-    kernels: Kernels
-    pci: tuple[PciDevice, ...] | None
+    kernels: system.Kernels
+    pci: tuple[system.PciDevice, ...] | None
     driver: Driver
     smi: Smi | None
     packages: dict[str, Package]
@@ -78,7 +65,7 @@ class Facts(Value):
     sources: tuple[AptSource, ...]
     own_files: dict[str, OwnFile]
     """The files that provision writes, by path."""
-    units: dict[str, Unit] | None
+    units: dict[str, system.Unit] | None
     programs: tuple[str, ...]
     docker: Docker
     docker_snap: bool
@@ -96,7 +83,7 @@ class Facts(Value):
     displays: tuple[RawDisplay, ...] = ()
     own_epel: OwnEpel | None = None
     web_pages: tuple[str, ...] = ()
-    """Those of apt's lists that hold one."""
+    """The apt source lists that hold an error page, saved by a failed download."""
     own_builds: tuple[str, ...] = ()
     own_installs: tuple[str, ...] = ()
     surveyed: bool = True
@@ -104,7 +91,7 @@ class Facts(Value):
     windows: Windows | None = None
     """Under WSL. Then `pci` and `driver.loaded` are what nvidia-smi reports."""
     platforms: dict[str, Any] = Field(default_factory=dict)
-    """Each platform's own, which the stages add."""
+    """Each platform's own facts, by its name. The stages add them."""
     stores: dict[str, ImageStore] | None = None
     """By engine. None if the survey did not ask for images."""
     journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -118,7 +105,7 @@ class Facts(Value):
     """Only for a node that is to be rolled back. The stages add it."""
 
     @property
-    def gpus(self) -> tuple[PciDevice, ...]:
+    def gpus(self) -> tuple[system.PciDevice, ...]:
         """The GPUs that the host's driver should serve."""
         return tuple(each for each in self.pci or () if each.is_gpu and not each.is_passed_through)
 
@@ -126,8 +113,8 @@ class Facts(Value):
     def smi_gpus(self) -> tuple[SmiGpu, ...]:
         return self.smi.report.gpus if self.smi and self.smi.report else ()
 
-    def unit(self, name: str) -> Unit:
-        return (self.units or {}).get(name, Unit())
+    def unit(self, name: str) -> system.Unit:
+        return (self.units or {}).get(name, system.Unit())
 
     def version_of(self, name: str | None) -> str | None:
         """The version of a package that is fully installed."""
@@ -137,22 +124,22 @@ class Facts(Value):
 
 def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts:
     """Raises ParseError where the evidence is not what it should be."""
-    packages = parse_packages(survey.packages)
-    packages = packages and with_origins(doubted(packages, survey), survey)
+    packages = installed_packages(survey)
     smi = parse_smi(survey.smi) if survey.smi else None
     docker = parse_docker(survey.docker)
     boot_id = survey.required("/proc/sys/kernel/random/boot_id")
     reported = smi.report.gpus if smi and smi.report else ()
     gpu_users = {*survey.gpu_holders, *(name for gpu in reported for name in gpu.processes)}
     reserved = reserved_ids(survey)
+    devices = (system.parse_device(each, reserved) for each in survey.pci or ())
     facts = Facts(
-        os=parse_os(survey),
+        os=system.parse_os(survey),
         boot_id=boot_id,
         is_controller=boot_id == controller_boot_id,
         wsl="/dev/dxg" in survey.paths,
         apparmor=survey.files.get("/sys/module/apparmor/parameters/enabled", "").strip() == "Y",
-        kernels=parse_kernels(survey),
-        pci=None if survey.pci is None else tuple(parse_device(d, reserved) for d in survey.pci),
+        kernels=system.parse_kernels(survey),
+        pci=None if survey.pci is None else tuple(devices),
         driver=parse_driver(survey, packages or {}),
         smi=smi,
         packages=packages or {},
@@ -165,15 +152,15 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
             for path, text in survey.files.items()
             if "provision-" in path or path.startswith("/etc/dnf/")
         },
-        units=parse_units(survey.units),
+        units=system.parse_units(survey.units),
         programs=survey.programs,
         docker=docker,
         docker_snap="/snap/bin/docker" in survey.paths,
         cdi_specs=parse_cdi_specs(survey.files),
         kubelet_endpoint=survey.kubelet_endpoint,
-        schedulers=tuple(sorted(SCHEDULERS.intersection(survey.processes))),
+        schedulers=tuple(sorted(system.SCHEDULERS.intersection(survey.processes))),
         runs_containers=bool(docker.daemon and docker.daemon.containers)
-        or not CONTAINER_MONITORS.isdisjoint(survey.processes),
+        or not system.CONTAINER_MONITORS.isdisjoint(survey.processes),
         gpu_processes=tuple(sorted(name for name in gpu_users if not name.startswith(GPU_DAEMONS))),
         activity=activity_of(survey),
         engines=parse_engines(survey),
@@ -200,7 +187,7 @@ def _under_windows(facts: Facts, survey: Survey, windows: Windows) -> Facts:
     report = smi.report if smi else None
     loaded = Module(version=report.driver_version, flavour="proprietary") if report else None
     # Without systemd the boot command, which is planned apart, takes the place of enabling.
-    script = Unit(exists=True, active=facts.docker.running, enabled=True)
+    script = system.Unit(exists=True, active=facts.docker.running, enabled=True)
     return facts.model_copy(
         update={
             "wsl": True,

@@ -23,6 +23,7 @@ FIRMWARE = re.compile(r"/lib/firmware/(nvidia/.*\.bin)(?:\.xz|\.zst)?")
 # What systemd-detect-virt says of a machine that is not virtual, or of a container on any machine.
 NO_HYPERVISOR = ("", "none", "systemd-nspawn", "lxc", "lxc-libvirt", "docker", "podman")
 RECENT_HOURS = 24
+XID_OFF_THE_BUS = 79
 LINK = re.compile(r"Link ([0-9]{1,3}): (?:([0-9]+(?:\.[0-9]+)?) GB/s)?")
 
 
@@ -47,7 +48,7 @@ class Confinement(Value):
 
     cgroup: str
     failure: str | None
-    """Why stepping out of it does not help."""
+    """Why the GPUs cannot be reached from outside that cgroup either."""
 
 
 class Health(Value):
@@ -70,7 +71,7 @@ class Health(Value):
     modules_disabled: bool = False
 
     def last_line(self, pattern: str) -> str | None:
-        """Since the last attempt to load the module: what earlier ones met may be gone."""
+        """The last match since the module's last load began. Earlier problems may be fixed."""
         current = takewhile(lambda line: LOAD_BEGINS not in line, reversed(self.kernel_log))
         return next((line for line in current if re.search(pattern, line)), None)
 
@@ -78,7 +79,7 @@ class Health(Value):
         return next((x for x in self.xids[::-1] if x.address == address and x.code in codes), None)
 
 
-def parse_kernel_log(text: str) -> list[tuple[float | None, str]]:
+def _parse_kernel_log(text: str) -> list[tuple[float | None, str]]:
     """Each message with the uptime at which it came. dmesg indents a message's later lines."""
     messages: list[tuple[float | None, str]] = []
     for line in filter(str.strip, text.splitlines()):
@@ -97,7 +98,7 @@ def parse_health(survey: Survey) -> Health:
     if uptime is None:
         raise ParseError(f"expected seconds in /proc/uptime, got {raw.uptime!r:.60}")
     since = float(uptime[0]) - RECENT_HOURS * 3600
-    messages = parse_kernel_log(raw.kernel_log.stdout)
+    messages = _parse_kernel_log(raw.kernel_log.stdout)
     slots = {parse_address(address): slot for address, slot in raw.slots.items()}
     # 0 and 255 stand for a width that is not known.
     widths = {at: re.fullmatch(r"([1-9][0-9]?)\s*", slot.width or "") for at, slot in slots.items()}

@@ -18,11 +18,14 @@ FAILED, UNFINISHED = "verification-failed", "verification-unfinished"
 RUN, TRANSACTION = "run", "transaction"
 
 
-class Entry(Value):
-    """A subclass names the formats that it reads, as `format: Literal[1]`."""
+class Stored(Value):
+    """A value that is kept on a node, and to which a later release may add fields."""
 
-    # A later release may add to a format.
     model_config = ConfigDict(extra="ignore")
+
+
+class Entry(Stored):
+    """A subclass names the formats that it reads, as `format: Literal[1]`."""
 
     age: int = 0
     """Seconds since it was saved."""
@@ -49,28 +52,27 @@ def entry(journal: Mapping[str, Any], subject: str, shape: type[Shape]) -> Shape
         raise Unreadable(subject) from None
 
 
-# The journal's entry for a node that provision has taken out of service.
-
-
 class Hold(Value):
-    """A scheduler's node or agent that takes no work."""
+    """A node or agent that is drained in one scheduler."""
 
     scheduler: Scheduler
     name: str
     """As the scheduler knows it."""
     theirs: str = ""
-    """Why someone else keeps it out of service. Then it is not for provision to put back."""
+    """The reason, if someone else drained it. provision then does not resume it."""
     disabled_slots: tuple[str, ...] = ()
-    """Those of a Determined agent that took no work before."""
+    """The slots of a Determined agent that were disabled before the drain."""
     pods: tuple[str, ...] | None = None
-    """The uids of those that a Kubernetes node had once it was cordoned."""
+    """The uids of the pods that a Kubernetes node had when it was cordoned."""
 
 
 class Drained(Entry):
+    """A node that provision has drained."""
+
     format: Literal[1]
     holds: tuple[Hold, ...] = ()
     changing: bool = False
-    """Whether a change may have begun. From then on only a verified node goes back."""
+    """Whether a change may have begun. From then on, the node is resumed only once verified."""
     new_devices: bool = False
     """Whether the change gives it other MIG instances, of which its scheduler must hear first."""
 
@@ -83,10 +85,9 @@ class Drained(Entry):
         return self.model_copy(update={"holds": tuple(holds.values())})
 
 
-# The journal's entry for a node that has yet to pass a verification.
-
-
 class Unverified(Entry):
+    """A node that has yet to pass a verification."""
+
     format: Literal[1]
     errors: tuple[Finding, ...] = ()
     """What it failed with. Empty for a node that has only been changed since it last passed."""
@@ -100,10 +101,9 @@ def last_verification(journal: Mapping[str, Any]) -> Unverified | None:
         return Unverified(format=1)
 
 
-# What the journal says of an earlier run's step: one still going, or a transaction cut short.
-
-
 class Step(Entry):
+    """An earlier run's step, which may still be running."""
+
     format: Literal[1]
     title: str
     running: bool = False
@@ -121,6 +121,8 @@ class Rpm(Value):
 
 
 class Transaction(Entry):
+    """A package transaction that began and has not finished."""
+
     format: Literal[1]
     since: int
     runfile: bool = False
@@ -152,16 +154,15 @@ def running_step(journal: Mapping[str, Any]) -> Step | None:
 
 
 def cut_transaction(journal: Mapping[str, Any]) -> Transaction | None:
-    """None also if it cannot be read, for which planning refuses the node."""
+    """An interrupted transaction. None also for an unreadable entry, which planning refuses."""
     with contextlib.suppress(Unreadable):
         return None if running_step(journal) else entry(journal, TRANSACTION, Transaction)
     return None
 
 
-# What Slurm's power saving may do to a host, and the journal's entry for keeping it off.
-
-
 class Excluded(Entry):
+    """A host that provision keeps Slurm's power saving from turning off."""
+
     format: Literal[1]
     names: tuple[str, ...]
-    """Those that provision has added to SuspendExcNodes."""
+    """The node names that provision has added to SuspendExcNodes."""

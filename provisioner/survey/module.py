@@ -15,6 +15,8 @@ from provisioner.value import Value
 from provisioner.versions import DRIVER_VERSION, upstream
 
 UVM_PARAMETERS = "/sys/module/nvidia_uvm/parameters/"
+# modinfo prints `name:type`, or `name:description (type)`.
+PARAMETER = re.compile(r"^parm:\s*(\w+):.*?\(?(\w*)\)?$", re.MULTILINE)
 # The one option that /proc/driver/nvidia/params shows under another name.
 RENAMED = {"RmProfilingAdminOnly": "RestrictProfilingToAdminUsers"}
 # These hold the GPUs open without being anyone's work. By name as in /proc, cut to 15 characters,
@@ -91,7 +93,9 @@ def parse_module(survey: Survey) -> ModuleFacts:
         kernel_gcc=_kernel_gcc(survey),
         default_gcc=int(default[0]) if default else None,
         shared_files=raw.shared_files,
-        parameters={release: parse_parameters(text) for release, text in survey.modinfo.items()},
+        parameters={
+            release: dict(PARAMETER.findall(text)) for release, text in survey.modinfo.items()
+        },
         configured=tuple(_option(place, word) for place, word in raw.options),
         in_effect=_in_effect(survey.files),
         holders=tuple(
@@ -108,12 +112,6 @@ def parse_module(survey: Survey) -> ModuleFacts:
         foreign=survey.foreign_modules,
         untried=bool(raw.last_load) and max(changes, default=0) > raw.last_load,
     )
-
-
-def parse_parameters(modinfo: str) -> dict[str, str]:
-    """modinfo prints `name:type`, or `name:description (type)`."""
-    found = re.findall(r"^parm:\s*(\w+):.*?\(?(\w*)\)?$", modinfo, re.MULTILINE)
-    return dict(found)
 
 
 def _number(text: str, what: str) -> int:
@@ -157,9 +155,6 @@ def _in_effect(files: dict[str, str]) -> dict[str, str]:
         for path, text in files.items()
         if path.startswith(UVM_PARAMETERS)
     }
-
-
-# The driver: its libraries, its packages, and its module on disk and in the kernel.
 
 
 class Module(Value):
@@ -206,7 +201,7 @@ def parse_loaded_module(text: str) -> Module:
     return Module(version=match[2], flavour="open" if "Open Kernel" in match[1] else "proprietary")
 
 
-def parse_modinfo(text: str) -> Module:
+def _parse_modinfo(text: str) -> Module:
     fields = dict(re.findall(r"^(\w+):[ \t]*(.*)", text, re.MULTILINE))
     if not re.fullmatch(DRIVER_VERSION, fields.get("version", "")) or "license" not in fields:
         raise ParseError(f"expected a version and a licence from modinfo, got {text!r:.80}")
@@ -234,7 +229,7 @@ def parse_driver(survey: Survey, packages: dict[str, Package]) -> Driver:
     return Driver(
         libraries=libraries,
         loaded=None if loaded is None else parse_loaded_module(loaded),
-        built={release: parse_modinfo(text) for release, text in survey.modinfo.items()},
+        built={release: _parse_modinfo(text) for release, text in survey.modinfo.items()},
         dkms=tuple(match[1] for match in sources if match),
         package=next(iter(carriers), None),
         uvm_device=any(f"{root}/dev/nvidia-uvm" in survey.paths for root in ("", DRIVER_ROOT)),

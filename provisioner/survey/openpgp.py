@@ -49,7 +49,7 @@ def keyring_of(data: bytes) -> Keyring:
 
 
 def public_packets(content: bytes) -> bytes:
-    """Those of a file that may be armoured."""
+    """The packets of a key file, which may be armoured. A secret key is refused."""
     data = packets_in(content.decode("latin-1")) if BEGIN.encode() in content else content
     if any(tag in SECRET_KEY_TAGS for tag, _, _ in _packets(data)):
         raise ParseError("it holds a secret key")
@@ -68,7 +68,7 @@ def single_keys(content: bytes) -> dict[str, Keyring]:
 
 
 def subkeys(keyring: Keyring) -> set[str]:
-    """The fingerprints of those of version 4."""
+    """The fingerprints of the subkeys of version 4."""
     bodies = (body for tag, body, _ in _packets(packets_in(keyring.text)) if tag == SUBKEY_TAG)
     return {_fingerprint(body) for body in bodies if body[:1] == b"\x04"}
 
@@ -135,7 +135,7 @@ class Rejection:
     """Follows the package's name."""
     unsigned: bool = False
     stranger: bool = False
-    """Whether it is whole, and only its key is not among those given."""
+    """Whether the package is intact, but signed with a key that was not given."""
 
 
 def parse_rpm_refusal(result: Command) -> Rejection:

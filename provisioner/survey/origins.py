@@ -1,4 +1,4 @@
-"""Where a node gets its packages from, in enough detail to ask from elsewhere."""
+"""A node's package sources, in enough detail to resolve its packages on another machine."""
 
 import contextlib
 import re
@@ -22,18 +22,15 @@ Url = Annotated[str, StringConstraints(pattern=r"""^[a-z][a-z0-9+]*:[^\s"'<>\\]+
 Fingerprint = Annotated[str, StringConstraints(pattern=r"^[0-9A-F]{40}$")]
 
 
-# Which packages a node has, and which of them cannot be upgraded alone.
-
-
 def parse_version_locked(listed: Command, architecture: str) -> tuple[set[str], set[str]]:
-    """The names of the installed packages, and those among them that are tied."""
+    """The names of the installed packages, and those of them that cannot be upgraded alone."""
     rows = [row for row in _rows(listed) if row[1] in (architecture, "all", "noarch")]
     providers: dict[str, set[str]] = {}
     for name, _, _, _, provides in rows:
         for each in (name, *provides.split(",")):
             providers.setdefault(each.partition(" ")[0], set()).add(name)
 
-    tied: set[str] = set()
+    locked: set[str] = set()
     for name, _, _, depends, _ in rows:
         for dependency in depends.split(","):
             conditional = " if " in dependency
@@ -45,8 +42,8 @@ def parse_version_locked(listed: Command, architecture: str) -> tuple[set[str], 
                 for provider in providers.get(wanted.removesuffix(":any"), ())
             } - {name}
             if others or conditional:
-                tied |= {name, *others}
-    return {row[0] for row in rows}, tied
+                locked |= {name, *others}
+    return {row[0] for row in rows}, locked
 
 
 def _rows(listed: Command) -> list[list[str]]:
@@ -69,7 +66,7 @@ class Source(Value):
     is_list: bool = False
     """Whether `url` gives a list of mirrors, or a metalink, and is not a repository itself."""
     enabled: bool = True
-    """Of those that are not, only CRB and EPEL are of interest."""
+    """Disabled repositories are left out, except CRB and EPEL."""
     keys: tuple[Fingerprint, ...] = ()
     """The primary keys that the node trusts for it."""
 
@@ -81,7 +78,7 @@ class Origins(Value):
     installed: tuple[str, ...] = ()
     """Every package's name."""
     tied: tuple[str, ...] = ()
-    """Those that must be upgraded along with another, or that want a package on a condition."""
+    """The version-locked ones: they upgrade only with another, or have a conditional need."""
     streams: tuple[str, ...] = ()
     """The module streams that are enabled in dnf, as NAME:STREAM; NAME: is a disabled module."""
 
@@ -94,12 +91,12 @@ def parse_origins(raw: RawOrigins, facts: Facts) -> Origins:
         with contextlib.suppress(ValidationError):
             sources.append(Source.model_validate(fields | {"keys": sorted(trusted)}))
             keys = entries.fullest(keys, trusted)
-    installed, tied = parse_version_locked(raw.packages, raw.architecture)
+    installed, locked = parse_version_locked(raw.packages, raw.architecture)
     return Origins(
         sources=tuple(dict.fromkeys(sources)),
         keys=keys,
         installed=_words(installed),
-        tied=_words(tied),
+        tied=_words(locked),
         streams=_words(set(entries.streams(raw))),
     )
 

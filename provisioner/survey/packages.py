@@ -68,25 +68,23 @@ def parse_packages(query: Command) -> dict[str, Package] | None:
     return packages
 
 
-def doubted(packages: dict[str, Package], survey: Survey) -> dict[str, Package]:
-    """rpm has no word for half installed. It matters for a module, which its script builds."""
-    cut = cut_transaction(survey.journal)
-    modules = [name for name in (cut.doubtful if cut else ()) if name.startswith("kmod-nvidia")]
-    half = {"configured": False}
-    return packages | {n: packages[n].model_copy(update=half) for n in modules if n in packages}
-
-
-def with_origins(packages: dict[str, Package], survey: Survey) -> dict[str, Package]:
-    known = survey.package_origins
-    if known is None:
+def installed_packages(survey: Survey) -> dict[str, Package] | None:
+    """The listed packages, with what the rest of the survey says of each."""
+    packages, origins = parse_packages(survey.packages), survey.package_origins
+    if not packages:
         return packages
-
-    def evidence(name: str) -> dict[str, object]:
-        lists = (each for each in known.lists if name in each.packages)
-        listings = tuple(Listing(path=each.path, origin=each.origin) for each in lists)
-        return {"listings": listings, "empty": name in known.empty}
-
-    return {name: each.model_copy(update=evidence(name)) for name, each in packages.items()}
+    # rpm has no half-installed state. That matters for a module, which the package's script builds.
+    interrupted = cut_transaction(survey.journal)
+    for name in interrupted.doubtful if interrupted else ():
+        if name.startswith("kmod-nvidia") and name in packages:
+            packages[name] = packages[name].model_copy(update={"configured": False})
+    if origins:
+        for name, package in packages.items():
+            lists = (each for each in origins.lists if name in each.packages)
+            listings = tuple(Listing(path=each.path, origin=each.origin) for each in lists)
+            update = {"listings": listings, "empty": name in origins.empty}
+            packages[name] = package.model_copy(update=update)
+    return packages
 
 
 def parse_sources(files: dict[str, str]) -> tuple[AptSource, ...]:

@@ -5,19 +5,8 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import Field, ValidationError, model_validator
 
 from provisioner.errors import ParseError
-from provisioner.survey.sections import (
-    Command,
-    OutOfTreeModule,
-    RawActiveChecks,
-    RawActivity,
-    RawEngines,
-    RawFabric,
-    RawHealth,
-    RawModule,
-    RawSite,
-    RawWsl,
-    Section,
-)
+from provisioner.survey import sections
+from provisioner.survey.sections import Command
 from provisioner.value import Value
 
 Shape = TypeVar("Shape", bound=Value)
@@ -119,13 +108,13 @@ class Survey(Value):
     gpu_holders: tuple[str, ...]
     kubelet_endpoint: str | None
     docker: RawDocker
-    engines: RawEngines = RawEngines()
-    fabric: RawFabric = RawFabric()
-    health: RawHealth = RawHealth()
-    module: RawModule = RawModule()
-    site: RawSite = RawSite()
-    wsl: RawWsl | None = None
-    activity: RawActivity | None = None
+    engines: sections.RawEngines = sections.RawEngines()
+    fabric: sections.RawFabric = sections.RawFabric()
+    health: sections.RawHealth = sections.RawHealth()
+    module: sections.RawModule = sections.RawModule()
+    site: sections.RawSite = sections.RawSite()
+    wsl: sections.RawWsl | None = None
+    activity: sections.RawActivity | None = None
     platforms: dict[str, Any] = Field(default_factory=dict)
     """What each platform of the node's has collected."""
     stores: dict[str, ImageStore] | None = None
@@ -148,14 +137,14 @@ class Survey(Value):
     """By release, which of the modules that can be packaged apart it has."""
     module_rules: tuple[tuple[str, str], ...] | None = None
     """A place, and a line of it that bears on whether the NVIDIA modules load."""
-    foreign_modules: dict[str, OutOfTreeModule] = Field(default_factory=dict)
+    foreign_modules: dict[str, sections.OutOfTreeModule] = Field(default_factory=dict)
     holder_units: dict[str, str] = Field(default_factory=dict)
-    """By process id, the service of each of the module's holders."""
+    """By process id, the service that runs each GPU user."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         for name, section in self:
-            if isinstance(section, Section):
+            if isinstance(section, sections.Section):
                 lost = type(section).model_fields.keys() - section.model_fields_set
                 if lost:
                     raise ValueError(f"{name} lacks {', '.join(sorted(lost))}")
@@ -176,10 +165,12 @@ class ContainerRuns(Value):
 class Verification(Value):
     survey: Survey
     containers: ContainerRuns | None
-    exercise: RawActiveChecks | None = None
+    exercise: sections.RawActiveChecks | None = None
 
 
 class Displaced(Value):
+    """A package that a transaction would replace or remove."""
+
     version: str
     at_hand: bool
     """Whether its file is on the node."""
@@ -188,7 +179,7 @@ class Displaced(Value):
 
 
 class ReplacedPackages(Value):
-    """Where that can be had which a transaction would replace or remove."""
+    """The packages that a transaction would replace or remove, for a rollback to use."""
 
     packages: dict[str, Displaced]
     runfiles: tuple[str, ...] = ()

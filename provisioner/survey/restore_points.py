@@ -2,19 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import Field, StringConstraints
 
 from provisioner.catalog import Flavour
 from provisioner.survey.dry_run import Simulation
-from provisioner.survey.journal import Entry
+from provisioner.survey.journal import Entry, Stored
 from provisioner.value import Value
 
 Word = Annotated[str, StringConstraints(pattern=r"^\w[\w.+~-]*$")]
-
-
-class Stored(Value):
-    # A later release may add to a format.
-    model_config = ConfigDict(extra="ignore")
 
 
 class Before(Stored):
@@ -43,7 +38,7 @@ class RestorePoint(Stored):
     """It is open until the node has been verified after the change."""
     before: Before
     tries: dict[str, str] = Field(default_factory=dict)
-    """What the change puts in the place of something that the node had, by kind."""
+    """What the change replaces, by kind (driver, kernel...), with a title for the new one."""
     first: bool = False
     """Whether it gives the node its first driver or toolkit."""
     runfile: Word | None = None
@@ -53,7 +48,7 @@ class RestorePoint(Stored):
     beyond: tuple[str, ...] = ()
     """The summaries of its changes that no rollback undoes."""
     cause: str | None = None
-    """The code of the failure that the node is going back from by itself."""
+    """The code of the failure that started an automatic rollback."""
 
     @property
     def day(self) -> str:
@@ -61,7 +56,7 @@ class RestorePoint(Stored):
 
     @property
     def run_id(self) -> str:
-        """A point that names no run is taken for a run of its own."""
+        """A restore point that names no run counts as a run of its own."""
         return self.run or self.id
 
 
@@ -75,11 +70,11 @@ class RestorePoints(Entry):
     points: tuple[RestorePoint, ...] = ()
     """The oldest first."""
     undone: Word | None = None
-    """The point that the node last went back to."""
+    """The id of the restore point that the node was last rolled back to."""
     undone_run: Word | None = None
-    """The run that this point was of."""
+    """The run that created that restore point."""
     rejected: dict[str, Rejection] = Field(default_factory=dict)
-    """By what was tried."""
+    """What failed and was rolled back, by its title in `RestorePoint.tries`."""
 
     @property
     def last(self) -> RestorePoint | None:
@@ -114,7 +109,7 @@ class Differences(Value):
     failure: str | None = None
     packages: dict[str, PackageDifference] = Field(default_factory=dict)
     files: dict[str, TouchedFile] = Field(default_factory=dict)
-    """All that the change touched, though they be back already."""
+    """Every file that the change touched, even one that is already restored."""
     runfile: str | None = None
     """Where the earlier .run file is on the node."""
 
@@ -126,6 +121,6 @@ class RollbackFacts(Value):
     differences: Differences = Differences()
     simulations: dict[str, Simulation] = Field(default_factory=dict)
     afterwards: bool = False
-    """Whether the steps have run. A survey cannot see that the restarts among them have."""
+    """Whether the rollback's steps have run. A survey cannot see that its restarts have."""
     should_work: bool = True
-    """Whether the GPUs are to be verified: the node is held to no more than it could do before."""
+    """Whether to verify the GPUs: only if they worked before the change."""

@@ -51,7 +51,7 @@ class SavedController(Value):
 
 class SavedDryRun(Value):
     question: dict[str, Any]
-    """Not typed, so that one which a later release would not ask is merely of no use."""
+    """The DryRunRequest. Untyped, so that one from another release is ignored, and not an error."""
     answer: RawDryRun
 
 
@@ -119,13 +119,12 @@ def _damaged(path: Path, why: str) -> InputError:
     return InputError(Problem(f"{path} is damaged, or is not a saved survey: {why}.", SAVE_AGAIN))
 
 
-# Make a survey fit to be kept, and to leave the site.
-#
-# The collector returns no password that it knows of. What it returns whole can still hold one, in
-# parts that no parser reads, and those are cut, most of them by `node.scrubbing`.
-
-
 def scrubbed_survey(survey: Survey) -> Survey:
+    """Make a survey safe to store and to take off site.
+
+    The collector returns no password that it knows of, but a file that it returns whole can hold
+    one in a part that no parser reads. Those parts are cut.
+    """
     document = survey.model_dump(mode="json", by_alias=True)
     if survey.dpkg.last_command and OWN_OPTION not in survey.dpkg.last_command:
         document["dpkg"]["last_command"] = survey.dpkg.last_command.partition(" ")[0]
@@ -134,12 +133,12 @@ def scrubbed_survey(survey: Survey) -> Survey:
 
 
 def scrubbed_origins(origins: RawOrigins) -> RawOrigins:
-    """The node has seen to its URLs."""
+    """The node has already removed the secrets from the URLs."""
     return origins.model_copy(update={"keyrings": _public(origins.keyrings)})
 
 
 def revealed(value: Shape, urls: Iterable[str]) -> Shape:
-    """With the tokens back in those URLs that are among `urls`, which may have {placeholders}."""
+    """Put the tokens back into the URLs that are among `urls`, which may have {placeholders}."""
     for url in sorted(urls, key=len, reverse=True):
         known, real = (re.split(r"\{\w+\}", each) for each in (redaction.hide(url), url))
         if known != real and len(known) == len(real):
@@ -158,7 +157,7 @@ def _putting_back(known: list[str], real: list[str]) -> Callable[[str], str]:
 
 
 def _public(keyrings: dict[str, str]) -> dict[str, str]:
-    """An entry can name any file as its keyring."""
+    """Keep only public keys: a source entry can name any file as its keyring."""
     kept = {}
     for path, text in keyrings.items():
         with contextlib.suppress(ValueError):

@@ -259,7 +259,7 @@ class RawHealth(Section):
     confinement: RawConfinement | None = None
     """Where the login's cgroup denies the GPUs."""
     exercised: bool = False
-    """Whether a RawExercise came with this survey."""
+    """Whether RawActiveChecks came with this survey."""
 
 
 class RawPort(Value):
@@ -282,7 +282,7 @@ class RawDeep(Value):
 
 
 class RawActiveChecks(Value):
-    """What came of putting the GPUs to work."""
+    """The output of the active checks."""
 
     probes: dict[str, dict[str, Command]] = Field(default_factory=dict)
     """By the GPU's UUID, then by that or the UUID of each of its MIG devices."""
@@ -329,11 +329,9 @@ class RawModule(Section):
     """When a load was last tried, if the module is not loaded."""
 
 
-# What `provisioner.node.packages.origins` returns. It is asked for a saved survey, and for its
-# keys.
-
-
 class RawOrigins(Value):
+    """What `provisioner.node.packages.origins` returns: for a saved survey, and for its keys."""
+
     manager: Manager
     architecture: str
     """As the packages name it."""

@@ -14,12 +14,14 @@ from pydantic import Field
 from provisioner.errors import ParseError
 from provisioner.survey.raw import Survey
 from provisioner.survey.sections import RawSigning
-from provisioner.survey.system import ENROLLED, parse_os
+from provisioner.survey.system import parse_os
 from provisioner.value import Value
 
 X509_LIST = uuid.UUID("a5c059a1-94e4-4aa7-87b5-ab155c2bf072").bytes_le
 # Their kernels check modules against the firmware's db too. An upstream kernel does not.
 TRUSTING_DB = ("ubuntu", "rhel", "centos", "rocky", "almalinux")
+# Not "already in the enrollment request", which still waits for a person at the console.
+ENROLLED = re.compile(r"is already (enrolled|in db|in the built-in trusted keyring)")
 LIST_HEADER, OWNER = 28, 16
 UNREADABLE = (
     ValueError,
@@ -125,9 +127,9 @@ def parse_signature(modinfo: str) -> Signature | None:
 
 def parse_signing(survey: Survey) -> Signing:
     raw = survey.module.signing
-    told = Signing(enforcer=_enforcer(survey, raw), verdicts=dict(_verdicts(survey)))
+    enforcer, verdicts = _enforcer(survey, raw), dict(_verdicts(survey))
     if raw is None:
-        return told
+        return Signing(enforcer=enforcer, verdicts=verdicts)
 
     def listed_in(*names: str) -> tuple[Certificate, ...]:
         lists = (_decoded(raw.efi.get(name, "")) for name in names)
@@ -139,18 +141,18 @@ def parse_signing(survey: Survey) -> Signing:
     proven = parse_signature(running) if loaded else None
     trusting, db = parse_os(survey).id in TRUSTING_DB, listed_in("db")
     enrolled = (*listed_in("MokListRT"), *(c for c in db if trusting or c.signature == proven))
-    return told.model_copy(
-        update={
-            "settings": {name: (value, path) for path, name, value in raw.dkms_settings},
-            "certificates": {path: each for path, each in files.items() if each},
-            "absent_keys": raw.absent_keys,
-            "operators_keys": raw.operators_keys,
-            "enrolled": enrolled,
-            "db_only": tuple(each for each in db if each not in enrolled),
-            "pending": listed_in("MokNew"),
-            "revoked": listed_in("MokListXRT"),
-            "keyring": raw.keyring,
-        }
+    return Signing(
+        enforcer=enforcer,
+        verdicts=verdicts,
+        settings={name: (value, path) for path, name, value in raw.dkms_settings},
+        certificates={path: each for path, each in files.items() if each},
+        absent_keys=raw.absent_keys,
+        operators_keys=raw.operators_keys,
+        enrolled=enrolled,
+        db_only=tuple(each for each in db if each not in enrolled),
+        pending=listed_in("MokNew"),
+        revoked=listed_in("MokListXRT"),
+        keyring=raw.keyring,
     )
 
 

@@ -1,4 +1,4 @@
-"""What is known about the site's own arrangements."""
+"""The site's own setup of a node: Pythons, disks, proxies, repositories and image managers."""
 
 import base64
 import contextlib

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from provisioner.catalog.pci import is_vgpu
+from provisioner.catalog import is_vgpu
 from provisioner.errors import ParseError
-from provisioner.survey.raw import RawDevice, RawSecureBoot, Survey
+from provisioner.survey.raw import RawDevice, Survey
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 from provisioner.versions import newest_kernel
@@ -44,8 +44,6 @@ GPU_CLASSES = ("0300", "0302")
 BRIDGE_CLASS = "0680"
 PASSTHROUGH_DRIVERS = ("vfio-pci", "pci-stub", "nvgrace_gpu_vfio_pci")
 RIVAL_MODULES = ("nouveau", "nova_core")
-# Not "already in the enrollment request", which still waits for a person at the console.
-ENROLLED = re.compile(r"is already (enrolled|in db|in the built-in trusted keyring)")
 
 
 class OperatingSystem(Value):
@@ -98,10 +96,9 @@ def parse_units(shown: Command) -> dict[str, Unit] | None:
     }
 
 
-# The signs of a machine that gets its kernel or its driver from someone else.
-
-
 class Machine(Value):
+    """Signs that a machine gets its kernel or its driver from someone else."""
+
     vendor: str = ""
     """Who made it, by DMI. A cloud names itself there."""
     image: Image | None = None
@@ -190,8 +187,6 @@ class Kernels(Value):
     with_headers: tuple[str, ...]
     initramfs_built: dict[str, float]
     rivals_loaded: tuple[str, ...]
-    secure_boot: bool
-    signing_key_enrolled: bool
     offered: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """By metapackage, the versions in the lists that apt has now."""
     modules: dict[str, tuple[str, ...]] | None = None
@@ -223,9 +218,6 @@ def parse_kernels(survey: Survey) -> Kernels:
         initramfs_built=by_release(r"/boot/initrd\.img-(.+)")
         | by_release(r"/boot/initramfs-(.+)\.img"),
         rivals_loaded=tuple(name for name in RIVAL_MODULES if _is_in_the_way(name, survey)),
-        secure_boot=_enforces_signatures(survey.secure_boot),
-        signing_key_enrolled=survey.secure_boot is not None
-        and any(ENROLLED.search(key.stdout) for key in survey.secure_boot.keys),
     )
 
 
@@ -250,7 +242,3 @@ def _chosen_kernel(files: dict[str, str], installed: tuple[str, ...], running: s
     if re.fullmatch(r"\d+>[1-9]\d*|[2-9]", entry):
         return running  # a place in the menu other than the newest, which led here last time
     return max((release for release in installed if release in entry), key=len, default=None)
-
-
-def _enforces_signatures(secure_boot: RawSecureBoot | None) -> bool:
-    return secure_boot is not None and "validation is disabled" not in secure_boot.state.stdout

@@ -56,17 +56,11 @@ def as_guest(smi: Smi) -> Smi:
     """NVML cannot answer every question under WSL, and gives 'Unknown Error' for some."""
     if smi.report is None:
         return smi
-    gpus = tuple(
-        gpu.model_copy(
-            update={
-                "virtual": True,
-                "unreadable": (),
-                "errors": tuple(e for e in gpu.errors if not re.search("Unknown Error|ERR!", e)),
-            }
-        )
-        for gpu in smi.report.gpus
-    )
-    return smi.model_copy(update={"report": smi.report.model_copy(update={"gpus": gpus})})
+    gpus = []
+    for gpu in smi.report.gpus:
+        errors = tuple(each for each in gpu.errors if not re.search("Unknown Error|ERR!", each))
+        gpus.append(gpu.model_copy(update={"virtual": True, "unreadable": (), "errors": errors}))
+    return smi.model_copy(update={"report": smi.report.model_copy(update={"gpus": tuple(gpus)})})
 
 
 def reported_devices(survey: Survey, smi: Smi | None) -> tuple[PciDevice, ...]:

@@ -230,7 +230,7 @@
   state: blocked
   findings: [repo-unreachable, repo-unreachable]
   faults: [module-not-built]
-  says: ["See to repo-unreachable first"]
+  says: ["Resolve repo-unreachable first"]
 - name: Nor a module that is only not loaded
   node: converged
   settings: *upgrade

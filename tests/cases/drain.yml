@@ -2,7 +2,7 @@
 - name: Slurm is drained though it is no platform of the node's
   node: converged
   collected: {loaded: 595.58.03 open, processes: [slurmd]}
-  says: [Drain the node in Slurm, Put the node back into service in Slurm]
+  says: [Drain the node in Slurm, Resume the node in Slurm]
   changes: [drain, driver-reload, resume]
 
 - name: A node that is not disturbed is not drained

@@ -4,7 +4,6 @@ import hashlib
 import shutil
 
 import pytest
-from provisioner.survey.available import parse_simulation
 
 from provisioner.builder.apt import AptResolver
 from provisioner.builder.apt_root import Machine, Root
@@ -12,6 +11,7 @@ from provisioner.builder.context import Besides
 from provisioner.errors import InputError
 from provisioner.planning.packages.apt import PINNED
 from provisioner.planning.packages.pins import pin
+from provisioner.survey.dry_run import parse_simulation
 from tests.small_debs import deb, publish, question, resolver, source, text_of
 from tests.small_rpms import context, signers
 

@@ -13,6 +13,7 @@ from provisioner.value import Value
 from provisioner.wording import listed
 
 VERSION = re.compile(r"(?<![\w.])\d+\.\d+(?:[\w.+~-]*\w)?")
+SEE_NEW_PLAN = "Run provision again to see the new plan."
 RANK = list(Disruption).index
 
 
@@ -20,7 +21,7 @@ class Consent(Value):
     steps: Steps = Steps()
     """What may be done."""
     ends: State | None = None
-    """Where the node stops, if short of the whole plan."""
+    """The state that the node ends in, if only part of the plan is allowed."""
     findings: tuple[Finding, ...] = ()
 
     @property
@@ -39,7 +40,7 @@ def serving(facts: Facts) -> list[str]:
 
 
 def other_work(facts: Facts) -> list[str]:
-    """What only a reboot is sure to end. The operator's own machine, and WSL, never get one."""
+    """Work that only a reboot is sure to end. The controller and WSL are never rebooted."""
     if facts.is_controller or facts.wsl:
         return []
     return [str(each) for each in facts.activity.work if each.kind != "slurm"]
@@ -61,66 +62,46 @@ def work_on(facts: Facts) -> list[str]:
 
 
 def _gpu_work(facts: Facts) -> list[str]:
-    """What may need the driver."""
+    """The work that may be using the driver."""
     # A job that has only the control device open is on no list of nvidia-smi's.
     holding = (f"the GPU process {job.name}" for job in jobs(facts))
     return serving(facts) or list(dict.fromkeys(holding))
 
 
 def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
-    """`shown` holds the ids of the changes that the operator agreed to, if there was a question."""
+    """`shown` holds the ids of the changes that the operator confirmed at a prompt, if any."""
     facts, settings = node.facts, node.settings
     ids = {change.id for change in plan.changes}
     if shown is not None and not ids <= set(shown):
-        return _held(
-            State.PENDING,
-            warning(
-                "plan-changed",
-                "The node now needs more than the plan that was shown.",
-                "Run provision again to see the new plan.",
-            ),
-        )
-
+        message = "The node now needs more than the plan that was shown."
+        return _withheld(State.PENDING, warning("plan-changed", message, SEE_NEW_PLAN))
     busy = _busy(node, plan)
     work = listed(work_on(facts), most=4)
     disturbing = any(map(is_disturbing, plan.changes))
     reboots = REBOOT in ids
     may_reboot = (settings.reboot or shown is not None) and not facts.is_controller
     if work and disturbing and not (settings.approve or shown is not None):
-        return _held(
-            State.PENDING,
-            warning(
-                "approval-needed",
-                f"The node is serving ({work}), and the plan would disturb it.",
-                f"Run again with --yes{' --reboot' if reboots else ''} when that is acceptable.",
-            ),
-            *busy,
-        )
+        message = f"The node is serving ({work}), and the plan would disturb it."
+        fix = f"Run again with --yes{' --reboot' if reboots else ''} when that is acceptable."
+        return _withheld(State.PENDING, warning("approval-needed", message, fix), *busy)
     if may_reboot or not reboots:
         return Consent(steps=plan.steps)
-
-    by_hand = "Make the change by hand." if facts.is_controller else "Run again with --reboot."
+    fix = "Make the change by hand." if facts.is_controller else "Run again with --reboot."
     if plan.restore and not facts.is_controller:
-        message = "The way back takes a reboot, and half of it would leave the node worse off."
-        return _held(State.REBOOT_NEEDED, warning("reboot-needed", message, by_hand))
+        message = "The rollback needs a reboot, and half a rollback would leave the node worse off."
+        return _withheld(State.REBOOT_NEEDED, warning("reboot-needed", message, fix))
     if plan.steps.reboot and plan.steps.reboot.then and facts.driver.libraries:
         message = "The old driver would go now, and the new one can come only after a reboot."
-        return _held(State.REBOOT_NEEDED, warning("reboot-needed", message, by_hand))
-    # Nor can the next driver's fabric manager start against the loaded module.
+        return _withheld(State.REBOOT_NEEDED, warning("reboot-needed", message, fix))
+    # Neither the new driver's libraries nor its fabric manager work with the loaded module.
     ahead = DRIVER_INSTALL in ids or ("fabric-manager-install" in ids and _replaces_module(plan))
     if _gpu_work(facts) and ahead and facts.driver.loaded:
-        return _held(
-            State.REBOOT_NEEDED,
-            warning(
-                "reboot-needed",
-                f"The node is serving ({work}), and the new driver's packages would break that "
-                "until a reboot.",
-                "Stop that work first."
-                if facts.is_controller
-                else "Run again with --yes --reboot.",
-            ),
-            *busy,
+        message = (
+            f"The node is serving ({work}), and the new driver's packages would break that "
+            "until a reboot."
         )
+        fix = "Stop that work first." if facts.is_controller else "Run again with --yes --reboot."
+        return _withheld(State.REBOOT_NEEDED, warning("reboot-needed", message, fix), *busy)
     return Consent(
         steps=plan.steps.model_copy(update={"reboot": None, "activate": None}),
         ends=State.REBOOT_NEEDED,
@@ -128,7 +109,7 @@ def consent(node: Node, plan: Plan, shown: tuple[str, ...] | None) -> Consent:
 
 
 def hindrances(node: Node, plan: Plan) -> tuple[Finding, ...]:
-    """For `plan`: what would keep a run with these settings from finishing."""
+    """For `provision plan`: what would keep a run with these settings from finishing."""
     facts, settings = node.facts, node.settings
     if all(change.id != REBOOT for change in plan.changes):
         return () if settings.approve else _busy(node, plan)
@@ -139,7 +120,7 @@ def hindrances(node: Node, plan: Plan) -> tuple[Finding, ...]:
 
 
 def _busy(node: Node, plan: Plan) -> tuple[Finding, ...]:
-    """Who holds the module, if the plan replaces it."""
+    """Name the GPU users, if the plan replaces the module that they have open."""
     reloads = any(change.id == RELOAD for change in plan.changes)
     finding = module_busy(node.facts, not node.facts.is_controller, reloads)
     return (finding,) if finding and (reloads or _replaces_module(plan)) else ()
@@ -163,9 +144,9 @@ def reboot_withheld(facts: Facts) -> Finding:
     )
 
 
-def _held(state: State, why: Finding, *more: Finding) -> Consent:
-    held = why.model_copy(update={"message": f"{why.message} Nothing was changed."})
-    return Consent(ends=state, findings=(held, *more))
+def _withheld(state: State, why: Finding, *more: Finding) -> Consent:
+    finding = why.model_copy(update={"message": f"{why.message} Nothing was changed."})
+    return Consent(ends=state, findings=(finding, *more))
 
 
 def growth(approved: Sequence[Change], changes: Sequence[Change]) -> Finding | None:
@@ -183,8 +164,5 @@ def growth(approved: Sequence[Change], changes: Sequence[Change]) -> Finding | N
 
 
 def outgrown(how: str) -> Finding:
-    return warning(
-        "plan-changed",
-        f"The node now needs more than the plan that was shown: {how}. Nothing was changed.",
-        "Run provision again to see the new plan.",
-    )
+    message = f"The node now needs more than the plan that was shown: {how}. Nothing was changed."
+    return warning("plan-changed", message, SEE_NEW_PLAN)

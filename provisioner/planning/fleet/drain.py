@@ -1,7 +1,7 @@
-"""Who has to let go of a node before its change, and what work the change would end."""
+"""Which schedulers must drain a node before its change, and what work the change would end."""
 
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from provisioner.node.platforms import slurm_drain
@@ -61,13 +61,8 @@ Moment = Literal["start", "reboot", "engine", "activate"]
 """Before a node's first change, its reboot, its engine's restart, and its GPU services' restart."""
 
 
-def harms_pods(facts: Facts, ids: Collection[str]) -> bool:
-    """Whether any of these disturbing changes could end a pod, or take its GPUs."""
-    return not RESTARTS.issuperset(ids) or _docker_has_pods(facts)
-
-
 def _docker_has_pods(facts: Facts) -> bool:
-    """Unless that can be ruled out."""
+    """True unless it can be ruled out that Docker runs the node's pods."""
     endpoint, containers = facts.kubelet_endpoint, facts.engines.docker.containers
     if endpoint is not None and (not endpoint or "docker" in endpoint):
         return facts.docker.running
@@ -77,7 +72,7 @@ def _docker_has_pods(facts: Facts) -> bool:
 
 
 def harms_at(moment: Moment, changes: Sequence[Change], reboots: bool) -> tuple[Harm, ...]:
-    """What has to be out of the way then. `changes` are the node's own."""
+    """The kinds of work that must be gone at that moment. `changes` are the node's own."""
     ids = [change.id for change in changes if is_disturbing(change)]
     if moment == "reboot" or (moment == "start" and reboots):
         return OF_A_REBOOT
@@ -97,12 +92,12 @@ def _harms(ids: Iterable[str]) -> tuple[Harm, ...]:
 
 
 def clears_gpus(change: Change) -> bool:
-    """Whether it waits for every container that has a GPU. An engine's restart may spare them."""
+    """Whether the change waits for every GPU container. An engine's restart may spare them."""
     return change.disruption is not Disruption.NONE and "gpus" in _harms([change.id])
 
 
 def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
-    """Last of all: it puts its changes around the node's own."""
+    """Put a drain before the node's changes and a resume after them. Call it last."""
     if node.settings.bright_image:
         return
     try:
@@ -114,7 +109,7 @@ def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
     own = [change for change in draft.changes if change not in of_cluster]
     ids = [change.id for change in own if is_disturbing(change)]
     step = _step(node, ids, earlier, draft) if ids else None
-    draft.findings += _serving(node, draft) if ids else ()
+    draft.findings += _note_other_work(node, draft) if ids else ()
     if earlier:
         draft.findings += still_drained("An earlier run drained the node", earlier.holds)
         step = step or DrainStep(drains=False, schedulers=earlier.schedulers)
@@ -126,12 +121,14 @@ def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
         return
     before = [Change(id=DRAIN, summary=_summary(node, step))] if step.drains else []
     when = "after the last batch, with its new GPUs" if step.new_devices else "once it is verified"
-    back = f"Put the node back into service in {titles(step.schedulers)}, {when}"
+    resume = f"Resume the node in {titles(step.schedulers)}, {when}"
     if earlier and not step.drains and all(hold.theirs for hold in earlier.holds):
-        back = "End an earlier run's drain, and leave the node as someone else has drained it"
+        resume = (
+            "End an earlier run's drain; the node stays drained, as someone else drained it too"
+        )
     if not step.schedulers:
-        back = "Take the node out of Slurm's SuspendExcNodes, where an earlier run has left it"
-    after = [Change(id=RESUME, summary=back)] if step.schedulers or excluded else []
+        resume = "Take the node out of Slurm's SuspendExcNodes, where an earlier run has left it"
+    after = [Change(id=RESUME, summary=resume)] if step.schedulers or excluded else []
     draft.changes[:] = [*before, *own, *after, *of_cluster]
     draft.steps["drain"] = step
 
@@ -143,45 +140,41 @@ def _step(node: Node, ids: list[str], earlier: Drained | None, draft: Draft) -> 
         return None
     daemons = list(_daemons(node))
     found: list[Scheduler] = [BUILT_IN[name] for name in daemons if name in BUILT_IN]
-    if not harms_pods(facts, ids):
+    if RESTARTS.issuperset(ids) and not _docker_has_pods(facts):
         found = [each for each in found if each != "kubernetes"]
     if _harms(ids):
         found += (name for each in platforms_of(settings) for name in each.schedulers(node))
     if settings.drain_command:
         found = ["commands"]
     elif unknown := [name for name in daemons if name not in BUILT_IN]:
-        draft.findings.append(
-            error(
-                "drain-impossible",
-                f"The node runs {listed(unknown)}, and provision knows no way to drain that.",
-                f"Set {OWN_COMMANDS}, or drain the node and stop that daemon.",
-            )
-        )
+        message = f"The node runs {listed(unknown)}, and provision knows no way to drain that."
+        fix = f"Set {OWN_COMMANDS}, or drain the node and stop that daemon."
+        draft.findings.append(error("drain-impossible", message, fix))
     schedulers = tuple(dict.fromkeys((*found, *(earlier.schedulers if earlier else ()))))
     at_once = _at_once(ids)
     harms = _harms(at_once)
     if not (schedulers or harms or REBOOT in ids):
         return None
-    told = {"slurm", "determined"}.intersection(schedulers, settings.platforms)
+    configured = {"slurm", "determined"}.intersection(schedulers, settings.platforms)
     return DrainStep(
         drains=True,
         schedulers=schedulers,
         harms=harms,
-        new_devices=bool(told) and draft.plans(mig.CHANGE),
+        new_devices=bool(configured) and draft.plans(mig.CHANGE),
         only_for_reboot=not at_once,
     )
 
 
-def _serving(node: Node, draft: Draft) -> Iterator[Finding]:
-    """Name what is not waited for."""
+def _note_other_work(node: Node, draft: Draft) -> Iterator[Finding]:
+    """Name the work that the change does not wait for."""
     reload, others = draft.steps.get("reload"), other_work(node.facts)
     message = f"The node also runs {listed(others, most=20)}. The change does not wait for that."
     if draft.plans(REBOOT) or (isinstance(reload, ReloadStep) and reload.otherwise):
         others = [name for name in map(str, node.facts.activity.of(*LASTING)) if name in others]
         message = f"A reboot interrupts {listed(others, most=20)}, and does not wait for that."
     if others:
-        fix = "What is nobody's work belongs in provision_background_services."
-        yield info("node-serving", message, f"It takes --yes. {fix}")
+        fix = "List services that are safe to interrupt in provision_background_services."
+        yield info("node-serving", message, f"This needs --yes. {fix}")
 
 
 def _daemons(node: Node) -> Iterator[str]:
@@ -199,13 +192,23 @@ def _daemons(node: Node) -> Iterator[str]:
 
 
 def _summary(node: Node, step: DrainStep) -> str:
-    wait = f"up to {node.settings.drain_timeout} s for"
-    force = ", then end what no scheduler owns" if step.schedulers else ", then end it"
-    if step.schedulers:
-        summary = f"Drain the node in {titles(step.schedulers)}, and wait {wait} its work"
+    """It names no job or container: they come and go between this plan and the one at the drain."""
+    timeout, names = _duration(node.settings.drain_timeout), titles(step.schedulers)
+    if names:
+        summary = f"Drain the node in {names}, and wait up to {timeout} for its work to finish"
+        forced = ", then stop what no scheduler owns"
     else:
-        summary = f"Wait {wait} the work that these changes would end"
-    return summary + (force if node.settings.force else "")
+        summary = f"Wait up to {timeout} for the affected processes and containers to exit"
+        forced = ", then stop them"
+    return summary + (forced if node.settings.force else "")
+
+
+def _duration(seconds: int) -> str:
+    """In the largest unit that is exact: '1 h', '90 min', '45 s'."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds // size} {unit}"
+    return f"{seconds} s"
 
 
 def titles(schedulers: Iterable[Scheduler]) -> str:
@@ -213,22 +216,22 @@ def titles(schedulers: Iterable[Scheduler]) -> str:
 
 
 def by_hand(holds: Iterable[Hold]) -> str:
-    """What puts the node back."""
-    ways = {
+    """The commands with which an operator can resume the node."""
+    commands = {
         "slurm": "`scontrol update NodeName={} State=RESUME`",
         "kubernetes": "`kubectl uncordon {}`",
         "determined": "`det agent enable {}` (start the agent first, if it was stopped)",
         "cdsw": "`kubectl uncordon {}` on CDSW's master",
         "commands": "your resume command for {}",
     }
-    return listed(ways[hold.scheduler].format(shlex.quote(hold.name)) for hold in holds)
+    return listed(commands[hold.scheduler].format(shlex.quote(hold.name)) for hold in holds)
 
 
 def still_drained(why: str, holds: Sequence[Hold]) -> Iterator[Finding]:
     if ours := [hold for hold in holds if not hold.theirs]:
         yield warning(
-            "node-still-drained",
+            STILL_DRAINED,
             f"{why}. It takes no work from {titles(hold.scheduler for hold in ours)}.",
-            "Run provision until the node is verified, which puts it back. To put it back as it "
-            f"is, run {by_hand(ours)}.",
+            "Run provision until the node is verified, which resumes it. To resume it unverified, "
+            f"run {by_hand(ours)}.",
         )

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from provisioner.outcome import BatchSlot, Finding, State, error, warning
-from provisioner.planning import model
 from provisioner.planning.driver.busy import jobs
 from provisioner.planning.gpu import mig
-from provisioner.planning.model import DRIVER_INSTALL, Node, Plan
+from provisioner.planning.model import DRIVER_INSTALL, KERNEL_INSTALL, Node, Plan
 from provisioner.planning.system import kernel
 from provisioner.settings.types import share_of
+from provisioner.survey import journal
 from provisioner.survey.facts import Facts
 from provisioner.wording import grouped, host_ranges
 
-DRAIN_ENTRY = "drain"
 SERVING_BATCH = "10%"
 # No restore point names these, and after either the GPUs may serve no job.
 TAKE_GPUS_AWAY = {mig.CHANGE, "fabric-manager-remove"}
+CHANGE_THE_KERNEL = {KERNEL_INSTALL, kernel.DEFAULT, "os-update"}
 
 
 def hardware_of(facts: Facts) -> str:
@@ -26,11 +26,11 @@ def hardware_of(facts: Facts) -> str:
 
 
 def is_left_drained(node: Node) -> bool:
-    return DRAIN_ENTRY in node.facts.journal
+    return journal.SUBJECT in node.facts.journal
 
 
 def risks_of(facts: Facts, plan: Plan, reboots: bool) -> frozenset[str]:
-    """What the plan puts in the place of something that works."""
+    """What the plan replaces on a working node, and so what needs a canary."""
     ids, kernels = {change.id for change in plan.changes}, facts.kernels
     point = plan.restore_point.point if plan.restore_point else None
     risks = dict(point.tries) if point and point.before.worked else {}
@@ -39,12 +39,8 @@ def risks_of(facts: Facts, plan: Plan, reboots: bool) -> frozenset[str]:
     risks.pop("kernel", None)
     if facts.driver.loaded:
         risks |= {id: id for id in ids & TAKE_GPUS_AWAY}
-    moves = kernels.next != kernels.running or ids & {
-        model.KERNEL_INSTALL,
-        kernel.DEFAULT,
-        "os-update",
-    }
-    if reboots and (moves or plan.restore):
+    new_kernel = kernels.next != kernels.running or ids & CHANGE_THE_KERNEL
+    if reboots and (new_kernel or plan.restore):
         asked = plan.settled.kernel_version
         risks["kernel"] = f"kernel {kernels.next if asked == 'keep' else asked}"
     return frozenset(risks.values())
@@ -60,7 +56,7 @@ class Due:
     """Whether the change would disturb any work that there is."""
     serves: bool
     in_window: bool
-    """Whether it can only change together with the others that are."""
+    """Whether it must change in one batch with all other such nodes."""
 
     @property
     def leaves_service(self) -> bool:
@@ -68,7 +64,7 @@ class Due:
 
     @property
     def kind(self) -> str | None:
-        """What a canary stands for. None where the change needs no canary."""
+        """Its hardware and risks: one canary covers each kind. None if it needs no canary."""
         parts = (hardware_of(self.node.facts), *sorted(self.risks))
         return ", ".join(parts) if self.risks or self.leaves_service else None
 
@@ -78,7 +74,7 @@ class Due:
 
 
 def plan_rollout(changing: Mapping[str, Due]) -> dict[str, BatchSlot]:
-    """The batch of each node that has to wait. The others go first, and all at once."""
+    """The batch of each node that needs one. The other nodes change first, all at once."""
     binds_all = any(each.node.settings.batch for each in changing.values())
     due = {
         name: each
@@ -90,8 +86,8 @@ def plan_rollout(changing: Mapping[str, Due]) -> dict[str, BatchSlot]:
     size = _batch_size(list(due.values()), binds_all)
     window = [name for name, each in due.items() if each.in_window]
     rest = {name: each for name, each in due.items() if not each.in_window}
-    # Those that an earlier run left out of service come back before any other goes.
-    cut = {name: rest.pop(name) for name in list(rest) if is_left_drained(rest[name].node)}
+    # Nodes that an earlier run left drained are finished before any other is drained.
+    drained = {name: rest.pop(name) for name in list(rest) if is_left_drained(rest[name].node)}
     kinds = grouped((name, each.kind) for name, each in rest.items() if each.kind)
     canaries = {min(names, key=lambda name: _load(due[name])) for names in kinds.values()}
     last = [name for name in rest if due[name].is_control_plane]
@@ -100,8 +96,8 @@ def plan_rollout(changing: Mapping[str, Due]) -> dict[str, BatchSlot]:
     bound = {name for name in others if binds_all or due[name].leaves_service}
     ends_with_window = any(due[name].is_control_plane for name in window)
     batches = [
-        *([name] for name, each in cut.items() if each.is_control_plane),
-        *_in_parts([name for name, each in cut.items() if not each.is_control_plane], size),
+        *([name] for name, each in drained.items() if each.is_control_plane),
+        *_in_parts([name for name, each in drained.items() if not each.is_control_plane], size),
         *_in_parts([name for name in plain if name in canaries], size),
         [name for name in others if name not in bound],
         *_in_parts([name for name in others if name in bound], size),
@@ -128,7 +124,7 @@ def _batch_size(due: Sequence[Due], binds_all: bool) -> int:
 
 
 def _load(due: Due) -> tuple[bool, bool, int, bool]:
-    """The best canary is the least missed, and the soonest drained."""
+    """A sort key: the best canary is the node that is least missed and soonest drained."""
     facts = due.node.facts
     busy = len(jobs(facts)) + len(facts.gpu_processes)
     return due.is_control_plane, due.serves, busy, facts.runs_containers
@@ -147,10 +143,10 @@ class Ending(Enum):
 
 @dataclass(frozen=True)
 class Place:
-    """A node in the rollout, as the gate sees it."""
+    """A node's status in the rollout, for `gate`."""
 
     kind: str | None
-    """None for one that no canary stands for."""
+    """As `Due.kind`. None for a node that needs no canary."""
     ending: Ending | None = None
     control_plane: bool = False
 
@@ -186,7 +182,7 @@ def stopped(failed: Sequence[str]) -> Finding:
     return error(
         "rollout-stopped",
         f"The rollout stopped after {host_ranges(failed)} failed. This node was not touched.",
-        "See to that, and run provision again. To go on regardless, raise --max-failures.",
+        "Fix that, and run provision again. To go on regardless, raise --max-failures.",
     )
 
 
@@ -197,8 +193,8 @@ def _control_plane_waits(down: Sequence[str], unseen: Sequence[str]) -> Finding:
         "control-plane-waits",
         f"This host is in a cluster's control plane, and {names}, {why}. This host was not "
         "touched: with both down, the cluster could stop.",
-        f"See to {names}, and run provision again. If the cluster does not depend on that, leave "
-        "it out with --limit.",
+        f"Bring {names} back, and run provision again. If the cluster does not depend on that, "
+        "leave it out with --limit.",
     )
 
 

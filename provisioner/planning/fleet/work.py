@@ -10,9 +10,10 @@ from provisioner.survey.raw import Survey
 from provisioner.survey.sections import Container, DockerContainer, RawActivity
 from provisioner.value import Value
 
-# Determined's own, as provision or `det deploy` names them.
+# Determined's service containers, as provision or `det deploy` names them.
 SERVICES = re.compile(r"determined[-_](master|agent|db|fluent)")
 DEVICE_PLUGIN = "nvidia-device-p"
+GPU_HARMS = {"gpus", "gpu-containers", "new-gpu-containers"}
 
 
 def has_gpus_flag(container: DockerContainer) -> bool:
@@ -42,16 +43,16 @@ class Process(Value):
 
 
 class Running(Value):
-    """What node.work sees."""
+    """The work on a node, as `provisioner.node.work` reports it."""
 
     processes: tuple[Process, ...] = ()
     containers: tuple[Container, ...] = ()
     live_restore: bool = False
     activity: RawActivity = RawActivity()
     others: Activity = Activity()
-    """What `judged` makes of `activity`."""
+    """`activity` without stock and background services. Set by `judged`."""
     sessions: tuple[str, ...] = ()
-    """A platform's own, in words."""
+    """Descriptions of a platform's own sessions."""
 
     def judged(self, background: Sequence[str]) -> "Running":
         others = parse_activity(self.activity).without(background)
@@ -72,8 +73,8 @@ def as_surveyed(survey: Survey, others: Activity) -> Running:
         )
         for each in survey.engines.docker.containers or ()
     )
-    holders = (Process(pid=str(pid), name=name) for pid, name in survey.module.holders)
-    return Running(processes=tuple(holders), containers=found or tuple(named), others=others)
+    users = (Process(pid=str(pid), name=name) for pid, name in survey.module.holders)
+    return Running(processes=tuple(users), containers=found or tuple(named), others=others)
 
 
 def is_infrastructure(container: Container) -> bool:
@@ -83,7 +84,7 @@ def is_infrastructure(container: Container) -> bool:
 def at_stake(
     running: Running, harms: Collection[Harm], pods_drained: bool, own_pods: bool
 ) -> Running:
-    """With `pods_drained`, the pods that are left are those that every node has."""
+    """The work that these harms would end. With `pods_drained`, only system pods are left."""
     users = [each for each in running.processes if each.name not in (*DAEMONS, DEVICE_PLUGIN)]
     in_use = {each.container for each in users}
 
@@ -116,14 +117,14 @@ def at_stake(
 
 
 def with_new_containers(stake: Running, exposed: Running, planned: Activity) -> Running:
-    """The plan has judged the containers that its survey found, and no others."""
+    """Add the `exposed` containers that started after the survey, which the plan never saw."""
     known = {each.id for each in (*planned.gpu_containers, *stake.containers)}
     new = (each for each in exposed.containers if each.id not in known)
     return stake.model_copy(update={"containers": (*stake.containers, *new)})
 
 
 def beyond_force(stake: Running) -> Running:
-    """While there is any of this, --force ends nothing."""
+    """Work that --force never ends. While there is any, --force ends nothing at all."""
     return Running(others=Activity(work=stake.others.of("slurm", "inhibitor")))
 
 
@@ -131,10 +132,6 @@ def to_stop(running: Running, stake: Running, harms: Collection[Harm]) -> Runnin
     """What --force has to end of `stake`. The change itself ends the rest."""
     in_use = {each.container for each in running.processes}
     # Without a reboot, a container that uses no GPU just now would stay up, and never get one.
-    outlives = "containers" not in harms and not {
-        "gpus",
-        "gpu-containers",
-        "new-gpu-containers",
-    }.isdisjoint(harms)
+    outlives = "containers" not in harms and not GPU_HARMS.isdisjoint(harms)
     containers = (c for c in stake.containers if c.id in in_use or (c.has_gpus and outlives))
     return Running(processes=stake.processes, containers=tuple(containers))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from provisioner import steps
 from provisioner.node.restore_points import POINTS, REPLACED
 from provisioner.node.smi import OUTSIDE
 from provisioner.outcome import Disruption, Finding, error, has_error, info, warning
@@ -21,46 +22,31 @@ from provisioner.planning.packages.kernel_packages import image_release
 from provisioner.planning.packages.manager import manager_of
 from provisioner.planning.packages.python import plan_python
 from provisioner.planning.reload import plan_new_module
-from provisioner.planning.rollback.packages import (
-    Moves,
-    check_moves,
-    moves_of,
-    packages_step,
-    runfile_moves,
-)
+from provisioner.planning.rollback import packages
 from provisioner.planning.rollback.restore_point import history_of, is_undone
 from provisioner.planning.system import kernel
 from provisioner.planning.units import FABRIC_MANAGER, REFRESHED_SPEC
 from provisioner.settings.model import Settings
-from provisioner.steps import (
-    ActivateStep,
-    Argv,
-    ContainersStep,
-    DriverStep,
-    KernelStep,
-    Restore,
-    Steps,
-    VerifyStep,
-)
 from provisioner.survey.journal import Unreadable
 from provisioner.survey.restore_points import RestorePoint, RestorePoints, RollbackFacts, time_of
 from provisioner.versions import newest_kernel, satisfies, upstream
 from provisioner.wording import counted, listed
 
 ROLLBACK = "rollback"
-# How the system is told of files that have changed, by a part of their paths.
-READERS: dict[str, Argv] = {
+ENGINE_PACKAGES = ("docker", "containerd", "cri-o")
+# The command that makes the system reread a restored file, by a part of the file's path.
+READERS: dict[str, steps.Argv] = {
     "/systemd/": ("systemctl", "daemon-reload"),
     "/ca-certificates/": ("update-ca-certificates", "--fresh"),
     "/ca-trust/": ("update-ca-trust",),
 }
 
 
-# Which point a node goes back to, whether it can, and what the operator should know then.
-
-
 def point_for(history: RestorePoints, settings: Settings, asked: bool) -> RestorePoint | None:
-    """`asked` is true under `provision rollback`. Any run finishes a rollback that was begun."""
+    """The restore point to roll back to, if any.
+
+    `asked` is true under `provision rollback`. Any other run only finishes an interrupted rollback.
+    """
     last = history.last
     if last and last.state == "returning":
         return last if asked or not settings.retry else None
@@ -69,8 +55,8 @@ def point_for(history: RestorePoints, settings: Settings, asked: bool) -> Restor
     return last if asked and not stays else None
 
 
-def check_point(node: Node, way: RollbackFacts) -> Iterator[Finding]:
-    point, differences = way.point, way.differences
+def _check_point(node: Node, rollback: RollbackFacts) -> Iterator[Finding]:
+    point, differences = rollback.point, rollback.differences
     try:
         history = history_of(node.facts)
     except Unreadable as failure:
@@ -83,7 +69,7 @@ def check_point(node: Node, way: RollbackFacts) -> Iterator[Finding]:
         cause = differences.failure or f"{POINTS} has no whole copy of {listed(lost, most=3)}"
         yield error(
             "rollback-unavailable",
-            f"What was kept of the change of {point.day} cannot be used: {cause}.",
+            f"The restore point of {point.day} cannot be used: {cause}.",
             "Name the earlier versions in the settings, and run provision"
             + (" with --retry." if point.state == "returning" else "."),
         )
@@ -117,25 +103,25 @@ def _nothing_to_undo(history: RestorePoints, settings: Settings) -> Finding:
         f"The run of {time_of(history.undone_run or history.undone)} has been undone already.",
         f"--further also undoes the run of {time_of(earlier.run_id)}."
         if earlier
-        else "No earlier state is kept. To go further, name the versions in the settings.",
+        else "There is no earlier restore point. To go further, name the versions in the settings.",
     )
 
 
 def leaves_a_trace(node: Node) -> bool:
-    """Whether the change got as far as what it tries. A failed download says nothing of that."""
-    way, facts = node.facts.rollback, node.facts
-    assert way is not None
-    assert way.point is not None
-    differences, before = way.differences, way.point.before
+    """Whether the change reached the packages, kernel or options. A failed download does not."""
+    rollback, facts = node.facts.rollback, node.facts
+    assert rollback is not None
+    assert rollback.point is not None
+    differences, before = rollback.differences, rollback.point.before
     moved = (facts.driver.libraries, facts.kernels.running) != (before.driver, before.kernel)
     return moved or bool(differences.packages) or options.PATH in differences.files
 
 
-def verification(node: Node, way: RollbackFacts) -> VerifyStep:
-    step = VerifyStep(image=node.settings.test_image, tests={})
-    if not way.should_work:
+def verification(node: Node, rollback: RollbackFacts) -> steps.VerifyStep:
+    step = steps.VerifyStep(image=node.settings.test_image, tests={})
+    if not rollback.should_work:
         return step
-    containers = way.point.before.containers if way.point else _has_runtime(node)
+    containers = rollback.point.before.containers if rollback.point else _has_runtime(node)
     if containers and node.settings.engine != "none":
         step = unmanaged_tests(node).model_copy(update={"images": None})
         if engine_in_use(node) == "docker":  # which the change may have left down
@@ -150,11 +136,11 @@ def _has_runtime(node: Node) -> bool:
     return bool(installed_toolkit(node)) and (in_docker or engine_in_use(node) != "docker")
 
 
-def kernel_stays(wanted: str, boots: str, installed: bool) -> Finding:
+def _kernel_stays(wanted: str, boots: str, installed: bool) -> Finding:
     why = f"The boot loader starts {boots}, which the change did not install"
     return warning(
         "rollback-partial",
-        f"The node will not go back to kernel {wanted}. "
+        f"The node will not be rolled back to kernel {wanted}. "
         f"{why if installed else 'That is no longer installed'}.",
         f"Name {wanted}'s menu entry in GRUB_DEFAULT in /etc/default/grub, run update-grub "
         "and reboot."
@@ -163,8 +149,8 @@ def kernel_stays(wanted: str, boots: str, installed: bool) -> Finding:
     )
 
 
-def notes(node: Node, way: RollbackFacts, point: RestorePoint) -> Iterator[Finding]:
-    edited = sorted(path for path, each in way.differences.files.items() if each.edited)
+def notes(node: Node, rollback: RollbackFacts, point: RestorePoint) -> Iterator[Finding]:
+    edited = sorted(path for path, each in rollback.differences.files.items() if each.edited)
     if edited:
         yield warning(
             "rollback-replaces-edits",
@@ -196,9 +182,8 @@ def _settings_ahead(settings: Settings, point: RestorePoint) -> Finding:
         fixes.append("provision_upgrade: false")
     if settings.os_update and "os" in point.tries:
         fixes.append("provision_os_update: false")
-    platforms = (
-        f" That also brings {listed(settings.platforms)} in line." if settings.platforms else ""
-    )
+    names = listed(settings.platforms)
+    platforms = f" That also brings {names} in line." if names else ""
     if fixes:
         return warning(
             "settings-ahead",
@@ -213,11 +198,11 @@ def _settings_ahead(settings: Settings, point: RestorePoint) -> Finding:
     )
 
 
-def plan_rollback(node: Node, way: RollbackFacts) -> Plan:
-    draft, point = Draft(findings=list(check_point(node, way))), way.point
+def plan_rollback(node: Node, rollback: RollbackFacts) -> Plan:
+    draft, point = Draft(findings=list(_check_point(node, rollback))), rollback.point
     restore = None
     if point and not has_error(draft.findings):
-        restore = _Planner(node, way, point, draft).plan()
+        restore = _Planner(node, rollback, point, draft).plan()
     python = plan_python(node, draft)
     plan_drain(node, draft, ())
     wanted = point.before.driver if point else node.facts.driver.libraries
@@ -226,8 +211,8 @@ def plan_rollback(node: Node, way: RollbackFacts) -> Plan:
         return Plan(findings=tuple(draft.findings), wanted_driver=wanted, settled=node.settings)
     return Plan(
         changes=tuple(draft.changes),
-        findings=(*draft.findings, *(notes(node, way, point) if point else ())),
-        steps=Steps.model_validate({**draft.steps, "verify": verification(node, way)}),
+        findings=(*draft.findings, *(notes(node, rollback, point) if point else ())),
+        steps=steps.Steps.model_validate({**draft.steps, "verify": verification(node, rollback)}),
         restore=restore,
         wanted_driver=wanted,
         python=python,
@@ -236,34 +221,38 @@ def plan_rollback(node: Node, way: RollbackFacts) -> Plan:
 
 
 class _Planner:
-    def __init__(self, node: Node, way: RollbackFacts, point: RestorePoint, draft: Draft) -> None:
-        self.node, self.way, self.point, self.before = node, way, point, point.before
-        self.draft = draft
-        self.moves: Moves = moves_of(way.differences)
-        self.new_driver = self.moves.has_driver or any(runfile_moves(node, point))
+    def __init__(
+        self, node: Node, rollback: RollbackFacts, point: RestorePoint, draft: Draft
+    ) -> None:
+        self.node, self.rollback, self.draft = node, rollback, draft
+        self.point, self.before = point, point.before
+        self.moves = packages.moves_of(rollback.differences)
+        self.new_driver = self.moves.has_driver or any(packages.runfile_moves(node, point))
         windows = node.facts.windows
         self.has_systemd = windows is None or windows.systemd
 
     def touched(self, part: str) -> bool:
-        """Whether such a file goes back, and what follows from that is still to come."""
-        return not self.way.afterwards and any(part in path for path in self.way.differences.files)
+        """Whether a file with `part` in its path is restored, and the steps have yet to run."""
+        paths = self.rollback.differences.files
+        return not self.rollback.afterwards and any(part in path for path in paths)
 
-    def plan(self) -> Restore:
-        node, way, point, draft = self.node, self.way, self.point, self.draft
-        draft.findings += check_moves(node, way, point, self.moves)
-        if not way.afterwards:
+    def plan(self) -> steps.Restore:
+        node, rollback, point, draft = self.node, self.rollback, self.point, self.draft
+        draft.findings += packages.check_moves(node, rollback, point, self.moves)
+        if not rollback.afterwards:
             draft.change(ROLLBACK, f"Undo the run of {time_of(point.run_id)}")
         release = self._kernel()
         running = release if draft.reboot_reasons else node.facts.kernels.running
         kernels = tuple(dict.fromkeys((running, release)))
         self._name_packages()
-        draft.steps["packages"] = packages_step(node, way, point, self.moves, kernels, draft)
+        step = packages.packages_step(node, rollback, point, self.moves, kernels, draft)
+        draft.steps["packages"] = step
         restore = self._files()
         if node.facts.gpus and not node.facts.windows:
             self._module(kernels)
         self._services()
         self._engine()
-        if self.has_systemd and not way.afterwards:
+        if self.has_systemd and not rollback.afterwards:
             draft.needs.install |= dict.fromkeys(self.moves.names)
             plan_reload(node, draft)
         plan_new_module(node, draft)
@@ -271,7 +260,7 @@ class _Planner:
         return restore
 
     def _kernel(self) -> str:
-        """Returns the one that will boot. A kernel that the change did not bring stays."""
+        """Return the kernel that will boot. A kernel that the change did not install stays."""
         kernels, draft = self.node.facts.kernels, self.draft
         leaving = {image_release(name) for name in self.moves.leaving}
         staying = [each for each in kernels.installed if each not in leaving]
@@ -284,10 +273,10 @@ class _Planner:
         if can_choose and wanted in staying and (kernels.chosen or boots) != wanted:
             draft.change(kernel.DEFAULT, f"Have the boot loader start kernel {wanted}")
             default = f"/boot/vmlinuz-{wanted}"
-            draft.steps["kernel"] = KernelStep(files=(), initramfs=(), default=default)
+            draft.steps["kernel"] = steps.KernelStep(files=(), initramfs=(), default=default)
             boots = wanted
         elif boots != wanted:
-            draft.findings.append(kernel_stays(wanted, boots, wanted in staying))
+            draft.findings.append(_kernel_stays(wanted, boots, wanted in staying))
         if boots != kernels.running:
             draft.reboot_reasons.append(f"start kernel {boots}")
         draft.settled["kernel_version"] = boots
@@ -299,12 +288,12 @@ class _Planner:
         if self.new_driver and before.driver:
             flavour = f" ({before.flavour} modules)" if before.flavour else ""
             old = f"from driver {present} " if present not in (None, before.driver) else ""
-            draft.change(DRIVER_INSTALL, f"Go back {old}to driver {before.driver}{flavour}")
+            draft.change(DRIVER_INSTALL, f"Roll back {old}to driver {before.driver}{flavour}")
         elif self.new_driver:
             draft.change(DRIVER_INSTALL, f"Remove driver {present or 'packages'}")
         if not set(self.moves.names).isdisjoint(node.catalog.toolkit.packages):
-            back = f"Go back from toolkit {toolkit or 'packages'} to {before.toolkit}"
-            summary = back if before.toolkit else "Remove the NVIDIA Container Toolkit"
+            downgrade = f"Roll back from toolkit {toolkit or 'packages'} to {before.toolkit}"
+            summary = downgrade if before.toolkit else "Remove the NVIDIA Container Toolkit"
             # Docker then has a runtime that is gone.
             disruption = Disruption.NONE if before.toolkit else Disruption.RESTART
             draft.change("toolkit-install", summary, disruption)
@@ -312,20 +301,18 @@ class _Planner:
         restarts = "os" in self.point.tries or self.point.first
         disruption = Disruption.RESTART if restarts else Disruption.NONE
         for id, verb, names in (
-            ("rollback-packages", "Put back", self.moves.returning),
+            ("rollback-packages", "Restore", self.moves.returning),
             ("rollback-removals", "Remove", self.moves.leaving),
         ):
             if names:
-                summary = (
-                    f"{verb} {counted(len(names), 'package')}: {listed(sorted(names), most=5)}"
-                )
-                draft.change(id, summary, disruption)
+                count = counted(len(names), "package")
+                draft.change(id, f"{verb} {count}: {listed(sorted(names), most=5)}", disruption)
 
-    def _files(self) -> Restore:
-        files = self.way.differences.files
+    def _files(self) -> steps.Restore:
+        files = self.rollback.differences.files
         differing = {path: each for path, each in sorted(files.items()) if each.differs}
         for id, verb, existed in (
-            ("rollback-files", "Put back", True),
+            ("rollback-files", "Restore", True),
             ("rollback-new-files", "Delete", False),
         ):
             if paths := [path for path, each in differing.items() if each.existed == existed]:
@@ -335,7 +322,7 @@ class _Planner:
             for part, argv in READERS.items()
             if self.touched(part) and (self.has_systemd or argv[0] != "systemctl")
         )
-        return Restore(files=bool(files), commands=tuple(readers))
+        return steps.Restore(files=bool(files), commands=tuple(readers))
 
     def _module(self, kernels: tuple[str, ...]) -> None:
         node, before, draft = self.node, self.before, self.draft
@@ -358,7 +345,7 @@ class _Planner:
             draft.change("kernel-initramfs", f"Rebuild the initramfs of kernel {listed(stale)}")
         if builds or stale:
             initramfs = tuple((*tool, each) for each in stale)
-            draft.steps["driver"] = DriverStep(
+            draft.steps["driver"] = steps.DriverStep(
                 builds=builds, files=(), enable=(), kernels=tuple(due), initramfs=initramfs
             )
 
@@ -385,23 +372,20 @@ class _Planner:
             draft.start += before.units
 
     def _services(self) -> None:
-        """Those that ran until their setting was removed."""
+        """Start the services that the change stopped because their setting was removed."""
         if units := [each for each in self.before.units if self.touched(record_path(each))]:
             self.draft.change("rollback-services", f"Start {listed(units)} again")
             self.draft.start += (each for each in units if each not in self.draft.start)
 
     def _engine(self) -> None:
         node, unit, draft = self.node, self.point.engine, self.draft
-        if self.way.afterwards or not self.has_systemd:
+        if self.rollback.afterwards or not self.has_systemd:
             return
         engine = engine_in_use(node)
-        leaves = any(
-            name.startswith(("docker", "containerd", "cri-o")) for name in self.moves.leaving
-        )
-        if unit and not leaves:
+        if unit and not any(name.startswith(ENGINE_PACKAGES) for name in self.moves.leaving):
             summary = f"Restart {unit.removesuffix('.service')} with its earlier config"
             draft.change(f"{engine}-restart", summary, Disruption.RESTART)
-            draft.steps["containers"] = ContainersStep(unit=unit, service="restarted")
+            draft.steps["containers"] = steps.ContainersStep(unit=unit, service="restarted")
         elif self.before.containers and draft.reboot_reasons:
             units = (f"{engine}.service",)
             draft.start += (each for each in units if node.facts.unit(each).enabled)
@@ -410,13 +394,13 @@ class _Planner:
         node, before, draft = self.node, self.before, self.draft
         specs: tuple[str, ...] = ()
         renews = self.point.tries.keys() & {"driver", "toolkit"} or draft.reboot_reasons
-        if renews and before.worked and before.toolkit and not self.way.afterwards:
+        if renews and before.worked and before.toolkit and not self.rollback.afterwards:
             specs = tuple(spec.path for spec in node.facts.cdi_specs)
             specs = specs or ((REFRESHED_SPEC,) if before.containers else ())
         if specs:
             draft.change("cdi-spec", f"Generate the CDI spec {listed(specs)}")
         if specs or draft.restart or draft.start:
-            draft.steps["activate"] = ActivateStep(
+            draft.steps["activate"] = steps.ActivateStep(
                 restart=tuple(draft.restart),
                 start=tuple(draft.start),
                 cdi_specs=specs,

@@ -1,4 +1,4 @@
-"""Before a change: what the node keeps to go back to, and what it is not to try again."""
+"""Plan the restore point before a change, and keep the node's list of restore points."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,15 +10,13 @@ from provisioner.node.packages.bundled import POOL
 from provisioner.node.packages.snapshots import RUNFILE, STORE
 from provisioner.node.restore_points import SUBJECT
 from provisioner.outcome import Finding, error, has_error, warning
-from provisioner.planning import model
 from provisioner.planning.containers.plan import PLANNERS
 from provisioner.planning.containers.toolkit import installed_toolkit
 from provisioner.planning.driver import options
 from provisioner.planning.driver.module import BOOT_SCRIPT
 from provisioner.planning.driver.select import has_runfile, uses_runfile
 from provisioner.planning.gpu import mig
-from provisioner.planning.gpu.mig import MIG_UNIT
-from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
+from provisioner.planning.model import DRIVER_INSTALL, KERNEL_INSTALL, Draft, Node
 from provisioner.planning.packages import from_bundle
 from provisioner.planning.packages.driver_parts import NVIDIAS
 from provisioner.planning.packages.transaction import check_room
@@ -27,17 +25,18 @@ from provisioner.planning.units import FABRIC_MANAGER, PERSISTENCED
 from provisioner.steps import Artifact, ContainersStep, RestorePointStep
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import Unreadable, entry
+from provisioner.survey.raw import ReplacedPackages
 from provisioner.survey.restore_points import Before, Rejection, RestorePoint, RestorePoints, day_of
 from provisioner.versions import upstream
 from provisioner.wording import listed
 
 MOST_POINTS = 20
-# These only bring the newest kernel, and their earlier versions are seldom on offer.
+# These only bring the newest kernel, and their earlier versions are seldom available.
 KERNEL_META = re.compile(
     r"linux-(?!.*\d\.\d+\.\d)(image|headers|tools|generic|virtual|aws|azure|gcp|oracle|nvidia)\b.*"
     r"|kernel.*-devel-matched|proxmox-(default-\w+|(kernel|headers)-\d+\.\d+)"
 )
-SERVICES = (BOOT_UNIT, PERSISTENCED, FABRIC_MANAGER, MIG_UNIT, "nvidia-dcgm.service")
+SERVICES = (BOOT_UNIT, PERSISTENCED, FABRIC_MANAGER, mig.MIG_UNIT, "nvidia-dcgm.service")
 ENABLED = "/etc/systemd/system/multi-user.target.wants"
 PATH_FIELDS = ("path", "config_path", "remove", "obsolete")
 NO_CONFIG = ("/run/", "/var/run/", "/var/cache/")
@@ -59,14 +58,14 @@ def is_undone(history: RestorePoints) -> bool:
 
 
 def latest_run(history: RestorePoints, further: bool) -> str:
-    """The last run that changed the node, or none. `further` passes over one that was undone."""
+    """The id of the last run that changed the node, or "". `further` skips a rolled-back one."""
     if is_undone(history) and not further:
         return history.undone_run or history.undone or ""
     return history.last.run_id if history.last else ""
 
 
 def begun(history: RestorePoints, new: RestorePoint) -> RestorePoints:
-    """A change that follows an unfinished one is part of it, and keeps what came before that."""
+    """Add a restore point, or merge it into an unfinished one, whose earlier state is kept."""
     first = unfinished(history)
     if first is None:
         return history.model_copy(update={"points": (*history.points, new)})
@@ -83,20 +82,19 @@ def begun(history: RestorePoints, new: RestorePoint) -> RestorePoints:
 
 
 def verified(history: RestorePoints) -> RestorePoints:
-    """An upgrade takes the place of all earlier points. A smaller change leaves them."""
+    """Close the last restore point. After an upgrade, the earlier ones are dropped."""
     points = _with_last(history, state="done").points
     last = points[-1]
     if last.tries.keys() - {"options"}:
         points = (last,)
-    return forgiven(history, last.tries.values()).model_copy(
-        update={"points": points[-MOST_POINTS:]}
-    )
+    history = forgiven(history, last.tries.values())
+    return history.model_copy(update={"points": points[-MOST_POINTS:]})
 
 
 def rolling_back(
     history: RestorePoints, cause: str | None = None, rejects: bool = False
 ) -> RestorePoints:
-    """`cause` is the code of the failure, where the node goes back by itself."""
+    """`cause` is the code of the failure, if the rollback is automatic."""
     point = history.points[-1]
     tried = point.tries.values() if rejects else ()
     rejected = history.rejected | dict.fromkeys(tried, Rejection(point=point.id, cause=cause or ""))
@@ -122,7 +120,7 @@ def _with_last(history: RestorePoints, **fields: object) -> RestorePoints:
 
 
 def plan_restore_point(node: Node, draft: Draft) -> RestorePointStep | None:
-    """Last, since it reads the other subjects' steps."""
+    """Call it after the other subjects, since it reads their steps."""
     try:
         history = history_of(node.facts)
     except Unreadable as failure:
@@ -141,19 +139,19 @@ def plan_restore_point(node: Node, draft: Draft) -> RestorePointStep | None:
     # A toolkit that stays generates its specs again.
     fields = PATH_FIELDS if point.before.toolkit else (*PATH_FIELDS, "cdi_specs")
     paths = [p for p in _values(steps, fields) if p[:1] == "/" and not p.startswith(NO_CONFIG)]
-    simulations = (
-        node.dry_run.answer.simulations if node.dry_run and draft.steps.get("packages") else {}
-    )
+    dry_run = node.dry_run.answer if node.dry_run and draft.steps.get("packages") else None
+    simulations = dry_run.simulations if dry_run else {}
     # Ansible's own Python stays: the roles of a rollback run on it.
     done = [each for name, each in simulations.items() if name != "python"]
     installs = {name: version for each in done for name, version in each.installs.items()}
     names = (*installs, *(name for each in done for name in each.removes))
     if not (paths or names or point.tries or point.first or point.runfile):
-        return None  # such as the start of a service, which leaves the last way back as it is
+        return None  # such as the start of a service, which needs no restore point
 
     arriving = {name: version for name, version in installs.items() if NVIDIAS.match(name)}
-    # After a change that was cut short, what is installed now is not what to go back to.
-    earlier, artifacts = _earlier(node, point, draft, warns=not unfinished(history))
+    # After a change that was cut short, what is installed is not what a rollback restores.
+    replaced = dry_run.earlier if dry_run else None
+    earlier, artifacts = _snapshots(node, point, replaced, draft, warns=not unfinished(history))
     return RestorePointStep(
         point=point,
         packages=tuple(dict.fromkeys(names)),
@@ -166,7 +164,7 @@ def plan_restore_point(node: Node, draft: Draft) -> RestorePointStep | None:
 
 
 def _values(data: Any, fields: tuple[str, ...], wanted: bool = False) -> Iterator[str]:
-    """The texts in those fields, at any depth."""
+    """The strings in those fields, at any depth."""
     if isinstance(data, dict):
         for field, value in data.items():
             yield from _values(value, fields, field in fields)
@@ -225,14 +223,12 @@ def _tries(node: Node, before: Before, draft: Draft) -> Iterator[tuple[str, str]
     settled, kernels = draft.settled, node.facts.kernels
     summaries = {change.id: change.summary for change in draft.changes}
     if DRIVER_INSTALL in summaries and (driver := settled.get("driver_version")):
-        yield (
-            "driver",
-            f'"{summaries[DRIVER_INSTALL]}"' if driver == before.driver else f"driver {driver}",
-        )
+        same_version = driver == before.driver
+        yield "driver", f'"{summaries[DRIVER_INSTALL]}"' if same_version else f"driver {driver}"
     if before.toolkit and settled.get("toolkit_version", before.toolkit) != before.toolkit:
         yield "toolkit", f"toolkit {settled['toolkit_version']}"
     release = settled.get("kernel_version", kernels.next)
-    if release != kernels.running and (draft.reboot_reasons or model.KERNEL_INSTALL in summaries):
+    if release != kernels.running and (draft.reboot_reasons or KERNEL_INSTALL in summaries):
         yield "kernel", f"kernel {release}"
     if options.CHANGE in summaries:
         yield "options", f'"{summaries[options.CHANGE]}"'
@@ -252,19 +248,18 @@ def _check_rejected(node: Node, history: RestorePoints, point: RestorePoint) -> 
         )
 
 
-def _earlier(
-    node: Node, point: RestorePoint, draft: Draft, warns: bool
+def _snapshots(
+    node: Node, point: RestorePoint, replaced: ReplacedPackages | None, draft: Draft, warns: bool
 ) -> tuple[dict[str, str], tuple[Artifact, ...]]:
-    """Those that can be had of the packages that will go, and their files in the bundles."""
-    seen = node.dry_run.answer.earlier if node.dry_run and draft.steps.get("packages") else None
-    if seen is None:
+    """The versions of the replaced packages that can be saved, and their files in the bundles."""
+    if replaced is None:
         return {}, ()
-    versions = {name: each.version for name, each in seen.packages.items()}
-    here = {name for name, each in seen.packages.items() if each.at_hand}
-    sizes = {name: each.size for name, each in seen.packages.items() if each.size is not None}
+    versions = {name: each.version for name, each in replaced.packages.items()}
+    here = {name for name, each in replaced.packages.items() if each.at_hand}
+    sizes = {name: each.size for name, each in replaced.packages.items() if each.size is not None}
     if point.before.runfile and point.before.driver and draft.plans(DRIVER_INSTALL):
         versions[RUNFILE] = point.before.driver
-        here |= {RUNFILE} if point.before.driver in seen.runfiles else set()
+        here |= {RUNFILE} if point.before.driver in replaced.runfiles else set()
     artifacts = dict(_in_bundles(node, {n: v for n, v in versions.items() if n not in here}))
     if node.bundle:
         sizes = {name: each.size for name, each in artifacts.items()}
@@ -281,23 +276,22 @@ def _earlier(
 
 
 def _in_bundles(node: Node, versions: dict[str, str]) -> Iterator[tuple[str, Artifact]]:
-    bundle_index = node.bundle
-    if bundle_index is None:
+    index = node.bundle
+    if index is None:
         return
     files = {key: (p.sha256, f"{POOL}/{p.file}") for key, p in from_bundle.packages(node).items()}
-    for each in bundle_index.runfiles(node.facts.os.machine):
+    for each in index.runfiles(node.facts.os.machine):
         files[RUNFILE, each.version] = each.sha256, f"NVIDIA-{each.version}.run"
     for name, version in versions.items():
         file = files.get((name, version))
-        if file and bundle_index.holder(file[0]):
-            yield name, bundle_index.artifact(*file)
+        if file and index.holder(file[0]):
+            yield name, index.artifact(*file)
 
 
 def named(versions: dict[str, str]) -> str:
     titles = {RUNFILE: "the .run file of driver"}
-    return listed(
-        (f"{titles.get(n, n)} {version}" for n, version in sorted(versions.items())), most=4
-    )
+    names = (f"{titles.get(name, name)} {version}" for name, version in sorted(versions.items()))
+    return listed(names, most=4)
 
 
 def essential_of(versions: dict[str, str]) -> dict[str, str]:
@@ -311,7 +305,7 @@ def essential_of(versions: dict[str, str]) -> dict[str, str]:
 def _unavailable(node: Node, point: RestorePoint, lacking: dict[str, str]) -> Iterator[Finding]:
     essential = essential_of(lacking)
     where = f"neither on the node nor in {node.repositories.lower()}"
-    fix = f"To have a way back, first put those files in {STORE} on the node."
+    fix = f"To make a rollback possible, first put those files in {STORE} on the node."
     if essential:
         message = f"This change could not be rolled back. It replaces what is {where}"
         message = f"{message}: {named(essential)}."

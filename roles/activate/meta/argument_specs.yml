@@ -26,14 +26,14 @@ argument_specs:
             type: dict
             required: true
           cdi_prefix:
-            description: What takes nvidia-ctk out of a login's cgroup that hides the GPUs.
+            description: A command prefix that runs nvidia-ctk outside a login's cgroup that hides the GPUs.
             type: list
             required: true
           restarts_stale:
-            description: Whether the containers that the drain has left with an old driver's libraries restart.
+            description: Whether to restart the containers that still have an old driver's libraries.
             type: bool
             required: true
           leftovers:
-            description: What goes last of all.
+            description: What to remove at the end, because its setting is gone.
             type: dict
             required: false

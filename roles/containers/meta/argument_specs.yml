@@ -46,7 +46,7 @@ argument_specs:
             type: list
             required: true
           earlier_files:
-            description: The files that change or go, and come back as they were in that case.
+            description: The files that change or are deleted, to restore if the engine does not start.
             type: list
             required: true
           reload:

@@ -22,7 +22,7 @@ argument_specs:
             type: dict
             required: true
           gpus:
-            description: The work that the GPUs are put to.
+            description: The active checks of the GPUs.
             type: dict
             required: true
           images:
