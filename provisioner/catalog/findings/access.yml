@@ -6,7 +6,9 @@ entries:
       `Could not resolve hostname`, `No route to host`, `Connection refused`
     cause: The name does not resolve, the node is down, or nothing listens on its SSH port.
     action: Leaves the node `unreachable`.
-    fix: Check the inventory's address and port. `provision doctor` shows where the way ends.
+    fix: >-
+      Check the inventory's address and port. `provision doctor` shows which step of the connection
+      fails.
   node-silent:
     cause: The login or a script on the node took longer than `provision_survey_timeout` allows.
     action: Leaves the node `unreachable`.
@@ -62,15 +64,12 @@ entries:
     cause: >-
       The login shell prints text, which breaks sftp, or a temporary folder is mounted `noexec`.
     action: >-
-      Blocks a change only if a line of that text starts with `{`. Otherwise it notes it and works
-      on: scripts are piped in, their answers are framed, and a runfile unpacks
-      where programs may run.
-    fix: None is needed. For other tools, have the shell print only on a terminal.
+      Blocks a change only if a line of that text starts with `{`. Otherwise it carries on, since it
+      uses no sftp and runs nothing from a `noexec` folder.
+    fix: Have the shell print only on a terminal. That helps other tools too.
   survey-unreadable:
-    cause: >-
-      The node's answer was cut short, or a file or command on it held something that cannot be
-      read.
-    action: Leaves the node `failed`; before any change, untouched. It never guesses.
+    cause: The node's answer was truncated, or a file or command output in it could not be parsed.
+    action: Fails the node.
     fix: Run again with `-vvv` to see all that the node printed.
   job-sliced:
     cause: >-
@@ -81,10 +80,10 @@ entries:
   run-incomplete:
     cause: Ansible itself ended before the node was done.
     action: Leaves the node `failed`.
-    fix: Read the end of the log, and run again. A run carries on from where the node stands.
+    fix: Read the end of the log, and run the same command again.
   interrupted:
     cause: Ctrl-C or SIGTERM ended the run.
     action: >-
-      Lets the steps that have begun finish. A node that was changed in part ends `failed`, with what
-      is still to come, and one whose turn had not come `skipped`.
+      Lets running steps finish. A partly changed node ends `failed`, and one whose batch had not
+      started `skipped`.
     fix: Run the same command again.

@@ -5,8 +5,8 @@ entries:
     sees: >-
       `none of the providers can be installed`
     cause: >-
-      The bundle was made for another OS, kernel or version, or the node needs a dependency that it
-      lacks. Packages that were carried to a `file:` repository by hand can lack one too.
+      The bundle was made for another OS, kernel or version, or lacks a dependency that the node
+      needs. A `file:` repository that was filled by hand can lack one too.
     action: Blocks the node, with the gaps that the package manager names.
     fix: >-
       Make an update with the commands that the finding gives. If the bundle is itself an update,
@@ -26,7 +26,7 @@ entries:
       with an empty cache.
   bundle-signatures-absent:
     cause: The bundle is of format 1, which carries no vendor's key or signed index.
-    action: Installs from it if it is vouched for. An rpm that was altered is still refused.
+    action: Installs from it if you trust its key or digest. An altered rpm is still refused.
     fix: Make the bundle again with this release.
   bundle-not-received:
     cause: The node cannot write to /var/cache/provision-bundle.

@@ -12,7 +12,7 @@ entries:
   cdsw-node-unseen:
     cause: A node of the deployment is outside `--limit`, and its survey failed.
     action: Warns that its GPU model, driver and `cdsw.conf` were not compared.
-    fix: Put right what the message names, and plan the whole deployment.
+    fix: Correct what the message names, and plan the whole deployment.
   cdsw-window-blocked:
     cause: The master has to restart, and a node that must change too is blocked, unreachable or outside `--limit`.
     action: Blocks every node that would take part.
@@ -22,9 +22,11 @@ entries:
     action: Changes no node that would take part, and leaves it `pending`.
     fix: Run again with `--yes --reboot` when the whole deployment may stop.
   cdsw-window-open:
-    cause: The master, or a node that has another `cdsw.conf` or has yet to take its new one, failed before the restart.
-    action: Restarts CDSW nowhere, and fails the nodes that waited.
-    fix: See to that node, and run `provision` again.
+    cause: >-
+      A node failed before CDSW's restart: the master, or one whose `cdsw.conf` is not yet the new
+      one.
+    action: Does not restart CDSW, and fails the nodes that were waiting for that.
+    fix: Repair that node, and run `provision` again.
   cdsw-master-down:
     cause: A running worker has to leave the cluster and join it again, and CDSW is stopped on the master.
     action: Blocks that worker, which could not join.
@@ -32,7 +34,7 @@ entries:
   cdsw-rejoin-stopped:
     cause: As many workers as `--max-failures` have left CDSW's cluster, and failed to join it again.
     action: Lets no other worker leave. They end `skipped`, with their restart still due.
-    fix: See to the worker that failed, and run `provision` again.
+    fix: Repair the worker that failed, and run `provision` again.
   cdsw-config-newer:
     cause: "`cdsw.conf` was written after CDSW's last start, and not by `provision`."
     action: Warns, and restarts nothing.
@@ -40,13 +42,16 @@ entries:
   cdsw-journal-unreadable:
     cause: "`/var/lib/provision/cdsw.json` is damaged, or of a later format."
     action: Blocks the node.
-    fix: Use the release that wrote it; or see that CDSW runs on the node, and remove the file.
+    fix: >-
+      Use the release that wrote it; or make sure that CDSW runs on the node, and remove the file.
   cdsw-release-unknown:
-    cause: "`cdsw version` names no release, which decides between `cdsw reset` and `cdsw stop`."
+    cause: >-
+      `cdsw version` prints no release, so it is unknown whether a worker leaves with `cdsw reset`
+      or `cdsw stop`.
     action: Blocks a worker that has to join again.
     fix: Repair CDSW's package.
   cdsw-manager-restart:
-    cause: CDSW comes from a parcel, whose `cdsw` cannot restart it.
+    cause: CDSW was installed as a Cloudera parcel, so only Cloudera Manager can restart it.
     action: Warns in the plan, makes the node's changes, and fails the check until CDSW has restarted.
     fix: Turn on GPU support in Cloudera Manager, restart the service there, and run `provision verify`.
   cdsw-command-failed:

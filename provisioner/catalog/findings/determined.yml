@@ -7,8 +7,10 @@ entries:
     fix: "Set `provision_engine: docker`, or install and start Docker."
   determined-foreign:
     cause: A master or an agent that provision did not make runs on the node, or such a container has one of provision's names.
-    action: Blocks the node, and leaves the container as it is. Of a stopped master it only warns.
-    fix: Stop the container. [Determined](platforms/determined.md) says how to bring its database along.
+    action: Blocks the node, and leaves the container alone. A stopped master gets only a warning.
+    fix: >-
+      Stop the container. To keep its database, first dump it with `pg_dump -Fc`, and after the run
+      restore it into `provision-determined-db` with `pg_restore`.
   determined-master-moved:
     cause: The inventory names another master than the node that has the master's or the database's container.
     action: Blocks both nodes, since the new master would start with an empty database.
@@ -16,7 +18,7 @@ entries:
   determined-postgres-major:
     cause: The database's image has another major version than the files in its volume.
     action: Blocks the node.
-    fix: Go back to that major version, or dump and restore the database.
+    fix: Use the earlier major version, or dump and restore the database.
   determined-downgrade:
     cause: A newer Determined has run on the database.
     action: Blocks the node.
@@ -24,10 +26,12 @@ entries:
   determined-image-unavailable:
     cause: Docker could not pull an image, or a bundle did not bring it.
     action: Fails the node before any container is stopped.
-    fix: Check the version, the repository, the proxy and the site's authority.
+    fix: Check the version, the repository, the proxy and the site's CA.
   determined-not-running:
     cause: A container is missing, stopped or keeps ending, or the master's port is taken.
-    action: Fails the node with the container's last words. A run makes a missing or stopped one anew.
+    action: >-
+      Fails the node, and quotes the container's log. A run recreates a missing or stopped
+      container.
     fix: See `docker logs` for the container, and run provision again.
   determined-master-unreachable:
     cause: The master does not answer this node.
@@ -42,11 +46,11 @@ entries:
     action: Fails the master's node.
     fix: Set `provision_determined_admin_password` to the present password.
   determined-blank-password:
-    cause: The user `admin` or `determined` has no password, as in a database that was brought along.
+    cause: The user `admin` or `determined` has no password, as can happen in an imported database.
     action: Fails the master's node.
     fix: Run `det user change-password` for each.
   determined-shared-password:
-    cause: The user `determined` has the password of `admin`, as a new database gives it.
+    cause: The user `determined` has the same password as `admin`, as it does in a new database.
     action: A run gives that user a random password. `verify` fails the master's node.
     fix: Run provision. To log in as that user, run `det user change-password determined` as `admin`.
   determined-plain-http:
@@ -56,7 +60,7 @@ entries:
   determined-certificate-missing:
     cause: An agent's node has no certificate and the master's node is not in the run, or `openssl` failed.
     action: Blocks or fails the node, and leaves its agents as they are.
-    fix: Include the master's node in the run, and see that both have `openssl`.
+    fix: Include the master's node in the run, and make sure that both have `openssl`.
   determined-agents-left-behind:
     cause: The master is to get TLS, or another port, address or authority, and the run cannot change all its agents.
     action: Blocks the master's node, and leaves the master running.
@@ -85,8 +89,8 @@ entries:
     fix: Include the master's node in the run.
   determined-notebook:
     cause: The JupyterLab check has passed.
-    action: Says so.
-    fix: None is needed.
+    action: Reports it.
+    fix: Nothing to do. Turn `provision_determined_notebook` off to skip the check.
   determined-notebook-skipped:
     cause: Every GPU slot is busy or disabled.
     action: Warns, and queues no task.
@@ -98,4 +102,4 @@ entries:
   determined-dashboard:
     cause: The master has passed its checks.
     action: Prints the dashboard's URL.
-    fix: None is needed.
+    fix: Open the URL, and log in as `admin`.

@@ -30,7 +30,7 @@ entries:
   directml-adapter-missing:
     cause: >-
       DirectML sees no GPU, none with the wanted name, or fewer NVIDIA GPUs than nvidia-smi.
-    action: Fails the node. For the last it only warns.
+    action: Fails the node. Fewer NVIDIA GPUs is only a warning.
     fix: Correct `provision_directml_adapter`, or update the driver in Windows.
   directml-addition-failed:
     cause: The framework did not import, added on another device, or gave a wrong sum.
@@ -39,4 +39,4 @@ entries:
   directml-ready:
     cause: The addition ran on the adapter.
     action: Names the adapter, and the command that activates the environment.
-    fix: None is needed.
+    fix: Run that command to use the environment.

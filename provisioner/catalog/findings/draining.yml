@@ -3,25 +3,33 @@ title: Draining
 entries:
   drain-impossible:
     cause: >-
-      The plan disturbs a node that a scheduler gives work to, and that scheduler cannot be told to
-      stop: its controller is down, a kubeconfig, right or password is missing, the drain command
-      failed, or it is one that `provision` does not know.
+      The plan disturbs a node that a scheduler uses, and the node cannot be drained. The scheduler
+      is down or unsupported, a kubeconfig, permission or password is missing, or your drain command
+      failed.
     action: Blocks the node.
-    fix: Put right what the message names, or give [commands of your own](draining.md#your-own-commands).
+    fix: >-
+      Correct what the message names, or supply your own commands: see `provision explain
+      provision_drain_command`.
   drain-waits:
-    cause: Jobs, pods, processes, virtual machines, containers or shutdown inhibitors are there that the plan's changes would end.
+    cause: >-
+      The plan's changes would end jobs, pods, processes, virtual machines or containers, or a
+      shutdown inhibitor is held.
     action: Names them in the plan. A run waits for them, up to `--drain-timeout`.
-    fix: Allow more time if they need it.
+    fix: Raise `--drain-timeout` if they need more time.
   drain-timeout:
     cause: The node's work did not end within `--drain-timeout`, or a disruption budget kept a pod.
-    action: Puts the node back into service unchanged. It ends `pending`.
+    action: Resumes the node unchanged. It ends `pending`.
     fix: Run again later, or with more time. `--force` ends work that no scheduler owns.
   node-serving:
-    cause: The node runs services, logins or other [work](draining.md#what-is-work) that the change does not wait for.
-    action: Names that in the plan. The change takes `--yes`.
-    fix: List what is nobody's work, such as a monitoring agent, in `provision_background_services`.
+    cause: >-
+      The node has logins, or services other than a stock server's daemons. The change interrupts
+      them without waiting.
+    action: Lists them in the plan. The change needs `--yes`.
+    fix: >-
+      List services that may be interrupted, such as a monitoring agent, in
+      `provision_background_services`.
   work-appeared:
-    cause: Work that a step would end was found just before it. It had started since the plan, or since the drain.
+    cause: Work started after the plan or the drain, and the next step would end it.
     action: >-
       Waits for 20 s, or with `--yes` up to `--drain-timeout`, and then leaves the step out. The node
       ends `pending` or `reboot-needed`, and is not rolled back.
@@ -33,12 +41,12 @@ entries:
   container-driver-stale:
     cause: A container was given its GPUs under another driver than the loaded one, and still has those libraries.
     action: >-
-      Blocks the node. With a pod, or a container of Determined's own, the node is `failed` instead. A
-      run that has drained the node and reloads its driver restarts those.
+      Blocks the node, or fails it if the container is a pod's or Determined's own. A run that
+      drains the node and reloads its driver restarts those two kinds.
     fix: Restart or stop the container.
   drain-stopped:
     cause: Ctrl-C came while the node waited for its work.
-    action: Puts the node back into service unchanged. It ends `pending`.
+    action: Resumes the node unchanged. It ends `pending`.
     fix: Run `provision` again.
   work-ended:
     cause: With `--force`, processes or containers were still there after `--drain-timeout`.
@@ -49,18 +57,21 @@ entries:
     action: >-
       Adds the node to `SuspendExcNodes` meanwhile. Blocks it where Slurm does not take that, or has
       already been told to switch it off or reboot it.
-    fix: See [power saving](draining.md#power-saving).
+    fix: >-
+      If the node is blocked, let the requested power-down or reboot finish. Before Slurm 23.02, or
+      if `SuspendExcNodes` has a count such as `gpu[1-8]:2`, name the node in `SuspendExcNodes` with
+      no count, or its partition in `SuspendExcParts`.
   drained-by-another:
     cause: The node was out of service before `provision` drained it, or someone drained it since.
-    action: Changes the node once its work has ended, and leaves it out of service, with their reason.
-    fix: Put it back when whoever drained it agrees.
+    action: Changes the node once its work has ended, and leaves it drained, with their reason.
+    fix: Resume it when whoever drained it agrees.
   node-still-drained:
     cause: "`provision` drained the node, and it has failed since, awaits a reboot, or its run was cut off."
-    action: Leaves it drained. The next run that verifies it puts it back.
-    fix: Run `provision` again. The message has the command that puts it back as it is.
+    action: Leaves it drained. The next run that verifies it resumes it.
+    fix: Run `provision` again. To resume the node unverified, use the command in the message.
   resume-failed:
     cause: >-
-      The scheduler did not take the node back within three minutes, does not accept it, or the
-      resume command failed.
+      The scheduler refused to resume the node or took over three minutes, or the resume command
+      failed.
     action: Fails the node, so that the rollout drains no more. The next run tries again.
-    fix: Put right what the message names, and run `provision` again.
+    fix: Correct what the message names, and run `provision` again.

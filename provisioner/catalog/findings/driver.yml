@@ -62,7 +62,7 @@ entries:
       there are modules.
   driver-branch-drift:
     sees: 570 was asked for, and 580 arrived
-    cause: The old branch's packages have become pointers to a newer one.
+    cause: The old branch's packages have become transitional, and install a newer branch.
     action: Pins every package, and blocks a transaction that would bring another version.
     fix: Set `provision_driver_version` to the newer branch.
   driver-sources-mixed:

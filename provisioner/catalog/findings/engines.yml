@@ -12,8 +12,8 @@ entries:
     sees: "`Failed to initialize NVML: Unknown Error` in a container that worked"
     cause: "`systemctl daemon-reload` takes away the devices that have no link in `/dev/char`, and those that the toolkit's hook added."
     action: >-
-      Makes the links now and at every boot, and moves a Docker before 29.2 to the cgroupfs driver.
-      Where that cannot be done, it warns of running containers that rely on the hook.
+      Creates the links at once and at every boot, and moves a Docker before 29.2 to the cgroupfs
+      driver. If it cannot, it warns about running containers that rely on the hook.
     fix: >-
       Start such containers again with `--device nvidia.com/gpu=all`, or with `--runtime=nvidia`
       from toolkit 1.18 on.
@@ -21,7 +21,9 @@ entries:
     cause: >-
       A Docker before 29.2 has systemd's cgroup driver, and a kubelet, `--exec-opt` or
       `cgroup-parent` rules out cgroupfs.
-    action: Leaves the driver as it is. A run that reloads systemd under running containers needs `--yes`.
+    action: >-
+      Leaves the cgroup driver as it is. A run that reloads systemd under running containers needs
+      `--yes`.
     fix: Move to Docker 29.2 or later, or start containers with `--device nvidia.com/gpu=all`.
   docker-client-missing:
     sees: "`docker: command not found`"
@@ -90,7 +92,7 @@ entries:
     cause: >-
       A spec in `/etc/cdi` or `/var/run/cdi` names another driver, other GPUs or MIG devices, or a
       file that is gone.
-    action: Generates it again where it lies.
+    action: Regenerates the spec in place.
     fix: Run `provision`.
   cdi-spec-too-new:
     sees: '`unknown field "additionalGids"`; `unresolvable CDI devices`'
@@ -126,7 +128,7 @@ entries:
       installed one stays, unpinned and with a warning, and a node that would get it is blocked.
     fix: Set `provision_toolkit_version` to `auto`, and have the mirror or bundle offer 1.19.1 or later.
   toolkit-outdated:
-    cause: Before 1.19.1 the toolkit has faults in keeping its CDI spec current.
+    cause: Before 1.19.1 the toolkit can leave its CDI spec out of date.
     action: Moves the toolkit to the newest release. Where a setting or the mirror rules that out, or the build is a vendor's own, it warns and pins nothing.
     fix: Set `provision_toolkit_version` to `auto`, and have the mirror or bundle offer 1.19.1 or later.
   image-needs-newer-driver:
@@ -142,7 +144,7 @@ entries:
   determined-no-gpu:
     sees: The agent offers only CPU slots
     cause: A running Determined agent's container has no GPU request, or lacks the `compute` or `utility` capability.
-    action: Makes an agent of the platform `determined` anew. Of any other it only warns.
+    action: Recreates the agent if the platform `determined` manages it. Otherwise it warns.
     fix: Start the agent with `--gpus all` and `NVIDIA_DRIVER_CAPABILITIES=compute,utility`.
   test-image-unavailable:
     cause: The engine does not have the test image and cannot pull it.

@@ -24,8 +24,10 @@ entries:
     fix: Unmask the unit, or turn the setting off.
   mig-layout-lost:
     sees: No MIG devices after a reboot
-    cause: MIG instances never outlast the driver, and from Hopper on neither does the mode.
-    action: Makes a declared layout again, now and at every boot. Otherwise it warns.
+    cause: MIG instances are lost whenever the driver is unloaded. From Hopper on, so is MIG mode.
+    action: >-
+      Recreates the layout in `provision_mig`, at once and at every boot. Without that setting it
+      warns.
     fix: Declare the layout in `provision_mig`, or set that to `off`.
   mig-layout-invalid:
     cause: "`provision_mig` names a GPU or a profile that is not there, or more than fits on a GPU."
@@ -92,7 +94,9 @@ entries:
     action: >-
       Sets that now and at every boot, and reloads the driver. Where the driver is managed
       elsewhere it warns, or blocks the node if a GPU has not started.
-    fix: There, add `memhp_default_state=online_movable` to the kernel's command line, and reboot.
+    fix: >-
+      Run provision. If the driver is managed elsewhere, add `memhp_default_state=online_movable` to
+      the kernel's command line, and reboot.
   kernel-modules-unavailable:
     sees: "Docker says `Extension addrtype revision 0 not supported`, or the fabric manager lacks `ib_umad`"
     cause: >-

@@ -4,10 +4,10 @@ entries:
   framework-passed:
     cause: The check computed the right result on a GPU.
     action: Says what it computed, and where.
-    fix: None is needed.
+    fix: Nothing to do.
   framework-failed:
-    cause: The image cannot be had or lacks the framework, or the program failed or took too long.
-    action: Fails the node, with the program's last words.
+    cause: The image is unavailable or lacks the framework, or the program failed or took too long.
+    action: Fails the node, and quotes the program's last output.
     fix: Name another image, or raise `provision_frameworks_timeout`.
   framework-not-on-gpu:
     sees: >-
@@ -16,7 +16,7 @@ entries:
     action: Fails the node.
     fix: Name another image.
   framework-wrong-result:
-    cause: The GPU computed another matrix product, or a loss that is no number.
+    cause: The GPU computed a wrong matrix product, or a loss that is not a number.
     action: Fails the node.
     fix: Run `provision verify --deep`, and take the node out of service if it happens again.
   framework-skipped:

@@ -6,10 +6,10 @@ entries:
       The node failed a verification, and has not passed that check since. A survey alone cannot
       see such a fault, so the node keeps it in `/var/lib/provision/verification.json`.
     action: >-
-      `plan` calls the node `failed`, and `apply` verifies it again. So does a verification that
-      leaves the check out, because the GPU is busy or `--deep` is not given.
+      `plan` calls the node `failed`, and `apply` verifies it again. It stays `failed` if that check
+      is skipped, because the GPU is busy or `--deep` is not given.
     fix: >-
-      See to the fault, and run the command that the finding names. For a check that no longer
+      Repair the fault, and run the command that the finding names. For a check that no longer
       applies to the node, delete that file.
   verification-unfinished:
     cause: A run changed the node, and ended or was stopped before the node had been verified.
@@ -24,8 +24,8 @@ entries:
       Blocks the node, also before a driver change. It only warns where a node without a GPU has
       a driver that provision did not install.
     fix: >-
-      Power-cycle the node. If the GPU stays away, reseat or replace it. Stop and start a virtual
-      machine instead.
+      Power-cycle the node, or stop and start a virtual machine. If the GPU is still missing, reseat
+      or replace it.
   gpu-firmware-missing:
     sees: "`Direct firmware load for nvidia/VERSION/gsp_tu10x.bin failed with error -2`"
     cause: The driver cannot start a GPU without its GSP firmware, and the kernel found no such file.
@@ -62,7 +62,7 @@ entries:
     sees: "`ERR!` for the fan, the temperature or the power in nvidia-smi's table"
     cause: A reading fails on a GPU that otherwise answers.
     action: Warns. The CUDA probe decides whether the node fails.
-    fix: Run `provision verify`. If the reading stays away after a reboot, have the card looked at.
+    fix: Run `provision verify`. If the reading still fails after a reboot, have the card serviced.
   gpu-memory-remap:
     sees: "`Pending : Yes` or `Remapping Failure Occurred : Yes` under `Remapped Rows`"
     cause: >-
@@ -84,8 +84,9 @@ entries:
     sees: "`SXid (PCI:ADDRESS): 20034, Fatal` in the kernel log"
     cause: An NVSwitch had a fatal error, or one that stalls a GPU's traffic.
     action: >-
-      Blocks the node after a fatal one, until the driver is loaded anew. It warns for 24 hours
-      after that, of SXid 12028, and on a host that passes GPUs to virtual machines.
+      Blocks the node after a fatal error, until the driver is reloaded, and then warns for the rest
+      of 24 hours. SXid 12028, and errors on a host that passes GPUs to virtual machines, are only
+      warnings.
     fix: Reboot the node and run `provision verify --deep`. Have it serviced if the error returns.
   kernel-log-unreadable:
     cause: "`dmesg` failed, so Xid errors could not be looked for."
@@ -111,7 +112,7 @@ entries:
     action: >-
       Checks the GPUs from a scope that `systemd-run` makes, and says so. Blocks the node only if
       that fails too. It never reinstalls the driver for this.
-    fix: None is needed. `systemd-run --scope nvidia-smi` shows the GPUs.
+    fix: Nothing to do. To see the GPUs yourself, run `systemd-run --scope nvidia-smi`.
   driver-not-installed:
     cause: The node has a GPU, but none of the driver's libraries.
     action: Fails verification.
@@ -142,13 +143,13 @@ entries:
     action: Runs only the passive checks on it, and says so.
     fix: Verify again when the GPU is free.
   fabric-degraded:
-    cause: The GPU has joined the NVLink fabric, but does not call it healthy.
+    cause: The GPU has joined the NVLink fabric, but reports it as unhealthy.
     action: Warns.
     fix: Run `provision verify --deep`, and read the fabric manager's log.
   nvlink-down:
     sees: "`<inactive>` in `nvidia-smi nvlink -s`"
     cause: A GPU has fewer active NVLinks than others of its model, or none on a baseboard.
-    action: Fails `verify --deep`. It only warns where no GPU has more, and the model has.
+    action: Fails `verify --deep`. It only warns if all the node's GPUs have equally few links.
     fix: Reset the GPUs. If the link stays down, reseat the bridge or have the board serviced.
   nvlink-slow:
     cause: An NVLink runs slower than others on the same GPU model in the node.

@@ -2,9 +2,9 @@
 title: Images from a bundle
 entries:
   image-not-loaded:
-    cause: The engine refused an image of the bundle, such as for want of room.
-    action: Fails the node, with the engine's own words. Images loaded before it stay.
-    fix: Put right what the engine names, and run again.
+    cause: The engine refused an image from the bundle, for example because its disk is full.
+    action: Fails the node, and quotes the engine. Images that were already loaded stay.
+    fix: Correct what the engine names, and run again.
   image-loader-missing:
     cause: CRI-O has no way to load an image, and the node has neither Podman nor skopeo to do it.
     action: Blocks the node.

@@ -6,12 +6,9 @@ entries:
       The inventory has a variable of `nvidia.nvidia_driver`, `nvidia.nvidia_docker` or DeepOps,
       and not the setting that takes its place here.
     action: Warns once for the variable, and goes on as if it were not there.
-    fix: >-
-      Set the counterpart that the warning names, or remove the variable.
-      [Moving over](moving-over.md) lists them.
+    fix: Set the counterpart that the warning names, or remove the variable.
   node-output-too-large:
     cause: >-
-      A start-up file of the login shell, or a program that provision asks, printed more than
-      [the limit](inventory.md#limits).
-    action: Stops listening, and leaves the node `failed`. The other nodes go on.
-    fix: Find what prints, starting with `ssh NODE true`, and quiet it.
+      A start-up file of the login shell, or a program that provision ran, printed more than 16 MiB.
+    action: Stops reading, and fails the node. The other nodes go on.
+    fix: Find what prints it, starting with `ssh NODE true`, and silence it.

@@ -4,7 +4,7 @@ entries:
   kubernetes-plugin-stopped:
     cause: A new device plugin did not offer the GPUs of the first node that got it.
     action: Gives that node its former plugin again. The others keep theirs, and end `skipped`.
-    fix: See to that node's finding, which quotes the pod, and run provision again.
+    fix: Correct that node's error, which quotes the pod, and run provision again.
   drain-evicts:
     cause: The node is to be drained, and has pods that their owners replace without loss.
     action: Names each in the plan. A run evicts them once the pods that it waits for have ended.
@@ -34,13 +34,13 @@ entries:
   cluster-right-refused:
     sees: >-
       `is forbidden: User "ops" cannot list resource "nodes"`
-    cause: The login lacks a right that the plan needs.
+    cause: The login lacks a permission that the plan needs.
     action: Blocks the node.
-    fix: Have the right granted, or choose another context.
+    fix: Have the permission granted, or choose another context.
   cluster-request-refused:
     cause: The API server or one of its admission policies rejected an object, or its answer is garbled.
     action: Fails the node, and quotes the server.
-    fix: Put right what it names.
+    fix: Correct what it names.
   pod-command-silent:
     cause: A command in a pod passed its deadline.
     action: Fails the node. The command may still run.
@@ -67,7 +67,7 @@ entries:
     sees: >-
       `SchedulingDisabled`
     cause: The node is cordoned.
-    action: Warns. It never cordons or uncordons.
+    action: Warns, and leaves it cordoned.
     fix: Run `kubectl uncordon`.
   kubernetes-engine-differs:
     cause: The kubelet uses another engine than the one that provision would configure.
@@ -86,9 +86,11 @@ entries:
   kubernetes-gpus-missing:
     sees: >-
       `Insufficient nvidia.com/gpu`
-    cause: The node's allocatable GPUs are not those that it has. The device plugin is missing or does not run.
+    cause: >-
+      The node's allocatable GPUs differ from those it has, because the device plugin is missing or
+      not running.
     action: Waits for `provision_kubernetes_timeout`, then fails the node with the pod's own reason.
-    fix: Put right what the pod names.
+    fix: Correct what the pod names.
   kubernetes-gpus-shared:
     cause: Someone else's plugin offers a multiple of the node's GPUs, and no label says by what factor.
     action: Warns.
@@ -96,15 +98,17 @@ entries:
   kubernetes-plugin-theirs:
     cause: Someone else's device plugin serves the node.
     action: Adds none, takes its own off the node once the other is ready, and checks the count.
-    fix: None is needed.
+    fix: Nothing to do.
   kubernetes-plugin-doubled:
     cause: The GPU Operator has taken over a node that has provision's plugin, or someone else's plugin is there and is not ready.
     action: Warns, and leaves its plugin on the node.
-    fix: For the Operator, take the label `provision/device-plugin` off the node. Otherwise see to the other plugin.
+    fix: >-
+      For the Operator, take the label `provision/device-plugin` off the node. Otherwise repair the
+      other plugin.
   kubernetes-unseen:
     cause: The plan is made from a saved survey, which shows nothing of the cluster.
-    action: Plans the node alone.
-    fix: Plan on the site.
+    action: Plans only the node's own changes.
+    fix: Plan against the live cluster to see its changes.
   gpu-operator-managed:
     cause: NVIDIA's GPU Operator runs its pods on the node.
     action: Warns, installs nothing and only verifies.
@@ -112,4 +116,4 @@ entries:
   gpu-operator-failing:
     cause: The GPU Operator has claimed the node, and its pods do not run there.
     action: Blocks the node, installs nothing, and quotes the pod.
-    fix: See to the Operator, or label the node `nvidia.com/gpu.deploy.operands=false`.
+    fix: Repair the Operator, or label the node `nvidia.com/gpu.deploy.operands=false`.

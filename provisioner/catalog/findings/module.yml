@@ -23,12 +23,14 @@ entries:
     action: >-
       Builds and signs the module again if DKMS's key is enrolled. Otherwise blocks the node, or
       only warns if just a later kernel's module would be refused.
-    fix: Follow the enrolment steps in the finding; [Secure Boot](secure-boot.md) has them too.
+    fix: >-
+      Follow the enrolment steps in the finding. To use one key for the fleet, see `provision
+      explain provision_signing_key`.
   signing-key-left:
     cause: >-
       `provision_signing_key` is no longer set, but the kernel enforces signatures and DKMS has no
       other enrolled key.
-    action: Leaves the key on the node, and warns. Elsewhere it is deleted.
+    action: Leaves the key on the node instead of deleting it, and warns.
     fix: Set it again, or enrol a key of the node's own.
   signing-key-conflict:
     cause: >-
@@ -68,12 +70,17 @@ entries:
   module-busy:
     sees: "`Module nvidia is in use`"
     cause: The loaded module must be replaced, and jobs or daemons have its devices open.
-    action: Names them. A node with a job stays untouched without `--yes`.
-    fix: Give `--yes`, and `--reboot` if the plan has one. Or stop the holders as the finding says.
+    action: Names those GPU users. A node with a job stays untouched without `--yes`.
+    fix: >-
+      Give `--yes`, and `--reboot` if the plan has one. Or stop the GPU users as the finding says.
   module-not-unloaded:
     sees: "`rmmod: ERROR: Module nvidia is in use`"
-    cause: The plan was to reload the driver, but something holds it that the survey did not show.
-    action: Finds that out before any package changes. Reboots given `--reboot`, else leaves the node as it was.
+    cause: >-
+      The driver could not be unloaded for a reload, because something that the survey did not show
+      is using it.
+    action: >-
+      Changes no package first. With `--reboot` it reboots instead; otherwise it leaves the node as
+      it was.
     fix: End the process that it names, or run provision with `--reboot`. A reboot that would end a process also needs `--force`.
   gpu-setting-lost:
     cause: After a reload or a reboot, nvidia-smi refused a power limit or compute mode that a GPU had before.
@@ -96,7 +103,8 @@ entries:
       before the reboot, and fails the node in place of rebooting it.
     fix: Install the module for that kernel, unload it, or stay on the running kernel.
   persistenced-masked:
-    cause: The unit `nvidia-persistenced` is masked, so an idle GPU is set up anew for every job.
+    cause: >-
+      The unit `nvidia-persistenced` is masked, so an idle GPU is initialised again for every job.
     action: Warns, and leaves it masked.
     fix: Run `systemctl unmask nvidia-persistenced`.
   module-option-unknown:
@@ -133,14 +141,15 @@ entries:
     action: Leaves the node `failed`.
     fix: Look at its console. If it is only slow, raise the setting.
   approval-needed:
-    cause: The node has a scheduler or [work](draining.md#what-is-work), and the plan would disturb it.
+    cause: >-
+      The plan would disturb a node that runs a scheduler, jobs, containers, services or logins.
     action: Leaves the node `pending` and untouched.
     fix: Run again with `--yes` when that is acceptable.
   plan-changed:
-    cause: The node came to need more than the plan that was shown and agreed to.
+    cause: The node needs more changes than the plan that you approved.
     action: Leaves the node `pending` and untouched.
     fix: Run provision again to see the new plan.
   step-failed:
     cause: A step failed for a reason that has no code of its own.
     action: Quotes the program's error or the unit's journal. The run's log has the whole output.
-    fix: Remove the cause and run provision again. It carries on from where the node stands.
+    fix: Remove the cause and run provision again. It continues where it stopped.

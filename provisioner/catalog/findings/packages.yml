@@ -54,9 +54,9 @@ entries:
     cause: >-
       Another program, such as unattended-upgrades, is at work, or an earlier one was killed.
     action: >-
-      Waits up to `provision_package_lock_timeout`, then names the holder. Finishes an interrupted
-      transaction if it was its own, or if only packages that it installs are half done.
-    fix: Let the holder finish, or run `dpkg --configure -a`.
+      Waits up to `provision_package_lock_timeout`, then names the lock's owner. Finishes an
+      interrupted transaction if it was its own, or if only packages that it installs are half done.
+    fix: Let that program finish, or run `dpkg --configure -a`.
   package-conflict:
     sees: >-
       `unmet dependencies`, `nothing provides`
@@ -64,7 +64,8 @@ entries:
     action: Blocks the node, with the package manager's reason.
     fix: Check the node's repositories, holds, pins and locks.
   epel-unavailable:
-    cause: On EL, DKMS comes from EPEL, and the package that adds EPEL cannot be had or is not signed.
+    cause: >-
+      On EL, DKMS comes from EPEL, and the package that adds EPEL is unavailable or is not signed.
     action: Blocks the node.
     fix: Add a repository that has `dkms`, or on RHEL set `provision_epel_url`.
   version-locks-ignored:
@@ -82,8 +83,8 @@ entries:
     fix: Free that much. In `/boot`, remove old kernels.
   step-in-progress:
     cause: >-
-      A step goes on by itself on the node, such as a package transaction, after the run that began
-      it was killed or lost its connection.
+      A step such as a package transaction is still running on the node, from a run that was killed
+      or lost its connection.
     action: >-
       Waits for it, then surveys the node again: a run up to `provision_package_lock_timeout`, a
       plan up to `provision_survey_timeout`. After that it blocks the node.

@@ -4,9 +4,11 @@ entries:
   platform-leader-failed:
     cause: A step that the other nodes of a cluster depend on, such as starting its master, failed.
     action: Leaves the verified node out of the cluster, as `skipped`.
-    fix: See to the finding of the node that it names, and run provision again.
+    fix: Correct the error on the node that it names, and run provision again.
   platform-leader-waits:
-    cause: Such a step was left for a later run, as when the cluster's work outlasted `--drain-timeout`.
+    cause: >-
+      A step that the other nodes of a cluster depend on was postponed, as when the cluster's work
+      outlasted `--drain-timeout`.
     action: Leaves the verified node `pending`.
     fix: See the finding of the node that it names, and run provision again.
   survey-lacks-platform:

@@ -3,11 +3,10 @@ title: Rollouts and locks
 entries:
   rollout-stopped:
     cause: >-
-      As many nodes as `--max-failures` allows have failed, were lost, or are still out of service.
-      A node counts too if it was rolled back outside the batches, or an earlier run left it drained
-      and it is still unwell.
+      The failed, lost or still drained nodes have reached `--max-failures`. That includes nodes
+      rolled back outside the batches, and those that an earlier run left drained and still fail.
     action: Leaves the nodes of the later batches `skipped` and untouched.
-    fix: See to the failed nodes, or leave them out with `--limit`, and run provision again.
+    fix: Repair the failed nodes, or leave them out with `--limit`, and run provision again.
   rollout-no-canary:
     cause: >-
       The canary of this OS, GPU model and change did not pass. Usually its work outlasted the
@@ -16,9 +15,9 @@ entries:
     fix: Run provision again, with a longer `--drain-timeout` or with `--reboot`.
   control-plane-waits:
     cause: >-
-      The host runs etcd, a Kubernetes API server or slurmctld, and another such host has failed in
-      this run, or a host of the run could not be reached and may be one. Or its etcd or dqlite has
-      another member that is not well, or cannot be asked.
+      The host runs etcd, a Kubernetes API server or slurmctld, and taking it down is not safe.
+      Another such host has failed in this run, an unreachable host may be one, or another member of
+      its etcd or dqlite is unhealthy or cannot be asked.
     action: Does not take the host down, whatever `--max-failures` and `--force` say.
     fix: >-
       Bring the other host back. If the cluster does not need it, leave it out with `--limit`, and
@@ -41,8 +40,8 @@ entries:
     cause: Another run is changing the node. The finding names its operator.
     action: Blocks the node. `plan` and `verify` go on, with a warning.
     fix: >-
-      Wait. The lock of a dead run is free at once to its own controller, and to others after
-      `provision_reboot_timeout`.
+      Wait for that run. If it has died, its own controller can take the lock at once, and others
+      after `provision_reboot_timeout`.
   journal-unreadable:
     cause: A file in /var/lib/provision is damaged, or a newer release wrote it.
     action: Blocks the node, and leaves the file as it is.

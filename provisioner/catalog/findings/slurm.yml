@@ -39,13 +39,17 @@ entries:
   slurm-fewer-gpus:
     cause: slurm.conf declares more GPUs than the node has, as when a card has left the bus or MIG instances have gone.
     action: Blocks the node, and leaves its lines and its drain as they are.
-    fix: Get the GPUs back. If the node is meant to be so, set `provision_gpu_count`, and its count is lowered.
+    fix: >-
+      Restore the GPUs. If fewer are intended, set `provision_gpu_count` to the number of cards, and
+      the count in slurm.conf is lowered.
   slurm-type-misleading:
     cause: The GPUs' `Type` names another model.
     action: Warns, and keeps it.
     fix: Set `provision_slurm_gpu_type`.
   slurm-mig-unconstrained:
-    cause: Without NVML, Slurm puts numbers in `CUDA_VISIBLE_DEVICES`, and a job that sees all instances takes the wrong one.
+    cause: >-
+      Without NVML, Slurm puts indexes in `CUDA_VISIBLE_DEVICES`, so a job that sees all MIG
+      instances can use the wrong one.
     action: Warns.
     fix: Set `ConstrainDevices=yes` and `TaskPlugin=task/cgroup`.
   slurm-devices-unknown:

@@ -16,10 +16,10 @@ entries:
       `provision_engine` has changed since the survey was saved, which did not look at the engine
       that is now wanted.
     action: Blocks the node's plan. `provision bundle` stops.
-    fix: Save its survey again with today's settings.
+    fix: Save the survey again with the current settings.
   plan-not-rehearsed:
     cause: >-
-      The plan needs packages, and the saved survey has no rehearsal of them: the settings or the
+      The plan needs packages, and the saved survey has no dry run for them: the settings or the
       release have changed since, or it was saved with `--bundle`.
-    action: Shows the changes with their versions open, and warns.
-    fix: Plan from the node, or save its survey again with today's settings.
+    action: Shows the changes without versions, and warns.
+    fix: Plan against the live node, or save its survey again with the current settings.

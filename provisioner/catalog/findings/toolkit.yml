@@ -1,5 +1,5 @@
 ---
-title: doctor, exec and logs
+title: Remote commands (doctor, exec and logs)
 entries:
   ssh-unusable:
     sees: >-
@@ -22,7 +22,7 @@ entries:
   host-key-recorded:
     cause: "`provision doctor --accept-host-keys` met a host that had no key on record."
     action: Adds the key to the first `UserKnownHostsFile`, and shows its fingerprint.
-    fix: None is needed.
+    fix: Compare the fingerprint with the node's, if you have not yet.
   host-key-not-recorded:
     cause: The `known_hosts` file cannot be written to, or is `/dev/null`.
     action: Leaves the node `unreachable`.
@@ -60,11 +60,11 @@ entries:
       The clocks of the node and the controller differ, or by the node's clock a repository or a
       certificate is dated in the future.
     action: >-
-      `provision doctor` warns from 30 seconds, and fails the node from five minutes. In a run it
-      takes the place of the error of a download that a date has failed.
-    fix: Turn time synchronisation on, on whichever is wrong.
+      `provision doctor` warns from 30 seconds, and fails the node from five minutes. A run reports
+      it when a download fails because of the date.
+    fix: Turn on time synchronisation on the machine that is wrong.
   registry-unreachable:
-    cause: The node has no way to the registry of the test image, or of a platform's image.
+    cause: The node cannot reach the registry of the test image, or of a platform's image.
     action: >-
       `provision doctor` fails the node. It only warns where the engine may have the image, a
       mirror, a proxy or a certificate authority of its own.

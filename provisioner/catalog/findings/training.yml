@@ -20,7 +20,7 @@ entries:
   rdma-adapter-missing:
     cause: '`/sys/class/infiniband` shows no adapter on a node with `provision_training`.'
     action: Sets the node up all the same.
-    fix: If the node has an adapter, see that its driver loads.
+    fix: If the node has an adapter, make sure that its driver loads.
   rdma-vendor-stack:
     cause: OFED or DOCA is installed, and the distribution's RDMA packages could replace parts of it.
     action: Installs none of them.

@@ -2,9 +2,10 @@
 title: WML CE
 entries:
   helm-failed:
-    cause: Helm could not read, install, upgrade or remove the release. The finding has its words.
+    cause: >-
+      Helm could not read, install, upgrade or remove the release. The finding quotes its error.
     action: Blocks or fails the node. The next run upgrades a release that was left as failed.
-    fix: Put right what it names, and run provision again.
+    fix: Correct what it names, and run provision again.
   helm-missing:
     cause: The controller has no Helm, or the program does not tell its version.
     action: Blocks the release's nodes.
@@ -12,7 +13,7 @@ entries:
   wmlce-benchmark:
     cause: '`provision_wmlce_benchmark` is set, and `ddlrun` has trained.'
     action: Reports images per second, on the release's first node.
-    fix: Nothing to do.
+    fix: Nothing to do. Turn the setting off to skip the benchmark.
   wmlce-benchmark-skipped:
     cause: '`provision_wmlce_benchmark` is set, and a job has the GPUs of one of the release''s pods.'
     action: Warns, and does not run `ddlrun`.
@@ -27,15 +28,16 @@ entries:
     fix: Correct `provision_wmlce_chart`, `provision_wmlce_repo_url` or `provision_wmlce_chart_version`.
   wmlce-gpus-differ:
     cause: >-
-      The release's nodes have different numbers of GPUs, `provision_wmlce_gpus` is no number of
-      whole nodes, a GPU is in MIG mode, or only some nodes were surveyed and they have other than
-      the pods' number.
+      The release's nodes have different numbers of GPUs, `provision_wmlce_gpus` does not add up to
+      whole nodes, a GPU is in MIG mode, or under a partial run the nodes' GPU count differs from
+      the pods'.
     action: Blocks the node.
     fix: Give each kind of node its own release, correct the setting, or turn MIG off.
   wmlce-pod-elsewhere:
-    cause: The release is to take all of its nodes, and the scheduler has put no pod on this one.
-    action: Warns that no pod's GPUs were counted on it.
-    fix: Run provision on all of the release's nodes, with `resources.gputype` not emptied.
+    cause: The release should have a pod on every node, and the scheduler has put none on this one.
+    action: Warns that the node's GPUs were not checked in a pod.
+    fix: >-
+      Run provision on all of the release's nodes. Do not set `resources.gputype` to an empty value.
   wmlce-placement:
     cause: >-
       The label `gputype`, by which the chart's pods choose nodes, differs among the release's
@@ -43,22 +45,25 @@ entries:
     action: Blocks the release's nodes, and changes no label that is there.
     fix: Give the release's nodes one value that no other node has, or take the label off them.
   wmlce-pod-gpus:
-    cause: '`nvidia-smi` in the node''s pod shows other than all of the node''s GPUs.'
+    cause: >-
+      `nvidia-smi` in the node's pod does not show exactly the node's GPUs.
     action: Fails the node.
-    fix: Run provision, or delete the pod to have it made anew.
+    fix: Run provision, or delete the pod so that it is recreated.
   wmlce-pods-not-ready:
     cause: The release's pods were not all ready in time. The finding has a pod's own reason.
     action: Fails the release's nodes, and leaves the release for you to look at.
-    fix: Put right what it names. A large image can need a longer `provision_wmlce_timeout`.
+    fix: Correct what it names. A large image can need a longer `provision_wmlce_timeout`.
   wmlce-rdma-missing:
     cause: >-
       In InfiniBand mode, the node has no RDMA adapter, or the cluster offers none on it. Or the
       release is to move to that mode, and another of its nodes has none or was not surveyed.
     action: Blocks or fails the node.
-    fix: See that `ibv_devices` lists an adapter and that the plugin's pod runs, or use another mode.
+    fix: >-
+      Make sure that `ibv_devices` lists an adapter and that the plugin's pod runs, or use another
+      mode.
   wmlce-rdma-theirs:
     cause: A device plugin that is not provision's offers the RDMA resource on the node.
-    action: Adds none.
+    action: Adds no plugin of its own.
     fix: Nothing to do.
   wmlce-release-busy:
     cause: Another Helm is at work on the release, or one was cut off.
@@ -69,9 +74,11 @@ entries:
     action: Blocks the nodes, and neither upgrades nor removes it.
     fix: Choose another `provision_wmlce_release`.
   wmlce-release-state:
-    cause: The release is missing though it should be there, or the reverse, or it was scaled down.
+    cause: The release is missing, should have been removed, or was scaled down.
     action: Fails the node.
-    fix: Run provision, and see to the findings of the node that it names. Or scale it back.
+    fix: >-
+      Run provision, and correct the errors on the node that it names. Or scale the release up
+      again.
   wmlce-secret-unusable:
     cause: The Secret exists, and lacks `id_rsa` or `id_rsa.pub`.
     action: Blocks the release's nodes, and leaves the Secret.
@@ -79,4 +86,4 @@ entries:
   wmlce-unseen:
     cause: The plan is from a saved survey, which shows nothing of the cluster.
     action: Lists only the node's own changes.
-    fix: Plan on the site to see the release's.
+    fix: Plan against the live cluster to see the release's changes.

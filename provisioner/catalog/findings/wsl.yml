@@ -31,9 +31,9 @@ entries:
     action: Blocks the node.
     fix: Update it in Windows, and run `wsl --shutdown`.
   wsl-setting-ignored:
-    cause: A setting asks for something of a Linux driver or kernel, and WSL's are Windows's.
-    action: Warns, and leaves that out.
-    fix: Take the setting away from the host.
+    cause: A setting is for a Linux driver or kernel, and under WSL those belong to Windows.
+    action: Warns, and ignores it.
+    fix: Remove the setting from the host.
   docker-desktop-unavailable:
     sees: >-
       `The command 'docker' could not be found in this WSL 2 distro`
