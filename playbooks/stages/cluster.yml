@@ -28,12 +28,12 @@
 
     - name: Apply the clusters' plans
       ansible.builtin.include_tasks: tasks/cluster.yml
-      when: __provision_cluster.acts
+      when: __provision_cluster.has_steps
 
     - name: Resume the nodes that waited for their cluster
       gpu.provision.drain:
         operation: resume_cluster
-      when: __provision_drain.begun | default(false) and not __provision_cluster.acts
+      when: __provision_drain.begun | default(false) and not __provision_cluster.has_steps
 
     - name: Check the platforms
       gpu.provision.confirm:

@@ -12,12 +12,12 @@ class ActionModule(StageAction):
         operation = self._task.args["operation"]
         if operation == "plan":
             waiting = cluster.stop(self.store) if self.stopping() else cluster.plan(self.store)
-            acting = {n for r in self.store for steps in r.cluster_steps.values() for n in steps}
-            rollout = cluster.plan_batches(self.store) if acting else cluster.Rollout()
+            involved = {n for r in self.store for steps in r.cluster_steps.values() for n in steps}
+            rollout = cluster.plan_batches(self.store) if involved else cluster.Rollout()
             return {
                 "waiting": waiting,
-                "acts": bool(acting),
-                "prepares": any(stage(name).prepares for name in acting),
+                "has_steps": bool(involved),
+                "prepares": any(stage(name).prepares for name in involved),
                 "drains": list(rollout.drains),
                 "batches": list(range(len(rollout.batches))),
             }

@@ -5,8 +5,7 @@ import os
 import selectors
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 import fabric
@@ -27,30 +26,11 @@ class Streams(Protocol):
     def close(self) -> None: ...
 
 
-class Channel(Protocol):
-    def start(self, command: str) -> Streams:
-        """Raises OSError."""
+Channel = Callable[[str], Streams]
+"""Starts a command. Raises OSError."""
 
 
-@dataclass(frozen=True)
-class FabricChannel:
-    connection: fabric.Connection
-
-    def start(self, command: str) -> Streams:
-        return _FabricStreams(self.connection, command)
-
-
-@dataclass(frozen=True)
-class ProgramChannel:
-    argv: Sequence[str]
-    """The command is added as one more argument."""
-    environment: Mapping[str, str] | None = None
-
-    def start(self, command: str) -> Streams:
-        return _ProcessStreams((*self.argv, command), self.environment)
-
-
-class _FabricStreams:
+class FabricStreams:
     """Connection.run would keep all output, and its timeout leaves the command running."""
 
     def __init__(self, connection: fabric.Connection, command: str) -> None:
@@ -95,9 +75,11 @@ class _FabricStreams:
             self.channel.close()
 
 
-class _ProcessStreams:
-    def __init__(self, argv: Sequence[str], environment: Mapping[str, str] | None) -> None:
-        pipe = subprocess.PIPE
+class ProgramStreams:
+    def __init__(
+        self, program: Sequence[str], environment: Mapping[str, str] | None, command: str
+    ) -> None:
+        argv, pipe = (*program, command), subprocess.PIPE
         # In a session of its own, neither ssh nor sudo finds a terminal to ask on.
         self.process = process = subprocess.Popen(
             argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True

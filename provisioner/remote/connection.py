@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from paramiko import PKey
 
 from provisioner.outcome import Finding, Severity, State, error
 from provisioner.remote import openssh
-from provisioner.remote.channels import Channel, FabricChannel, ProgramChannel
+from provisioner.remote.channels import Channel, FabricStreams, ProgramStreams
 from provisioner.remote.host_keys import HostKey, Known
 from provisioner.remote.openssh import Route
 from provisioner.remote.target import Login
@@ -213,13 +213,13 @@ class Connection:
         if login.program.rpartition("/")[2] != "ssh" or any(map(route.is_on, ONLY_SSH)):
             return self._ssh(route, "accept-new" if self.record_keys else "yes")
         try:
-            return FabricChannel(self._connect_with_retries(route))
+            return partial(FabricStreams, self._connect_with_retries(route))
         except ConnectionFailed:
             if self.try_ssh and self._ssh_logs_in(route):
                 return self._ssh(route)
             raise
 
-    def _ssh(self, route: Route, checking: str = "yes") -> ProgramChannel:
+    def _ssh(self, route: Route, checking: str = "yes") -> Channel:
         login = route.login
         # A key that the operator's config lets pass has just been seen not to be a changed one.
         passed = any(each.severity is Severity.WARNING for each in self.notes)
@@ -230,10 +230,11 @@ class Connection:
             "UpdateHostKeys=no",
         )
         argv = (login.program, *(f"-o{each}" for each in options), *login.arguments)
-        return ProgramChannel((*argv, "-T", "--", login.host), self.environment)
+        return partial(ProgramStreams, (*argv, "-T", "--", login.host), self.environment)
 
     def _ssh_logs_in(self, route: Route) -> bool:
-        streams, said = self._ssh(route).start("echo provision-is-in"), b""
+        start = self._ssh(route)
+        streams, said = start("echo provision-is-in"), b""
         end = time.monotonic() + route.login.timeout + LOGIN_SECONDS
         with contextlib.closing(streams):
             while time.monotonic() < end and (pieces := streams.read(1)) is not None:

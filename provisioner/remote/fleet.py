@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error
 from provisioner.remote import openssh
-from provisioner.remote.channels import ProgramChannel
+from provisioner.remote.channels import ProgramStreams
 from provisioner.remote.connection import Connection
 from provisioner.remote.shell import MIB, Ran, Shell, interrupted
 from provisioner.remote.target import Target, targets_of
@@ -78,7 +79,7 @@ class Fleet:
         if self.stop.is_set():
             raise interrupted()
         if target.connection == "local":
-            return Shell(ProgramChannel(("/bin/sh", "-c")), target, self.stop)
+            return Shell(partial(ProgramStreams, ("/bin/sh", "-c"), None), target, self.stop)
         if target.connection not in ("ssh", "smart"):
             finding = error(
                 "connection-unsupported",

@@ -107,11 +107,8 @@ def create(path: Path) -> Iterator[Archive]:
             has_begun = True
             yield Archive(tar, top)
     except OSError as failure:
-        raise (Failure if has_begun else InputError)(_unwritable(path, failure)) from None
-
-
-def _unwritable(path: Path, failure: OSError) -> Problem:
-    return Problem(f"{path} cannot be written: {failure.strerror}.", ELSEWHERE)
+        problem = Problem(f"{path} cannot be written: {failure.strerror}.", ELSEWHERE)
+        raise (Failure if has_begun else InputError)(problem) from None
 
 
 @dataclass

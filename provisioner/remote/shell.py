@@ -136,7 +136,7 @@ class Shell:
         if self.stop.is_set():
             return Ran("interrupted")
         try:
-            streams = self.channel.start(become.command(command) if become else command)
+            streams = self.channel(become.command(command) if become else command)
         except OSError as failure:
             finding = diagnosis.connection_failure(failure.strerror or str(failure))
             raise RemoteError(State.UNREACHABLE, finding) from None

@@ -106,8 +106,5 @@ def _open(path: Path) -> TextIO:
 def open_log(path: Path | None, verb: str, secrets: Iterable[str], echo: bool) -> Iterator[Log]:
     """With no `path`, in the state folder."""
     usual = default_path(verb)
-    log = Log(path or usual, usual.name, secrets, echo)
-    try:
+    with contextlib.closing(Log(path or usual, usual.name, secrets, echo)) as log:
         yield log
-    finally:
-        log.close()

@@ -46,6 +46,7 @@ WRONG_COMPILER = (
     r"|incompatible gcc/plugin versions|gcc-\d+: (?:command )?not found|[Cc]ompiler version check"
 )
 NO_HEADERS = r"Your kernel headers for kernel \S+ cannot be found|Unable to find the kernel source"
+SOURCE_LOST = r"Could not locate dkms\.conf file|^File: .*dkms\.conf| is broken!"
 FAILED_LOAD = r"could not insert 'nvidia|Unable to load the kernel module"
 # What ssh or sudo says, and the finding that it means.
 ACCESS_FAILURES = (
@@ -147,9 +148,7 @@ def known_causes(output: str, logs: FailureLogs) -> Iterator[Finding]:
         )
     if re.search(FAILED_LOAD, text):
         yield _failed_load(text, logs)
-    if said := lines_with(
-        r"Could not locate dkms\.conf file|^File: .*dkms\.conf| is broken!", text
-    ):
+    if said := lines_with(SOURCE_LOST, text):
         fix = f"Remove that version's folder under /var/lib/dkms, {AGAIN}"
         yield error("module-not-built", f"DKMS has lost a module's source: {said}", fix)
     if logs.log and logs.log.endswith("make.log"):

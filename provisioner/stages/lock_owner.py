@@ -42,7 +42,7 @@ def new_owner(pid: int, user: str | None = None) -> LockOwner:
 
 
 def is_alive(process: Process) -> bool | None:
-    """None where it ran on another machine, or out of sight on this one."""
+    """None where it ran on another machine, or in another PID namespace on this one."""
     here = _process(process.pid)
     if here.boot and (here.boot, here.namespace) == (process.boot, process.namespace):
         return here.started == process.started if here.started else _is_hidden(process.pid)

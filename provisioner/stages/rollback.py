@@ -62,9 +62,8 @@ def _start_rollback(
     record: Record, call: RemoteCall, point: RestorePoint, stopping: bool
 ) -> Record:
     if stopping:
-        return _not_rolled_back(
-            restore_points.seal(record, call, verified=False), "the run was stopped"
-        )
+        sealed = restore_points.seal(record, call, verified=False)
+        return _not_rolled_back(sealed, "the run was stopped")
     cause = next(each.code for each in errors_in(record.findings) if each.code not in BLAMELESS)
     now = on_node.surveyed(record, on_node.raw_survey(record, call)).changed(dry_run=None)
     target = point.model_copy(update={"state": "returning", "cause": cause})
@@ -165,9 +164,8 @@ def _rollback_finding(
         message = f"{failed}. It was rolled back, and still fails{doubt}."
         return error("rollback-failed", message, "See to its other findings, and run provision.")
     message = f"{failed}, and its rollback is not finished."
-    return error(
-        "rollback-failed", message, "See to its other findings, and run `provision rollback`."
-    )
+    fix = "See to its other findings, and run `provision rollback`."
+    return error("rollback-failed", message, fix)
 
 
 def _joined(failure: Outcome, back: Outcome, finding: Finding, moved_to: str) -> Outcome:

@@ -12,17 +12,9 @@ from pydantic import TypeAdapter
 
 from provisioner.files import state_folder
 from provisioner.outcome import Finding, State, error
+from provisioner.planning.fleet import rollout as rules
 from provisioner.planning.fleet.consent import is_disturbing, work_on
-from provisioner.planning.fleet.rollout import (
-    Due,
-    Ending,
-    Place,
-    gate,
-    hardware_of,
-    is_left_drained,
-    plan_rollout,
-    risks_of,
-)
+from provisioner.planning.fleet.rollout import Due, Ending, Place, gate
 from provisioner.planning.model import REBOOT
 from provisioner.planning.rollback.restore_point import unfinished
 from provisioner.settings.types import share_of
@@ -91,7 +83,7 @@ def with_batches(records: Mapping[str, Record]) -> dict[str, Record]:
     due = {name: each for name, each in found if each}
     return {
         name: records[name].changed(slot=slot, kind=due[name].kind)
-        for name, slot in plan_rollout(due).items()
+        for name, slot in rules.plan_rollout(due).items()
     }
 
 
@@ -112,9 +104,9 @@ def _due(record: Record) -> Due | None:
     node = record.node()
     return Due(
         node=node,
-        risks=risks_of(facts, plan, reboots=any(each.id == REBOOT for each in changes)),
+        risks=rules.risks_of(facts, plan, reboots=any(each.id == REBOOT for each in changes)),
         disturbs=any(map(is_disturbing, changes)),
-        serves=bool(work_on(facts) or plan.steps.drain) or is_left_drained(node),
+        serves=bool(work_on(facts) or plan.steps.drain) or rules.is_left_drained(node),
         in_window=in_window(record),
     )
 
@@ -145,7 +137,7 @@ def refusals(records: Iterable[Record], batch: int) -> Refusals:
         limits += [record.settings.max_failures] if number else []
         central = bool(record.facts and record.facts.control_plane)
         if number == batch and not record.final:
-            alone = in_window(record) or is_left_drained(record.node())
+            alone = in_window(record) or rules.is_left_drained(record.node())
             due[record.name] = Place(None if alone else record.kind, None, central)
         elif 0 < number < batch:
             earlier[record.name] = Place(record.kind, _ending(record, working), central)
@@ -161,7 +153,7 @@ def _has_passed(record: Record) -> bool:
 
 
 def _driver_on(record: Record) -> tuple[str, str | None]:
-    return hardware_of(record.known_facts), record.known_outcome.driver.wanted
+    return rules.hardware_of(record.known_facts), record.known_outcome.driver.wanted
 
 
 def _ending(record: Record, working: Set[tuple[str, str | None]]) -> Ending:
@@ -187,7 +179,7 @@ def _counts_as_failed(record: Record) -> bool:
     if record.state is State.FAILED and _is_left_upgraded(record):
         return True
     unwell = record.state in (State.FAILED, State.BLOCKED)
-    return bool(unwell and record.facts and is_left_drained(record.node()))
+    return bool(unwell and record.facts and rules.is_left_drained(record.node()))
 
 
 def _is_left_upgraded(record: Record) -> bool:

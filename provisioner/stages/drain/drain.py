@@ -8,24 +8,12 @@ from pydantic import Field
 from provisioner.errors import ParseError
 from provisioner.node import quorum
 from provisioner.outcome import Finding, State, error, info, warning
+from provisioner.planning.fleet import drain as rules
 from provisioner.planning.fleet import work
 from provisioner.planning.fleet.consent import Consent
-from provisioner.planning.fleet.drain import (
-    OF_A_REBOOT,
-    OWN_COMMANDS,
-    TITLES,
-    still_drained,
-    titles,
-)
-from provisioner.stages.drain import resume
-from provisioner.stages.drain.base import (
-    POWER_SAVING,
-    CutShort,
-    DrainContext,
-    DrainStatus,
-    PermanentError,
-    SchedulerError,
-)
+from provisioner.planning.fleet.drain import OF_A_REBOOT, OWN_COMMANDS, TITLES
+from provisioner.stages.drain import base, resume
+from provisioner.stages.drain.base import DrainContext, DrainStatus, SchedulerError
 from provisioner.stages.drain.session import DrainSession, at_stake, excluded_earlier
 from provisioner.stages.outcomes import end, unreadable
 from provisioner.stages.platforms import in_window
@@ -91,7 +79,7 @@ def preview(record: Record, context: DrainContext) -> Record:
         notes += [_evicts(status.evictions) for status in found if status.evictions]
         notes += [resume.left_out(status.hold) for status in found if status.hold.theirs]
     try:
-        notes += session.drainer(POWER_SAVING).check_power() if step.stays_on else ()
+        notes += session.drainer(base.POWER_SAVING).check_power() if step.stays_on else ()
     except RemoteError as failure:
         return _ended(record, failure)
     reboots = record.known_plan.steps.reboot is not None
@@ -113,7 +101,7 @@ def preview_from_survey(record: Record, survey: Survey) -> Record:
     running = work.as_surveyed(survey, record.known_facts.activity)
     harms = _harms(step, record.known_plan.steps.reboot is not None)
     names = at_stake(record, running, step, harms).names
-    names += [f"whatever work {titles(step.schedulers)} has there"] if step.schedulers else []
+    names += [f"whatever work {rules.titles(step.schedulers)} has there"] if step.schedulers else []
     if not (step.drains and names):
         return record
     return record.with_findings((*record.findings, _waits(names)))
@@ -196,11 +184,11 @@ class _Drain(DrainSession):
             is_late = time.monotonic() > self.state.deadline
             try:
                 names = self._blocking_work(step, force=is_late and self.settings.force)
-            except CutShort:
+            except base.CutShort:
                 return self._give_up("provision_drain_command")
             except SchedulerError as refusal:
                 # A controller that restarts is no reason to give up hours of waiting.
-                if isinstance(refusal, PermanentError) or is_late or not self.state.asked:
+                if isinstance(refusal, base.PermanentError) or is_late or not self.state.asked:
                     self.record = _blocked(self.record, _impossible(self.asking, refusal))
                     return None
                 names = [f"an answer from {TITLES[self.asking]}"]
@@ -253,7 +241,7 @@ class _Drain(DrainSession):
 
     def _say_drained(self) -> None:
         """Report it now, in case the node is never heard from again."""
-        self.say(*still_drained("The node was drained for its change", self.entry.holds))
+        self.say(*rules.still_drained("The node was drained for its change", self.entry.holds))
 
     def _clear(self, step: DrainStep) -> None:
         new = self.entry.new_devices or step.new_devices

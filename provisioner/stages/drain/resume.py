@@ -7,14 +7,8 @@ from provisioner.errors import ParseError
 from provisioner.outcome import Finding, State, error, info
 from provisioner.planning.fleet.drain import DRAIN, RESUME, TITLES, by_hand, still_drained
 from provisioner.stages import lock, on_node
-from provisioner.stages.drain.base import (
-    POWER_SAVING,
-    CutShort,
-    DrainContext,
-    Miscounted,
-    PermanentError,
-    SchedulerError,
-)
+from provisioner.stages.drain import base
+from provisioner.stages.drain.base import DrainContext, SchedulerError
 from provisioner.stages.drain.session import DrainSession
 from provisioner.stages.outcomes import end
 from provisioner.stages.remote_call import RemoteError
@@ -94,7 +88,7 @@ class _Resuming(DrainSession):
                 reason = self._resume(hold, changed)
             except SchedulerError as refusal:
                 has_files = cluster_follows and "slurm" in self.settings.platforms
-                if isinstance(refusal, Miscounted) and has_files:
+                if isinstance(refusal, base.Miscounted) and has_files:
                     return self.wait_for_cluster()
                 return self._fail(hold, refusal)
             notes += [left_out(hold.model_copy(update={"theirs": reason}))] if reason else []
@@ -113,7 +107,7 @@ class _Resuming(DrainSession):
                 return self.drainer(hold.scheduler).resume(hold, changed)
             except SchedulerError as refusal:
                 is_over = time.monotonic() > deadline or self.context.stopping()
-                if is_over or isinstance(refusal, PermanentError):
+                if is_over or isinstance(refusal, base.PermanentError):
                     raise
             time.sleep(PAUSE)
             self.context.renew_lock(self.record)
@@ -128,7 +122,7 @@ class _Resuming(DrainSession):
         if not names or is_lost or lock.TAKEN_OVER in record.findings:
             return
         with contextlib.suppress(RemoteError, ParseError):
-            if failure := self.drainer(POWER_SAVING).let_sleep(names):
+            if failure := self.drainer(base.POWER_SAVING).let_sleep(names):
                 self.say(failure, instead_of=(failure.code,))
                 return
             self.note(excluded=())
@@ -141,7 +135,7 @@ class _Resuming(DrainSession):
     def keep_drained(self) -> None:
         state = self.record.known_outcome.state
         for scheduler in self.entry.schedulers if state is not State.UNREACHABLE else ():
-            with contextlib.suppress(SchedulerError, CutShort, RemoteError):
+            with contextlib.suppress(SchedulerError, base.CutShort, RemoteError):
                 if self.state.asked:
                     self.drainer(scheduler).keep_drained(self.holds(scheduler))
         self.stay_drained(WHY.get(state, "The node has not been verified since it was drained"))
