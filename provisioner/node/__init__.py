@@ -1,5 +1,5 @@
 """Scripts that run on a node, sent over standard input.
 
-They use the standard library of Python 3.6 alone, judge nothing, leave the node as it was, put a
-deadline on each command and return no secrets.
+They use only the standard library of Python 3.6, leave all judgement to the controller, and return
+no secrets. Those that collect leave the node as it was, and put a deadline on each command.
 """

@@ -1,4 +1,4 @@
-"""Put the idle GPUs to work: the CUDA probe, and the checks of `verify --deep`."""
+"""The checks that run on idle GPUs: the CUDA probe, and those of `verify --deep`."""
 
 import marshal
 import os
@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from provisioner.node import cuda, gpu_users, smi
 from provisioner.node.system import Json, has_program, matches, read
 
+DIAG = ["dcgmi", "diag", "-r", "2", "-j"]
 DIAG_DEADLINE = 900
 MOST_MIG_DEVICES = 7
 # An idle GPU has a few MiB in use, and a dozen more for each MIG instance.
@@ -19,10 +20,10 @@ START_PROBE = "import marshal, os; exec(marshal.loads(bytes.fromhex(os.environ['
 PORT_FILES = ("link_layer", "state", "phys_state", "rate")
 
 
-def exercise(
+def run_all(
     survey: Json, deep: bool, deadline: float, diagnose: bool = True, sees_all: bool = True
 ) -> Json:
-    """`deadline` is for each program that opens a GPU, but for DCGM's diagnostic.
+    """`deadline` is for each program that opens a GPU, except DCGM's diagnostic.
 
     `sees_all` is false where processes can be hidden from us, as in a container.
     """
@@ -46,10 +47,12 @@ def exercise(
     if deep and gpus:
         hung = any(run["status"] is None for runs in probes.values() for run in runs.values())
         why_not = _why_no_diag(gpus, bool(left_alone), hung or not probes)
+        why_not = why_not if diagnose else "it was not asked for"
         answer["deep"] = {
             "nvlink": None if hung else smi.ask(survey, "nvlink", "-s", deadline=deadline),
             "ports": _ports(),
-            **_diagnose(why_not if diagnose else "it was not asked for"),
+            "diag": None if why_not else smi.with_gpus(DIAG, DIAG_DEADLINE),
+            "diag_left_out": why_not,
         }
     return answer
 
@@ -90,6 +93,7 @@ def _mig_devices(survey: Json, deadline: float) -> Dict[str, List[str]]:
 
 
 def _why_not(gpu: ElementTree.Element, devices: List[str], claims: Dict[str, str]) -> Optional[str]:
+    """Why the probe must leave this GPU alone."""
     if smi.is_contained():
         return "driven from the GPU Operator's container"
     if gpu.find("processes/process_info") is not None:
@@ -112,7 +116,7 @@ def probe_environment(device: str) -> Dict[str, str]:
 
 
 def _probe_all(devices: Dict[str, List[str]], deadline: float) -> Dict[str, Json]:
-    """The GPUs side by side, and the MIG devices of each in turn."""
+    """The GPUs in parallel, and the MIG devices of each one after another."""
     runs: Dict[str, Json] = {uuid: {} for uuid in devices}
 
     def probe(uuid: str) -> None:
@@ -149,8 +153,3 @@ def _why_no_diag(gpus: List[ElementTree.Element], busy: bool, broken: bool) -> O
     if busy:
         return "a GPU is busy or allocated"
     return "CUDA does not answer" if broken else None
-
-
-def _diagnose(why_not: Optional[str]) -> Json:
-    diag = None if why_not else smi.with_gpus(["dcgmi", "diag", "-r", "2", "-j"], DIAG_DEADLINE)
-    return {"diag": diag, "diag_left_out": why_not}

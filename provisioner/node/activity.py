@@ -1,25 +1,16 @@
 """A node's processes, containers and shutdown inhibitors. No command line leaves the node."""
 
 import contextlib
+import functools
 import os
 import pwd
 import re
 import time
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
-from provisioner.node import units
+from provisioner.node import system, units
 from provisioner.node.containers import daemons, docker
-from provisioner.node.system import (
-    Json,
-    link_target,
-    listing,
-    matches,
-    pids,
-    process_name,
-    process_status,
-    read,
-    run,
-)
+from provisioner.node.system import Json, listing, matches, pids, process_status, read, run
 
 MONITORS = ("conmon", "containerd-shim")
 SHELLS = ("ash", "bash", "csh", "dash", "fish", "ksh", "sh", "tcsh", "zsh")
@@ -29,9 +20,9 @@ DRIVER_VERSION = re.compile(r"/(?:libcuda|libnvidia-ml)\.so\.(\d{3}(?:\.\d+)+)")
 FORKED_WITHOUT_EXEC, KERNEL_THREAD = 0x40, 0x200000
 INHIBITORS = "/run/systemd/inhibit"
 LOGIND = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
-# Seconds. What a daemon spends on its start is no computing.
-YOUNGEST = 10
-GLANCES = 5
+# A process counts as at least this many seconds old, so that its start-up is not taken for load.
+LEAST_AGE = 10
+SAMPLES = 5
 QUOTED = r'"((?:[^"\\]|\\.)*)"'
 
 
@@ -46,12 +37,12 @@ class Table:
         self.asleep: Set[str] = set()
         self.cpu: Dict[str, Tuple[int, int]] = {}
         for pid in pids():
-            before, _, after = (read(f"/proc/{pid}/stat") or "").rpartition(")")
-            fields = after.split()
+            name, fields = system.process_stat(pid)
             if len(fields) > 19 and fields[0] != "Z":
-                self.names[pid] = before.partition("(")[2]
+                self.names[pid] = name
                 self.parents[pid], self.flags[pid] = fields[1], int(fields[6])
-                self.asleep.update([pid] if fields[0] == "S" else [])
+                if fields[0] == "S":
+                    self.asleep.add(pid)
                 # Its clock ticks with those of its ended children, and the tick of its start.
                 self.cpu[pid] = sum(map(int, fields[11:15])), int(fields[19])
         self.monitors = {pid: _monitored(pid) for pid in self.named(*MONITORS)}
@@ -103,7 +94,7 @@ def containers(table: Table) -> List[Json]:
 
 
 def collect(table: Optional[Table] = None, watch: float = 0) -> Json:
-    """`watch` is the seconds for which to see what the services do just now."""
+    """`watch` is for how many seconds to measure the services' present load."""
     table = table or Table()
     threads = {pid for pid, flags in table.flags.items() if flags & KERNEL_THREAD}
     processes = list(_processes(table, threads))
@@ -122,11 +113,11 @@ def collect(table: Optional[Table] = None, watch: float = 0) -> Json:
 
 
 def _load(table: Table, services: Dict[str, List[str]], watch: float) -> Dict[str, float]:
-    """The cores that each keeps busy: on average since its start, or just now if that is more."""
+    """Each service's busy cores: on average since its start, or just now if that is more."""
     second = os.sysconf("SC_CLK_TCK")
-    now = time.clock_gettime(daemons.CLOCK_BOOTTIME) * second
+    now = time.clock_gettime(system.CLOCK_BOOTTIME) * second
     load = {
-        name: sum(table.cpu[p][0] / max(now - table.cpu[p][1], YOUNGEST * second) for p in own)
+        name: sum(table.cpu[p][0] / max(now - table.cpu[p][1], LEAST_AGE * second) for p in own)
         for name, own in services.items()
     }
     if watch:
@@ -138,8 +129,8 @@ def _load(table: Table, services: Dict[str, List[str]], watch: float) -> Dict[st
 def _watched(table: Table, watched: List[str], seconds: float) -> Dict[str, float]:
     """On a crowded machine a process gets few ticks, but it is always ready to run."""
     ready, used = set(watched), {pid: table.cpu[pid][0] for pid in watched}
-    for _ in range(GLANCES):
-        time.sleep(seconds / GLANCES)
+    for _ in range(SAMPLES):
+        time.sleep(seconds / SAMPLES)
         ready = {pid for pid in ready if process_status(pid)[:1] == ["R"]}
     spent = {pid: sum(map(int, process_status(pid)[11:15])) - used[pid] for pid in watched}
     ticks = (time.monotonic() - table.taken) * os.sysconf("SC_CLK_TCK")
@@ -175,16 +166,12 @@ def _processes(table: Table, threads: Set[str]) -> Iterator[Json]:
         }
 
 
-_users: Dict[int, str] = {}
-
-
+@functools.lru_cache(maxsize=None)
 def _user(uid: int) -> str:
-    if uid not in _users:
-        try:
-            _users[uid] = pwd.getpwuid(uid).pw_name
-        except KeyError:
-            _users[uid] = str(uid)
-    return _users[uid]
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 def _cgroup(pid: str) -> str:
@@ -199,7 +186,7 @@ def _is_at_prompt(table: Table, pid: str) -> bool:
         pid in table.asleep
         and not table.flags[pid] & FORKED_WITHOUT_EXEC
         and all(word.startswith("-") for word in daemons.words(pid)[1:])
-        and (link_target(f"/proc/{pid}/fd/0") or "").startswith(("/dev/pts/", "/dev/tty"))
+        and (system.link_target(f"/proc/{pid}/fd/0") or "").startswith(("/dev/pts/", "/dev/tty"))
     )
 
 
@@ -207,7 +194,9 @@ def _slurm_job(pid: str) -> Optional[str]:
     """Its title is `slurmstepd: [4711.batch]`. `slurmstepd infinity` only keeps a cgroup alive."""
     title = read(f"/proc/{pid}/cmdline") or ""
     job = re.search(r"\[(\w+)[.:]", title)
-    return job.group(1) if job else None if "infinity" in title else ""
+    if job:
+        return job.group(1)
+    return None if "infinity" in title else ""
 
 
 def _origin(unit: str) -> str:
@@ -225,7 +214,7 @@ def _origin(unit: str) -> str:
 
 
 def _inhibitors() -> Optional[List[Json]]:
-    """None if logind has some, and does not tell. Who holds one is often a command line."""
+    """None if logind has some but does not list them. `who`, often a command line, is left out."""
     if not listing(INHIBITORS):
         return []
     answer = run(["busctl", "call", *LOGIND, "ListInhibitors"])
@@ -233,6 +222,6 @@ def _inhibitors() -> Optional[List[Json]]:
         return None
     found = re.findall(rf"{QUOTED} {QUOTED} {QUOTED} {QUOTED} \d+ (\d+)", answer["stdout"])
     return [
-        {"what": what, "why": why[:200], "mode": mode, "pid": pid, "name": process_name(pid)}
+        {"what": what, "why": why[:200], "mode": mode, "pid": pid, "name": system.process_name(pid)}
         for what, _, why, mode, pid in found
     ]

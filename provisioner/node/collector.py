@@ -17,29 +17,18 @@ from provisioner.node import (
     module,
     out_of_tree,
     site,
+    system,
     units,
     wsl,
 )
-from provisioner.node.containers import engines, stores
-from provisioner.node.containers.docker import collect_docker
+from provisioner.node.containers import docker, engines, stores
 from provisioner.node.health import SMI_DEADLINE
 from provisioner.node.packages import apt_lists, installed, managers, own_installs
-from provisioner.node.system import (
-    Json,
-    has_program,
-    link_target,
-    listing,
-    matches,
-    modified,
-    pids,
-    process_name,
-    read,
-    redact,
-)
+from provisioner.node.system import Json, has_program, listing, matches, modified, read, redact
 
 FORMAT = 2
 
-# Each adds a part of its own to the survey, and may lengthen the lists below.
+# Each one's `collect` adds a section to the survey, and its `WANTS` adds to the lists below.
 SECTIONS: Dict[str, Any] = {
     "engines": engines,
     "fabric": fabric,
@@ -141,7 +130,7 @@ def survey(
     `now` is the controller's time.
     """
     clock_offset = None if now is None else round(time.time() - now)
-    noted = journal.collect()  # first, or a step could end between a look at its work and this
+    noted = journal.collect()  # first, or a step could end after its work was surveyed half done
     if "transaction" in noted:
         noted["transaction"]["rpms"] = installed.rpms(noted["transaction"])
     processes = _processes()
@@ -149,7 +138,7 @@ def survey(
     paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
     loaded, in_wsl = "/proc/driver/nvidia/version" in files, wsl.is_wsl()
     smi = wsl.report(timeout) if in_wsl else health.query(loaded, verifying, timeout)
-    locks = installed.kernel_locks()
+    locks, manager = installed.kernel_locks(), managers.current()
     collected: Json = {
         "format": FORMAT,
         "uid": os.geteuid(),
@@ -161,7 +150,7 @@ def survey(
         "programs": [name for name in _wanted("programs", PROGRAMS) if has_program(name)],
         "pci": _pci(),
         "modinfo": module.modinfo(),
-        "packages": managers.current().installed(_wanted("packages", PACKAGES)),
+        "packages": manager.installed(_wanted("packages", PACKAGES)),
         "units": units.states(_wanted("units", UNITS)),
         "smi": smi,
         "dpkg": installed.dpkg_state(locks),
@@ -169,7 +158,7 @@ def survey(
         "processes": sorted(processes),
         "gpu_holders": health.gpu_holders() if smi and smi["status"] != 0 else [],
         "kubelet_endpoint": engines.kubelet_endpoint(processes.get("kubelet")),
-        "docker": collect_docker(processes.get("dockerd")),
+        "docker": docker.collect_docker(processes.get("dockerd")),
         "journal": noted,
         "activity": activity.collect(),
         "clock_offset": clock_offset,
@@ -190,9 +179,9 @@ def survey(
     collected["displays"] = gpu_users.displays(collected)
     collected["own_epel"] = own_installs.own_epel(collected)
     collected["kernel_offers"] = apt_lists.offered_kernels(collected)
-    collected["package_origins"] = apt_lists.origins(collected)
+    collected["package_origins"] = manager.origins(collected)
     collected["own_builds"] = apt_lists.own_builds()
-    collected["own_installs"] = own_installs.collect(collected)
+    collected["own_installs"] = own_installs.collect(collected, manager.history)
     holders = collected["module"]["holders"]
     collected["holder_units"] = {pid: out_of_tree.unit_of(pid) for pid, _ in holders}
     if images:
@@ -220,14 +209,14 @@ def verify(
     images: Optional[Json] = None,
     platforms: Optional[Dict[str, Json]] = None,
 ) -> Json:
-    """The survey, the work for the GPUs and the test containers, in one visit."""
+    """The survey, the active checks and the test containers, in one remote call."""
     name = (engine or {}).get("name", "auto")
     collected = survey(
         may_load, timeout, image, name, images["names"] if images else None, platforms
     )
     return {
         "survey": collected,
-        "exercise": health.exercise(collected, gpus) if gpus else None,
+        "exercise": health.run_active_checks(collected, gpus) if gpus else None,
         "containers": engines.run_tests(collected, image, tests, engine or {}),
     }
 
@@ -262,7 +251,7 @@ def _pci() -> Optional[List[Json]]:
             "device": read(f"{root}/{address}/device"),
             "subsystem": read(f"{root}/{address}/subsystem_device"),
             "class": read(f"{root}/{address}/class"),
-            "driver": link_target(f"{root}/{address}/driver"),
+            "driver": system.link_target(f"{root}/{address}/driver"),
         }
         for address in listing(root)
         if (read(f"{root}/{address}/vendor") or "").strip() == "0x10de"
@@ -271,10 +260,10 @@ def _pci() -> Optional[List[Json]]:
 
 def _processes() -> Dict[str, str]:
     """One process id for each name, leaving out what runs in containers."""
-    ours = link_target("/proc/self/ns/pid")
+    ours = system.link_target("/proc/self/ns/pid")
     found: Dict[str, str] = {}
-    for pid in pids():
-        name = process_name(pid)
-        if name not in found and link_target(f"/proc/{pid}/ns/pid") in (ours, None):
+    for pid in system.pids():
+        name = system.process_name(pid)
+        if name not in found and system.link_target(f"/proc/{pid}/ns/pid") in (ours, None):
             found[name] = pid
     return found

@@ -1,7 +1,10 @@
-"""Carry out acts in a process that outlives the connection, and wait for it.
+"""Carry out operations in a process that outlives the connection, and wait for it.
 
 That process holds the lock of the journal's entry `run`. So an entry whose lock is free is of work
-that was cut short. The acts and the secrets are only in its memory.
+that was cut short. The operations and the secrets are only in its memory.
+
+A download gets a process of its own too, so that the controller can show progress and can stop it.
+It changes nothing, so it ends as soon as nobody wants it.
 """
 
 import contextlib
@@ -15,11 +18,11 @@ from typing import Callable, Dict, Iterator, List, Optional
 
 from provisioner.node import journal, operations
 from provisioner.node.packages import downloads
-from provisioner.node.system import Json, modified, read, replacing, run
+from provisioner.node.system import Json, discard, modified, read, replacing, run, until
 
 SUBJECT = "run"
 FORMAT = 1
-# An image gets a new /run at each visit.
+# An image gets a new /run at each remote call.
 RESULTS = {False: "/run/provision-run.json", True: "/var/tmp/provision-run.json"}
 DOWNLOAD_FOLDER = "/run/provision-download"
 ABANDONED = 120
@@ -35,15 +38,15 @@ def start(
     seconds: int,
     in_image: bool = False,
 ) -> Json:
-    """As `wait`, having begun the work unless an earlier call with this id has."""
+    """Begin the work, unless an earlier call with this id has, and then `wait` for it."""
     os.umask(0o022)
     try:
         os.makedirs(journal.FOLDER, mode=0o700, exist_ok=True)
         lock = os.open(journal.lock_of(SUBJECT), os.O_RDONLY | os.O_CREAT, 0o600)
         try:
             if not take(lock, fcntl.LOCK_EX, seconds):
-                return {"state": "running" if _noted() == id else "queued"}
-            if _noted() != id and _results(id, in_image) is None:
+                return {"state": "running" if _started_id() == id else "queued"}
+            if _started_id() != id and _results(id, in_image) is None:
                 if not in_image and any(operation.get("changes", True) for operation in todo):
                     journal.owe_verification()
                 journal.save(SUBJECT, {"format": FORMAT, "id": id, "title": title})
@@ -69,7 +72,7 @@ def wait(id: Optional[str], seconds: int, in_image: bool = False) -> Json:
 
 
 def forget() -> None:
-    """Leave nothing in an image."""
+    """Remove what `start` has left in a software image."""
     for path in (RESULTS[True], journal.lock_of(SUBJECT)):
         with contextlib.suppress(OSError):
             os.unlink(path)
@@ -77,7 +80,7 @@ def forget() -> None:
         os.rmdir(journal.FOLDER)
 
 
-def _noted() -> Optional[str]:
+def _started_id() -> Optional[str]:
     return (journal.load(SUBJECT) or {}).get("id")
 
 
@@ -109,10 +112,9 @@ def _work(
 ) -> None:
     """Never returns."""
     try:
-        leave_connection()
+        _detach()
         results = operations.perform(todo, undo, environment)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(RESULTS[in_image])
+        discard(RESULTS[in_image])
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with open(os.open(RESULTS[in_image], flags, 0o600), "w") as file:
             json.dump({id: results}, file)
@@ -121,16 +123,16 @@ def _work(
         os._exit(0)
 
 
-def leave_connection() -> None:
-    """For a forked process, which then outlives the call that made it."""
+def _detach() -> None:
+    """Let a forked process outlive the connection of the call that made it."""
     os.setsid()
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nothing, stream)
-    _leave_session()
+    _enter_own_scope()
 
 
-def _leave_session() -> None:
+def _enter_own_scope() -> None:
     """logind may end all that is in a session's scope, so this process gets a scope of its own."""
     if not os.path.isdir("/run/systemd/system"):
         return
@@ -140,14 +142,7 @@ def _leave_session() -> None:
     method = ["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))"]
     properties = ["2", "PIDs", "au", "1", pid, "Description", "s", "A step of provision"]
     if run(["busctl", "call", *manager, *method, unit, "fail", *properties, "0"])["status"] == 0:
-        end = time.monotonic() + 10
-        while unit not in (read("/proc/self/cgroup") or unit) and time.monotonic() < end:
-            time.sleep(0.01)
-
-
-# Download in a process of its own, so that the controller can show progress and can stop it.
-#
-# Unlike a detached step it changes nothing, so it ends as soon as nobody wants it.
+        until(lambda: unit in (read("/proc/self/cgroup") or unit), 10, pause=0.01)
 
 
 def follow_download(id: str, work: Callable[[], Json], seconds: int) -> Json:
@@ -194,7 +189,7 @@ def _download(id: str, work: Callable[[], Json]) -> None:
         _save("state", {"id": id, "received": downloads.METER.received})
 
     try:
-        leave_connection()
+        _detach()
         signal.signal(signal.SIGALRM, report)
         signal.setitimer(signal.ITIMER_REAL, 1, 1)
         try:

@@ -3,12 +3,12 @@
 import re
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node import smi
+from provisioner.node import smi, system
 from provisioner.node.platforms import training
 from provisioner.node.system import Json, has_program, link_target, listing, matches, read, run
 
 ONLINING = "/sys/devices/system/memory/auto_online_blocks"
-# What the collector's own lists gain: files, paths, programs, packages and units.
+# Added to the collector's lists of what to survey.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
         ONLINING,
@@ -106,8 +106,8 @@ def _may_raise_limits() -> bool:
 
 
 def _peermem_depends() -> Optional[str]:
-    release = (read("/proc/sys/kernel/osrelease") or "").strip()
-    found = _lines(f"/lib/modules/{release}/modules.dep", r"[^:]*/nvidia[\w-]*peermem\.ko")
+    index = f"/lib/modules/{system.kernel_release()}/modules.dep"
+    found = _lines(index, r"[^:]*/nvidia[\w-]*peermem\.ko")
     return found[0] if found else None
 
 

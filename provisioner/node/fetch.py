@@ -4,22 +4,15 @@ import contextlib
 import os
 import tempfile
 import threading
-import time
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from provisioner.node import detached, files, journal, lock
 from provisioner.node.packages import bundled, dnf, downloads, dry_run, installed, lists, snapshots
-from provisioner.node.packages import sandbox as packages_sandbox
-from provisioner.node.packages.sandbox import Sandbox
-from provisioner.node.system import Json, run
+from provisioner.node.packages.sandbox import Sandbox, write
+from provisioner.node.system import Json, run, until
 
 INSTALL_DEADLINE = 600
 RENEWAL = 30
-
-
-# The last things that can refuse a node: a held lock, a download, a Python for Ansible.
-#
-# It changes its node, since Ansible's modules may not run there before it has.
 
 
 def prepare(
@@ -29,8 +22,13 @@ def prepare(
     python: List[str],
     route: Json,
 ) -> Json:
-    """Stops at the first thing that goes wrong."""
-    answer: Json = {"lock_holder": _await_lock(lock_timeout), "download": None, "python": None}
+    """Wait for the package lock, download the runfile, and install a Python for Ansible.
+
+    These are the last things that can block a node. It stops at the first that fails. This script
+    changes the node itself, since Ansible's modules may not run there before it has.
+    """
+    until(lambda: not installed.lock_holder(), lock_timeout, pause=1)
+    answer: Json = {"lock_holder": installed.lock_holder(), "download": None, "python": None}
     if answer["lock_holder"]:
         return answer
     if runfile:
@@ -61,16 +59,6 @@ def _download_runfile(runfile: Json, route: Json) -> Json:
     return downloads.fetch(runfile["url"], runfile["path"], route)
 
 
-def _await_lock(seconds: int) -> Optional[str]:
-    end = time.monotonic() + seconds
-    while installed.lock_holder() and time.monotonic() < end:
-        time.sleep(1)
-    return installed.lock_holder()
-
-
-# Download a transaction's packages into the node's cache, and change none of its configuration.
-
-
 def follow(id: str, seconds: int, name: str, arguments: Json) -> Json:
     """Run `fetch` or `obtain` in the background."""
     work: Callable[..., Json] = fetch if name == fetch.__name__ else obtain
@@ -78,7 +66,7 @@ def follow(id: str, seconds: int, name: str, arguments: Json) -> Json:
 
 
 def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) -> Json:
-    """`first` has arguments for `preflight.prepare`, `packages` for `download`."""
+    """`first` has arguments for `prepare`, `packages` for `download`."""
     with _lease_renewed():
         answer: Json = {"first": prepare(**first) if first else None, "downloads": {}}
         if packages and not (answer["first"] or {}).get("lock_holder"):
@@ -90,7 +78,10 @@ def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) 
 
 
 def download(kept: Optional[str], **wanted: Any) -> Dict[str, Json]:
-    """Each command's result, up to the first that fails. `wanted` is a `steps.Fetch`."""
+    """Download packages into the node's cache, and change none of its configuration.
+
+    Returns each command's result, up to the first that fails. `wanted` is a `steps.Fetch`.
+    """
     with _prepared(kept, **wanted) as (sandbox, results, has_old_lists):
         for name, argv in wanted["commands"].items():
             if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
@@ -135,13 +126,13 @@ def _prepared(
 ) -> Iterator[Tuple[Sandbox, Dict[str, Json], bool]]:
     """A sandbox with package lists, its first results, and whether the lists are the dry run's.
 
-    `keyrings` have the keys, as checked.
+    `keyrings` has the text of each key, as the plan has checked it.
     """
     with dry_run.laid_out(keys, files, edits, route, folder) as sandbox:
         for path, text in keyrings.items():
-            packages_sandbox.write(sandbox.key_path(path), text)
+            write(sandbox.key_path(path), text)
         results = sandbox.prepare(commands)
-        known = lists.recall(sandbox.kept, dry_run.mark(keys, files, commands, edits))
+        known = lists.recall(sandbox.kept, lists.mark(keys, files, commands, edits))
         sandbox.rely_on(known["update"] if known else sandbox.update())
         yield sandbox, results, bool(known)
 

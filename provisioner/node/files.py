@@ -8,7 +8,7 @@ from typing import List, Optional, Sequence, Tuple
 
 from provisioner.node.system import Json, read, replacing, reveal, run, sync
 
-# With the key, the line above provision's assignment.
+# The line above provision's assignment is this, followed by the key.
 MARK = "# Set by provision: "
 PROXY_MARK = MARK + "proxy"
 # What starts a line that provision's has displaced.
@@ -32,7 +32,8 @@ def apply(
                 changed.append(path)
         for line in lines:
             path = os.path.realpath(line["path"])
-            changed += [path] if _put_line(path, line) else []
+            if _put_line(path, line):
+                changed.append(path)
         for path in filter(os.path.lexists, remove):
             os.unlink(path)
             sync(os.path.dirname(path))
@@ -60,7 +61,8 @@ def _put_line(path: str, line: Json) -> bool:
         new = old[: found[-1].start()] + text + b"\n" + old[found[-1].end() :]
     else:
         new = old + (b"\n" if old[-1:] not in (b"", b"\n") else b"") + text + b"\n"
-    mode |= 0o444 * line.get("readable", False)
+    if line.get("readable"):
+        mode |= 0o444
     if _is_current(path, new, mode):
         return False
     replace(path, new, mode, owner)
@@ -92,11 +94,8 @@ def _make_folder(folder: str) -> None:
         sync(os.path.dirname(folder))
 
 
-# Set a key in an INI file that is the site's, in a way that can be undone.
-
-
 def assign(path: str, section: str, key: str, value: Optional[str]) -> None:
-    """With no value, what the section had before comes back."""
+    """Set a key in one of the site's INI files. With no value, restore what it had before."""
     old = read(path) or ""
     parts = re.split(r"(?m)^(\[.*\])[ \t]*$", old.replace(WAS_READABLE, ""))
     if f"[{section}]" not in parts:

@@ -14,18 +14,16 @@ EVERY_GPU = "*"
 Claim = Tuple[str, str]
 
 
-# Find who has been given a GPU, whether or not they have opened it yet.
-
-
 def claims(processes: List[str]) -> Dict[str, str]:
+    """Who has been given each GPU, whether or not they have opened it yet."""
     found = [*_containers(), *_pods()]
-    if "slurmd" in processes and _slurm_has_gpus_out("slurmstepd" in processes):
+    if "slurmd" in processes and _slurm_has_allocated_gpus("slurmstepd" in processes):
         # Slurm numbers GPUs in its own way, so we do not guess which are free.
         found.append((EVERY_GPU, "a Slurm job"))
     return dict(found)
 
 
-def _slurm_has_gpus_out(has_steps: bool) -> bool:
+def _slurm_has_allocated_gpus(has_steps: bool) -> bool:
     name = os.uname().nodename.partition(".")[0]
     node = run(["scontrol", "--details", "show", "node", name], 10)
     used = re.search(r"\bGresUsed=(\S*)", node["stdout"])

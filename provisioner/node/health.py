@@ -1,4 +1,4 @@
-"""Ask the GPUs and the kernel how they are."""
+"""Collect the GPUs' health, from nvidia-smi and the kernel's log."""
 
 import re
 from typing import Dict, List, Optional, Tuple
@@ -9,7 +9,7 @@ from provisioner.node.system import Json, has_program, read, run
 
 MODULES_DISABLED = "/proc/sys/kernel/modules_disabled"
 LOAD_BEGINS = "Nvlink Core is being initialized"
-# What the collector's own lists gain: files, paths, programs, packages and units.
+# Added to the collector's lists of what to survey.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (MODULES_DISABLED,),
     "paths": ("/lib/firmware/nvidia/[0-9]*/gsp*",),
@@ -45,14 +45,14 @@ def query(loaded: bool, verifying: bool, deadline: float = SMI_DEADLINE) -> Opti
     return None
 
 
-def exercise(survey: Json, options: Json) -> Optional[Json]:
+def run_active_checks(survey: Json, options: Json) -> Optional[Json]:
     # So that an answer that went missing is not taken for one that nobody asked for.
     survey["health"]["exercised"] = True
-    return active_checks.exercise(survey, options["deep"], options["timeout"])
+    return active_checks.run_all(survey, options["deep"], options["timeout"])
 
 
 def relevant_lines(log: str) -> str:
-    """The last lines on the driver. A flood of one Xid counts as one line."""
+    """The last lines about the driver. Repeats of one Xid count as one line."""
     kept: Dict[object, Tuple[int, str]] = {}
     for number, line in enumerate(log.splitlines()):
         if RELEVANT.search(line) and "audit" not in line:

@@ -1,4 +1,4 @@
-"""What a node cannot show by itself, written down before the act: one JSON file a subject.
+"""State that a survey could not otherwise see, saved before each change: a JSON file a subject.
 
 Each entry has its own `format`.
 """
@@ -13,6 +13,7 @@ from typing import Dict, List, Optional
 from provisioner.node.system import Json, matches, read, replacing, sync
 
 FOLDER = "/var/lib/provision"
+# This entry exists from a change, or a failed verification, until a verification passes.
 VERIFICATION = "verification"
 VERIFICATION_FORMAT = 1
 
@@ -73,17 +74,13 @@ def collect() -> Dict[str, Json]:
     return entries
 
 
-# The journal's entry that is there from a change, or a failed verification, until one passes.
-
-
 def owe_verification() -> None:
-    """Before a change. What the node has failed with stays on record."""
+    """Call before a change. The errors of an earlier verification stay in the entry."""
     if load(VERIFICATION) is None:
         save(VERIFICATION, {"format": VERIFICATION_FORMAT, "errors": []})
 
 
 def record_verification(errors: List[Json]) -> Json:
-    """After a verification."""
     try:
         if errors:
             save(VERIFICATION, {"format": VERIFICATION_FORMAT, "errors": errors})

@@ -1,4 +1,4 @@
-"""One operator a node. The lock is an entry in the journal, so it outlasts a reboot."""
+"""The lock that allows one run at a time on a node. As a journal entry it outlasts a reboot."""
 
 import contextlib
 import fcntl
@@ -14,7 +14,7 @@ SUBJECT, STEP = "lock", "run"
 def take(entry: Json, dead: Optional[str]) -> Json:
     """`dead` is the run whose lock may be taken over."""
     try:
-        with _alone():
+        with _exclusively():
             held = journal.collect().get(SUBJECT)
             if held is not None and not _is_free(held, entry, dead):
                 return {"held": held}
@@ -25,14 +25,14 @@ def take(entry: Json, dead: Optional[str]) -> Json:
 
 
 def _is_free(held: Json, entry: Json, dead: Optional[str]) -> bool:
-    """One run can come to a machine twice, by two names."""
+    """The host counts too, since one run can reach a machine under two names."""
     if held.get("run") == entry["run"]:
         return held.get("host") == entry.get("host")
     return dead is not None and held.get("run") == dead
 
 
 def free(run: str) -> Json:
-    with contextlib.suppress(OSError), _alone():
+    with contextlib.suppress(OSError), _exclusively():
         if (journal.load(SUBJECT) or {}).get("run") == run:
             if not journal.is_running(STEP):  # one that a power cut ended
                 journal.clear(STEP)
@@ -42,7 +42,7 @@ def free(run: str) -> Json:
 
 
 @contextlib.contextmanager
-def _alone() -> Iterator[None]:
+def _exclusively() -> Iterator[None]:
     parent = os.open(os.path.dirname(journal.FOLDER), os.O_RDONLY)
     try:
         fcntl.flock(parent, fcntl.LOCK_EX)

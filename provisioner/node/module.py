@@ -7,25 +7,15 @@ import re
 import time
 from typing import Deque, Dict, List, Optional, Tuple
 
-from provisioner.node import signing
-from provisioner.node.system import (
-    Json,
-    link_target,
-    listing,
-    matches,
-    pids,
-    process_name,
-    read,
-    redact,
-    run,
-)
+from provisioner.node import signing, system
+from provisioner.node.system import Json, listing, matches, read, redact, run
 
 BOOT_UNIT = "provision-nvidia-devices.service"
 RUNFILE_UNIT = "/usr/local/lib/systemd/system/nvidia-persistenced.service"
 PERSISTENCE_DROP_IN = "/etc/systemd/system/nvidia-persistenced.service.d/10-provision-mode.conf"
 RELOAD_NOTE = "/run/provision-reload.json"
 OWN_HEADER = "# Written by provision"
-# What the collector's own lists gain: files, paths, programs, packages and units.
+# Added to the collector's lists of what to survey.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
         "/proc/version",
@@ -167,10 +157,10 @@ def _options() -> List[List[str]]:
 def holders(device: str) -> List[List[str]]:
     """The id and name of each process that has open a device that matches the pattern."""
     return [
-        [pid, process_name(pid)]
-        for pid in pids()
+        [pid, system.process_name(pid)]
+        for pid in system.pids()
         if any(
-            re.match(device, link_target(f"/proc/{pid}/fd/{descriptor}") or "")
+            re.match(device, system.link_target(f"/proc/{pid}/fd/{descriptor}") or "")
             for descriptor in listing(f"/proc/{pid}/fd")
         )
     ]
@@ -183,11 +173,11 @@ def _last_load() -> float:
     return time.time() - time.monotonic() + (int(since_boot.group(1)) / 1e6 if since_boot else 0)
 
 
-# Collect which kernels have the modules that some distributions package apart.
-
-
 def packaged_apart(folder: str = "/lib/modules") -> Dict[str, List[str]]:
-    """By release. A kernel without an index of its modules is left out."""
+    """By kernel release, which it has of the modules that some distributions package apart.
+
+    A kernel without an index of its modules is left out.
+    """
     found = {}
     for release in listing(folder):
         index = read(os.path.join(folder, release, "modules.dep"))

@@ -1,4 +1,4 @@
-"""Carry out a list of acts: commands, and files to write. See `planning.steps.acts`."""
+"""Carry out a list of operations: commands, and files to write. See `steps.Operation`."""
 
 import os
 import re
@@ -21,13 +21,12 @@ DOWNLOADS = {"update": "Dir::State::Lists", "--download-only": "Dir::Cache::arch
 def perform(
     operations: Sequence[Json], undo: Sequence[Json], environment: Dict[str, str]
 ) -> List[Json]:
-    """Stops at the first act that fails, and then does all of `undo`."""
+    """Stops at the first operation that fails, and then does all of `undo`."""
     variables = {**os.environ, "LC_ALL": "C", "LANGUAGE": "", "PATH": search_path(), **environment}
     results = []
     for operation in operations:
-        results.append(
-            _begin(operations) if operation.get("transaction") else _act(operation, variables)
-        )
+        begins = operation.get("transaction")
+        results.append(_begin(operations) if begins else _carry_out(operation, variables))
         if results[-1]["failed"]:
             break
     last = results[-1]
@@ -35,7 +34,7 @@ def perform(
         # A program that fails by itself leaves a state that it knows. One that is killed does not.
         if not last["failed"] or (fresh and last["rc"] > 0 and not installed.owes_docker()):
             installed.end()
-    return results + [_act(each, variables) for each in undo if last["failed"]]
+    return results + [_carry_out(each, variables) for each in undo if last["failed"]]
 
 
 def _begin(operations: Sequence[Json]) -> Json:
@@ -45,7 +44,7 @@ def _begin(operations: Sequence[Json]) -> Json:
         return {"rc": 1, "failed": True, "stderr": str(failure)}
 
 
-def _act(operation: Json, variables: Dict[str, str]) -> Json:
+def _carry_out(operation: Json, variables: Dict[str, str]) -> Json:
     variables = {**variables, **operation.get("environment", {})}
     try:
         if operation.get("output"):
@@ -77,13 +76,10 @@ def _generate(operation: Json, variables: Dict[str, str]) -> Json:
 
 def _command(operation: Json, variables: Dict[str, str]) -> Json:
     end = time.monotonic() + operation.get("retry_for", 0)
+    busy_pattern = operation.get("busy")
     while True:
         result = _download(operation["argv"]) or _run(operation["argv"], variables)
-        busy = (
-            result["rc"]
-            and operation.get("busy")
-            and re.search(operation["busy"], result["stderr"])
-        )
+        busy = result["rc"] and busy_pattern and re.search(busy_pattern, result["stderr"])
         if not busy or time.monotonic() >= end:
             break
         time.sleep(PAUSE)
@@ -94,7 +90,10 @@ def _command(operation: Json, variables: Dict[str, str]) -> Json:
 
 
 def _download(argv: List[str]) -> Optional[Json]:
-    """After a cut in dpkg, apt could not download ahead. None for any other kind of command."""
+    """Run an apt-get that only downloads, and watch it for a stall. None for other commands.
+
+    A step has one after dpkg was interrupted, since apt could then not download in advance.
+    """
     if argv[0] != "apt-get" or argv[-1] not in DOWNLOADS or bundled.STAGING in " ".join(argv):
         return None
     into = [lists.apt_folder(DOWNLOADS[argv[-1]])]
@@ -104,7 +103,7 @@ def _download(argv: List[str]) -> Optional[Json]:
 
 
 def _run(argv: List[str], variables: Dict[str, str]) -> Json:
-    """Into files with no name: a daemon that a package starts would keep a pipe open."""
+    """The output goes to unnamed files: a daemon that a package starts would keep a pipe open."""
     with tempfile.TemporaryFile(dir=MEMORY) as out, tempfile.TemporaryFile(dir=MEMORY) as errors:
         try:
             status = subprocess.call(

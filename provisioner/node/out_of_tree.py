@@ -1,10 +1,10 @@
-"""Collect the loaded modules that were built outside the kernel's tree, and who holds the GPUs."""
+"""Collect the loaded modules that were built outside the kernel's tree, and a process's service."""
 
 import os
 import re
 from typing import Dict, List
 
-from provisioner.node.system import Json, listing, matches, read, run
+from provisioner.node.system import Json, kernel_release, listing, matches, read, run
 
 DRIVER_MODULES = ("nvidia", "nvidia_drm", "nvidia_modeset", "nvidia_peermem", "nvidia_uvm")
 BUILD_DEADLINE = 1800
@@ -20,7 +20,7 @@ def modules() -> Dict[str, Json]:
     ]
     if not names:
         return {}
-    running = (read("/proc/sys/kernel/osrelease") or "").strip()
+    running = kernel_release()
     files = {release: _files(release) for release in listing("/lib/modules")}
     return {
         name: {

@@ -10,7 +10,7 @@ from typing import Dict, Iterator, List, Tuple
 from urllib.parse import urlsplit
 
 from provisioner.node.containers import daemons
-from provisioner.node.system import Json, link_target, pids, process_name, read
+from provisioner.node.system import Json, pids, process_name, read, shares_namespace
 
 DEADLINE = 5
 K3S_CONFIG = "/var/lib/rancher/k3s/server/db/etcd/config"
@@ -27,16 +27,12 @@ def look() -> Json:
     for pid in pids():
         name = process_name(pid)
         # One with a network of its own is some pod's, and none of the cluster's.
-        if name in ("etcd", "k3s-server", "k8s-dqlite") and _shares_network(pid):
+        if name in ("etcd", "k3s-server", "k8s-dqlite") and shares_namespace(pid, "net"):
             try:
                 down.update(_dqlite() if name == "k8s-dqlite" else _etcd(pid, name))
             except FAILURES as failure:
                 unknown = f"{name}: {failure}"
     return {"down": down, "unknown": unknown}
-
-
-def _shares_network(pid: str) -> bool:
-    return link_target(f"/proc/{pid}/ns/net") == link_target("/proc/self/ns/net")
 
 
 def _etcd(pid: str, program: str) -> Iterator[Tuple[str, str]]:
@@ -127,6 +123,5 @@ def _voters(file: str) -> List[str]:
     """info.yaml has this member alone, with the role that it started in."""
     entries = re.split(r"(?m)^- ", read(f"{MICROK8S}/{file}") or "")
     voting = (each for each in entries if file == "info.yaml" or re.search(r"Role: 0\b", each))
-    return [
-        address for each in voting for address in re.findall(r"Address: ['\"]?([^\s'\"]+)", each)
-    ]
+    address = re.compile(r"Address: ['\"]?([^\s'\"]+)")
+    return [found for each in voting for found in address.findall(each)]

@@ -24,7 +24,7 @@ from provisioner.node.system import Json, run
 FORMAT = 1
 GPU_FIELDS = "index,pci.bus_id,uuid,name,vbios_version,driver_version,mig.mode.current"
 CSV = "--format=csv,noheader"
-QUESTIONS = {
+QUERIES = {
     "listing": ["-L"],
     "gpus": [f"--query-gpu={GPU_FIELDS}", CSV],
     "modes": ["--query-gpu=uuid,compute_mode,mig.mode.current", CSV],
@@ -110,15 +110,15 @@ def record(recording: Recording, diagnose: bool) -> None:
         )
         return
     if survey or os.path.exists("/proc/driver/nvidia/version"):
-        step("nvidia-smi", lambda: _questions(timeout))
+        step("nvidia-smi", lambda: _queries(timeout))
     if not survey:
         return
-    exercise = step(
+    checks = step(
         "probes",
-        lambda: active_checks.exercise(survey, True, timeout, diagnose, sees_all),
+        lambda: active_checks.run_all(survey, True, timeout, diagnose, sees_all),
         active_checks.DIAG_DEADLINE if diagnose else 0,
     )
-    probes = exercise["probes"] if exercise else {}
+    probes = checks["probes"] if checks else {}
     working = [uuid for uuid, runs in probes.items() if "digest" in _stdout(runs.get(uuid))]
     hung = any(each["status"] is None for runs in probes.values() for each in runs.values())
     if working and not hung:
@@ -131,7 +131,7 @@ def _stdout(answer: Optional[Json]) -> str:
 
 
 def _survey(timeout: float) -> Json:
-    """A recording is published, so it also goes without what a plan needs and no check does."""
+    """A recording is published, so it also leaves out what only a plan needs."""
     survey = redaction.scrubbed(collector.survey(timeout=timeout))
     survey.update(journal={}, identity=None)
     survey["dpkg"]["last_command"] = (survey["dpkg"]["last_command"] or "").split(" ")[0] or None
@@ -143,7 +143,7 @@ def _survey(timeout: float) -> Json:
     return survey
 
 
-def _questions(timeout: float) -> Dict[str, Json]:
+def _queries(timeout: float) -> Dict[str, Json]:
     """nvidia-smi's other formats, to compare the survey with."""
     answers: Dict[str, Json] = {}
 
@@ -151,7 +151,7 @@ def _questions(timeout: float) -> Dict[str, Json]:
         if all(each["status"] is not None for each in answers.values()):
             answers[name] = run(["nvidia-smi", *arguments], timeout)
 
-    for name, arguments in QUESTIONS.items():
+    for name, arguments in QUERIES.items():
         ask(name, *arguments)
     for uuid in re.findall(r"(?m)^GPU-[\w-]+", _stdout(answers.get("modes"))):
         ask(f"processes {uuid}", "-q", "-d", "PIDS", "-i", uuid)
@@ -184,7 +184,7 @@ def _with_job(uuid: str, timeout: float, sees_all: bool) -> Json:
         assert job.stdout is not None
         said = job.stdout.readline().decode("utf-8", "replace")
         survey = _survey(timeout)
-        probes = active_checks.exercise(survey, False, timeout, sees_all=sees_all)
+        probes = active_checks.run_all(survey, False, timeout, sees_all=sees_all)
     return {"gpu": uuid, "pid": job.pid, "said": said, "survey": survey, "probes": probes}
 
 
@@ -212,7 +212,7 @@ def _unread(survey: Optional[Json]) -> List[str]:
 
 
 def _restrain() -> None:
-    """nvidia-smi and CUDA load modules and make devices, as root or by a setuid helper."""
+    """Keep nvidia-smi and CUDA from loading modules and making devices, even by a setuid helper."""
     prctl = ctypes.CDLL(None).prctl
     prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
@@ -228,7 +228,7 @@ def _say(line: str) -> None:
 
 
 def _create(path: str) -> TextIO:
-    """For the one who ran it alone, and never over another file."""
+    """A new file that only the user who ran the recorder can read."""
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     with contextlib.suppress(KeyError, ValueError, OSError):
         os.fchown(descriptor, int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"]))

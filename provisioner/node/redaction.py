@@ -20,18 +20,15 @@ APT_LIST = re.compile(r"(/lists/(?:partial/)?)([^\s/]+)")
 CDI_VARIABLE = re.compile(r"""(?m)(^[ \t]*- |["'])((?!NVIDIA_)[A-Za-z_]\w*=)(?:\\.|[^"\n])*""")
 
 
-# Take logins and tokens out of URLs, for what is kept in a file.
-
-
-def is_token(word: str) -> bool:
-    """By its look: long, and changing between letters, capitals and digits as no name does."""
+def _is_token(word: str) -> bool:
+    """A token is long, and changes between letters, capitals and digits as no name does."""
     runs = re.findall(r"[A-Za-z0-9]+", word)
     changes = sum(len(SYLLABLE.findall(run)) - 1 for run in runs)
     return bool(OPAQUE.search(word)) or (len(word) >= 16 and changes >= 5)
 
 
 def hide_in_path(path: str, separator: str = "/") -> str:
-    return separator.join(HIDDEN if is_token(part) else part for part in path.split(separator))
+    return separator.join(HIDDEN if _is_token(part) else part for part in path.split(separator))
 
 
 def without_login(address: str) -> str:
@@ -62,11 +59,11 @@ def without_comments(sources: str) -> str:
     return "".join(line.partition("#")[0].rstrip() + "\n" for line in lines)
 
 
-# Cut from a survey, as JSON, the parts that no parser reads and that can hold a secret.
-
-
 def scrubbed(survey: Json) -> Json:
-    """But for its keyrings and apt's last command, which the caller sees to."""
+    """The survey without the parts that no parser reads and that can hold a secret.
+
+    Its keyrings and apt's last command are left to the caller.
+    """
     document: Json = mapped(survey, str)
     document["files"] = {path: _file(path, text) for path, text in survey["files"].items()}
     if survey["smi"]:

@@ -13,9 +13,9 @@ import stat
 import time
 from typing import Dict, Iterator, List, Optional
 
-from provisioner.node import module, out_of_tree
+from provisioner.node import module, out_of_tree, system
 from provisioner.node.module import RELOAD_NOTE
-from provisioner.node.system import Json, listing, matches, read, replacing, run
+from provisioner.node.system import Json, discard, listing, matches, read, replacing, run
 from provisioner.node.units import control
 
 FORMAT = 1
@@ -25,19 +25,19 @@ BAR = "/run/modprobe.d/00-provision-reload.conf"
 LOADED_WITH = "/run/provision-module-options"
 MODULES = "/sys/module"
 DEVICES = ("/dev/nvidia*", "/dev/nvidia-caps*/*", "/dev/gdrdrv")
-PATIENCE = 15
+BUSY_TIMEOUT = 15
 MODULE_DEADLINE = 300
 UNIT_DEADLINE = 600
 
 
 def unload(setup: List[str], mig: str, users: List[str], daemons: List[str]) -> Json:
-    """Either the modules are gone and barred, or all is as it was.
+    """Either the modules are unloaded and kept from loading, or all is as it was.
 
     `setup` and `users` are units in the order in which they start, with the script `mig` between.
     `daemons` are the names of the processes that go with them.
     """
-    with _alone():
-        jobs = _jobs(daemons, setup + users)
+    with _exclusively():
+        jobs = _jobs(daemons, setup + users, BUSY_TIMEOUT)
         if jobs:  # stopping the fabric manager would already harm them
             return {"jobs": jobs, "failure": None}
         note = _note()
@@ -56,21 +56,21 @@ def unload(setup: List[str], mig: str, users: List[str], daemons: List[str]) -> 
         if failure is None:
             return {"jobs": [], "failure": None}
         jobs = _jobs(daemons, [], timeout=0)
-        _bring_back([])
+        _restore([])
         return {"jobs": jobs, "failure": failure}
 
 
 def load(more: List[str], rebuild: bool = True) -> Json:
     """`more` are modules to try beside those that were there. Without a note, nothing is done."""
-    with _alone():
-        return _bring_back(more, rebuild) if os.path.exists(RELOAD_NOTE) else {}
+    with _exclusively():
+        return _restore(more, rebuild) if os.path.exists(RELOAD_NOTE) else {}
 
 
-def _bring_back(more: List[str], rebuild: bool = False) -> Json:
+def _restore(more: List[str], rebuild: bool = False) -> Json:
     note = _note()
-    _remove(BAR)
+    discard(BAR)
     if not _is_loaded("nvidia"):
-        _remove(LOADED_WITH)
+        discard(LOADED_WITH)
     refusal = run(["modprobe", "nvidia"], MODULE_DEADLINE)
     if refusal["status"] != 0:
         return {"refusal": refusal}
@@ -86,13 +86,13 @@ def _bring_back(more: List[str], rebuild: bool = False) -> Json:
     if lost:
         _write(RELOAD_NOTE, json.dumps(dict(note, modules=list(lost), setup=[], users=[], mig="")))
     else:
-        _remove(RELOAD_NOTE)
+        discard(RELOAD_NOTE)
     return {"modules": lost, "units": _failed(started)}
 
 
 @contextlib.contextmanager
-def _alone() -> Iterator[None]:
-    """A visit whose connection was cut runs on to its end."""
+def _exclusively() -> Iterator[None]:
+    """An earlier remote call may still be running, even if its connection was cut."""
     with open(LOCK, "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -109,11 +109,6 @@ def _write(path: str, text: str) -> None:
         file.write(text.encode("ascii"))
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
-
-
 def _union(first: List[str], second: List[str]) -> List[str]:
     return first + [each for each in second if each not in first]
 
@@ -122,9 +117,9 @@ def _failed(results: Dict[str, Json]) -> Dict[str, Json]:
     return {name: result for name, result in results.items() if result["status"] != 0}
 
 
-def _jobs(daemons: List[str], units: List[str], timeout: Optional[float] = None) -> List[Json]:
-    """The other holders of the devices. One such as a monitor's nvidia-smi is soon gone."""
-    end = time.monotonic() + (PATIENCE if timeout is None else timeout)
+def _jobs(daemons: List[str], units: List[str], timeout: float) -> List[Json]:
+    """The other GPU users. It waits for them, since a monitor's nvidia-smi is soon gone."""
+    end = time.monotonic() + timeout
     while True:
         jobs = [
             {"pid": pid, "name": name}
@@ -175,7 +170,7 @@ def _stack(name: str) -> List[str]:
 
 def _remove_modules() -> Optional[Json]:
     """rmmod, since `modprobe -r` also takes what is left unused beneath, such as RDMA's modules."""
-    end = time.monotonic() + PATIENCE
+    end = time.monotonic() + BUSY_TIMEOUT
     while _is_loaded("nvidia"):
         result = run(["rmmod", _stack("nvidia")[0]], MODULE_DEADLINE)
         if result["status"] != 0:
@@ -186,11 +181,11 @@ def _remove_modules() -> Optional[Json]:
 
 
 def _insert(name: str, rebuild: bool) -> Json:
-    """Another's module knows the versions of the driver's symbols, so it may need a new build."""
+    """A third-party module has the versions of the driver's symbols, so it may need a rebuild."""
     result = run(["modprobe", name], MODULE_DEADLINE)
     if result["status"] == 0 or not rebuild or name in out_of_tree.DRIVER_MODULES:
         return result
-    release = (read("/proc/sys/kernel/osrelease") or "").strip()
+    release = system.kernel_release()
     source = out_of_tree.dkms_source(name, release)
     if not source:
         return result

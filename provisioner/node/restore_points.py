@@ -44,7 +44,10 @@ def mark(
     configured: str,
     arriving: Dict[str, str],
 ) -> None:
-    """What the point has already stays. `configured` matches the packages whose config counts."""
+    """Add packages and files to a restore point. What it has already stays.
+
+    `configured` matches the packages whose config files are saved too.
+    """
     known = [each["id"] for each in (journal.load(SUBJECT) or {}).get("points", ())]
     empty: Json = {"format": FORMAT, "packages": {}, "files": {}}
     manifest = _load(point) if point in known else empty
@@ -60,7 +63,7 @@ def mark(
         manifest["files"][path].pop("after", None)
     _save(point, manifest)
     journal.save(SUBJECT, entry)
-    with contextlib.suppress(OSError):  # they are for a later change, which looks for itself
+    with contextlib.suppress(OSError):  # only a later change needs them, and it checks
         snapshots.adopt(arriving)
 
 
@@ -92,7 +95,7 @@ def seal(
 
 
 def save(entry: Json, runfiles: List[str], now: Optional[Dict[str, str]] = None) -> None:
-    """Then remove what neither the entry's points nor the next change can need."""
+    """Save the entry, and remove what neither its restore points nor the next change can need."""
     journal.save(SUBJECT, entry)
     points = [each["id"] for each in entry["points"]]
     for name in set(listing(POINTS)) - set(points):
@@ -100,10 +103,8 @@ def save(entry: Json, runfiles: List[str], now: Optional[Dict[str, str]] = None)
     for name in sorted(listing(REPLACED))[:-MOST_REPLACED]:
         shutil.rmtree(f"{REPLACED}/{name}", ignore_errors=True)
     if listing(snapshots.STORE):
-        versions = [
-            *(now or snapshots.installed()).items(),
-            *((snapshots.RUNFILE, v) for v in runfiles),
-        ]
+        versions = list((now or snapshots.installed()).items())
+        versions += ((snapshots.RUNFILE, version) for version in runfiles)
         try:
             versions += (each for point in points for each in _load(point)["packages"].items())
         except OSError:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Dict, List
 
-from provisioner.node.system import Json, matches, read, reveal
+from provisioner.node.system import Json, matches, read, read_bytes, reveal
 
 SECRET = "provision-secret:signing-key"
 OWN_KEY = "/etc/dkms/provision-signing.key"
@@ -40,11 +40,7 @@ def collect(secure_boot: bool) -> Json:
 
 
 def _bytes(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(MOST_BYTES)
-    except OSError:
-        return b""
+    return read_bytes(path, MOST_BYTES) or b""
 
 
 def _text(data: bytes) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Tuple
 
 from provisioner.node import files, smi
 from provisioner.node.containers import daemons
@@ -76,7 +76,7 @@ DNF_LINES = rf"{files.PROXY_MARK}|\[.*\]|({DNF_KEYS}) *=.*"
 BOOT_WORDS = r"(vfio[-_]pci\.ids|pci[-_]stub\.ids|rd\.driver\.pre|memhp_default_state)=\S+"
 
 
-def collect(survey: Json, processes: Dict[str, str], locks: Optional[str] = None) -> Json:
+def collect(survey: Json, processes: Dict[str, str], locks: str) -> Json:
     environment = read("/etc/environment") or ""
     exported = re.findall(r"^(?:export )?https?_proxy=[\"']?([^\s\"']+)", environment, re.I | re.M)
     images = matches("/boot/vmlinuz-*", "/boot/initr*")

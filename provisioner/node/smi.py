@@ -6,7 +6,7 @@ import signal
 import time
 from typing import Dict, List, Optional
 
-from provisioner.node.system import Json, has_program, matches, pids, process_name, read, run
+from provisioner.node.system import Json, has_program, matches, pids_named, read, run
 
 # A scope runs the command in place, with our pipes and environment, but in a cgroup of its own.
 OUTSIDE = ["systemd-run", "--quiet", "--scope", "--slice=system.slice"]
@@ -62,7 +62,7 @@ def report(deadline: float, may_load: bool = False) -> Json:
 
 
 def ask(survey: Json, *arguments: str, deadline: float = 20) -> Optional[Json]:
-    """Another question to nvidia-smi. None unless it answered the survey's."""
+    """Run nvidia-smi once more. None unless it answered during the survey."""
     if not survey["smi"] or survey["smi"]["status"] is None:
         return None
     return with_gpus([*_program(), *arguments], deadline)
@@ -77,11 +77,8 @@ def control(commands: List[List[str]]) -> Json:
 
 def _unkillable() -> List[str]:
     """The runs of nvidia-smi that were killed, and that the driver does not let go."""
-    return [
-        pid
-        for pid in pids()
-        if process_name(pid) == "nvidia-smi" and survives_kill(read(f"/proc/{pid}/status") or "")
-    ]
+    runs = pids_named("nvidia-smi")
+    return [pid for pid in runs if survives_kill(read(f"/proc/{pid}/status") or "")]
 
 
 def survives_kill(status: str) -> bool:

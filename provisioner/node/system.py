@@ -7,15 +7,15 @@ import re
 import signal
 import subprocess
 import time
-from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Set
+from typing import Any, BinaryIO, Callable, Dict, Iterator, List, Optional, Set, Tuple
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/wsl/lib"
 MAX_FILE_BYTES = 4 * 1024 * 1024
 NOT_FOUND = 127
+CLOCK_BOOTTIME = 7  # `time` has it only from Python 3.7
 WILDCARD = re.compile(r"[*?[]")
 
 Json = Dict[str, Any]
-
 
 # By the placeholder that stands for each on the controller. Filled in before a script runs.
 SECRETS: Dict[str, str] = {}
@@ -62,6 +62,12 @@ def read(path: str) -> Optional[str]:
     return data[:MAX_FILE_BYTES].decode("utf-8", "replace")
 
 
+def read_bytes(path: str, most: int) -> Optional[bytes]:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(most)
+    return None
+
+
 def listing(path: str) -> List[str]:
     try:
         return sorted(os.listdir(path))
@@ -76,7 +82,7 @@ def _note(path: str, failure: OSError) -> None:
 
 
 def matches(*patterns: str) -> List[str]:
-    """As glob, which would spend a quarter of a survey on compiling the patterns."""
+    """Like `glob`, which would spend a quarter of a survey's time on compiling the patterns."""
     return [path for pattern in patterns for path in sorted(_expand(pattern))]
 
 
@@ -104,6 +110,34 @@ def pids() -> List[str]:
 
 def process_name(pid: str) -> str:
     return (read(f"/proc/{pid}/comm") or "").strip()
+
+
+def pids_named(*names: str) -> List[str]:
+    return [pid for pid in pids() if process_name(pid) in names]
+
+
+def process_stat(pid: str) -> Tuple[str, List[str]]:
+    """From /proc/PID/stat: the name, and the fields after it, which start with state and parent."""
+    before, _, after = (read(f"/proc/{pid}/stat") or "").rpartition(")")
+    return before.partition("(")[2], after.split()
+
+
+def process_status(pid: str) -> List[str]:
+    return process_stat(pid)[1]
+
+
+def start_time(status: List[str]) -> float:
+    """By the wall clock, from a `process_status`. The boot's, for a process that is gone."""
+    booted = time.time() - time.clock_gettime(CLOCK_BOOTTIME)
+    return booted + int(status[19] if status[19:] else 0) / os.sysconf("SC_CLK_TCK")
+
+
+def shares_namespace(pid: str, kind: str) -> bool:
+    return link_target(f"/proc/{pid}/ns/{kind}") == link_target(f"/proc/self/ns/{kind}")
+
+
+def kernel_release() -> str:
+    return (read("/proc/sys/kernel/osrelease") or "").strip()
 
 
 def link_target(path: str) -> Optional[str]:
@@ -179,12 +213,22 @@ def run(
     }
 
 
-# apt passes over this ending in silence. systemd, modprobe, dnf, CDI and PAM read other endings.
+def until(is_done: Callable[[], bool], seconds: float, pause: float = 0.5) -> bool:
+    """Poll until `is_done`. False if the time runs out first."""
+    end = time.monotonic() + seconds
+    while not is_done():
+        if time.monotonic() >= end:
+            return False
+        time.sleep(pause)
+    return True
+
+
+# apt silently ignores this ending. systemd, modprobe, dnf, CDI and PAM read other endings.
 DRAFT = ".{}.provision~"
 
 
 def draft_of(path: str) -> str:
-    """Always the same name, so that the next run takes up what a killed one has left."""
+    """Always the same name, so that a run replaces the draft that a killed run has left."""
     folder, name = os.path.split(path)
     return os.path.join(folder, DRAFT.format(name))
 
@@ -210,7 +254,7 @@ def replacing(path: str, mode: int = 0o600, durable: bool = True) -> Iterator[Bi
 
 
 def commit(path: str) -> None:
-    """Have the draft take the file's place, on the disk too."""
+    """Replace the file with its draft, and flush both to the disk."""
     sync(draft_of(path))
     os.replace(draft_of(path), path)
     sync(os.path.dirname(path))
@@ -227,8 +271,3 @@ def sync(path: str) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def process_status(pid: str) -> List[str]:
-    """The fields of /proc/PID/stat after its name: its state, its parent, and more."""
-    return (read(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()

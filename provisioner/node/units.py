@@ -1,4 +1,4 @@
-"""Ask systemd about units, once: each question costs it more than the rest of a survey."""
+"""Ask systemd about units, once: each query takes longer than the rest of a survey."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def states(names: List[str]) -> Json:
 
 
 def command(name: str) -> str:
-    """How a unit starts its program, as `systemctl show` says it. Not for an answer."""
+    """How a unit starts its program, as `systemctl show` says it. It must not leave the node."""
     if name in _shown:
         return _shown[name]
     shown: str = run(["systemctl", "show", "-p", ",".join(COMMAND), name])["stdout"]

@@ -1,4 +1,4 @@
-"""What runs on a node, and its end."""
+"""Find the work that runs on a node, and end or restart it."""
 
 import contextlib
 import os
@@ -52,11 +52,11 @@ def _signal(processes: List[str], number: int) -> None:
             os.kill(int(pid), number)
 
 
-# Restart the containers that a reload has left with the old driver's libraries.
-
-
 def restart(processes: List[str], containers: List[str]) -> Json:
-    """`processes` are those of pods, which the kubelet starts again. `containers` are Docker's."""
+    """Restart the containers that a reload has left with the old driver's libraries.
+
+    `processes` are those of pods, which the kubelet starts again. `containers` are Docker's.
+    """
     end(processes, [])
     for each in containers:
         run([*docker.CLIENT, "restart", "-t", str(GRACE), each], 2 * GRACE)

@@ -5,6 +5,7 @@ import os
 import re
 from typing import Optional
 
+from provisioner.node import system
 from provisioner.node.containers import docker
 from provisioner.node.system import Json, has_program, link_target, matches, read, run
 
@@ -25,8 +26,7 @@ GRAPHICS_PROCESS = r"(?s)<process_info>(?:(?!</process_info>).)*<type>G</type>.*
 
 
 def is_wsl() -> bool:
-    release = read("/proc/sys/kernel/osrelease") or ""
-    return "microsoft" in release.lower() or os.path.exists(DEVICE)
+    return "microsoft" in system.kernel_release().lower() or os.path.exists(DEVICE)
 
 
 def report(deadline: float) -> Optional[Json]:
@@ -66,8 +66,6 @@ def boot_command(config: str) -> str:
 
 def _desktop_info() -> Optional[Json]:
     with contextlib.suppress(*docker.UNUSABLE):
-        info = docker.whole_info()
-        if info["OperatingSystem"].startswith(DESKTOP):
-            kept = {key: info.get(key) for key in docker.INFO_KEYS}
-            return dict(kept, Runtimes=sorted(info["Runtimes"]))
+        if docker.whole_info()["OperatingSystem"].startswith(DESKTOP):
+            return docker.info_summary()
     return None

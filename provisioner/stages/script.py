@@ -11,6 +11,7 @@ from importlib.resources.abc import Traversable
 from provisioner import limits
 from provisioner.errors import ParseError
 from provisioner.node import collector, system
+from provisioner.node.packages import managers
 from provisioner.outcome import State, error
 from provisioner.stages.remote_call import NodeFunction, RemoteError
 
@@ -78,6 +79,8 @@ def _with_imports(module: str) -> tuple[str, ...]:
         names = (each.split() for each in (enclosed or plain).split(","))
         is_module = _file(origin).is_file()
         imported += [origin] if is_module else [f"{origin}.{words[0]}" for words in names if words]
+    if module == f"{PACKAGE}.packages.dry_run":  # it finds a manager's sandbox by name
+        imported += [f"{PACKAGE}.packages.{m.name}" for m in managers.Manager.__subclasses__()]
     return (*dict.fromkeys(name for each in imported for name in _with_imports(each)), module)
 
 

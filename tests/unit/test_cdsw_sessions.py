@@ -43,7 +43,9 @@ def to_the_end(wait):
 
 def test_an_engine_is_found_by_its_environment_of_which_nothing_else_leaves(monkeypatch):
     variables = {"CDSW_ENGINE_ID": "k3x9", "CDSW_API_KEY": "hunter2"}
-    with subprocess.Popen(["/bin/cat"], stdin=subprocess.PIPE, env=variables) as engine:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["/bin/sh", "-c", "echo; read _"], env=variables, **pipes) as engine:
+        engine.stdout.readline()  # its environment shows only once it has started
         monkeypatch.setattr(cdsw, "pids", lambda: [str(engine.pid), str(os.getpid())])
         monkeypatch.setattr(os, "geteuid", lambda: 0)
         assert cdsw.engines() == {"engines": ["k3x9"]}

@@ -129,7 +129,7 @@ def test_an_agent_that_the_master_only_remembers_is_waited_for(monkeypatch):
     lists = [{"a": [CUDA | {"draining": each}]} for each in (True, True, True, False, False)]
     monkeypatch.setattr(Master, "session", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(Master, "agents", lambda _: lists.pop(0))
-    monkeypatch.setattr(determined_api.time, "sleep", lambda _: None)
+    monkeypatch.setattr("time.sleep", lambda _: None)
     determined_api.wait_for_agents(LOCAL, "", {"a": 1}, [], 5)
     assert lists == []
 

@@ -181,6 +181,6 @@ def test_apts_history_tells_who_brought_a_service(tmp_path, monkeypatch, entries
         text += "".join(f"{each}: vim:amd64 (1, automatic), {name}:amd64 (1)\n" for each in fields)
     (tmp_path / "history.log.1.gz").write_bytes(gzip.compress(text.encode()))
     monkeypatch.setattr(own_installs, "APT_HISTORY", f"{tmp_path}/history.log*")
-    monkeypatch.setattr(managers, "current", managers.Apt)
     survey = {"files": {}, "packages": {"stdout": f"{name}\tamd64\t1\tinstalled\tNVIDIA\n"}}
-    assert own_installs.collect(survey) == ["nvidia-fabricmanager.service"] * is_ours
+    found = own_installs.collect(survey, managers.Apt().history)
+    assert found == (["nvidia-fabricmanager.service"] if is_ours else [])

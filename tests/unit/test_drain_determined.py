@@ -164,12 +164,11 @@ def test_an_agent_with_rm_is_stopped_through_the_unit_that_runs_it(monkeypatch, 
     for name, value in {
         "_containers": [container],
         "_stopped": [],
-        "pids": ["7"],
-        "process_name": "docker",
         "read": f"0::/system.slice/{unit}",
         "run": {"stdout": "enabled"},
     }.items():
         monkeypatch.setattr(determined_drain, name, lambda *_, value=value: value)
+    monkeypatch.setattr(determined_drain, "pids_named", lambda n: ["7"] if n == "docker" else [])
     monkeypatch.setattr(determined_drain.daemons, "words", lambda _: ["run", "--rm", image])
     (agent,) = determined_drain._running()
     expected = (None, ["gpu01"]) if unit == "cron.service" else (unit, [])

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from provisioner.node.packages import dry_run, installed, lists
+from provisioner.node.packages import installed, lists
 from provisioner.outcome import State
 from provisioner.stages import detached, fetch
 from provisioner.stages.lock_owner import new_owner
@@ -82,9 +82,9 @@ def test_lists_are_reused_only_for_the_same_repositories_and_while_fresh(tmp_pat
 
 def test_lists_are_fetched_anew_once_a_repository_goes_round_the_proxy():
     direct = {"path": "/etc/yum.repos.d/epel.repo", "section": "epel", "key": "proxy", "value": ""}
-    first = dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [])
-    assert dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms-3"]}, []) == first
-    assert dry_run.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [direct]) != first
+    first = lists.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [])
+    assert lists.mark({}, {}, {"install": ["dnf", "install", "dkms-3"]}, []) == first
+    assert lists.mark({}, {}, {"install": ["dnf", "install", "dkms"]}, [direct]) != first
 
 
 def test_only_the_holder_of_the_lock_removes_another_runs_lists(tmp_path, monkeypatch):

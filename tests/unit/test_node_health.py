@@ -36,7 +36,7 @@ def started(monkeypatch):
 def exercise(second_gpu="", deep=False, **changes):
     survey = nodes.survey("converged", {"smi": {"only": {1: second_gpu}}, **changes})
     survey["smi"].setdefault("status", 0)
-    return active_checks.exercise(survey, deep, 5)
+    return active_checks.run_all(survey, deep, 5)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pytest
 from provisioner.errors import ParseError
 from provisioner.node import collector, system, units
 from provisioner.node.containers import docker
+from provisioner.node.packages import dry_run, managers
 from provisioner.stages import script
 from provisioner.survey.facts import parse_survey
 from provisioner.survey.raw import Survey, shaped
@@ -91,6 +92,12 @@ def test_systemd_is_asked_once_and_a_units_command_stays_on_the_node(tmp_path, m
     assert shown["stdout"] == "Id=first\n\nId=installed\n\nId=running\n"
     assert "hunter2-installed" in units.command("installed")
     assert asked == [["first", "installed", "running"]]
+
+
+@pytest.mark.parametrize("manager", managers.Manager.__subclasses__())
+def test_each_managers_sandbox_is_found_and_sent(monkeypatch, manager):
+    monkeypatch.setattr(managers, "current", manager)
+    assert dry_run.sandbox_class().__module__ in dict(script.sources(dry_run.__name__))
 
 
 def test_the_survey_is_read_past_a_banner():

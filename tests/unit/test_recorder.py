@@ -83,7 +83,7 @@ def test_memory_in_use_is_a_job_where_processes_can_be_hidden(used, sees_all, le
     report = f"<nvidia_smi_log><gpu><uuid>GPU-0</uuid>{memory}</gpu></nvidia_smi_log>"
     survey = {"smi": {"stdout": report}, "processes": [], "paths": {}}
     assert (
-        "GPU-0" in active_checks.exercise(survey, False, 1, sees_all=sees_all)["left_alone"]
+        "GPU-0" in active_checks.run_all(survey, False, 1, sees_all=sees_all)["left_alone"]
     ) is left
 
 

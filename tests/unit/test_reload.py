@@ -85,7 +85,7 @@ def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path / "MODULES")
     monkeypatch.setattr(reload, "run", machine.run)
     monkeypatch.setattr(units, "run", machine.run)
-    monkeypatch.setattr(reload, "PATIENCE", 0)
+    monkeypatch.setattr(reload, "BUSY_TIMEOUT", 0)
     monkeypatch.setattr(reload, "DEVICES", (f"{tmp_path}/dev*",))
     monkeypatch.setattr(module, "holders", lambda _: machine.holders)
     monkeypatch.setattr(out_of_tree, "unit_of", lambda _: "")

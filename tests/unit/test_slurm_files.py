@@ -23,7 +23,7 @@ def etc(tmp_path, monkeypatch):
     (tmp_path / "real").write_bytes(NODES)
     (tmp_path / "real").chmod(0o640)
     (tmp_path / "lab.conf").symlink_to("real")
-    monkeypatch.setattr(slurm, "pids", list)
+    monkeypatch.setattr("provisioner.node.system.pids", list)
     monkeypatch.setattr(journal, "FOLDER", str(tmp_path.with_name(f"{tmp_path.name}-journal")))
     monkeypatch.setattr(slurm_change.time, "sleep", lambda _: None)
     answering(monkeypatch)

@@ -117,7 +117,7 @@ def test_a_controller_that_would_start_cold(monkeypatch, started, options, clear
 
 
 def test_slurmd_is_not_restarted_where_systemd_would_kill_its_jobs(monkeypatch):
-    monkeypatch.setattr(slurm_change, "process_name", lambda _: "slurmstepd")
+    monkeypatch.setattr(slurm_change, "pids_named", lambda _: ["1"])
     monkeypatch.setattr(slurm_change.out_of_tree, "unit_of", lambda _: "slurmd.service")
     monkeypatch.setattr(slurm_change, "run", lambda argv, *_: pytest.fail(str(argv)))
     monkeypatch.setattr(slurm_change, "run", lambda _: {"stdout": "KillMode=process\n"})

@@ -1,1 +1,1 @@
-"""What looks at a node's container engines, and runs containers in them."""
+"""Scripts that survey a node's container engines, and run containers in them."""

@@ -18,6 +18,7 @@ ADDRESS = re.compile(
     r"""^\s*\[(?:grpc|plugins\..io\.containerd\.server\.v1\.grpc.)\]\s+address = ['"](/.+)['"]""",
     re.MULTILINE,
 )
+NVIDIA_RUNTIME = re.compile(r"""^\s*\[.*\.runtimes\.["']?nvidia["']?[].]""", re.MULTILINE)
 DUMP_KEYS = ("version", "disabled_plugins", "enable_cdi", "enable_selinux", "BinaryName")
 DATA, HEADERS, RESET, SETTINGS, GO_AWAY = 0, 1, 3, 4, 7
 END_STREAM, END_HEADERS = 1, 4
@@ -43,12 +44,8 @@ def collect_containerd(installed: bool) -> Optional[Json]:
         config_path=path,
         config_modified=max((modified(file) or 0 for file in files), default=0),
         dump=dict(dump, stdout=daemons.toml_excerpt(dump["stdout"], *DUMP_KEYS)),
-        nvidia_files=[file for file in files if _names_runtime(read(file) or "")],
+        nvidia_files=[file for file in files if NVIDIA_RUNTIME.search(read(file) or "")],
     )
-
-
-def _names_runtime(text: str) -> bool:
-    return bool(re.search(r"""^\s*\[.*\.runtimes\.["']?nvidia["']?[].]""", text, re.MULTILINE))
 
 
 def _live(address: str, pid: Optional[str]) -> Json:

@@ -1,19 +1,16 @@
-"""Ask an engine's daemon, and look at its process."""
+"""Query an engine's daemon, inspect its process, and spell images' names as it does."""
 
-import os
 import re
 import socket
 import struct
-import time
 from typing import Dict, List, Optional, Tuple
 
-from provisioner.node.system import Json, process_status, read, redact
+from provisioner.node.system import Json, process_status, read, redact, start_time
 
 DEADLINE = 20
 CRIO_SOCKET = "/run/crio/crio.sock"
 PULL_DEADLINE = 600
 CONTAINER_DEADLINE = 120
-CLOCK_BOOTTIME = 7
 PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 
@@ -70,15 +67,13 @@ def proxy_variables(pid: str) -> Dict[str, str]:
 
 
 def safe_url(url: str) -> str:
-    """A proxy may be given without a scheme, and its login must stay here all the same."""
+    """A proxy may be given without a scheme, and its login must still not leave the node."""
     return redact(url if "://" in url or "@" not in url else f"http://{url}")
 
 
 def describe(pid: str) -> Json:
-    ticks = process_status(pid)[19:20]
-    booted = time.time() - time.clock_gettime(CLOCK_BOOTTIME)
     return {
-        "started": booted + int(ticks[0] if ticks else 0) / os.sysconf("SC_CLK_TCK"),
+        "started": start_time(process_status(pid)),
         "proxy": {name: safe_url(value) for name, value in proxy_variables(pid).items()},
     }
 
@@ -120,13 +115,13 @@ def full_name(image: str) -> str:
 
 
 def loaded_name(image: str, engine: str) -> str:
-    """Only containerd lets a loaded image have a digest for a name. Elsewhere a tag holds it."""
+    """Only containerd names a loaded image by digest. Other engines get the digest as a tag."""
     name = full_name(image)
     return name if engine == "containerd" else re.sub(r"@\w+:", ":pinned-", name)
 
 
 def aliases(image: str, engine: str) -> List[str]:
-    """What to ask an engine for, which may have pulled the image or loaded it."""
+    """The names that an engine may have the image under, whether it pulled it or loaded it."""
     if engine == "containerd":
         return list(dict.fromkeys((full_name(image), image)))
     return [image, loaded_name(image, engine)] if "@" in image else [image]

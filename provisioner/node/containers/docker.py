@@ -10,9 +10,7 @@ from typing import Any, Dict, List, Optional
 
 from provisioner.node import units
 from provisioner.node.containers import daemons, runs
-from provisioner.node.containers.daemons import aliases
-from provisioner.node.containers.runs import watched_pull
-from provisioner.node.system import Json, has_program, pids, process_name, read
+from provisioner.node.system import Json, has_program, pids_named, read
 
 SOCKET = "/run/docker.sock"
 # The node's own engine, whatever context root's client has selected.
@@ -49,7 +47,7 @@ def _roots_daemon(pid: Optional[str]) -> Optional[str]:
     """The oldest dockerd can be some user's rootless one."""
     if pid is None or not _is_rootless(pid):
         return pid
-    return next((p for p in pids() if process_name(p) == "dockerd" and not _is_rootless(p)), None)
+    return next((each for each in pids_named("dockerd") if not _is_rootless(each)), None)
 
 
 def _is_rootless(pid: str) -> bool:
@@ -60,13 +58,13 @@ def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json
     """`docker` is what collect_docker gave."""
     pid = _roots_daemon(daemon_pid)
     config = _parsed(docker["config_path"]) if "error" not in docker["config"] else {}
-    proxies = config.get("proxies") if isinstance(config.get("proxies"), dict) else {}
+    proxies = config["proxies"] if isinstance(config.get("proxies"), dict) else {}
     names = (word.partition("=")[0] for word in _arguments(pid))
     details: Json = {
         "process": daemons.describe(pid) if pid else None,
         "flags": [name for name in names if re.fullmatch(r"--[a-z][a-z0-9-]+|-[A-Za-z]", name)],
-        "keys": sorted({*config, *(proxies or ())}),
-        "proxy": daemons.safe_url(str((proxies or {}).get("https-proxy") or "")),
+        "keys": sorted({*config, *proxies}),
+        "proxy": daemons.safe_url(str(proxies.get("https-proxy") or "")),
         "client": has_program(CLIENT[0]),
         "configured_cgroup_driver": _cgroup_driver(config),
         "default_runtime": str(config.get("default-runtime") or ""),
@@ -83,14 +81,14 @@ def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json
 
 
 def _cgroup_driver(config: Json) -> str:
-    """dockerd takes the first."""
+    """Of several in `exec-opts`, dockerd takes the first."""
     found = re.search(r"(?i)native\.cgroupdriver\s*=\s*(\w+)", str(config.get("exec-opts")))
     return found.group(1) if found else ""
 
 
 @functools.lru_cache(maxsize=None)
 def _arguments(pid: Optional[str]) -> List[str]:
-    """Those of dockerd's next start, where its unit tells them."""
+    """The arguments of dockerd's next start if its unit shows them, else the running daemon's."""
     running = daemons.words(pid)[1:] if pid else []
     if not has_program("dockerd"):
         return running
@@ -119,14 +117,16 @@ def whole_info() -> Any:
     return ask("/info")
 
 
+def info_summary() -> Json:
+    info = whole_info()
+    return dict({key: info.get(key) for key in INFO_KEYS}, Runtimes=sorted(info["Runtimes"]))
+
+
 def _info() -> Json:
     try:
-        info = whole_info()
-        kept = {key: info.get(key) for key in INFO_KEYS}
-        kept["Runtimes"] = sorted(info["Runtimes"])
+        return info_summary()
     except UNUSABLE as failure:
         return {"error": f"{SOCKET}: {failure}"}
-    return kept
 
 
 def _variables(config: Json) -> Dict[str, str]:
@@ -165,7 +165,7 @@ def _has_hook(id: str) -> bool:
 def _image(name: str) -> Optional[Json]:
     """The local copy. For a digest that Docker does not know, one that has the name alone."""
     named = name.partition("@")[0]
-    answers = (ask(f"/images/{alias}/json") for alias in aliases(name, "docker"))
+    answers = (ask(f"/images/{alias}/json") for alias in daemons.aliases(name, "docker"))
     found: Json = next((answer for answer in answers if "Id" in answer), {})
     exact = "Id" in found
     if not exact and named != name:
@@ -215,9 +215,9 @@ def run_containers(
 
 def _pull(image: str, login: Optional[Json]) -> Json:
     if not login:
-        return watched_pull([*CLIENT, "pull", "--quiet", image])
+        return runs.watched_pull([*CLIENT, "pull", "--quiet", image])
     import tempfile
 
     with runs.auth_file(login) as path, tempfile.TemporaryDirectory(dir=runs.MEMORY) as folder:
         os.symlink(path, f"{folder}/config.json")
-        return watched_pull([*CLIENT, "--config", folder, "pull", "--quiet", image])
+        return runs.watched_pull([*CLIENT, "--config", folder, "pull", "--quiet", image])

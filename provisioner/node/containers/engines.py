@@ -5,7 +5,6 @@ import re
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node.containers import containerd, daemons, docker, runs
-from provisioner.node.containers.daemons import CRIO_SOCKET
 from provisioner.node.system import Json, matches, read, run
 
 CRIO_KEYS = ("default_runtime", "runtime_path", "monitor_path", "selinux")
@@ -22,7 +21,7 @@ SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
 # Where the containers role keeps the drop-ins that it changes, until the engine has restarted.
 EARLIER_DROP_INS = "/run/provision-engine/"
 
-# What the collector's own lists gain: files, paths, programs, packages and units.
+# Added to the collector's lists of what to survey.
 WANTS: Dict[str, Tuple[str, ...]] = {
     "files": (
         "/etc/systemd/system/*.service.d/provision-*",
@@ -73,7 +72,7 @@ def collect(survey: Json, processes: Dict[str, str], image: str = "", engine: st
 
 def _crio(pid: Optional[str]) -> Json:
     try:
-        live = daemons.get(CRIO_SOCKET, "/config") if pid else ""
+        live = daemons.get(daemons.CRIO_SOCKET, "/config") if pid else ""
     except OSError:
         live = ""
     files = matches("/etc/crio/crio.conf", "/etc/crio/crio.conf.d/*")
@@ -86,7 +85,7 @@ def _crio(pid: Optional[str]) -> Json:
 
 
 def _podman() -> Json:
-    """No other command is given to Podman: the first one makes its storage."""
+    """Podman is asked only for its version: any other command would create its storage."""
     theirs = [path for path in matches(*PODMAN_CONFIGS) if "provision-" not in path]
     sets_variables = r"^\s*\[engine\]\s*$(?:\n(?!\s*\[\w).*)*?\n\s*env\s*="
     return {
@@ -110,7 +109,7 @@ def _cdi_flags() -> Optional[str]:
 
 
 def _cdi_missing(files: Dict[str, str]) -> Dict[str, List[str]]:
-    """By spec, what it names and the node lacks. NVIDIA's own devices come with the driver."""
+    """The paths in each CDI spec that are missing. NVIDIA's own devices come with the driver."""
     named = r"""(?:hostPath|path)"?:\s*["']?(/(?!dev/nvidia)[^\s"',]+)"""
     return {
         spec: sorted(path for path in set(re.findall(named, text)) if not os.path.exists(path))

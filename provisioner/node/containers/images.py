@@ -13,16 +13,16 @@ from typing import IO, Callable, Dict, List, Optional
 
 from provisioner.node.containers import docker, stores
 from provisioner.node.containers.daemons import loaded_name
-from provisioner.node.system import Json, has_program, pids, process_name, run, search_path
+from provisioner.node.system import Json, has_program, pids_named, run, search_path
 
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
 
 def look(engine: Json, names: List[str]) -> Optional[Json]:
     """None if the engine is not running: a connection to Docker's socket would start it."""
-    if engine["name"] == "docker" and "dockerd" not in map(process_name, pids()):
+    if engine["name"] == "docker" and not pids_named("dockerd"):
         return None
-    return stores.look(engine["name"], names, engine["address"])
+    return stores.status(engine["name"], names, engine["address"])
 
 
 def load(engine: Json, image: Json, folder: str, deadline: float) -> Json:
@@ -45,7 +45,7 @@ def load(engine: Json, image: Json, folder: str, deadline: float) -> Json:
 
 
 def _client(engine: Json) -> List[str]:
-    """Up to the verb of a command for images."""
+    """The engine's command for images, without its verb."""
     if engine["name"] == "docker":
         return [*docker.CLIENT, "image"]
     if engine["name"] == "containerd":
@@ -88,7 +88,7 @@ def _feed(command: List[str], write: Callable[[IO[bytes]], None], deadline: floa
 
 
 def _copy_with_skopeo(name: str, image: Json, folder: str, deadline: float) -> Json:
-    """It reads no OCI archive from a pipe, so it is shown the blobs where they lie."""
+    """skopeo reads no OCI archive from a pipe, so it gets a layout that links to the blobs."""
     own = _crios_own_storage()
     store = "[{storage-driver}@{root}+{runroot}]".format(**own).replace("[@", "[") if own else ""
     with tempfile.TemporaryDirectory(dir=folder) as layout:
@@ -112,7 +112,7 @@ def write_archive(sink: IO[bytes], name: str, image: Json, folder: str) -> None:
 
 
 def _descriptions(name: str, image: Json, folder: str) -> Dict[str, bytes]:
-    """What makes the blobs an OCI layout, and also what `docker save` writes."""
+    """The files that make the blobs both an OCI layout and an archive of `docker save`."""
     with open(f"{folder}/{image['manifest']}", "rb") as file:
         manifest = file.read()
     entry = {

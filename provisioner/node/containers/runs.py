@@ -14,7 +14,7 @@ from typing import Callable, Dict, Iterator, List, Optional
 from provisioner.node.containers import daemons
 from provisioner.node.containers.daemons import CONTAINER_DEADLINE, PULL_DEADLINE, aliases
 from provisioner.node.packages import downloads
-from provisioner.node.system import Json, pids, read, reveal, run
+from provisioner.node.system import Json, pids, pids_named, process_status, read, reveal, run
 
 DAEMONS = ("containerd", "crio", "dockerd")
 MEMORY = "/run"
@@ -23,15 +23,14 @@ NEVER_PULLED = "the engine lacks it, and a run with a bundle asks no registry"
 Tests = Dict[str, List[str]]
 
 
-# Run an image's pull, and give up on one that has stalled.
-#
-# No engine tells a quiet client what has arrived. So this goes by what the engine writes, which
-# also grows while it unpacks a large layer.
-
-
 def watched_pull(
     argv: List[str], env: Optional[Dict[str, str]] = None, stdin: Optional[int] = None
 ) -> Json:
+    """Run an image's pull, and give up on one that has stalled.
+
+    No engine tells a quiet client what has arrived. So this goes by what the engine writes, which
+    also grows while it unpacks a large layer.
+    """
     is_podman = argv[0] == "podman"
     written: Dict[str, int] = {}
     # A daemon also answers other clients, so what it writes counts in full only once it reaches a
@@ -45,23 +44,19 @@ def watched_pull(
                 written[pid] = int(counts["write_bytes"]) + int(counts["wchar"]) // share
         return sum(written.values())
 
-    # Docker Desktop's daemon is out of sight.
+    # Docker Desktop's daemon has no process here that could be watched.
     is_seen = bool(read("/proc/self/io")) if is_podman else total() > 0
     give_up = downloads.Meter().watch(total) if is_seen else None
     return run(argv, PULL_DEADLINE, env, give_up=give_up, stdin=stdin)
 
 
 def _writers(is_podman: bool) -> List[str]:
-    """The engine, and the children that it unpacks with."""
-    names, parents = {}, {}
-    for pid in pids():
-        found = re.match(r"\d+ \((.*)\) \S (\d+)", read(f"/proc/{pid}/stat") or "")
-        if found:
-            names[pid], parents[pid] = found.groups()
+    """The engine's processes, and the children that it unpacks with."""
+    parents = {pid: "".join(process_status(pid)[1:2]) for pid in pids()}
     if is_podman:
-        engines = {pid for pid, parent in parents.items() if parent == str(os.getpid())}
+        engines = [pid for pid, parent in parents.items() if parent == str(os.getpid())]
     else:
-        engines = {pid for pid, name in names.items() if name in DAEMONS}
+        engines = pids_named(*DAEMONS)
     return [pid for pid, parent in parents.items() if pid in engines or parent in engines]
 
 
@@ -75,7 +70,7 @@ def after_pull(pull: Json, tests: Tests, start: Callable[[str, List[str]], Json]
 
 
 def first_known(request: List[str], image: str, engine: str) -> Optional[str]:
-    """The name that the engine has the image under. `request` fails for one that it has not."""
+    """The name that the engine has the image under. `request` fails for an unknown name."""
     names = aliases(image, engine)
     return next((name for name in names if run([*request, name])["status"] == 0), None)
 
@@ -92,7 +87,7 @@ def _encoded(login: Json) -> str:
 
 @contextlib.contextmanager
 def auth_file(login: Json) -> Iterator[str]:
-    """It has no name, so not even a killed run leaves it behind."""
+    """A registry login in a file with no name, which not even a killed run leaves behind."""
     with tempfile.TemporaryFile("w", dir=MEMORY) as file:
         json.dump({"auths": {login["registry"]: {"auth": _encoded(login)}}}, file)
         file.flush()

@@ -15,7 +15,7 @@ RKE2_CTR = "/var/lib/rancher/rke2/bin/ctr"
 STORAGE_CONFIGS = ("/etc/containers/storage.conf", "/usr/share/containers/storage.conf")
 STORAGE = "/var/lib/containers/storage"
 
-Held = Dict[str, List[str]]
+Digests = Dict[str, List[str]]
 
 
 def collect(survey: Json, names: List[str]) -> Dict[str, Json]:
@@ -23,12 +23,12 @@ def collect(survey: Json, names: List[str]) -> Dict[str, Json]:
     seen = dict(survey["engines"], docker=survey["docker"]["running"])
     address = (seen["containerd"] or {}).get("address", "")
     engines = (engine for engine in ("docker", "podman", "containerd", "crio") if seen[engine])
-    stores = {engine: look(engine, names, address) for engine in engines}
+    stores = {engine: status(engine, names, address) for engine in engines}
     return {engine: store for engine, store in stores.items() if store}
 
 
-def look(engine: str, names: List[str], address: str) -> Optional[Json]:
-    """Where it keeps images, and the digests of those that it has. None if it does not answer."""
+def status(engine: str, names: List[str], address: str) -> Optional[Json]:
+    """The engine's storage folder, and the digests of its images. None if it does not answer."""
     with contextlib.suppress(*docker.UNUSABLE):
         if engine == "docker":
             return _docker(names)
@@ -44,8 +44,8 @@ def look(engine: str, names: List[str], address: str) -> Optional[Json]:
     return None
 
 
-def _held(names: List[str], engine: str, known: Held) -> Held:
-    """`known` is by the names that the engine has."""
+def _digests(names: List[str], engine: str, known: Digests) -> Digests:
+    """Look each name up in `known`, whose keys are spelled as the engine spells them."""
     return {
         name: [id for alias in aliases(full_name(name), engine) for id in known.get(alias, ())]
         for name in names
@@ -56,7 +56,10 @@ def _docker(names: List[str]) -> Json:
     asked = (alias for name in names for alias in aliases(full_name(name), "docker"))
     answers = {alias: docker.ask(f"/images/{alias}/json") for alias in asked}
     known = {alias: [answer["Id"]] for alias, answer in answers.items() if "Id" in answer}
-    return {"root": docker.whole_info()["DockerRootDir"], "images": _held(names, "docker", known)}
+    return {
+        "root": docker.whole_info()["DockerRootDir"],
+        "images": _digests(names, "docker", known),
+    }
 
 
 def _containerd(names: List[str], address: str) -> Optional[Json]:
@@ -74,7 +77,7 @@ def _containerd(names: List[str], address: str) -> Optional[Json]:
     # The CRI plugin gives each image its id for a second name.
     ids = {target: [name] for name, target in targets.items() if name.startswith("sha256:")}
     known = {full_name(name): [target, *ids.get(target, ())] for name, target in targets.items()}
-    return {"root": root, "images": _held(names, "containerd", known)}
+    return {"root": root, "images": _digests(names, "containerd", known)}
 
 
 def _storage(names: List[str], root: str, separate: str = "") -> Json:
@@ -83,7 +86,7 @@ def _storage(names: List[str], root: str, separate: str = "") -> Json:
     root = separate or setting(config, "imagestore") or root
     shared = re.search(r"^[ \t]*additionalimagestores\s*=\s*\[([^]]*)", config, re.MULTILINE)
     roots = [*re.findall(r"""^[^#\n]*?["'](/[^"']+)""", shared[1] if shared else "", re.M), root]
-    known: Held = {}
+    known: Digests = {}
     for path in matches(*(f"{each}/*-images/images.json" for each in roots)):
         with open(path, "rb") as file:
             images = json.load(file)
@@ -93,7 +96,7 @@ def _storage(names: List[str], root: str, separate: str = "") -> Json:
             for name in image.get("names") or ():
                 for alias in (name, *(f"{split_name(name)[0]}@{pin}" for pin in pins)):
                     known[alias] = [f"sha256:{image['id']}"]
-    return {"root": root, "images": _held(names, "podman", known)}
+    return {"root": root, "images": _digests(names, "podman", known)}
 
 
 def _storage_config() -> str:

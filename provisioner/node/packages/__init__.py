@@ -1,1 +1,1 @@
-"""What runs apt and dnf on a node, and reads their state."""
+"""Scripts that run a node's package manager, and read its state."""

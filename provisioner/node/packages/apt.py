@@ -11,6 +11,7 @@ from typing import Dict, List, Sequence
 from provisioner.node.packages import apt_lists, downloads, lists, origins, sandbox
 from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, SOLVE_DEADLINE, UPDATE_DEADLINE
 from provisioner.node.system import Json, listing, matches, read, run
+from provisioner.node.packages.managers import APT_NO_HOOKS
 
 APT_CONF = """
 Dir::Etc::SourceList "{root}/etc/apt/sources.list";
@@ -27,29 +28,15 @@ Acquire::Languages "none";
 Acquire::Retries "1";
 Acquire::http::Timeout "20";
 Acquire::https::Timeout "20";
-#clear APT::Update::Pre-Invoke;
-#clear APT::Update::Post-Invoke;
-#clear APT::Update::Post-Invoke-Success;
-#clear APT::Install::Pre-Invoke;
-#clear APT::Install::Post-Invoke-Success;
-#clear AptCli::Hooks;
 """
 # A simulation does not say how much it would download and unpack; this does, and stops there.
 MEASURE = ("--print-uris", "--option=Debug::NoLocking=true")
-PATIENT = ("Acquire::Retries=3", "Acquire::http::Timeout=30", "Acquire::https::Timeout=30")
+SLOW_DOWNLOAD = ("Acquire::Retries=3", "Acquire::http::Timeout=30", "Acquire::https::Timeout=30")
 
 
 class AptSandbox(sandbox.Sandbox):
-    def __init__(
-        self,
-        root: str,
-        kept: str,
-        keys: Sequence[str],
-        files: Dict[str, str],
-        edits: Sequence[Json],
-        route: Json,
-    ) -> None:
-        super().__init__(root, kept, keys, files, edits, route)
+    def lay_out(self) -> None:
+        root, kept, keys, files = self.root, self.kept, self.keys, self.files
         self._copy_own()
         sources = matches("/etc/apt/sources.list", "/etc/apt/sources.list.d/*")
         own = {path: read(path) or "" for path in sources}
@@ -61,13 +48,13 @@ class AptSandbox(sandbox.Sandbox):
 
         # First, so that a planned hook is cleared as the node's own are.
         config = "".join(text for path, text in files.items() if "/apt.conf.d/" in path)
-        config += APT_CONF.format(root=root, kept=kept, index=lists.index_of(kept))
-        bundle = sandbox.trust_bundle(root, route.get("authorities"))
+        config += APT_CONF.format(root=root, kept=kept, index=lists.index_of(kept)) + APT_NO_HOOKS
+        bundle = sandbox.trust_bundle(root, self.route.get("authorities"))
         if bundle:
             config += f'Acquire::https::CaInfo "{bundle}";\n'
         sandbox.write(root + "/apt.conf", config)
         self.options = ["-c", root + "/apt.conf"]
-        # apt drops an index that is older than the entries, before it looks whether it fits them.
+        # apt drops an index that is older than the entries, without checking whether it fits them.
         with contextlib.suppress(FileNotFoundError):
             os.utime(lists.index_of(kept))
 
@@ -101,11 +88,10 @@ class AptSandbox(sandbox.Sandbox):
                     shutil.copy2(f"/var/lib/apt/lists/{name}", f"{self.kept}/lists/{name}")
 
     def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
-        """`into` are the folders that it downloads into."""
         return downloads.METER.run([argv[0], *self.options, *argv[1:]], deadline, into)
 
     def key_path(self, keyring: str) -> str:
-        """apt knows an armoured key by its name."""
+        """apt recognises an armoured key by the ending of its file's name."""
         return self.root + keyring + ("" if keyring.endswith(".asc") else ".asc")
 
     def fetch_key(self, url: str, path: str) -> Json:
@@ -131,5 +117,5 @@ class AptSandbox(sandbox.Sandbox):
     def download(self, argv: List[str]) -> Json:
         """Into the node's own cache."""
         cache = lists.apt_folder("Dir::Cache::archives")
-        options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *PATIENT)]
+        options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *SLOW_DOWNLOAD)]
         return self.run([*argv, *options, "--download-only"], DOWNLOAD_DEADLINE, [cache])

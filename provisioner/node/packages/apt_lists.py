@@ -6,7 +6,6 @@ import re
 import subprocess
 from typing import Any, Dict, Iterator, List, Optional, Set, Union
 
-from provisioner.node.packages import managers
 from provisioner.node.system import Json, listing, matches, read, redact
 
 LISTS = "/var/lib/apt/lists"
@@ -32,15 +31,11 @@ MAINTAINER = rb"Package: (\S+)\n(?:.+\n)*?Maintainer: (.*)"
 VERSION = rb"Package: (\S+)\n(?:.+\n)*?Version: (.*)"
 
 
-# Collect which of apt's lists have the driver's and the toolkit's installed packages.
-#
-# `apt-cache policy` would take seconds to index the lists, and does not tell a repository's name.
+def origins(survey: Json, lists: str = LISTS, info: str = INFO) -> Json:
+    """Which lists have the driver's and the toolkit's installed packages.
 
-
-def origins(survey: Json, lists: str = LISTS, info: str = INFO) -> Optional[Json]:
-    """None under dnf, where rpm knows each package's vendor."""
-    if not isinstance(managers.current(), managers.Apt):
-        return None
+    `apt-cache policy` would take seconds to index the lists, and does not tell a repository's name.
+    """
     installed = dict(re.findall(INSTALLED, survey["packages"]["stdout"]))
     owned: Dict[str, List[str]] = {}
     for file in listing(info) if installed else ():
@@ -84,6 +79,10 @@ def _content(path: str) -> Union[bytes, mmap.mmap]:
     if not path.endswith("_Packages"):  # a site can have apt keep its lists compressed
         unpack = ["/usr/lib/apt/apt-helper", "cat-file", path]
         return subprocess.check_output(unpack, stderr=subprocess.DEVNULL, timeout=20)
+    return _mapped(path)
+
+
+def _mapped(path: str) -> mmap.mmap:
     with open(path, "rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
@@ -93,9 +92,6 @@ def _is_empty(owned: List[str]) -> bool:
     return bool(owned) and all(re.fullmatch(DOCUMENTATION, line) for line in owned)
 
 
-# Collect which kernels apt's lists have. apt itself would take seconds, and write its index.
-
-
 def offered_kernels(survey: Json) -> Optional[Dict[str, List[str]]]:
     """The versions of each installed kernel metapackage. None unless the kernel is held."""
     if KERNEL_PIN not in survey["files"]:
@@ -103,39 +99,32 @@ def offered_kernels(survey: Json) -> Optional[Dict[str, List[str]]]:
     found = {}
     for name, version in re.findall(METAPACKAGE, survey["packages"]["stdout"]):
         unwanted = WITHOUT_KERNELS if "~bpo" in version else f"{WITHOUT_KERNELS}|backports"
+        stanza = b"Package: " + re.escape(name.encode()) + rb"\n(?:.+\n)*?Version: (\S+)"
         found[name] = [
-            each
-            for path in matches("/var/lib/apt/lists/*_Packages")
+            each.decode("ascii", "replace")
+            for path in matches(f"{LISTS}/*_Packages")
             if not re.search(unwanted, path.rpartition("_dists_")[2])
-            for each in _versions(path, name)
+            for each in _scan(path, stanza)
         ]
     return found
 
 
-def _versions(path: str, name: str) -> List[str]:
-    stanza = b"Package: " + re.escape(name.encode()) + rb"\n(?:.+\n)*?Version: (\S+)"
-    return [each.decode("ascii", "replace") for each in scan(path, stanza)]
-
-
-def scan(path: str, pattern: bytes) -> List[Any]:
+def _scan(path: str, pattern: bytes) -> List[Any]:
     """As `re.findall`, in a file that may be too long to read."""
-    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-        return re.findall(pattern, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    with contextlib.suppress(OSError, ValueError):
+        return re.findall(pattern, _mapped(path))
     return []
 
 
-# Find the packages installed by hand that a repository added by provision would replace.
-
-
 def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
-    """Those that only such a repository has, and from another maintainer.
+    """The packages installed by hand that a repository added by provision would replace.
 
-    `root` has apt's configuration, if that is a rehearsal's.
+    Only such a repository has them, and from another maintainer. In a dry run, `root` has apt's
+    configuration.
     """
     every = matches(f"{lists}/*Packages")
-    components = re.findall(
-        r"(?m)^Components: (.*)", read(f"{root}{SOURCES}components.sources") or ""
-    )
+    sources = read(f"{root}{SOURCES}components.sources") or ""
+    components = re.findall(r"(?m)^Components: (.*)", sources)
     marks = [f"_{name}_binary-" for line in components for name in line.split()]
     has_nvidias = bool(read(f"{root}{SOURCES}driver.sources"))
     if not (marks or has_nvidias):
@@ -145,12 +134,12 @@ def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
         for path in every
         if any(mark in path for mark in marks) or (has_nvidias and _is_nvidias(path))
     ]
-    installed = dict(scan(STATUS, MAINTAINER))
-    theirs = {each for path in added for each in scan(path, MAINTAINER) if each[0] in installed}
+    installed = dict(_scan(STATUS, MAINTAINER))
+    theirs = {each for path in added for each in _scan(path, MAINTAINER) if each[0] in installed}
     found = {name for name, _ in theirs if (name, installed[name]) not in theirs}
     for path in every:
         if found and path not in added:
-            found -= set(scan(path, b"Package: (%s)\n" % b"|".join(map(re.escape, found))))
+            found -= set(_scan(path, b"Package: (%s)\n" % b"|".join(map(re.escape, found))))
     return sorted(name.decode("ascii", "replace") for name in found | _still_barred(added))
 
 
@@ -161,11 +150,10 @@ def _is_nvidias(path: str) -> bool:
 
 
 def _still_barred(added: List[str]) -> Set[bytes]:
-    """Lists come and go, so a name stays until the site has installed the repository's build."""
-    names = set(
-        " ".join(re.findall(r"(?m)^Package: ([^*\n]+)$", read(SCOPE_PIN) or "")).encode().split()
-    )
+    """The names in the pin. Lists can vanish, so each stays until the added build is installed."""
+    pinned = re.findall(r"(?m)^Package: ([^*\n]+)$", read(SCOPE_PIN) or "")
+    names = set(" ".join(pinned).encode().split())
     if not names:
         return names
-    offered = {each for path in added for each in scan(path, VERSION)}
-    return names - {name for name, _ in offered.intersection(scan(STATUS, VERSION))}
+    offered = {each for path in added for each in _scan(path, VERSION)}
+    return names - {name for name, _ in offered.intersection(_scan(STATUS, VERSION))}

@@ -1,4 +1,7 @@
-"""Have apt or dnf use the repositories that came from bundles, and no other."""
+"""Receive files from bundles, and have the package manager use only their repositories.
+
+All that this writes is in one folder, which `tidy` removes.
+"""
 
 import contextlib
 import hashlib
@@ -17,7 +20,7 @@ PARTIAL = ".partial"
 
 
 def configure_manager(root: str = STAGING) -> None:
-    """For the repositories that are in `root`."""
+    """Point the package manager at the repositories in `root`."""
     indexes = matches(f"{root}/{REPOSITORY}*/Packages", f"{root}/{REPOSITORY}*/repodata/repomd.xml")
     folders = ["/".join(path.split("/")[: root.count("/") + 2]) for path in indexes]
     # Two bundles can list one package, and the node is sent it once.
@@ -25,9 +28,6 @@ def configure_manager(root: str = STAGING) -> None:
         for name in set(listing(f"{root}/{POOL}")) - set(listing(folder)):
             os.symlink(f"../{POOL}/{name}", f"{folder}/{name}")
     managers.current().configure_bundle(root, folders)
-
-
-# Take in files from a bundle. All that this writes is in one folder, which it then removes.
 
 
 def expect(artifacts: List[Json]) -> Json:
@@ -66,7 +66,7 @@ def receive(pieces: List[Json], configure: bool) -> Json:
 
 
 def _take(path: str, start: int, length: int, sha256: Optional[str]) -> bool:
-    """`sha256` comes with a file's last piece. Returns whether it agrees."""
+    """`sha256` comes with a file's last piece. Returns False if the file does not match it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path + PARTIAL, "ab") as file:
         file.truncate(start)

@@ -21,7 +21,7 @@ CACHE = "/var/cache/dnf"
 STATE = (CACHE, "/var/lib/dnf")
 OPTIONS = (
     "--disableplugin=subscription-manager,product-id,upload-profile",  # these write elsewhere
-    # A repository that does not answer is named once, and the others are still heard.
+    # A repository that does not answer is reported once, and the others are still used.
     "--setopt=*.skip_if_unavailable=1",
     "--setopt=timeout=20",
     "--setopt=retries=1",
@@ -40,28 +40,19 @@ def trust_options(root: str, route: Json) -> List[str]:
 
 
 class DnfSandbox(sandbox.Sandbox):
-    def __init__(
-        self,
-        root: str,
-        kept: str,
-        keys: Sequence[str],
-        files: Dict[str, str],
-        edits: Sequence[Json],
-        route: Json,
-    ) -> None:
-        super().__init__(root, kept, keys, files, edits, route)
-        self.route = route
+    signed_by = ""
+    """The key of a package that came from a URL, for the controller to judge."""
+
+    def lay_out(self) -> None:
+        root = self.root
         self.copies: Dict[str, str] = {}
+        self.added: Dict[str, str] = {}
         for folder in CONFIG + STATE:
             self._copy(folder, (self.kept if folder == CACHE else root) + folder)
-        for path, content in files.items():
+        for path, content in self.files.items():
             sandbox.write(root + path, content)
-        self.edits = edits
-        self.added: Dict[str, str] = {}
-        self.signed_by = ""
-        """The key of a package that came from a URL, for the controller to judge."""
         self._edit()
-        self.options = [*trust_options(root, route), *OPTIONS, f"--setopt=logdir={root}/log"]
+        self.options = [*trust_options(root, self.route), *OPTIONS, f"--setopt=logdir={root}/log"]
 
     @staticmethod
     def origins() -> Json:
@@ -74,7 +65,8 @@ class DnfSandbox(sandbox.Sandbox):
             return {name: own.simulate(argv) for name, argv in commands.items()}
 
     def add_to(self, answer: Json, from_bundle: bool) -> None:
-        answer["added"] = self.added_repositories()
+        repositories = (path for path in self.added if ".repo" in path)
+        answer["added"] = {path: redact(self.added[path]) for path in repositories}
         if self.signed_by:
             answer["keys"][EPEL_KEY] = {"status": 0, "stdout": self.signed_by}
 
@@ -94,7 +86,6 @@ class DnfSandbox(sandbox.Sandbox):
                 files.assign(**dict(edit, path=self.root + edit["path"]))
 
     def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
-        """`into` are the folders that it downloads into."""
         return self._inside([argv[0], *self.options, *argv[1:]], deadline, into)
 
     @property
@@ -112,9 +103,8 @@ class DnfSandbox(sandbox.Sandbox):
 
     def fetch_key(self, url: str, path: str) -> Json:
         sandbox.write(path, "")
-        return sandbox.armoured(
-            downloads.fetch(url, path, self.route, sandbox.MOST_KEY_BYTES), path
-        )
+        download = downloads.fetch(url, path, self.route, sandbox.MOST_KEY_BYTES)
+        return sandbox.armoured(download, path)
 
     def prepare(self, commands: Dict[str, List[str]]) -> Dict[str, Json]:
         """Do to the copies what these commands do before the install."""
@@ -128,9 +118,6 @@ class DnfSandbox(sandbox.Sandbox):
         database = os.path.realpath(run(["rpm", "--eval", "%{_dbpath}"])["stdout"].strip())
         self._copy(database, self.root + "/rpmdb")
         return self._inside([*argv, "--justdb", "--noscripts", "--notriggers"], SOLVE_DEADLINE)
-
-    def added_repositories(self) -> Dict[str, str]:
-        return {path: redact(text) for path, text in self.added.items() if ".repo" in path}
 
     def update(self) -> Json:
         self.options = [each for each in self.options if each != NEVER_STALE]

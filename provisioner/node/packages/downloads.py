@@ -17,7 +17,7 @@ from provisioner.node.system import Json, matches, modified, redact, reveal, run
 STALL = 90
 LEAST = 64 * 1024
 """A download has stalled if it brings less than LEAST bytes in STALL seconds."""
-LOOKS = 18
+SAMPLES = 18
 """How often in that time a command's download is measured: a cache can have many files."""
 STALLED = "the download has stalled"
 SILENCE = 30
@@ -25,11 +25,11 @@ RUNFILES = "/var/cache/provision"
 UNUSED = 7 * 24 * 3600
 
 
-# Count what a download has brought, and give up on one that has stalled.
-
-
 class Meter:
-    """One serves all of a call's downloads, or each of many files could take its own timeout."""
+    """Counts the bytes received, and notices a stall.
+
+    One meter serves all of a call's downloads, or each of many files could take its own timeout.
+    """
 
     def __init__(self) -> None:
         self.received = 0
@@ -73,7 +73,7 @@ class Meter:
 
         def give_up() -> Optional[str]:
             nonlocal size, when
-            if time.monotonic() - when < STALL / LOOKS:
+            if time.monotonic() - when < STALL / SAMPLES:
                 return None
             before, size, when = size, measure(), time.monotonic()
             return self.add(max(size - before, 0))
@@ -93,9 +93,6 @@ def _size(folders: Sequence[str]) -> int:
 
 
 METER = Meter()
-
-
-# Download a file the way the node's package manager would reach it.
 
 
 def _open(url: str, route: Json) -> Any:
@@ -119,7 +116,7 @@ def _failed(failure: Exception) -> Json:
 
 
 def size(url: str, route: Json) -> Json:
-    """Whether it can be had. `stdout` is its length, where the server gives one."""
+    """Whether the URL can be downloaded. `stdout` is its length, where the server gives one."""
     try:
         with _open(url, route) as response:
             return {"status": 0, "stdout": response.headers["Content-Length"] or "", "stderr": ""}
@@ -150,13 +147,8 @@ def fetch(url: str, path: str, route: Json, most: Optional[int] = None) -> Json:
     return {"status": 0, "stdout": digest.hexdigest(), "stderr": ""}
 
 
-# Remove the downloads that failed or interrupted runs have left for a later one.
-#
-# A rollback needs none of them: what it installs is linked or copied into its own store.
-
-
 def keep_only(runfile: str) -> None:
-    """Before a download, so that the folder never has more than one .run file."""
+    """Remove other .run files before a download, so that the folder never has more than one."""
     for path in matches(f"{os.path.dirname(runfile)}/NVIDIA-*.run*"):
         with contextlib.suppress(OSError):
             if path == runfile:
@@ -166,7 +158,10 @@ def keep_only(runfile: str) -> None:
 
 
 def expire() -> None:
-    """Only for the run that has the node's lock."""
+    """Remove the old downloads of failed runs. Only the run that has the node's lock may.
+
+    A rollback needs none of them: what it installs is linked or copied into its own store.
+    """
     for top in (RUNFILES, bundled.STAGING):
         paths = [top, *(f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)]
         if time.time() - max(modified(path) or 0 for path in paths) > UNUSED:

@@ -1,29 +1,28 @@
-"""Rehearse a package transaction with the node's own apt or dnf, in a folder that is then deleted.
+"""Simulate a transaction with the node's own package manager, in a folder that is then deleted.
 
 Only the package lists can be kept, for a run that goes on to change the node.
 """
 
 import base64
 import contextlib
+import importlib
 import os
 import tempfile
 from typing import Dict, Iterator, List, Optional, Sequence, Type
 
-from provisioner.node.packages import apt, bundled, dnf, downloads, lists, managers
-from provisioner.node.packages import sandbox as packages_sandbox
-from provisioner.node.packages.sandbox import Sandbox
+from provisioner.node.packages import bundled, downloads, lists, managers
+from provisioner.node.packages.sandbox import Sandbox, write
 from provisioner.node.packages.snapshots import displaced
 from provisioner.node.system import Json
 
 FRESH = 3600
-"""For how many seconds kept lists say what is on offer."""
-
-
-SANDBOXES: Dict[str, Type[Sandbox]] = {"apt": apt.AptSandbox, "dnf": dnf.DnfSandbox}
+"""For how many seconds a dry run reuses the kept lists."""
 
 
 def sandbox_class() -> Type[Sandbox]:
-    return SANDBOXES[managers.current().name]
+    """The one in the module that has the manager's name, which is sent along with this module."""
+    module = importlib.import_module(f"provisioner.node.packages.{managers.current().name}")
+    return next(each for each in Sandbox.__subclasses__() if each.__module__ == module.__name__)
 
 
 def origins() -> Json:
@@ -47,16 +46,15 @@ def dry_run(
     `kept` is the folder that keeps the lists.
     """
     with laid_out(keys, files, edits, route or {}, kept) as sandbox:
-        bundle = _lay_out_index(sandbox.root + "/bundle", index)
-        if bundle:
-            sandbox.options += managers.current().bundle_options(bundle)
-        wanted = mark(keys, files, commands, edits)
+        if index:
+            _use_bundles(sandbox, index)
+        wanted = lists.mark(keys, files, commands, edits)
         known = lists.recall(sandbox.kept, wanted, FRESH) or {}
         fetched = {}
         for path, url in keys.items():
             result = known.get("keys", {}).get(path)
             if result and result["status"] == 0:
-                packages_sandbox.write(sandbox.key_path(path), result["stdout"])
+                write(sandbox.key_path(path), result["stdout"])
             else:
                 result, known = sandbox.fetch_key(url, sandbox.key_path(path)), {}
             fetched[path] = result
@@ -69,7 +67,7 @@ def dry_run(
             simulations[name] = simulations.get(name) or sandbox.simulate(argv)
         answer.update(versions=sandbox.versions(query), simulations=simulations)
         answer["earlier"] = displaced(sandbox.run, simulations)
-        sandbox.add_to(answer, bool(bundle))
+        sandbox.add_to(answer, bool(index))
     return dict(answer, probes={url: downloads.size(url, route or {}) for url in probes})
 
 
@@ -89,26 +87,12 @@ def laid_out(
         yield sandbox_class()(root, kept or root, list(keys), files, edits, route)
 
 
-def mark(
-    keys: Dict[str, str],
-    files: Dict[str, str],
-    commands: Dict[str, List[str]],
-    edits: Sequence[Json],
-) -> str:
-    """Of all that chooses the repositories and the way to them. Pins and versions do not."""
-    entries = {path: text for path, text in files.items() if "/sources." in path or ".repo" in path}
-    words = {word for argv in commands.values() for word in argv}
-    enabled = sorted(word for word in words if word.startswith("--enablerepo="))
-    return lists.mark(keys, entries, enabled, commands.get("prepare"), edits)
-
-
-def _lay_out_index(folder: str, index: Sequence[Json]) -> Optional[str]:
+def _use_bundles(sandbox: Sandbox, index: Sequence[Json]) -> None:
+    folder = sandbox.root + "/bundle"
     for each in index:
         path = each["path"].replace(bundled.STAGING, folder, 1)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(base64.b64decode(each["base64"]))
-    if not index:
-        return None
     bundled.configure_manager(folder)
-    return folder
+    sandbox.options += managers.current().bundle_options(folder)

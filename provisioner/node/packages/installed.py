@@ -7,18 +7,9 @@ import re
 import time
 from typing import Dict, List, Optional, Sequence
 
-from provisioner.node import journal
+from provisioner.node import journal, system
 from provisioner.node.packages import managers
-from provisioner.node.system import (
-    Json,
-    has_program,
-    matches,
-    modified,
-    process_name,
-    process_status,
-    read,
-    run,
-)
+from provisioner.node.system import Json, has_program, matches, modified, process_name, read, run
 
 DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
 LOCKS = (
@@ -29,7 +20,6 @@ LOCKS = (
     "/var/lib/rpm/.rpm.lock",
 )
 PID_LOCKS = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/*_lock.pid")
-BOOT_CLOCK = 7  # time.CLOCK_BOOTTIME from Python 3.7
 MOST_KEYRING_BYTES = 64 * 1024
 SUBJECT = "transaction"
 FORMAT = 1
@@ -57,16 +47,15 @@ def kernel_locks() -> str:
 def _writer(lock: str) -> Optional[str]:
     """The process in one of dnf's locks. After a power cut another can have its number."""
     pid = (read(lock) or "").strip()
-    fields = process_status(pid) if pid.isdigit() else []
+    fields = system.process_status(pid) if pid.isdigit() else []
     if not fields:
         return None
-    age = time.clock_gettime(BOOT_CLOCK) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
-    is_younger = time.time() - age > (modified(lock) or 0) + 2
+    is_younger = system.start_time(fields) > (modified(lock) or 0) + 2
     return None if is_younger and not re.match("dnf|yum", process_name(pid)) else pid
 
 
 def drop_stale_locks() -> None:
-    """dnf goes by the number alone."""
+    """dnf itself would wait for any process that has the id in a lock's file."""
     for lock in matches(*PID_LOCKS):
         if (read(lock) or "").strip() and not _writer(lock):
             with contextlib.suppress(OSError):
@@ -83,14 +72,14 @@ def lock_holder(locks: Optional[str] = None) -> Optional[str]:
     return f"{name} (process {holders[0]})" if name else "a process that cannot be seen"
 
 
-def dpkg_state(locks: Optional[str] = None) -> Json:
+def dpkg_state(locks: str) -> Json:
     """Whether dpkg's lock is held, and how apt's last transaction began and ended."""
     last = (read("/var/log/apt/history.log") or "").rpartition("Start-Date:")[2]
     command = re.search(r"^Commandline: (\S+ \S*)", last, re.MULTILINE)
     failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
     return {
         "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
-        "locked": _locker(DPKG_LOCK, kernel_locks() if locks is None else locks) is not None,
+        "locked": _locker(DPKG_LOCK, locks) is not None,
         "last_command": command.group(1) if command else None,
         "last_failed": failed,
     }
@@ -113,16 +102,14 @@ def keyrings(files: Dict[str, str]) -> Dict[str, str]:
     found = {}
     for path in {*paths, *matches("/etc/apt/trusted.gpg", "/etc/apt/trusted.gpg.d/*")}:
         if not re.search(r"/(debian|ubuntu)-(archive|keyring|pro)", path):
-            try:
-                with open(path, "rb") as file:
-                    found[path] = base64.b64encode(file.read(MOST_KEYRING_BYTES)).decode()
-            except OSError:
-                continue
+            data = system.read_bytes(path, MOST_KEYRING_BYTES)
+            if data is not None:
+                found[path] = base64.b64encode(data).decode()
     return found
 
 
 def begin(operations: Sequence[Json]) -> bool:
-    """Returns False if an earlier run's entry is there, whose work these acts are to finish."""
+    """Note a transaction in the journal. False if it finishes one that an earlier run began."""
     drop_stale_locks()
     earlier = journal.load(SUBJECT) or {}
     words = [word for operation in operations for word in operation.get("argv", ())]
@@ -134,7 +121,7 @@ def begin(operations: Sequence[Json]) -> bool:
 
 
 def owes_docker() -> bool:
-    """Its containerd comes first, and by itself would be taken for the node's engine."""
+    """Whether Docker's install stopped after containerd, which would pass for the node's engine."""
     wanted = (journal.load(SUBJECT) or {}).get("docker")
     return bool(wanted) and has_program("containerd") and not has_program("dockerd")
 
@@ -145,6 +132,6 @@ def end() -> None:
 
 
 def rpms(entry: Json) -> List[Json]:
-    """For the survey: each installed version of the rpms that have arrived since it began."""
+    """For the survey: each installed version of the rpms that have arrived since `entry` began."""
     since = entry.get("since")
     return managers.current().arrivals(since) if isinstance(since, int) else []

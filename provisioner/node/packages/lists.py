@@ -1,4 +1,4 @@
-"""The package lists that a run keeps on the node, from its first rehearsal to its install."""
+"""The package lists that a run keeps on the node, from its first dry run to its install."""
 
 import contextlib
 import fcntl
@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import time
-from typing import List, Optional
+from typing import Dict, List, Optional, Sequence
 
 from provisioner.node.packages import downloads
 from provisioner.node.system import Json, commit, draft_of, listing, matches, modified, read, run
@@ -24,15 +24,21 @@ def make(folder: str) -> None:
         raise PermissionError(f"{folder} is another user's")
 
 
-def mark(*planned: object) -> str:
-    """What the lists depend on: these, and the node's own entries."""
+def mark(
+    keys: Json, files: Dict[str, str], commands: Dict[str, List[str]], edits: Sequence[Json]
+) -> str:
+    """A digest of all that chooses the repositories and the route to them: no pins or versions."""
+    entries = {path: text for path, text in files.items() if "/sources." in path or ".repo" in path}
+    words = {word for argv in commands.values() for word in argv}
+    enabled = sorted(word for word in words if word.startswith("--enablerepo="))
+    planned = [keys, entries, enabled, commands.get("prepare"), edits]
     own = matches("/etc/apt/sources.list", "/etc/apt/sources.list.d/*", "/etc/yum.repos.d/*")
     texts = sorted(read(path) or "" for path in own)
     return hashlib.sha256(json.dumps([planned, texts], sort_keys=True).encode()).hexdigest()
 
 
 def recall(folder: str, wanted: str, seconds: float = ABANDONED) -> Optional[Json]:
-    """What was said when the lists were fetched, if they are those wanted and recent enough."""
+    """The results of fetching the lists, if they have the `wanted` mark and are recent enough."""
     path = f"{folder}/refresh.json"
     with contextlib.suppress(ValueError):
         if time.time() - (modified(path) or 0) < seconds:
@@ -47,7 +53,7 @@ def remember(folder: str, wanted: str, said: Json) -> None:
 
 
 def apt_options(folder: str) -> List[str]:
-    """The index that apt has built of these lists takes it seconds to build again."""
+    """Have apt use the kept lists, and their index, which takes it seconds to build again."""
     return [
         f"--option=Dir::State::Lists={folder}/lists",
         f"--option=Dir::Cache::pkgcache={index_of(folder)}",
@@ -94,7 +100,7 @@ def _hand_over(kept: str, own: str) -> None:
 
 
 def tidy(folder: Optional[str], alone: bool) -> None:
-    """Also what dead runs have left. `alone` says that this run has the node's lock."""
+    """Remove the folder, and those of dead runs. `alone` says that this run has the node's lock."""
     if alone:
         downloads.expire()
     for each in filter(_is_ours, matches(PREFIX + "*")):

@@ -1,13 +1,14 @@
 """A node's package manager. Nothing outside its own classes branches on which it is.
 
-What needs its repositories is in the `Sandbox` of the module that has its name.
+To add one, derive from `Manager` here, and from `Sandbox`, for all that needs its repositories, in
+a module of this package that has the manager's name.
 """
 
 import os
 import re
-from typing import Callable, Dict, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
-from provisioner.node.packages import sandbox
+from provisioner.node.packages import apt_lists, own_installs, sandbox
 from provisioner.node.system import Json, has_program, matches, read, run
 
 DPKG_FORMAT = "${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Maintainer}\n"
@@ -15,6 +16,14 @@ RPM_FORMAT = "%{NAME}\t%{ARCH}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\tinsta
 DEB_ROW = "${Package} ${Architecture} ${Version} ${db:Status-Status}\n"
 RPM_ROW = "%{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE} installed\n"
 ARRIVAL_ROW = "%{INSTALLTIME} %{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\n"
+APT_NO_HOOKS = """\
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+#clear APT::Install::Pre-Invoke;
+#clear APT::Install::Post-Invoke-Success;
+#clear AptCli::Hooks;
+"""
 # The hooks of an update would index the bundle in place of the node's own lists.
 APT_CONF = """
 Dir::Etc::SourceList "{root}/sources.list";
@@ -23,12 +32,6 @@ Dir::State::Lists "{root}/lists";
 Dir::Cache "{root}/cache";
 Acquire::Languages "none";
 #clear APT::Default-Release;
-#clear APT::Update::Pre-Invoke;
-#clear APT::Update::Post-Invoke;
-#clear APT::Update::Post-Invoke-Success;
-#clear APT::Install::Pre-Invoke;
-#clear APT::Install::Post-Invoke-Success;
-#clear AptCli::Hooks;
 """
 # The vendors' signatures were checked when the bundle was made, and its checksums on arrival.
 # It has no modules' metadata, and only the packages of the streams that were chosen.
@@ -72,7 +75,7 @@ class Manager:
         raise NotImplementedError
 
     def proxy(self, host: str = "", scheme: str = "http") -> Optional[str]:
-        """Its own, with its login. Not for an answer until it is redacted."""
+        """The proxy that it is set to use, with its login. Redact it before it leaves the node."""
         raise NotImplementedError
 
     def offered(self, runner: Runner, versions: Dict[str, str]) -> List[Sequence[str]]:
@@ -92,11 +95,19 @@ class Manager:
         raise NotImplementedError
 
     def flush(self) -> None:
-        """Have a transaction on the disk, if its end does not mean that."""
+        """Flush a finished transaction to the disk, unless the manager does so itself."""
 
     def arrivals(self, since: int) -> List[Json]:
-        """Where its database does not show a cut: each version of what has arrived since then."""
+        """Each version of the packages installed since then, if an interruption leaves no trace."""
         return []
+
+    def origins(self, survey: Json) -> Optional[Json]:
+        """Where the driver's packages came from, if its database does not name their vendor."""
+        return None
+
+    def history(self) -> Iterable["own_installs.Transaction"]:
+        """Only to find the services of a release of provision that did not mark its own."""
+        return ()
 
 
 class Apt(Manager):
@@ -117,16 +128,14 @@ class Apt(Manager):
     def proxy(self, host: str = "", scheme: str = "http") -> Optional[str]:
         if not has_program("apt-config"):
             return None
-        config = "".join(
-            read(path) or "" for path in matches("/etc/apt/apt.conf*", "/etc/apt/*.d/*")
-        )
+        paths = matches("/etc/apt/apt.conf*", "/etc/apt/*.d/*")
+        config = "".join(read(path) or "" for path in paths)
         if "proxy" not in config.lower():
             return None
         dump = run(["apt-config", "dump", "Acquire"], raw=True)["stdout"]
         values = {key.lower(): value for key, value in re.findall(r'^(\S+) "(.+)";', dump, re.M)}
-        keys = (
-            f"acquire::{each}::proxy{end}" for each in (scheme, "http") for end in (f"::{host}", "")
-        )
+        endings = (f"::{host}", "")
+        keys = (f"acquire::{each}::proxy{end}" for each in (scheme, "http") for end in endings)
         url = next((values[key] for key in keys if key in values), None)
         return None if url == "DIRECT" else url
 
@@ -151,7 +160,13 @@ class Apt(Manager):
             os.makedirs(root + folder, exist_ok=True)
         lines = (f"deb [trusted=yes] file:{folder} ./\n" for folder in folders)
         sandbox.write(root + "/sources.list", "".join(lines))
-        sandbox.write(root + "/apt.conf", APT_CONF.format(root=root))
+        sandbox.write(root + "/apt.conf", APT_CONF.format(root=root) + APT_NO_HOOKS)
+
+    def origins(self, survey: Json) -> Optional[Json]:
+        return apt_lists.origins(survey)
+
+    def history(self) -> Iterable["own_installs.Transaction"]:
+        return own_installs.apt_history()
 
 
 class Dnf(Manager):
@@ -216,15 +231,17 @@ class Dnf(Manager):
 
     def arrivals(self, since: int) -> List[Json]:
         said = run(["rpm", "--query", "--all", "--queryformat", ARRIVAL_ROW], 60)["stdout"]
-        found = [
-            row.split() for row in said.splitlines() if row[:1].isdigit() and len(row.split()) == 4
-        ]
+        rows = (line.split() for line in said.splitlines() if line[:1].isdigit())
+        found = [row for row in rows if len(row) == 4]
         names = {name for at, name, _, _ in found if int(at) >= since}
         return [
             {"name": name, "arch": arch, "version": version, "arrived": int(at)}
             for at, name, arch, version in found
             if name in names and name != "gpg-pubkey"
         ]
+
+    def history(self) -> Iterable["own_installs.Transaction"]:
+        return own_installs.dnf_history()
 
 
 def named(name: str) -> Manager:

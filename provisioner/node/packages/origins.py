@@ -6,7 +6,7 @@ import re
 from typing import Callable, Dict, Iterable, List, Match
 
 from provisioner.node import redaction
-from provisioner.node.system import Json, matches, read, run
+from provisioner.node.system import Json, matches, read, read_bytes, run
 
 APT_SOURCES = (
     "/etc/apt/sources.list",
@@ -66,9 +66,8 @@ def of_dnf() -> Json:
     paths = {os.path.basename(path): path for path in matches(*DNF_VARIABLES)}
     named = " ".join(re.findall(r"^gpgkey.*", text, re.MULTILINE))
     # A key's path can have variables in it too.
-    key_files = (
-        re.sub(r"\$\{.*?\}|\$\w+", "*", p) for p in re.findall(r"file:/*(/[^\s,]+)", named)
-    )
+    key_paths = re.findall(r"file:/*(/[^\s,]+)", named)
+    key_files = (re.sub(r"\$\{.*?\}|\$\w+", "*", path) for path in key_paths)
     release = ["rpm", "--query", "--provides", "--whatprovides", "system-release"]
     return {
         "manager": "dnf",
@@ -107,11 +106,7 @@ def _keyrings(paths: Iterable[str]) -> Dict[str, str]:
     """In base64, those that start as a public key does."""
     found = {}
     for path in filter(os.path.isfile, paths):
-        try:
-            with open(path, "rb") as file:
-                data = file.read(MOST_KEYRING_BYTES)
-        except OSError:
-            continue
+        data = read_bytes(path, MOST_KEYRING_BYTES) or b""
         blocks = re.findall(rb"(?s)-----BEGIN PGP PUBLIC KEY.*?-----END PGP PUBLIC.*?-----", data)
         if blocks or data[:1] in (b"\x98", b"\x99", b"\x9a", b"\xc6"):
             found[path] = base64.b64encode(b"\n".join(blocks) or data).decode()

@@ -6,9 +6,8 @@ import os
 import re
 import shutil
 import tempfile
-from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
+from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
-from provisioner.node.packages import managers
 from provisioner.node.system import Json, matches, modified, run
 
 HISTORY = "/var/lib/dnf/history.sqlite"
@@ -43,13 +42,13 @@ def own_epel(survey: Json) -> Optional[Json]:
     texts = [text for text in files.values() if re.search(r"(?im)^\[(\w+_)?epel\]", text)]
     if all("\nincludepkgs" in text for text in texts):
         return None
-    if not any(OWN_OPTIONS in (command or "") for (command,) in history(LAST_ARRIVAL)):
+    if not any(OWN_OPTIONS in (command or "") for (command,) in _dnf_rows(LAST_ARRIVAL)):
         return None
     rows = run(["rpm", "--query", "--all", "--queryformat", "%{NAME} %{VENDOR}\n"], 60)["stdout"]
     return {"packages": sorted(set(re.findall(r"(?m)^(\S+) Fedora Project$", rows)))}
 
 
-def history(query: str) -> List[Any]:
+def _dnf_rows(query: str) -> List[Any]:
     """Rows from a copy of dnf's history: even a reader of the database writes beside it."""
     with contextlib.suppress(ImportError, OSError), tempfile.TemporaryDirectory() as folder:
         import sqlite3
@@ -62,7 +61,7 @@ def history(query: str) -> List[Any]:
     return []
 
 
-def collect(survey: Json) -> List[str]:
+def collect(survey: Json, history: Callable[[], Iterable[Transaction]]) -> List[str]:
     """The units whose package provision brought to a node that had none."""
     installed = re.findall(r"(?m)^(\S+)\t.*\tinstalled", survey["packages"]["stdout"])
     unmarked = {
@@ -72,9 +71,7 @@ def collect(survey: Json) -> List[str]:
         and f"/etc/systemd/system/{unit}.d/provision-added.conf" not in survey["files"]
     }
     ours = {}
-    # The release that left no mark knew only these two.
-    history = {"apt": _of_apt, "dnf": _of_dnf}.get(managers.current().name)
-    for is_own, new, others in history() if history and unmarked else ():
+    for is_own, new, others in history() if unmarked else ():
         for unit, name in unmarked.items():
             if _has(name, new) and not _has(name, others):
                 ours[unit] = is_own
@@ -85,7 +82,7 @@ def _has(pattern: str, names: Set[str]) -> bool:
     return any(re.fullmatch(pattern, name) for name in names)
 
 
-def _of_apt() -> Iterator[Transaction]:
+def apt_history() -> Iterator[Transaction]:
     for path in sorted(matches(APT_HISTORY), key=lambda each: modified(each) or 0):
         text = ""
         with contextlib.suppress(OSError, EOFError), open(path, "rb") as file:
@@ -99,9 +96,9 @@ def _of_apt() -> Iterator[Transaction]:
             yield OWN_OPTION in entry, new, others
 
 
-def _of_dnf() -> Iterator[Transaction]:
+def dnf_history() -> Iterator[Transaction]:
     found: Dict[int, Transaction] = {}
-    for id, command, name, action in history(DNF_ITEMS):
+    for id, command, name, action in _dnf_rows(DNF_ITEMS):
         _, new, others = found.setdefault(id, (OWN_OPTIONS in (command or ""), set(), set()))
         (new if action == 1 else others).add(name)
     return (found[id] for id in sorted(found))

@@ -1,4 +1,4 @@
-"""What the rehearsals of apt and dnf share: a folder that holds the planned files."""
+"""What the dry runs of all package managers share: a folder that holds the planned files."""
 
 import base64
 import os
@@ -59,7 +59,13 @@ class Sandbox:
     ) -> None:
         """The configuration goes in `root` and the lists in `kept`. `keys` are keyrings' paths."""
         self.root, self.kept = root, kept
+        self.keys, self.files, self.edits, self.route = keys, files, edits, route
         self.options: List[str] = []
+        self.lay_out()
+
+    def lay_out(self) -> None:
+        """Put the node's configuration and the planned files in `root`, and set `options`."""
+        raise NotImplementedError
 
     @staticmethod
     def origins() -> Json:
@@ -72,7 +78,7 @@ class Sandbox:
         raise NotImplementedError
 
     def run(self, argv: Sequence[str], deadline: float, into: Sequence[str] = ()) -> Json:
-        """`into` are the folders that a download fills."""
+        """`into` are the folders that it downloads into, which are watched for a stall."""
         raise NotImplementedError
 
     def key_path(self, keyring: str) -> str:
@@ -82,7 +88,7 @@ class Sandbox:
         raise NotImplementedError
 
     def prepare(self, commands: Dict[str, List[str]]) -> Dict[str, Json]:
-        """Carry out those that must come before the update."""
+        """Carry out those of the commands that must come before the update."""
         return {}
 
     def update(self) -> Json:
@@ -101,4 +107,4 @@ class Sandbox:
         raise NotImplementedError
 
     def add_to(self, answer: Json, from_bundle: bool) -> None:
-        """What else a dry run has found."""
+        """Add to a dry run's answer what only this package manager finds."""

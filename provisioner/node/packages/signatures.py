@@ -71,7 +71,7 @@ def check_detached(signature: str, file: str, keyring: bytes, folder: str) -> Js
 
 
 def unlisted(release: str, index: str, packages: Iterable[str]) -> List[str]:
-    """The packages to which no checksums lead from `release` through `index`, which is gzipped."""
+    """The packages that the gzipped `index` lacks: all, unless `release` lists the index."""
     with open(release, "rb") as first, gzip.open(index) as second:
         in_release, text = _checksums_in(first.read()), second.read()
     sums = (hashlib.new(name, text).hexdigest() for name in ("sha256", "sha512"))
@@ -89,7 +89,7 @@ def _checksums_in(text: bytes) -> Set[str]:
 
 
 def check_rpms(files: Sequence[str], keys: Iterable[str], folder: str) -> Dict[str, Json]:
-    """What rpm says of each package that it does not accept, and on stderr, of such keys."""
+    """What rpm says of each package that it rejects. `stderr` tells of keys that it rejects."""
     rpmkeys = ["rpmkeys", f"--dbpath={folder}/db", *(f"--define={each}" for each in STRICT)]
     complaints = ""
     for key in keys:

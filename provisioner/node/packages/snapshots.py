@@ -1,4 +1,4 @@
-"""The package files that a node keeps, so that it can go back to them with no network."""
+"""The package files that a node keeps, so that it can roll back with no network."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from typing import Dict, Iterable, List, Optional
 
 from provisioner.node import journal
 from provisioner.node.packages import bundled, managers
-from provisioner.node.system import Json, matches
+from provisioner.node.system import Json, discard, matches, sync
 
 STORE = journal.FOLDER + "/packages"
 RUNFILE = "runfile"
@@ -29,11 +29,8 @@ DISPLACED = (
 )
 NATIVE = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64el"}
 
-"""A sandbox's `run`."""
-"""Runs apt or dnf with a rehearsal's repositories."""
 
-
-def name_of(package: str, architecture: str, version: str) -> str:
+def _name_of(package: str, architecture: str, version: str) -> str:
     """What the package manager calls it."""
     machine = os.uname().machine
     if KERNEL_PACKAGE.fullmatch(package):
@@ -48,7 +45,7 @@ def installed() -> Dict[str, str]:
     if listed["status"] != 0:
         raise OSError(f"the packages cannot be listed: {listed['stderr']}")
     rows = re.findall(r"^(\S+) (\S+) (\S+) (?!not-installed|config-files)", listed["stdout"], re.M)
-    return {name_of(*row): row[2] for row in rows}
+    return {_name_of(*row): row[2] for row in rows}
 
 
 def among(versions: Dict[str, str], names: Iterable[str]) -> Dict[str, str]:
@@ -73,7 +70,7 @@ def find(name: str, version: str, folders: Iterable[str] = AT_HAND) -> Optional[
     for path in matches(*(f"{each}/{stem}[-_]*{number}*.{manager.ending}" for each in folders)):
         said = manager.version_in(path)
         row = said["stdout"].split()[:3]
-        if said["status"] == 0 and row[2:] == [version] and name_of(*row) == name:
+        if said["status"] == 0 and row[2:] == [version] and _name_of(*row) == name:
             return path
     return None
 
@@ -101,16 +98,14 @@ def _link(source: str, target: str) -> None:
             if shutil.disk_usage(STORE).free < os.path.getsize(source) + SPARE:
                 raise OSError(f"{STORE} has no room for {source}") from None
             shutil.copyfile(source, draft)
-        with open(draft, "rb") as file:
-            os.fsync(file.fileno())
+        sync(draft)
         os.replace(draft, target)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+        discard(draft)
 
 
 def prune(needed: Iterable[str]) -> None:
-    """What an operator has put there has no @ in its name, and stays."""
+    """Remove all else from the store. An operator's files have no @ in their names, and stay."""
     for path in set(matches(f"{STORE}/*@*")) - set(needed):
         if os.path.isdir(path):  # of a download that was cut short
             shutil.rmtree(path)
@@ -128,7 +123,7 @@ def clear_cache(before: Dict[str, Optional[str]]) -> None:
 
 
 def displaced(runner: managers.Runner, simulations: Dict[str, Json]) -> Json:
-    """For a rehearsal: what its commands would replace or remove, and where that can be had."""
+    """For a dry run: what its commands would replace or remove, and where that can be had."""
     said = "\n".join(each["stdout"] for each in simulations.values())
     names = [name for pattern in DISPLACED for name in re.findall(pattern, said, re.MULTILINE)]
     versions = among(installed(), names) if names else {}
@@ -148,7 +143,7 @@ def _offered(runner: managers.Runner, versions: Dict[str, str]) -> Dict[str, int
     if not versions:
         return {}
     rows = managers.current().offered(runner, versions)
-    sizes = ((name_of(*row[:3]), row[2], int(row[3])) for row in rows)
+    sizes = ((_name_of(*row[:3]), row[2], int(row[3])) for row in rows)
     return {name: size for name, version, size in sizes if versions.get(name) == version}
 
 

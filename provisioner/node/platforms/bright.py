@@ -15,7 +15,7 @@ AT_ONCE = 8
 
 
 def software_image(command: str, deadline: float) -> Json:
-    """Of cmsh's mode of that name. `lock` and `unlock` change the cluster."""
+    """Run a command in cmsh's `softwareimage` mode. `lock` and `unlock` change the cluster."""
     return run([*CMSH, f"softwareimage; {command}"], deadline, {"HOME": "/root"})
 
 

@@ -1,22 +1,12 @@
-"""Collect what shows whether CDSW runs with its present config, and run its commands."""
+"""Survey CDSW, run its commands, and cordon this node in its Kubernetes, which kubeadm set up."""
 
 import os
 import re
 from typing import Dict, List, Optional
 
+from provisioner.node import system
 from provisioner.node.containers import daemons
-from provisioner.node.system import (
-    Json,
-    has_program,
-    link_target,
-    matches,
-    modified,
-    pids,
-    process_name,
-    read,
-    run,
-    which,
-)
+from provisioner.node.system import Json, link_target, matches, modified, pids, read, run, which
 
 # A worker has only the second, which allows it its own Node.
 KUBECONFIGS = ("/etc/kubernetes/admin.conf", "/etc/kubernetes/kubelet.conf")
@@ -28,11 +18,8 @@ JOURNAL = f"/var/lib/provision/{SUBJECT}.json"
 HIDDEN = "HIDDEN"
 
 
-# Cordon this node in CDSW's own Kubernetes, which kubeadm has set up.
-
-
 def kubeconfig() -> Optional[str]:
-    return next(filter(os.path.exists, KUBECONFIGS), None) if has_program("kubectl") else None
+    return next(filter(os.path.exists, KUBECONFIGS), None) if which("kubectl") else None
 
 
 def _kubectl(arguments: List[str]) -> Json:
@@ -87,7 +74,7 @@ def _install(program: str) -> Json:
 def _kubelet() -> Optional[str]:
     """The node's own, and none that runs in a container."""
     ours = link_target("/proc/self/ns/pid")
-    named = (pid for pid in pids() if process_name(pid) == "kubelet")
+    named = system.pids_named("kubelet")
     return next((pid for pid in named if link_target(f"/proc/{pid}/ns/pid") in (ours, None)), None)
 
 

@@ -1,4 +1,8 @@
-"""Collect Determined's containers, its database's versions, and what the master knows."""
+"""Collect Determined's containers, its database's versions, and what the master knows.
+
+To show who shares the checkpoints' folder, each agent's node leaves an empty file NODE.TOKEN there,
+its mark. Commands read that folder, since a network file system can hang for good.
+"""
 
 import contextlib
 import io
@@ -10,8 +14,7 @@ from typing import List, Optional
 
 from provisioner.node.containers import docker
 from provisioner.node.platforms import determined_api, determined_tls
-from provisioner.node.platforms.determined_api import until
-from provisioner.node.system import Json, listing, read, reveal, run, search_path
+from provisioner.node.system import Json, discard, listing, read, reveal, run, search_path, until
 
 MARKS = ".provision"
 # An NFS client may show an old listing for a minute.
@@ -34,12 +37,6 @@ MASTER_CONFIG = f"{CONFIGS}/master.yaml"
 DUMPS = "/var/lib/provision/determined-dumps"
 # The newest release that may have migrated the database.
 VERSION_FILE = "/var/lib/provision/determined-version"
-
-
-# The folder of Determined's checkpoints, and the marks that show who shares it.
-#
-# Each agent's node leaves an empty file NODE.TOKEN there. Commands do the looking, since a network
-# file system can hang for good.
 
 
 def look(folder: str) -> Json:
@@ -93,8 +90,7 @@ def prove(folder: str, node: str, marks: List[str], seconds: int) -> bool:
 def _unmark(folder: str, node: str) -> None:
     for name in listing(f"{folder}/{MARKS}"):
         if owner(name) == node:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(f"{folder}/{MARKS}/{name}")
+            discard(f"{folder}/{MARKS}/{name}")
 
 
 def collect(survey: Json, checkpoints: str, master: Optional[Json] = None) -> Json:
@@ -134,9 +130,8 @@ def _engine() -> Json:
     for listed in docker.ask("/containers/json?all=1"):
         name, image = _name(listed["Names"]), listed["Image"]
         if image.startswith("sha256:"):  # its tag has moved on
-            image = (
-                docker.ask(f"/containers/{listed['Id']}/json").get("Config", {}).get("Image", "")
-            )
+            shown = docker.ask(f"/containers/{listed['Id']}/json")
+            image = shown.get("Config", {}).get("Image", "")
         if name.startswith(PREFIX) or "determined-master" in image or "determined-agent" in image:
             labels = listed["Labels"] or {}
             ports = [each for each in listed["Ports"] or () if "PublicPort" in each]
@@ -151,12 +146,11 @@ def _engine() -> Json:
                 "checkpoints": labels.get(CHECKPOINTS_LABEL),
             }
     ranges = (docker.ask("/networks/bridge").get("IPAM") or {}).get("Config") or ()
+    gateways = (r.get("Gateway") or r["Subnet"] for r in ranges if ":" not in r["Subnet"])
     return {
         "containers": containers,
         "desktop": docker.whole_info().get("OperatingSystem") == "Docker Desktop",
-        "bridge": next(
-            (r.get("Gateway") or r["Subnet"] for r in ranges if ":" not in r["Subnet"]), None
-        ),
+        "bridge": next(gateways, None),
         "database": _database(),
     }
 
@@ -181,14 +175,13 @@ def _database() -> Optional[Json]:
     if volume is None:
         return None
     # Docker Desktop's volumes are in a machine of its own, so there only the label tells.
-    major = read(f"{volume['Mountpoint']}/PG_VERSION") or (volume["Labels"] or {}).get(
-        POSTGRES_LABEL
-    )
+    on_disk = read(f"{volume['Mountpoint']}/PG_VERSION")
+    major = on_disk or (volume["Labels"] or {}).get(POSTGRES_LABEL)
     return {"postgres": (major or "").strip(), "determined": (read(VERSION_FILE) or "").strip()}
 
 
 def _master_config(database_password: str) -> Optional[Json]:
-    """The file holds the passwords, so only what it comes to leaves the node."""
+    """The file holds the passwords, so only a summary of it leaves the node."""
     unreadable = (*docker.UNUSABLE, tarfile.TarError, subprocess.SubprocessError)
     with contextlib.suppress(*unreadable):
         packed = subprocess.check_output(

@@ -5,10 +5,9 @@ import http.client
 import json
 import os
 import ssl
-import time
-from typing import Any, Callable, Dict, Iterator, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
-from provisioner.node.system import Json, redact, reveal
+from provisioner.node.system import Json, redact, reveal, until
 
 LOCAL = "127.0.0.1"
 DEADLINE = 10
@@ -104,7 +103,7 @@ class Master:
         return found
 
     def accepts(self, user: str, password: str) -> bool:
-        """Only a denial shows that it does not."""
+        """Whether the login works. Any failure but a denial raises ApiError."""
         try:
             with self.session(user, password):
                 return True
@@ -112,15 +111,6 @@ class Master:
             if not failure.is_denial:
                 raise
         return False
-
-
-def until(is_done: Callable[[], bool], seconds: float) -> bool:
-    end = time.monotonic() + seconds
-    while not is_done():
-        if time.monotonic() > end:
-            return False
-        time.sleep(0.5)
-    return True
 
 
 def look(master: Json, password: str) -> Json:
@@ -155,7 +145,7 @@ def open_accounts(master: Json) -> Json:
 
 
 def lock_second_user(master: Json, password: str) -> bool:
-    """If it has admin's `password`, it gets one that nobody knows. Raises Refused."""
+    """If it has admin's `password`, it gets one that nobody knows. Raises ApiError."""
     api = Master(**master)
     if not (api.accepts(SECOND_USER, password) and api.accepts("admin", password)):
         return False

@@ -1,4 +1,8 @@
-"""Drain a node of Determined: disable its agents at the master, and keep them stopped."""
+"""Drain a node of Determined: disable its agents at the master, and keep them stopped.
+
+A master forgets an agent that is away for 25 s, and enables it when it comes back. So only an agent
+that does not start stays drained through a reboot.
+"""
 
 import contextlib
 import os
@@ -9,18 +13,12 @@ from urllib.parse import quote
 from provisioner.node import journal
 from provisioner.node.containers import daemons, docker
 from provisioner.node.platforms.determined_api import ApiError, Master
-from provisioner.node.system import Json, link_target, pids, process_name, read, run
+from provisioner.node.system import Json, pids_named, read, run, shares_namespace
 
 CONFIG = "/etc/determined/agent.yaml"
 SUBJECT = "determined-agents"
 AGENT_LABEL, TASK_LABEL = "ai.determined.container.agent", "ai.determined.container.id"
 DEADLINE = 120
-
-
-# The Determined agents of a node, and how they are kept stopped while it is drained.
-#
-# A master forgets an agent that is away for 25 s, and enables it when it comes back. So only an
-# agent that does not start stays drained through a reboot.
 
 
 def look() -> Json:
@@ -39,7 +37,7 @@ def look() -> Json:
 
 
 def _can_stop(agent: Json) -> bool:
-    """And start again: not a bare process, or a container with --rm that has no unit."""
+    """Only one that can be started again: no bare process, or --rm container without a unit."""
     return "container" in agent or "unit" in agent
 
 
@@ -53,14 +51,13 @@ def stop() -> Json:
     commands = []
     for agent in due:
         if "unit" in agent:
-            commands += (
-                [["systemctl", "disable", "--no-reload", agent["unit"]]] if agent["at_boot"] else []
-            )
-            commands += [["systemctl", "stop", agent["unit"]]]
+            if agent["at_boot"]:
+                commands.append(["systemctl", "disable", "--no-reload", agent["unit"]])
+            commands.append(["systemctl", "stop", agent["unit"]])
         else:
             if agent["at_boot"]:
-                commands += [_docker("update", "--restart=unless-stopped", agent["container"])]
-            commands += [_docker("stop", agent["container"])]
+                commands.append(_docker("update", "--restart=unless-stopped", agent["container"]))
+            commands.append(_docker("stop", agent["container"]))
     return _run_all(commands)
 
 
@@ -69,14 +66,13 @@ def start() -> Json:
     commands = []
     for agent in _stopped():
         if "unit" in agent:
-            commands += (
-                [["systemctl", "enable", "--no-reload", agent["unit"]]] if agent["at_boot"] else []
-            )
-            commands += [["systemctl", "start", agent["unit"]]]
+            if agent["at_boot"]:
+                commands.append(["systemctl", "enable", "--no-reload", agent["unit"]])
+            commands.append(["systemctl", "start", agent["unit"]])
         elif not _is_gone(agent["container"]):
             if agent["at_boot"]:
-                commands += [_docker("update", "--restart=always", agent["container"])]
-            commands += [_docker("start", agent["container"])]
+                commands.append(_docker("update", "--restart=always", agent["container"]))
+            commands.append(_docker("start", agent["container"]))
     answer = _run_all(commands)
     if "failure" not in answer:
         journal.clear(SUBJECT)
@@ -106,40 +102,33 @@ def _stopped() -> List[Json]:
 
 def _running() -> List[Json]:
     """`at_boot` is whether a boot would start it, even after a plain stop."""
-    found, ours = [], link_target("/proc/self/ns/pid")
-    for pid in pids():
-        if process_name(pid) == "determined-agen" and link_target(f"/proc/{pid}/ns/pid") == ours:
+    found = []
+    for pid in pids_named("determined-agen"):
+        if shares_namespace(pid, "pid"):
             id = _id(pid, daemons.words(pid), daemons.words(pid, "environ"), os.uname().nodename)
             found.append(dict(_unit(pid), id=id))
     for each in _containers():
         config, host, pid = each["Config"], each["HostConfig"], str(each["State"]["Pid"])
         if "determined-agent" in config["Image"]:
-            agent: Json = {
-                "id": _id(pid, each["Args"] or [], config["Env"] or [], config["Hostname"])
-            }
-            unit = _client_unit(config["Image"])
-            if unit:
-                agent.update(unit)
-            elif not host["AutoRemove"]:
-                agent.update(
-                    container=each["Id"], at_boot=host["RestartPolicy"]["Name"] == "always"
-                )
-            found.append(agent)
+            id = _id(pid, each["Args"] or [], config["Env"] or [], config["Hostname"])
+            agent = _client_unit(config["Image"])
+            if not (agent or host["AutoRemove"]):
+                at_boot = host["RestartPolicy"]["Name"] == "always"
+                agent = {"container": each["Id"], "at_boot": at_boot}
+            found.append({"id": id, **agent})
     return found
 
 
 def _client_unit(image: str) -> Json:
-    """That of a `docker run` in the foreground, which hands its signal on to the container."""
-    clients = (pid for pid in pids() if process_name(pid) == "docker")
-    units = [_unit(pid) for pid in clients if {"run", image} <= set(daemons.words(pid))]
-    return units[0] if len(units) == 1 else {}
+    """The unit of a `docker run` in the foreground, which hands its signal on to the container."""
+    clients = [pid for pid in pids_named("docker") if {"run", image} <= set(daemons.words(pid))]
+    return _unit(clients[0]) if len(clients) == 1 else {}
 
 
 def _unit(pid: str) -> Json:
     """Only a unit of its own: an agent that cron has started is in cron's."""
-    found = re.search(
-        r"(?m)/([^/\n]*determined[^/\n]*\.service)$", read(f"/proc/{pid}/cgroup") or ""
-    )
+    cgroups = read(f"/proc/{pid}/cgroup") or ""
+    found = re.search(r"(?m)/([^/\n]*determined[^/\n]*\.service)$", cgroups)
     if found is None:
         return {}
     state = run(["systemctl", "is-enabled", found.group(1)])["stdout"].strip()
@@ -148,7 +137,7 @@ def _unit(pid: str) -> Json:
 
 def _containers() -> List[Json]:
     """A connection would start a daemon that does not run."""
-    if any(process_name(pid) == "dockerd" for pid in pids()):
+    if pids_named("dockerd"):
         with contextlib.suppress(*docker.UNUSABLE):
             listed = docker.ask("/containers/json")
             shown = (docker.ask(f"/containers/{each['Id']}/json") for each in listed)
@@ -160,17 +149,13 @@ def _id(pid: str, words: List[str], environment: List[str], hostname: str) -> st
     flags = {pair[0]: pair[1] for pair in daemons.options(words, "--agent-id", "--config-file")}
     variables = dict(each.partition("=")[::2] for each in environment)
     path = flags.get("--config-file") or variables.get("DET_CONFIG_FILE") or CONFIG
-    in_file = re.findall(
-        r"""(?m)^agent_id: *["']?([^\s"']+)""", read(f"/proc/{pid}/root{path}") or ""
-    )
+    config = read(f"/proc/{pid}/root{path}") or ""
+    in_file = re.findall(r"""(?m)^agent_id: *["']?([^\s"']+)""", config)
     return flags.get("--agent-id") or variables.get("DET_AGENT_ID") or (*in_file, hostname)[0]
 
 
-# What Determined's master is asked so that agents take no tasks.
-
-
 def ask(master: Json, password: str, orders: List[List[str]]) -> Json:
-    """Carry out the orders, each an agent's id and a path below it, then show the agents."""
+    """POST each of `orders`, an agent's id and a path below it, then list the agents."""
     api = Master(**master)
     try:
         api.version()  # whatever else listens there must not be told the password

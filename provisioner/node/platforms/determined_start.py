@@ -13,6 +13,7 @@ import subprocess
 import tarfile
 from typing import IO, Any, Callable, Dict, Iterator, List, Optional, Union
 
+from provisioner.node import system
 from provisioner.node.containers import docker, runs
 from provisioner.node.platforms import determined, determined_api, determined_drain, determined_tls
 from provisioner.node.system import SECRETS, Json, matches, redact, replacing, reveal, search_path
@@ -54,7 +55,7 @@ def _failing_as(kind: str, subject: str) -> Iterator[None]:
 def prepare(
     containers: List[Json], names: List[str], requests: bool, checkpoints: str, node: str
 ) -> Json:
-    """What disturbs nothing: images, a master's certificate for its `names`, a `node`'s mark."""
+    """What stops no container: pull images, certify a master's `names`, leave a `node`'s mark."""
     made = {}
     for container in containers:
         _with_image(container)
@@ -74,10 +75,8 @@ def prepare(
 def certify(requests: Dict[str, str]) -> Json:
     with _failing_as("certificate", determined_tls.FOLDER):
         certificates = determined_tls.certify_agents(requests)
-    return {
-        "certificates": certificates,
-        "authority": determined_tls.load(determined_tls.AUTHORITY),
-    }
+    authority = determined_tls.load(determined_tls.AUTHORITY)
+    return {"certificates": certificates, "authority": authority}
 
 
 @_answering
@@ -102,8 +101,7 @@ def lead(
             label = f"--label={determined.POSTGRES_LABEL}={postgres}"
             _docker(determined.VOLUME, "volume", "create", label, determined.VOLUME)
         _replace(due[0])
-    # Over TCP: the server that fills a new volume listens only on its socket.
-    _wait(determined.DATABASE, lambda: _works("pg_isready", "--host", "127.0.0.1"), timeout)
+    _wait(determined.DATABASE, _database_is_ready, timeout)
     if dump:
         _dump(dump)
     if master:
@@ -198,16 +196,18 @@ def _docker(
         raise Failed("start", subject, redact(done.stderr.decode("utf-8", "replace")))
 
 
-def _works(*command: str) -> bool:
+def _database_is_ready() -> bool:
+    """Over TCP: the server that fills a new volume listens only on its socket."""
+    name = determined.DATABASE
     try:
-        _docker(determined.DATABASE, "exec", determined.DATABASE, *command)
+        _docker(name, "exec", name, "pg_isready", "--host", "127.0.0.1")
     except Failed:
         return False
     return True
 
 
 def _with_image(container: Json) -> Json:
-    """Under the name that Docker has it by. Asked before anything is stopped."""
+    """Pull the container's image, and name it as Docker does. Call it before stopping anything."""
     image = container["image"]
     pull = docker.run_containers(image, {}, container["login"], container["pulls"])["pull"]
     if pull["status"] != 0:
@@ -262,7 +262,7 @@ def _wait(name: str, is_ready: Callable[[], bool], timeout: int) -> None:
         return int(docker.ask(f"/containers/{name}/json").get("RestartCount", 0))
 
     hopeless = restarts() + 3
-    determined_api.until(lambda: is_ready() or restarts() >= hopeless, timeout)
+    system.until(lambda: is_ready() or restarts() >= hopeless, timeout)
     if not is_ready():
         cause = "it keeps ending" if restarts() >= hopeless else f"no answer within {timeout} s"
         raise Failed("start", name, f"{cause}. {determined.last_words(name)}")
@@ -281,9 +281,7 @@ def _set_password(password: str) -> None:
 
 def _note_version(version: str) -> None:
     path = determined.VERSION_FILE
-    try:
+    with _failing_as("start", determined.MASTER):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with replacing(path, 0o644) as file:
             file.write(f"{version}\n".encode())
-    except OSError as failure:
-        raise Failed("start", determined.MASTER, str(failure)) from None

@@ -14,11 +14,11 @@ MOST_OUTPUT = 200 * 1024
 def run_program(
     engine: Json, image: str, options: List[str], command: List[str], deadline: int
 ) -> Json:
-    """Unless a GPU has been given to someone. The image's own entry point sets up its CUDA."""
+    """Runs nothing if a GPU is allocated. The image's own entry point sets up its CUDA."""
     claims = _claims()
     if claims:
         return {"holders": claims}
-    rivals = _Rivals()
+    others = _NewUsers()
     if engine["name"] == "docker":
         client = docker.CLIENT
         pull = docker.run_containers(image, {}, engine["login"], engine["pulls"])["pull"]
@@ -29,18 +29,18 @@ def run_program(
     local = runs.first_known([*client, "image", "inspect"], image, engine["name"]) or image
     name = f"provision-test-framework-{os.getpid()}"
     with tempfile.TemporaryDirectory(dir=runs.MEMORY) as folder:
-        rivals.id_file = f"{folder}/id"
+        others.id_file = f"{folder}/id"
         # A pull can take minutes.
-        claims = _claims() or sorted(set(rivals.new().values()))
+        claims = _claims() or sorted(set(others.new().values()))
         if claims:
             return {"holders": claims}
-        common = ["--rm", "--name", name, f"--cidfile={rivals.id_file}", "--network", "none"]
+        common = ["--rm", "--name", name, f"--cidfile={others.id_file}", "--network", "none"]
         argv = [*client, "run", *common, *options, local, *command]
-        result = run(argv, deadline, give_up=rivals.look)
+        result = run(argv, deadline, give_up=others.give_up)
     if result["status"] is None:
         run([*client, "rm", "--force", name])
-    if rivals.found:
-        return {"holders": rivals.found}
+    if others.found:
+        return {"holders": others.found}
     ends = {stream: result[stream][-MOST_OUTPUT:] for stream in ("stdout", "stderr")}
     return {"run": dict(result, **ends)}
 
@@ -49,8 +49,8 @@ def _claims() -> List[str]:
     return sorted(set(gpu_users.claims([process_name(pid) for pid in pids()]).values()))
 
 
-class _Rivals:
-    """The users of a GPU that come while the check runs. It gives way to them."""
+class _NewUsers:
+    """The GPU users that appear while the check runs, which then stops for them."""
 
     def __init__(self) -> None:
         self.id_file = self.own = ""
@@ -68,8 +68,8 @@ class _Rivals:
     def new(self) -> Dict[str, str]:
         return {key: name for key, name in self._users().items() if key not in self.before}
 
-    def look(self) -> Optional[str]:
-        """Only one that is there twice running counts: a monitor's nvidia-smi is soon gone."""
+    def give_up(self) -> Optional[str]:
+        """Only a user that is seen twice in a row counts: a monitor's nvidia-smi is soon gone."""
         new = self.new()
         self.found = sorted({name for key, name in new.items() if key in self.last})
         self.last = new

@@ -5,8 +5,8 @@ import os
 import re
 from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
-from provisioner.node import smi
-from provisioner.node.system import Json, link_target, matches, pids, process_name, read, run
+from provisioner.node import smi, system
+from provisioner.node.system import Json, link_target, matches, process_name, read, run
 
 INCLUDE = re.compile(r"include\s+(\S+)", re.IGNORECASE)
 CLUSTER = re.compile(r"(?i)(?<!\S)ClusterName ?= ?(\S+)")
@@ -44,7 +44,7 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def statements(text: str) -> Iterator[Tuple[str, str]]:
+def _statements(text: str) -> Iterator[Tuple[str, str]]:
     """Each line without its comments and with its continuations joined, and as it is written."""
     said = written = ""
     for line in re.findall(r"[^\n]*\n|[^\n]+", text):
@@ -85,7 +85,7 @@ class Tree:
 
     def lines(self, name: str, within: Tuple[str, ...] = ()) -> Iterator[Tuple[str, str]]:
         """In the order that Slurm reads them, each with the name of its file."""
-        for line, _ in statements(self.text(name)):
+        for line, _ in _statements(self.text(name)):
             included, cluster = INCLUDE.match(line), CLUSTER.search(line)
             self.cluster = cluster.group(1).lower() if cluster else self.cluster
             if included:
@@ -110,12 +110,12 @@ class Tree:
 
         def put(place: int, text: str) -> None:
             parts[place] = text
-            for line, _ in statements(text):
+            for line, _ in _statements(text):
                 for each in (line, *told(line)):
                     places.setdefault(each, set()).add(place)
 
         before = self.text(name)
-        for _, written in statements(before):
+        for _, written in _statements(before):
             put(len(parts), written)
         for edit in edits:
             old, new = edit["old"], edit["new"]
@@ -138,7 +138,7 @@ def _replaced(text: str, old: str, new: List[str]) -> str:
         _in_place_of(written, [line.replace(old, each) for each in new])
         if old in (line, *told(line))
         else written
-        for line, written in statements(text)
+        for line, written in _statements(text)
     )
 
 
@@ -152,13 +152,9 @@ class Host:
     """Slurm as it is set up here, even if slurmd does not run."""
 
     def __init__(self, conf: Optional[str], name: Optional[str]) -> None:
-        ours = link_target("/proc/self/ns/pid")
-        self.daemons = {
-            process_name(pid): pid
-            for pid in pids()
-            if process_name(pid) in ("slurmctld", "slurmd")
-            and link_target(f"/proc/{pid}/ns/pid") == ours
-        }
+        named = system.pids_named("slurmctld", "slurmd")
+        own_pids = (pid for pid in named if system.shares_namespace(pid, "pid"))
+        self.daemons = {process_name(pid): pid for pid in own_pids}
         slurmd, slurmctld = self._start("slurmd"), self._start("slurmctld")
         server = _option(slurmd, "--conf-server")
         given = [_option(each, "-f|SLURM_CONF") for each in (slurmctld, slurmd)]
@@ -167,7 +163,8 @@ class Host:
         self.conf = next((path for path in places if path and os.path.isfile(path)), None)
         self.configless = self.conf == CACHED or bool(server and not self.conf and not conf)
         self.env = {"SLURM_CONF": self.conf} if self.conf else {}
-        self.env.update({"SLURM_CONF_SERVER": server} if server else {})
+        if server:
+            self.env["SLURM_CONF_SERVER"] = server
         self.name = name or _option(slurmd, "-N")
 
     def _start(self, daemon: str) -> str:
@@ -219,7 +216,7 @@ def collect(survey: Json, conf: Optional[str] = None, name: Optional[str] = None
         names = host.scontrol("show", "aliases")["stdout"].split()
     plugins = re.search(r"PluginDir *= (\S+)", live["stdout"] if live else "")
     folders = plugins.group(1).split(":") if plugins else []
-    found = {
+    return {
         "hostname": os.uname().nodename,
         "daemons": sorted(host.daemons),
         "version": host.scontrol("--version")["stdout"],
@@ -232,9 +229,8 @@ def collect(survey: Json, conf: Optional[str] = None, name: Optional[str] = None
         "smi": _instances(survey["smi"]["stdout"]) if survey["smi"] else None,
         "listing": smi.ask(survey, "-L") if survey["smi"] else None,
         "capabilities": _capabilities(),
+        **_files(host.conf),
     }
-    found.update(_files(host.conf))
-    return found
 
 
 def _files(conf: Optional[str]) -> Json:

@@ -10,17 +10,7 @@ from typing import Callable, Dict, Iterator, List, Optional
 
 from provisioner.node import journal, out_of_tree, units
 from provisioner.node.platforms.slurm import Host, SlurmError, Tree, encoded, text_of, unquoted
-from provisioner.node.system import (
-    Json,
-    draft_of,
-    listing,
-    pids,
-    process_name,
-    read,
-    replacing,
-    run,
-)
-from provisioner.node.units import control
+from provisioner.node.system import Json, draft_of, listing, pids_named, read, replacing, run, until
 
 START_DEADLINE = 100
 WAIT = 45
@@ -34,39 +24,33 @@ LOSES_GPU = re.compile(
 )
 
 
-# Whether the restart of one of Slurm's daemons would end jobs, which as a rule outlive it.
-
-
 def restart_danger(daemon: str) -> Optional[str]:
+    """Why the restart of this daemon would end jobs, which as a rule outlive it."""
     unit = f"{daemon}.service"
     if daemon == "slurmctld":
         shown = units.command(unit)
         texts = [read(path) or "" for path in re.findall(r"(?m)^EnvironmentFiles?=(\S+)", shown)]
-        if re.search(r"""(?m)^[^#\n]*[\s"'=]-[DRisv]*c[DRisv]*(?![\w-])""", _options(shown, texts)):
+        # Without the -c of a shell that starts it.
+        options = "\n".join((shown, *texts)).replace("sh -c ", "sh ")
+        if re.search(r"""(?m)^[^#\n]*[\s"'=]-[DRisv]*c[DRisv]*(?![\w-])""", options):
             return "slurmctld is started with -c, so its restart would delete every job"
         return None
-    steps = (pid for pid in pids() if process_name(pid) == "slurmstepd")
-    if any(out_of_tree.unit_of(pid) == unit for pid in steps):
+    if any(out_of_tree.unit_of(pid) == unit for pid in pids_named("slurmstepd")):
         mode = run(["systemctl", "show", "-p", "KillMode", unit])["stdout"].strip()
         if mode not in ("KillMode=process", "KillMode=none"):
             return f"{unit} lacks KillMode=process, so its restart would end the node's jobs"
     return None
 
 
-def _options(shown: str, texts: List[str]) -> str:
-    """Without the -c of a shell that starts it."""
-    return re.sub(r"sh -c ", "sh ", "\n".join((shown, *texts)))
-
-
 def perform(
     operation: str, conf: Optional[str], name: Optional[str], step: Json, held: str = ""
 ) -> Optional[str]:
     """Returns what went wrong. `held` is the operator's reason, which Slurm may write over."""
-    turns = {"trial": _try_out, "control": _control, "join": _join}
+    operations = {"trial": _try_out, "control": _control, "join": _join}
     try:
         if held:
             journal.save(REASON, {"format": 1, "reason": held})
-        turns[operation](Host(conf, name), step)
+        operations[operation](Host(conf, name), step)
         if operation == "join":
             journal.clear(REASON)
     except (SlurmError, OSError) as failure:
@@ -89,7 +73,7 @@ def _try_out(host: Host, step: Json) -> None:
         conf = f"{folder}/slurm.conf"
         argv = [host.program("slurmd"), "-G", "-f", conf, "-N", str(host.name)]
         answer = run(argv, START_DEADLINE, {"SLURM_CONF": conf})
-    _need("slurmd", answer)
+    _require_success("slurmd", answer)
     losses = [line for line in answer["stderr"].splitlines() if LOSES_GPU.search(line)]
     if losses:
         raise SlurmError(f"slurmd said: {losses[0]}")
@@ -99,10 +83,10 @@ def _control(host: Host, step: Json) -> None:
     def load() -> None:
         if step["restart"]:
             systemctl("restart", "slurmctld")
-            _wait(lambda: host.scontrol("show", "config")["status"] == 0)
-            _need("slurmctld", host.scontrol("show", "config"))
+            until(lambda: host.scontrol("show", "config")["status"] == 0, WAIT)
+            _require_success("slurmctld", host.scontrol("show", "config"))
         else:
-            _need("slurmctld", host.scontrol("reconfigure", deadline=START_DEADLINE))
+            _require_success("slurmctld", host.scontrol("reconfigure", deadline=START_DEADLINE))
 
     _spare_jobs(host, step["idle"])
     with _changed(host, step["edits"], load):
@@ -114,7 +98,7 @@ def _spare_jobs(host: Host, names: List[str]) -> None:
         return
     shown = host.node(",".join(names))
     if not shown["stdout"]:  # it also fails for a node that it has yet to read of
-        _need("slurmctld", shown)
+        _require_success("slurmctld", shown)
     if IN_USE.search(shown["stdout"]):
         raise SlurmError("a job now has GPUs of a node that is to change, and Slurm would end it")
 
@@ -133,17 +117,17 @@ def _join(host: Host, step: Json) -> None:
     with _changed(host, step["edits"], load):
         load()
     if step["slurmd"] == "restart":
-        _wait(registered)
+        until(registered, WAIT)
     if step["drains"] and re.search(step["drains"], host.node(name)["stdout"]):
         if step["held"]:  # Slurm has written its own reason over the operator's
             update(host, "State=DRAIN", f"Reason={step['held']}")
         elif registered():
             update(host, "State=RESUME")
-            _wait(registered)  # it counts as not responding until the next ping
+            until(registered, WAIT)  # it counts as not responding until the next ping
 
 
 def update(host: Host, *state: str) -> None:
-    _need("slurmctld", host.scontrol("update", f"NodeName={host.name}", *state))
+    _require_success("slurmctld", host.scontrol("update", f"NodeName={host.name}", *state))
 
 
 @contextlib.contextmanager
@@ -186,23 +170,17 @@ def systemctl(verb: str, daemon: str) -> None:
     if danger:
         raise SlurmError(danger)
     since = f"--since=@{int(time.time())}"
-    answer = control(verb, daemon, START_DEADLINE)
+    answer = units.control(verb, daemon, START_DEADLINE)
     if answer["status"] == 0:
         time.sleep(1)  # a unit of Type=simple has started before it has read a line
         answer = run(["systemctl", "is-active", daemon])
     if answer["status"] != 0:
         log = run(["journalctl", "--output=cat", "--unit", daemon, since])["stdout"]
-        _need(daemon, dict(answer, stderr=f"{answer['stderr']}\n{log}"))
+        _require_success(daemon, dict(answer, stderr=f"{answer['stderr']}\n{log}"))
 
 
-def _need(daemon: str, answer: Json) -> None:
+def _require_success(daemon: str, answer: Json) -> None:
     if answer["status"] != 0:
         lines = unquoted(answer["stderr"] or answer["stdout"]).strip().splitlines()
         faults = [line for line in lines if re.search("fatal:|error:", line)]
         raise SlurmError(f"{daemon} said: {' '.join((faults or lines)[-2:])}")
-
-
-def _wait(done: Callable[[], bool]) -> None:
-    end = time.monotonic() + WAIT
-    while not done() and time.monotonic() < end:
-        time.sleep(0.5)

@@ -51,9 +51,6 @@ def restart() -> Optional[str]:
     return None
 
 
-# Keep Slurm's power saving from switching this host off, and let it again.
-
-
 def power_state(conf: Optional[str], name: Optional[str]) -> Json:
     """`config` is None if no controller answers."""
     host = Host(conf, name)
@@ -71,7 +68,7 @@ def power_state(conf: Optional[str], name: Optional[str]) -> Json:
 
 
 def exclude(conf: Optional[str], names: List[str]) -> Optional[str]:
-    """Returns what went wrong."""
+    """Keep power saving from switching these nodes off. Returns what went wrong."""
     noted = (journal.load(SUBJECT) or {}).get("names", [])
     journal.save(SUBJECT, {"format": 1, "names": sorted({*noted, *names})})
     return _update(conf, "+", names)
