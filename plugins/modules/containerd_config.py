@@ -18,7 +18,7 @@ module: containerd_config
 short_description: Add the NVIDIA runtime and CDI to containerd's config
 description:
   - Enables the CRI plugin, and keeps a backup of each file that it edits.
-  - Goes back unless containerd's merged config then has the runtime and has lost nothing.
+  - Restores the files unless containerd's merged config then has the runtime and has lost nothing.
 author: The provision maintainers
 options:
   path:
@@ -54,7 +54,7 @@ def sections(text: str) -> dict[tuple[str, ...], tuple[int, int]]:
 
 
 def values(text: str) -> dict[tuple[str, ...], str]:
-    """Those that take one line, as all do in a dump."""
+    """The settings that take one line, as all do in a dump."""
     return {
         (*table, *key_of(name)): value.strip()
         for table, (start, end) in sections(text).items()
@@ -94,7 +94,7 @@ def version_of(text: str) -> int:
 
 
 def loaded_files(path: str) -> dict[str, str]:
-    """In containerd's order."""
+    """The config and its imports, in the order in which containerd loads them."""
     texts: dict[str, str] = {}
     pending = [path]
     for each in pending:
@@ -186,7 +186,7 @@ def write(module: AnsibleModule, path: str, text: str) -> dict[str, str]:
     path = os.path.realpath(path)
     folder, name = os.path.split(path)
     os.makedirs(folder, mode=0o755, exist_ok=True)
-    # Always this name, which no program reads: the next run takes up what a killed one has left.
+    # Always this name, which no program reads: a run replaces the draft of a killed one.
     with open(f"{folder}/.{name}.provision~", "wb") as candidate:
         os.fchmod(candidate.fileno(), 0o600)
         module.add_cleanup_file(candidate.name)

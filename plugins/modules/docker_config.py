@@ -54,8 +54,8 @@ def read(module: AnsibleModule, path: str) -> dict[str, Any]:
     return config
 
 
-def refusal(module: AnsibleModule, candidate: str) -> str:
-    """What dockerd has against a config. One before version 23 cannot be asked."""
+def validation_error(module: AnsibleModule, candidate: str) -> str:
+    """Why dockerd rejects a config. Empty before version 23, which cannot validate one."""
     dockerd = module.get_bin_path("dockerd", required=True)
     status, _, stderr = module.run_command([dockerd, "--validate", "--config-file", candidate])
     return "" if status == 0 or "unknown flag: --validate" in stderr else str(stderr).strip()
@@ -77,14 +77,14 @@ def main() -> None:
 
     folder, name = os.path.split(path)
     os.makedirs(folder, mode=0o755, exist_ok=True)
-    # Always this name, which no program reads: the next run takes up what a killed one has left.
+    # Always this name, which no program reads: a run replaces the draft of a killed one.
     with open(f"{folder}/.{name}.provision~", "w", encoding="utf-8") as candidate:
         os.fchmod(candidate.fileno(), 0o600)
         module.add_cleanup_file(candidate.name)
         candidate.write(json.dumps(wanted, indent=4, ensure_ascii=False) + "\n")
         candidate.flush()
         os.fsync(candidate.fileno())
-    complaint = refusal(module, candidate.name).replace(candidate.name, path)
+    complaint = validation_error(module, candidate.name).replace(candidate.name, path)
     if complaint:
         module.fail_json(msg=f"dockerd refuses the config, so it was left as it is: {complaint}")
     backup = f"{path}.provision~" if os.path.exists(path) else ""

@@ -64,7 +64,7 @@ def fill(module: AnsibleModule, folder: str, version: str) -> None:
 
 
 def flush(folder: str) -> None:
-    """Or a power cut could leave empty files that pass for a whole volume."""
+    """Without this, a power cut could leave empty files that pass for a whole volume."""
     for parent, _, names in os.walk(folder):
         for name in names:
             with open(f"{parent}/{name}", "rb") as file:

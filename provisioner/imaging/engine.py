@@ -30,7 +30,7 @@ ENGINES = ("docker", "podman")
 PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 PROBE = "cat /etc/os-release; echo; echo MACHINE=$(uname -m)"
 # By what the engine says of a registry.
-REMEDIES = {
+FIXES = {
     r"x509|certificate": "Put its authority in /etc/docker/certs.d/{registry}/ca.crt, or for "
     "Podman under /etc/containers/certs.d.",
     r"HTTP response to HTTPS": "It has no TLS: list {registry} as an insecure registry.",
@@ -45,9 +45,8 @@ class Engine:
     def __init__(self, name: str | None, say: Callable[[str], None]) -> None:
         found = next(filter(shutil.which, [name] if name else ENGINES), None)
         if found is None:
-            cause = (
-                f"Building an image takes {name or 'Docker or Podman'}, and this machine has none."
-            )
+            needed = name or "Docker or Podman"
+            cause = f"Building an image takes {needed}, and this machine has none."
             raise InputError(Problem(cause, "Install it, or run this on a node that has one."))
         self.program, self.say = found, say
         status, said = self._run("info")
@@ -60,10 +59,9 @@ class Engine:
             self.say(f"Pulling {image}")
             status, said = self._run("pull", image)
             if status:
-                raise InputError(self._refusal(f"{image} cannot be pulled", image, said))
-        status, said = self._run(
-            "run", "--rm", "--network=none", "--entrypoint=sh", image, "-c", PROBE
-        )
+                raise InputError(self._registry_problem(f"{image} cannot be pulled", image, said))
+        options = ("--rm", "--network=none", "--entrypoint=sh")
+        status, said = self._run("run", *options, image, "-c", PROBE)
         release = parse_assignments(said)
         if status or not re.fullmatch(r"[\w.-]+", release.get("ID", "")):
             cause = f"{image} does not run here, or names no distribution: {_last(said)}"
@@ -78,7 +76,7 @@ class Engine:
         )
 
     def build(self, base: Base, recipe: Recipe, tag: str) -> None:
-        """`tag` moves only if all goes well."""
+        """The image gets the `tag` only if the whole build succeeds."""
         before = self._config("image", base.name)
         has_entry_point = bool(before.get("Entrypoint"))
         # An engine gives a container its client's proxy, with any password, and Docker keeps a
@@ -91,10 +89,10 @@ class Engine:
             files = _archive(recipe, proxies | _own_proxies())
             self._must("The files cannot be copied", "cp", "-", f"{name}:/", feed=files)
             self._must("The build failed", "start", "--attach", name, shown=True)
+            command = before.get("Cmd") or ([] if has_entry_point else ["sh"])
             changes = [
                 f"ENTRYPOINT {json.dumps(before.get('Entrypoint') or [])}",
-                "CMD "
-                f"{json.dumps(before.get('Cmd') or ([] if before.get('Entrypoint') else ['sh']))}",
+                f"CMD {json.dumps(command)}",
                 f"USER {before.get('User') or 'root'}",
                 *(f"ENV {k}={json.dumps(v)}" for k, v in recipe.environment.items()),
                 *(f"LABEL {name}={json.dumps(text)}" for name, text in recipe.labels.items()),
@@ -106,7 +104,7 @@ class Engine:
         self.say(f"Pushing {tag}")
         status, said = self._run("push", tag)
         if status:
-            problem = self._refusal(f"{tag} is built, and cannot be pushed", tag, said)
+            problem = self._registry_problem(f"{tag} is built, and cannot be pushed", tag, said)
             again = shlex.join((self.program, "push", tag))
             raise Failure(Problem(problem.cause, f"{problem.fix} Then run `{again}`."))
 
@@ -134,12 +132,11 @@ class Engine:
             fix = f"See that `{self.program} {kind} inspect {name}` works."
             raise Failure(Problem(f"{self.program} does not describe {name}.", fix)) from None
 
-    def _refusal(self, what: str, image: str, said: str) -> Problem:
-        remedy = next(fix for sign, fix in REMEDIES.items() if re.search(sign, _last(said), re.I))
+    def _registry_problem(self, what: str, image: str, said: str) -> Problem:
+        remedy = next(fix for sign, fix in FIXES.items() if re.search(sign, _last(said), re.I))
         registry = qualified(image).partition("/")[0]
-        return Problem(
-            f"{what}: {_last(said)}", remedy.format(engine=self.program, registry=registry)
-        )
+        fix = remedy.format(engine=self.program, registry=registry)
+        return Problem(f"{what}: {_last(said)}", fix)
 
     def _must(self, otherwise: str, *arguments: str, **how: Any) -> None:
         status, said = self._run(*arguments, **how)
@@ -152,12 +149,8 @@ class Engine:
     ) -> tuple[int, str]:
         """The status, and the last lines of both streams."""
         lines: deque[str] = deque(maxlen=200)
-        streams: Any = {
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-            "stdin": subprocess.PIPE,
-        }
-        with subprocess.Popen([self.program, *arguments], **streams) as process:
+        argv, pipe = [self.program, *arguments], subprocess.PIPE
+        with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT) as process:
             assert process.stdin and process.stdout
             with contextlib.suppress(BrokenPipeError), process.stdin as stdin:
                 if feed:
@@ -183,11 +176,8 @@ def _archive(recipe: Recipe, proxies: Mapping[str, str]) -> Callable[[IO[bytes]]
         with tarfile.open(fileobj=stream, mode="w|") as archive:
             for name, content in {**recipe.files, "build.sh": script.encode()}.items():
                 member = tarfile.TarInfo(f"{FOLDER[1:]}/{name}")
-                with (
-                    open(content, "rb")
-                    if isinstance(content, Path)
-                    else io.BytesIO(content) as file
-                ):
+                source = content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+                with source as file:
                     member.size = file.seek(0, os.SEEK_END)
                     file.seek(0)
                     archive.addfile(member, file)

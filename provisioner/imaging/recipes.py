@@ -1,4 +1,4 @@
-"""What is done to a base image, and the recipe that adds NVIDIA's (Mellanox's) OFED."""
+"""Recipes, which change a base image, and the one that adds NVIDIA's (Mellanox's) OFED."""
 
 import re
 import stat
@@ -74,9 +74,6 @@ def readable(path: Path, option: str) -> Path:
         raise InputError(Problem(f"{path}: {failure.strerror}.", f"Correct {option}.")) from None
 
 
-# An image with the user space of NVIDIA's (Mellanox's) OFED, for training over InfiniBand.
-
-
 def folder_of(archive: Path) -> re.Match[str]:
     """The name of the archive's one folder, which tells what it is for. Raises InputError."""
     fix = "Download MLNX_OFED_LINUX as a .tgz from NVIDIA, which has you accept its licence."
@@ -96,24 +93,21 @@ def folder_of(archive: Path) -> re.Match[str]:
 
 def _is_for(system: str, base: Base) -> bool:
     """`system` is as ubuntu22.04 or rhel9.0. RHEL's archive serves its clones."""
-    names = {"fedora": ("fc",)}.get(
-        base.os, (base.os, *(["rhel"] if base.manager == "dnf" else []))
-    )
+    names = [base.os, "rhel"] if base.manager == "dnf" else [base.os]
+    if base.os == "fedora":
+        names = ["fc"]
     release = base.version if base.os == "ubuntu" else base.version.partition(".")[0]
     return any(re.match(rf"{re.escape(name + release)}(?!\d)", system) for name in names)
 
 
 def recipe(base: Base, archive: Path) -> Recipe:
+    """Add the user space of OFED, for training over InfiniBand."""
     folder = folder_of(archive)
     version, system, machine = folder.groups()
     if machine != base.machine or not _is_for(system, base):
-        raise InputError(
-            Problem(
-                f"{archive.name} is for {system} on {machine}, and {base.name} is {base.os} "
-                f"{base.version} on {base.machine}.",
-                "Download the archive for the image's system.",
-            )
-        )
+        image = f"{base.name} is {base.os} {base.version} on {base.machine}"
+        cause = f"{archive.name} is for {system} on {machine}, and {image}."
+        raise InputError(Problem(cause, "Download the archive for the image's system."))
     # The installer fetches what else it needs, so the package lists must be there when it runs.
     refresh = "apt-get update || true\n" if base.manager == "apt" else ""
     script = (
