@@ -9,9 +9,9 @@ import shutil
 from typing import Dict, List, Sequence
 
 from provisioner.node.packages import apt_lists, downloads, lists, origins, sandbox
+from provisioner.node.packages.managers import APT_NO_HOOKS
 from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, SOLVE_DEADLINE, UPDATE_DEADLINE
 from provisioner.node.system import Json, listing, matches, read, run
-from provisioner.node.packages.managers import APT_NO_HOOKS
 
 APT_CONF = """
 Dir::Etc::SourceList "{root}/etc/apt/sources.list";
