@@ -5,7 +5,6 @@ A worker first waits for its sessions. What the commands print comes without the
 
 from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.platforms.cdsw import apply as cdsw
-from provisioner.platforms.cdsw.apply import await_rejoin
 from provisioner.stages.state import Record
 
 
@@ -19,7 +18,7 @@ class ActionModule(RemoteAction):
         return result | {"failed": refused, "changed": changed, "provision_waiting": self.waiting}
 
     def on_node(self, record: Record) -> Record:
-        record, self.waiting = await_rejoin(record, self.call, self.store, self.stopping)
+        record, self.waiting = cdsw.await_rejoin(record, self.call, self.store, self.stopping)
         if not (record.final or self.waiting):
             cdsw.restart(self.checkpoint(record), self.call, [*map(str, self._task.args["verbs"])])
         return record

@@ -7,9 +7,8 @@ import contextlib
 
 from provisioner.ansible_ext.action import RemoteAction, Result
 from provisioner.errors import ParseError
-from provisioner.platforms.cdsw import apply as cdsw
 from provisioner.platforms.cdsw import drain
-from provisioner.platforms.cdsw.apply import await_restart
+from provisioner.platforms.cdsw.apply import await_restart, uncordon
 from provisioner.stages import lock, peers
 from provisioner.stages.remote_call import RemoteError
 
@@ -30,7 +29,7 @@ class ActionModule(RemoteAction):
                 drain.cordon(node, self.call)
             return {}
         if cordon is False:
-            self.store.save(master := cdsw.uncordon(master, node, self.call))
+            self.store.save(master := uncordon(master, node, self.call))
             return self.publish(master)
         once = bool(self._task.args.get("once"))
         master, waiting = await_restart(master, node, self.call, self.store, self.stopping, once)

@@ -18,9 +18,8 @@ class ActionModule(StageAction):
         objects, labels, old = given.get("apply", ()), given.get("labels"), given.get("retire", ())
         try:
             if objects or old:
-                change(
-                    record.node(), given.get("node"), objects, None, old, bool(given.get("force"))
-                )
+                force = bool(given.get("force"))
+                change(record.node(), given.get("node"), objects, retire=old, force=force)
             if labels:
                 relabel(self.store, record.node(), given["node"], labels)
         except RemoteError as failure:

@@ -1,4 +1,4 @@
-"""Take one turn in changing a host of a Slurm cluster."""
+"""Carry out one `operation` on a host of a Slurm cluster: trial, control or join."""
 
 from provisioner.ansible_ext.action import GateAction
 from provisioner.platforms.slurm import apply as slurm

@@ -124,7 +124,7 @@ def test_jobs_and_local_data_are_waited_for_and_only_then_the_rest_is_evicted(sh
     with ThreadPoolExecutor() as pool:
         run = pool.submit(shared.run, "--yes", "--drain-timeout", "200")
         assert wait_until(lambda: run.done() or shared.is_cordoned(), 200)
-        assert wait_until(lambda: "default/bare (it has no controller)" in shared.log(), 200)
+        assert wait_until(lambda: "default/bare (it has no owner)" in shared.log(), 200)
         assert (shared.pods(), docker_pid(shared.node)) == (before, pid)
         api("DELETE", f"{PODS}/bare")
         api("DELETE", f"{APPS}/deployments/cache")

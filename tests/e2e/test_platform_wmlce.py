@@ -149,9 +149,9 @@ def test_an_upgrade_keeps_what_the_operator_gave_the_release(cluster, reach, rep
     values = {"paiDistributed": {"mode": True, "sshKeySecret": "sshkeys-secret"}}
     own.deploy("1.0.0", values | {"persistence": {"enabled": True}})
     own.give_runtime("nvidia")
-    sight = own.look()
-    assert (sight.release.chart, sight.chart.version) == ("ibm-wmlce-1.0.0", "1.0.0")
-    assert sight.secret_keys == ("id_rsa", "id_rsa.pub")
+    observed = own.look()
+    assert (observed.release.chart, observed.chart.version) == ("ibm-wmlce-1.0.0", "1.0.0")
+    assert observed.secret_keys == ("id_rsa", "id_rsa.pub")
     assert reach(upgrade=True, **given).look().chart == Chart(name="ibm-wmlce", version="1.1.0")
 
     own.deploy("1.1.0", {"paiDistributed": {"sshPort": 2200}})

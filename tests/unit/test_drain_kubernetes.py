@@ -84,7 +84,7 @@ def drain(*pods, force=False, first=None):
         (pod("Job", SCRATCH), "its Job runs it to completion"),
         (pod("PyTorchJob", notes={SAFE: "true"}), "its PyTorchJob runs it to completion"),
         (pod("RayCluster"), "its RayCluster may not replace it"),
-        (pod(""), "it has no controller"),
+        (pod(""), "it has no owner"),
         (pod(volume=SCRATCH), "local data in the emptyDir volume v"),
         (pod(volume={"hostPath": {"path": "/scratch"}}), "local data in the hostPath volume v"),
         (pod(volume={"ephemeral": {}}), "local data in the ephemeral volume v"),

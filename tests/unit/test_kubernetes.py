@@ -114,7 +114,7 @@ class Memory:
 def cluster(monkeypatch):
     memory = Memory()
     monkeypatch.setattr(Kubectl, "of", lambda _: memory)
-    monkeypatch.setattr(kubernetes, "VERIFY_PATIENCE", 0)
+    monkeypatch.setattr(kubernetes, "VERIFY_TIMEOUT", 0)
     return memory
 
 

@@ -90,8 +90,9 @@ def test_a_benchmark_that_hangs_is_stopped_in_its_pod(tmp_path):
 
 def stateful_set(name, replicas, **labels):
     counts = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas"), replicas)
+    about = {"name": name, "namespace": "default", "uid": name, "generation": 1}
     return {
-        "metadata": {"name": name, "uid": name, "generation": 1, "labels": labels},
+        "metadata": about | {"labels": labels},
         "spec": {"replicas": replicas, "selector": {}, "template": {"spec": {}}},
         "status": {"observedGeneration": 1, **counts},
     }

@@ -8,25 +8,11 @@ from provisioner.node.platforms import bright
 from provisioner.outcome import Finding, Severity, State, error, has_error, warning
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.plan import plan_node
-from provisioner.platforms.bright.facts import (
-    SUBJECT,
-    ImageLock,
-    Locked,
-    SoftwareImage,
-    parse_lock,
-    parse_transfers,
-)
+from provisioner.platforms.bright import facts as image_facts
+from provisioner.platforms.bright import plan
+from provisioner.platforms.bright.facts import SUBJECT, Locked, SoftwareImage
 from provisioner.platforms.bright.image import Hardware, equipped
-from provisioner.platforms.bright.plan import (
-    LOCK,
-    STAYS_LOCKED,
-    UNLOCK,
-    check_against_image,
-    image_name,
-    lock_failed,
-    stays_locked,
-    unlockable,
-)
+from provisioner.platforms.bright.plan import STAYS_LOCKED, UNLOCK, image_name
 from provisioner.platforms.frameworks.apply import CHECKS, run_check
 from provisioner.stages import on_node
 from provisioner.stages.drain.guard import Wait
@@ -46,7 +32,7 @@ NOT_LOADED = "Not loaded: the module"
 
 class Bright(Stage):
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
-        yield from check_against_image(record.node())
+        yield from plan.check_against_image(record.node())
         if record.settings.bright_check_image:
             yield _run_light_image(record, call, record.settings.bright_check_image)
 
@@ -68,22 +54,16 @@ def _run_light_image(record: Record, call: RemoteCall, image: str) -> Finding:
     )
 
 
-STAGE = Bright()
-
-
-# Lock a software image in cmsh before it changes, and unlock it once it is verified.
-
-
 def lock(
     record: Record,
     call: RemoteCall,
     store: Store,
     stopping: Callable[[], bool],
-    keep: Callable[[Record], Record],
+    checkpoint: Callable[[Record], Record],
 ) -> tuple[Record, str]:
-    """As `Wait.until_idle`. A copy that began before the lock goes on, and is waited for.
+    """Lock the image, and wait for copies to nodes that began before. As `Wait.until_idle`.
 
-    `keep` saves a record, so that the lock is named even if the head node is lost.
+    `checkpoint` saves a record, so that the lock is named even if the head node is lost.
     """
     assert record.plan is not None
     if all(change.id == UNLOCK for change in record.plan.changes):
@@ -95,23 +75,23 @@ def lock(
             image.abandon()
             return end(record, State.BLOCKED, failure), ""
     if image.entry:
-        record = keep(_saying(record, stays_locked(image.folder)))
+        record = checkpoint(_with_lock_warning(record, plan.stays_locked(image.folder)))
     wait = Wait(store, stopping, f"A change of {image.folder} for {record.name}")
     record, waiting = wait.until_idle(record, image.transfers)
     if record.final:
-        return _saying(record, None) if image.abandon() else record, ""
+        return _with_lock_warning(record, None) if image.abandon() else record, ""
     if image.entry and not waiting:
         image.note(changing=True)
     return record, waiting
 
 
-def _saying(record: Record, finding: Finding | None) -> Record:
-    """In the plan too, from which later outcomes are made."""
+def _with_lock_warning(record: Record, finding: Finding | None) -> Record:
+    """Set or clear the warning. In the plan too, from which later outcomes are made."""
     assert record.plan is not None
     assert record.outcome is not None
 
-    def revised(said: tuple[Finding, ...]) -> dict[str, object]:
-        kept = [each for each in said if each.code != STAYS_LOCKED]
+    def revised(findings: tuple[Finding, ...]) -> dict[str, object]:
+        kept = [each for each in findings if each.code != STAYS_LOCKED]
         return {"findings": (*kept, finding) if finding else tuple(kept)}
 
     return record.changed(
@@ -121,7 +101,7 @@ def _saying(record: Record, finding: Finding | None) -> Record:
 
 
 class Image:
-    """Every method may raise VisitFailed or ParseError."""
+    """Every method may raise RemoteError or ParseError."""
 
     def __init__(self, record: Record, call: RemoteCall) -> None:
         self.call, self.limit = call, record.settings.survey_timeout
@@ -129,13 +109,13 @@ class Image:
         self.name = image_name(self.folder)
         found = call(journal.load, {"subject": SUBJECT}, self.limit)
         self.entry = None if found is None else shaped(Locked, found)
-        """There is one for a lock of provision's own."""
+        """The journal's entry, which exists only for a lock of provision's own."""
 
     def is_locked(self) -> bool:
         return bool(self._locks().images.get(self.name))
 
     def transfers(self) -> list[str]:
-        return parse_transfers(self._cmsh("provisioningstatus"))
+        return image_facts.parse_transfers(self._cmsh("provisioningstatus"))
 
     def note(self, changing: bool) -> None:
         self.entry = Locked(format=1, changing=changing)
@@ -143,14 +123,14 @@ class Image:
         self.call(journal.save, {"subject": SUBJECT, "entry": entry}, self.limit)
 
     def set_lock(self, wanted: bool) -> Finding | None:
-        """What counts is what Bright says afterwards."""
+        """Returns what went wrong, by what `islocked` says afterwards."""
         verb = "lock" if wanted else "unlock"
         done, seen = self._cmsh(f"{verb} {self.name}"), self._locks()
         if seen.images.get(self.name) is wanted:
             return None
         if wanted and self.name not in seen.images:
-            return unlockable(self.folder, seen)
-        return lock_failed(f"cmsh did not {verb} the image {self.name}: {done.complaint}")
+            return plan.unlockable(self.folder, seen)
+        return plan.lock_failed(f"cmsh did not {verb} the image {self.name}: {done.complaint}")
 
     def unlock(self) -> Finding | None:
         failure = self.set_lock(False)
@@ -162,8 +142,8 @@ class Image:
         """Unlock it, unless some run has begun to change it. Returns whether that was done."""
         return self.entry is not None and not self.entry.changing and self.unlock() is None
 
-    def _locks(self) -> ImageLock:
-        return parse_lock(self._cmsh("islocked"))
+    def _locks(self) -> image_facts.ImageLock:
+        return image_facts.parse_lock(self._cmsh("islocked"))
 
     def _cmsh(self, command: str) -> Command:
         arguments = {"command": command, "deadline": self.limit}
@@ -171,39 +151,39 @@ class Image:
 
 
 def verify(record: Record, call: RemoteCall) -> Record:
-    plan = record.plan
-    assert plan is not None
+    planned = record.plan
+    assert planned is not None
     facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
-    node = replace(record.node(), facts=facts, settings=plan.settled, dry_run=None)
+    node = replace(record.node(), facts=facts, settings=planned.settled, dry_run=None)
     node = equipped(node, node.platform_constraints(Hardware) or Hardware())
     again = plan_node(node)
     left = {change.id for change in again.changes}
     if record.mode == "apply":
-        own = tuple(each for each in again.changes if each.id not in (LOCK, UNLOCK))
+        own = tuple(each for each in again.changes if each.id not in (plan.LOCK, UNLOCK))
         again = again.model_copy(update={"changes": own})
     found = [each for each in again.findings if each.severity is Severity.ERROR]
-    found = found or list(_check_module(node, plan)) or list(_unfinished(record, again))
-    is_edited = any(change.id != UNLOCK for change in plan.changes)
+    found = found or list(_check_module(node, planned)) or list(_unfinished(record, again))
+    is_edited = any(change.id != UNLOCK for change in planned.changes)
     if not has_error(found) and UNLOCK in left:
         if refusal := _would_boot_without_gpus(node) or Image(record, call).unlock():
             found.append(refusal)
         else:
             left.remove(UNLOCK)
-            said = tuple(each for each in plan.findings if each.code != STAYS_LOCKED)
-            plan = plan.model_copy(update={"findings": said})
-    applied = tuple(change.id for change in plan.changes if change.id not in left)
-    state = State.FAILED if has_error(found) else State.CHANGED if plan.changes else State.OK
+            findings = tuple(each for each in planned.findings if each.code != STAYS_LOCKED)
+            planned = planned.model_copy(update={"findings": findings})
+    applied = tuple(change.id for change in planned.changes if change.id not in left)
+    state = State.FAILED if has_error(found) else State.CHANGED if planned.changes else State.OK
     if state is State.CHANGED:
         found.append(_next_steps(record))
         state = State.PENDING if UNLOCK in left else state
     elif is_edited:
         found.append(half_changed(record.settings.bright_image or ""))
-    outcome = describe(state, facts, plan.model_copy(update={"repairs": ()}), *found)
+    outcome = describe(state, facts, planned.model_copy(update={"repairs": ()}), *found)
     outcome = outcome.model_copy(update={"applied": applied})
     return record.changed(facts=facts).finish(outcome)
 
 
-def _check_module(node: Node, plan: Plan) -> Iterator[Finding]:
+def _check_module(node: Node, planned: Plan) -> Iterator[Finding]:
     driver, asked = node.facts.driver, node.settings.kernel_version
     kernel = node.facts.kernels.running if asked in ("keep", "latest") else asked
     module = driver.built.get(kernel)
@@ -213,7 +193,7 @@ def _check_module(node: Node, plan: Plan) -> Iterator[Finding]:
         yield error(
             "module-not-built",
             f"The image's kernel, {kernel}, has no module of driver "
-            f"{driver.libraries or plan.wanted_driver}.",
+            f"{driver.libraries or planned.wanted_driver}.",
             "Run provision on the image before any node boots from it.",
         )
 
@@ -259,3 +239,6 @@ def _next_steps(record: Record) -> Finding:
         f'the nodes, run `cmsh -c "device; reboot -n {names}"`, and then `provision verify`. '
         "`imageupdate -w` will do only for a node that runs the image's driver and kernel already.",
     )
+
+
+STAGE = Bright()

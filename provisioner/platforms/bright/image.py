@@ -6,7 +6,7 @@ from dataclasses import replace
 from provisioner.checks.driver import check_driver
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.driver.select import uses_runfile
-from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
+from provisioner.planning.model import DRIVER_INSTALL, Draft, Node, platform_value
 from provisioner.planning.packages.manager import manager_of
 from provisioner.planning.system.kernel import INITRAMFS_TOOLS
 from provisioner.planning.system.support import has_own_switches
@@ -22,14 +22,11 @@ from provisioner.wording import counted, listed
 
 Working = tuple[tuple[str, str, str], ...]
 NAME = "bright"
-# How the ids of the changes end that only a running node can make. Each boot makes them.
+# The ends of the ids of changes that only a running node can make. Each boot makes them.
 AT_BOOT = ("-load", "-start", "-restart")
 
 
-# A new driver or kernel reaches one Bright node before an image that several boot from gets it.
-
-
-def working_drivers(fleet: Mapping[str, Node]) -> Working:
+def _working_drivers(fleet: Mapping[str, Node]) -> Working:
     """Each GPU model, driver version and kernel that are seen to work on a running node."""
     found = {
         (gpu.device_id, loaded.version, node.facts.kernels.running)
@@ -44,7 +41,10 @@ def working_drivers(fleet: Mapping[str, Node]) -> Working:
 def check_canary(
     image: Node, driver: str | None, working: Working, draft: Draft
 ) -> Iterator[Finding]:
-    """provision reboots no Bright node, so the canary is the operator's to make."""
+    """A new driver or kernel must work on one node before an image for several nodes gets it.
+
+    provision reboots no Bright node, so the operator has to make that canary.
+    """
     facts, count = image.facts, len(set(image.settings.bright_nodes))
     had, boots = facts.driver.libraries, facts.kernels.running
     kernel = draft.settled.get("kernel_version", boots)
@@ -73,7 +73,7 @@ class BrightStep(Value):
 
 
 class Hardware(Value):
-    """All that any of an image's nodes has."""
+    """All the hardware that any of an image's nodes has."""
 
     gpus: tuple[str, ...] = ()
     switches: bool = False
@@ -85,7 +85,8 @@ class Hardware(Value):
 
 def switched_off(facts: Facts) -> Facts:
     """The image's facts, less what a chroot still shows of the head node."""
-    image, kernels = SoftwareImage.model_validate(facts.platforms[NAME]), facts.kernels
+    image, kernels = platform_value(facts.platforms, SoftwareImage), facts.kernels
+    assert image is not None
     boots = image.kernel if image.kernel in kernels.installed else newest_kernel(kernels.installed)
     # Nodes boot Bright's own ramdisk, and neither the image's initramfs nor its boot loader.
     own: dict[str, object] = {"running": boots or "", "chosen": boots, "initramfs_built": {}}
@@ -115,7 +116,7 @@ def hardware_of(image: Node, fleet: Mapping[str, Node]) -> Hardware:
         switches=False in switched,
         bridged=True in switched,
         adapters=tuple(sorted({each for n in nodes for each in n.facts.fabric.rdma.adapters})),
-        working=working_drivers(fleet),
+        working=_working_drivers(fleet),
     )
 
 
@@ -153,10 +154,9 @@ def plan_image(node: Node, draft: Draft) -> BrightStep | None:
     if isinstance(step := draft.steps.get("containers"), ContainersStep):
         step = step.model_copy(update={"service": None})
         edits = step.merge or step.containerd_runtime or step.booleans
-        draft.steps["containers"] = (
-            step if edits or step.enable or step.files or step.obsolete else None
-        )
-    # After any change: a run that was cut may have done the installing.
+        is_due = edits or step.enable or step.files or step.obsolete
+        draft.steps["containers"] = step if is_due else None
+    # After any change, since an interrupted run may have done the installing.
     if node.bundle or not (draft.changes and node.system):
         return None
     draft.change("bright-clean", "Empty the package cache, which would be copied to every node")

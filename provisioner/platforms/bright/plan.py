@@ -7,24 +7,10 @@ from provisioner.errors import Problem
 from provisioner.outcome import Change, Finding, error, warning
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms import Member, Phase, Platform
-from provisioner.platforms.bright.facts import (
-    SUBJECT,
-    Count,
-    ImageLock,
-    Locked,
-    SoftwareImage,
-    parse_image,
-)
-from provisioner.platforms.bright.image import (
-    NAME,
-    BrightStep,
-    Hardware,
-    check_canary,
-    equipped,
-    hardware_of,
-    plan_image,
-    switched_off,
-)
+from provisioner.platforms.bright import facts as image_facts
+from provisioner.platforms.bright import image
+from provisioner.platforms.bright.facts import Count, ImageLock, Locked, SoftwareImage
+from provisioner.platforms.bright.image import NAME, BrightStep, Hardware, equipped, hardware_of
 from provisioner.settings.model import Settings
 from provisioner.steps import gpu_timeout
 from provisioner.survey import journal
@@ -82,7 +68,7 @@ class Bright(Platform):
 
     def plan_last(self, node: Node, draft: Draft) -> None:
         if node.settings.bright_image:
-            plan_lock(node, draft)
+            _plan_lock(node, draft)
 
     def survey(self, settings: Settings) -> dict[str, Any] | None:
         if settings.bright_image is None:
@@ -94,21 +80,20 @@ class Bright(Platform):
         }
 
     def parse(self, collected: object) -> Value:
-        return parse_image(collected)
+        return image_facts.parse_image(collected)
 
     def revise(self, facts: Facts) -> Facts:
-        return switched_off(facts)
+        return image.switched_off(facts)
 
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
     ) -> dict[str, Value]:
         constraints: dict[str, Value] = {}
-        for name, image in nodes.items():
-            if image.settings.bright_image:
-                constraints[name] = hardware_of(image, nodes)
-                constraints |= {
-                    n: _origin(image, n) for n in image.settings.bright_nodes if n in nodes
-                }
+        for name, node in nodes.items():
+            if node.settings.bright_image:
+                constraints[name] = hardware_of(node, nodes)
+                booted = (each for each in node.settings.bright_nodes if each in nodes)
+                constraints |= {each: _origin(node, each) for each in booted}
         return constraints
 
     def images(self, settings: Settings) -> tuple[str, ...]:
@@ -118,8 +103,8 @@ class Bright(Platform):
     def plan_node(self, node: Node, driver: str | None, draft: Draft) -> BrightStep | None:
         if node.settings.bright_image:
             if hardware := node.platform_constraints(Hardware):
-                draft.findings.extend(check_canary(node, driver, hardware.working, draft))
-            return plan_image(node, draft)
+                draft.findings.extend(image.check_canary(node, driver, hardware.working, draft))
+            return image.plan_image(node, draft)
         if node.facts.site.image_manager != "Bright":
             draft.findings.append(
                 error(
@@ -131,7 +116,7 @@ class Bright(Platform):
                 )
             )
         elif (origin := node.platform_constraints(Origin)) and origin.stays:
-            draft.findings.extend(check_driver(node, origin))
+            draft.findings.extend(_compare_driver(node, origin))
         return None
 
     def attends(self, node: Node) -> bool:
@@ -165,11 +150,11 @@ def _check_node(name: str, settings: Settings) -> Iterator[Problem]:
         )
 
 
-def _origin(image: Node, name: str) -> Origin:
-    settings, driver = image.settings, image.facts.driver.libraries
+def _origin(image_host: Node, name: str) -> Origin:
+    settings, driver = image_host.settings, image_host.facts.driver.libraries
     asked = settings.driver_version
     fits = driver is not None and (asked == "auto" or satisfies(driver, asked))
-    counts = image.platform_facts(SoftwareImage).counts
+    counts = image_host.platform_facts(SoftwareImage).counts
     return Origin(
         folder=settings.bright_image or "",
         driver=driver,
@@ -178,7 +163,7 @@ def _origin(image: Node, name: str) -> Origin:
     )
 
 
-def check_driver(node: Node, origin: Origin) -> Iterator[Finding]:
+def _compare_driver(node: Node, origin: Origin) -> Iterator[Finding]:
     loaded = node.facts.driver.loaded
     running = loaded.version if loaded else None
     if node.facts.gpus and running != origin.driver:
@@ -203,7 +188,7 @@ def check_against_image(node: Node) -> Iterator[Finding]:
             "Name the node in its image's provision_bright_nodes, and keep that host in the run.",
         )
         return
-    yield from check_driver(node, origin)
+    yield from _compare_driver(node, origin)
     if origin.count.gpus is None:
         yield warning(
             "bright-unchecked",
@@ -218,21 +203,18 @@ def check_against_image(node: Node) -> Iterator[Finding]:
         )
 
 
-PLATFORM = Bright()
-
-
-# Bright copies no locked image to a node, so an image is locked while it changes.
-
-
 def image_name(folder: str) -> str:
     return folder.rpartition("/")[2]
 
 
-def plan_lock(node: Node, draft: Draft) -> None:
-    """Last of all: it puts its changes around the image's own. Someone else's lock stays."""
+def _plan_lock(node: Node, draft: Draft) -> None:
+    """Bright copies no locked image to a node, so it is locked around all its other changes.
+
+    Someone else's lock stays.
+    """
     folder = node.settings.bright_image or ""
     try:
-        ours = journal.entry(node.facts.journal, SUBJECT, Locked)
+        ours = journal.entry(node.facts.journal, image_facts.SUBJECT, Locked)
     except journal.Unreadable as failure:
         draft.findings.append(failure.finding)
         return
@@ -273,3 +255,6 @@ def stays_locked(folder: str) -> Finding:
         "Run provision until the image is verified, which unlocks it. To release it as it is, run "
         f'`cmsh -c "softwareimage; unlock {image_name(folder)}"`.',
     )
+
+
+PLATFORM = Bright()

@@ -10,7 +10,7 @@ from provisioner.imaging.recipes import Base, Recipe, readable
 MODULEFILES = "/cm/shared/modulefiles"
 PROFILE = "/etc/profile.d/zz-cm-shared.sh"
 # By the end of a file's name, where the package manager looks for it.
-PLACES = {
+FOLDERS = {
     ".repo": "/etc/yum.repos.d",
     ".list": "/etc/apt/sources.list.d",
     ".sources": "/etc/apt/sources.list.d",
@@ -19,7 +19,7 @@ PLACES = {
     ".asc": "/etc/apt/trusted.gpg.d",
 }
 RPM_KEYS = "/etc/pki/rpm-gpg"
-NEXT_STEPS = "To check it on the nodes, see docs/platforms/bright.md. Its name is {image}."
+NEXT_STEPS = "To check it on the nodes, set provision_bright_check_image: {image}"
 
 
 def recipe(base: Base, packages: Sequence[str], files: Sequence[Path]) -> Recipe:
@@ -49,16 +49,15 @@ def recipe(base: Base, packages: Sequence[str], files: Sequence[Path]) -> Recipe
 
 
 def _target(base: Base, path: Path) -> str:
-    folder = PLACES.get(path.suffix)
+    folder = FOLDERS.get(path.suffix)
     if base.manager == "dnf" and path.suffix != ".repo":
         folder = RPM_KEYS
     fits = folder and (base.manager == "dnf") != folder.startswith("/etc/apt")
     if not (fits and re.fullmatch(r"\w[\w.-]*", path.name, re.ASCII)):
-        raise InputError(
-            Problem(
-                f"It is not known where {path.name} goes in an image of {base.os}.",
-                "For EL give .repo files and their keys; for Ubuntu .list, .sources, .gpg or .asc "
-                "files, and a login as .conf.",
-            )
+        problem = Problem(
+            f"It is not known where {path.name} goes in an image of {base.os}.",
+            "For EL give .repo files and their keys; for Ubuntu .list, .sources, .gpg or .asc "
+            "files, and a login as .conf.",
         )
+        raise InputError(problem)
     return f"{folder}/{path.name}"

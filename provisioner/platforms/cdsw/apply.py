@@ -14,7 +14,6 @@ from provisioner.planning.fleet.drain import still_drained
 from provisioner.planning.platforms import Member
 from provisioner.platforms.cdsw import deployment, drain
 from provisioner.platforms.cdsw.config import install_of, library_path
-from provisioner.platforms.cdsw.drain import sessions
 from provisioner.platforms.cdsw.facts import Install, Journal, Status, last_words, parse_status
 from provisioner.platforms.cdsw.plan import Peer, Verified, manager_restart, not_running
 from provisioner.settings.types import share_of
@@ -53,7 +52,8 @@ class CdswStage(Stage):
         return deployment.in_window(record)
 
     def sessions(self, record: Record, call: RemoteCall) -> list[str]:
-        return sessions(call, record.settings.survey_timeout) if install_of(record.node()) else []
+        limit = record.settings.survey_timeout
+        return drain.sessions(call, limit) if install_of(record.node()) else []
 
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
         install = _install(record)
@@ -80,11 +80,11 @@ def await_restart(
     stopping: Callable[[], bool],
     once: bool,
 ) -> tuple[Record, str]:
-    """The master's wait for one node, which `call` reaches. As `Wait.until_idle`."""
+    """Before the master restarts, wait for the sessions on `node`. Returns as `Wait.until_idle`."""
 
     def work() -> list[str]:
         try:
-            found = sessions(call, node.settings.survey_timeout)
+            found = drain.sessions(call, node.settings.survey_timeout)
         except (RemoteError, ParseError):
             found = ["sessions that could not be listed"]
         return [f"{each} on {node.name}" for each in found]
@@ -95,7 +95,7 @@ def await_restart(
 def await_rejoin(
     record: Record, call: RemoteCall, store: Store, stopping: Callable[[], bool]
 ) -> tuple[Record, str]:
-    """As `Wait.until_idle`. A worker that has left already has nothing to lose."""
+    """Before a worker leaves the cluster, wait for its sessions. Returns as `Wait.until_idle`."""
     install = _install(record)
     if install.is_master or not install.running:
         return record, ""
@@ -115,43 +115,38 @@ def await_rejoin(
         return end(record, State.SKIPPED, finding), ""
     wait = Wait(store, stopping, "Leaving CDSW's cluster")
     drain.cordon(record, call)
-    record, waiting = wait.until_idle(
-        record, lambda: sessions(call, record.settings.survey_timeout)
-    )
+    limit = record.settings.survey_timeout
+    record, waiting = wait.until_idle(record, lambda: drain.sessions(call, limit))
     return record if waiting else uncordon(record, record, call), waiting
 
 
-def uncordon(told: Record, node: Record, call: RemoteCall) -> Record:
-    """Returns `told`, with a warning if the node stays cordoned."""
-    assert told.outcome is not None
+def uncordon(reporter: Record, node: Record, call: RemoteCall) -> Record:
+    """Uncordon `node`. Returns `reporter`, with a warning if that fails."""
+    assert reporter.outcome is not None
     try:
         left = drain.uncordon(node, call)
     except (RemoteError, ParseError):
         left = [Hold(scheduler="cdsw", name=node.name)]
     said = still_drained(f"{node.name} could not be uncordoned", left)
-    return told.changed(outcome=told.outcome.ended_by(told.outcome.state, *said))
+    return reporter.changed(outcome=reporter.outcome.ended_by(reporter.outcome.state, *said))
 
 
 def restart(record: Record, call: RemoteCall, verbs: Sequence[str]) -> None:
-    """The journal has said `begun` since before cdsw.conf changed."""
+    """Run the `cdsw` commands, and turn the journal's `begun` into `done`."""
     for verb in verbs:
-        _carry_out(record, call, verb)
+        done = _cdsw(record, call, verb, record.settings.cdsw_timeout)
+        if not done.ok:
+            finding = error(
+                "cdsw-command-failed",
+                f"`cdsw {verb}` failed, and CDSW may be down on the node: {last_words(done)}",
+                "Remove the cause, which `cdsw validate` may name, and run provision again: it "
+                "carries on from here. provision_cdsw_timeout allows a slow command more time.",
+            )
+            raise RemoteError(State.FAILED, finding)
     if _install(record).is_master:
         _await_master(record, call)
-    done = {"subject": SUBJECT, "entry": Journal(format=1, restart="done").model_dump()}
-    call(journal.save, done, record.settings.survey_timeout)
-
-
-def _carry_out(record: Record, call: RemoteCall, verb: str) -> None:
-    done = _cdsw(record, call, verb, record.settings.cdsw_timeout)
-    if not done.ok:
-        finding = error(
-            "cdsw-command-failed",
-            f"`cdsw {verb}` failed, and CDSW may be down on the node: {last_words(done)}",
-            "Remove the cause, which `cdsw validate` may name, and run provision again: it "
-            "carries on from here. provision_cdsw_timeout allows a slow command more time.",
-        )
-        raise RemoteError(State.FAILED, finding)
+    entry = {"subject": SUBJECT, "entry": Journal(format=1, restart="done").model_dump()}
+    call(journal.save, entry, record.settings.survey_timeout)
 
 
 def _await_master(record: Record, call: RemoteCall) -> None:
@@ -181,7 +176,7 @@ def _peer(record: Record) -> Peer | None:
 
 
 def _has_rebooted(record: Record) -> bool:
-    """Then CDSW may be yet to start."""
+    """After a reboot by this run, CDSW may still be starting."""
     warned = record.plan and any(each.code == "cdsw-not-running" for each in record.plan.findings)
     return record.consent.steps.reboot is not None and not warned
 
@@ -261,9 +256,8 @@ def _check_volume(record: Record, call: RemoteCall) -> Iterator[Finding]:
         return
     if not facts.docker.daemon:
         message = "CDSW's driver volume was not tried in a container: Docker is not running."
-        yield warning(
-            "test-container-skipped", message, "Start Docker, and run `provision verify`."
-        )
+        fix = "Start Docker, and run `provision verify`."
+        yield warning("test-container-skipped", message, fix)
         return
     devices = ("/dev/nvidiactl", "/dev/nvidia-uvm", _install(record).gpu_device or "/dev/nvidia0")
     options = [

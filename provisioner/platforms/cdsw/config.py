@@ -6,7 +6,7 @@ from provisioner.node.platforms.cdsw import CONFIG, JOURNAL, VOLUMES
 from provisioner.outcome import Disruption, Finding, error, info, warning
 from provisioner.planning.gpu.mig import in_mig_mode
 from provisioner.planning.model import Draft, Node, Plan, platform_value
-from provisioner.platforms.cdsw.facts import Install, Journal, Stage, Workbench
+from provisioner.platforms.cdsw.facts import Install, Journal, Workbench
 from provisioner.settings.model import Settings
 from provisioner.steps import File
 from provisioner.value import Value
@@ -36,33 +36,29 @@ class Agreed(Value):
     findings: tuple[Finding, ...] = ()
 
 
-def workbench(node: Node) -> Workbench:
+def _workbench(node: Node) -> Workbench:
     """Empty for a node that a request describes, or that has left the deployment."""
     return platform_value(node.facts.platforms, Workbench) or Workbench()
 
 
 def install_of(node: Node) -> Install | None:
-    return workbench(node).install
+    return _workbench(node).install
 
 
 def library_path(node: Node) -> str | None:
     """The driver volume that the node's cdsw.conf puts to use."""
-    config = workbench(node).config or {}
+    config = _workbench(node).config or {}
     return config.get("NVIDIA_LIBRARY_PATH") if config.get("NVIDIA_GPU_ENABLE") == "true" else None
 
 
 def volume_of(version: str) -> str:
-    """As cdsw.conf names it."""
+    """The driver volume's folder, as cdsw.conf names it."""
     return f"{VOLUMES}/{version}/"
-
-
-def journal(stage: Stage) -> File:
-    return File(path=JOURNAL, content=f"{Journal(format=1, restart=stage).model_dump_json()}\n")
 
 
 def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
     """`driver` is the version that this node will have."""
-    facts, own = node.facts, workbench(node)
+    facts, own = node.facts, _workbench(node)
     agreed = node.agreement(Agreed) or Agreed()
     draft.findings += agreed.findings
     if partitioned := in_mig_mode(node):
@@ -97,10 +93,10 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
     assignments = {key: value for key, value in wanted.items() if current.get(key) != value}
     install = install_of(node)
     # After a reboot CDSW can read the old config, and start its kubelet only after the new one.
-    owes = assignments and install and install.running and not install.parcel
+    needs_restart = assignments and install and install.running and not install.parcel
     if assignments:
         # It commits the node to a restart, so it waits for the sessions that this would end.
-        disruption = Disruption.RESTART if owes else Disruption.NONE
+        disruption = Disruption.RESTART if needs_restart else Disruption.NONE
         draft.change(CONFIG_CHANGE, f"Set {listed(assignments)} in {CONFIG}", disruption)
     if assignments and not install:
         draft.findings.append(_restart_note(exists=own.config is not None))
@@ -110,11 +106,12 @@ def plan_cdsw(node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
         draft.findings.append(_engine_steps(settings))
     if not (volume or assignments):
         return None
+    begun = Journal(format=1, restart="begun").model_dump_json()
     return CdswStep(
         volume=volume,
         config_path=CONFIG,
         assignments=assignments,
-        journal=journal("begun") if owes else None,
+        journal=File(path=JOURNAL, content=f"{begun}\n") if needs_restart else None,
     )
 
 
@@ -148,21 +145,19 @@ def _restart_note(exists: bool) -> Finding:
 
 
 def deployment_driver(
-    members: Mapping[str, Node],
-    plans: Mapping[str, Plan],
-    outside: Mapping[str, Node] | None = None,
+    members: Mapping[str, Node], plans: Mapping[str, Plan], outside: Mapping[str, Node]
 ) -> tuple[str | None, tuple[Finding, ...]]:
     """The one driver version of a deployment, or why there is none.
 
-    A blocked node has no say, so that it does not stop the others, unless all are blocked. One
-    `outside` the run keeps the driver that it has, and has a say in what it is to have.
+    A blocked node is ignored, so that it does not stop the others, unless all are blocked. For a
+    node `outside` the run, both its installed driver and the one that its settings name count.
     """
     gpu_nodes = {name: node for name, node in members.items() if node.facts.gpus}
-    able = {name: node for name, node in gpu_nodes.items() if not plans[name].blocked}
-    wanted = {name: plans[name].wanted_driver for name in able} or {
+    unblocked = {name: node for name, node in gpu_nodes.items() if not plans[name].blocked}
+    wanted = {name: plans[name].wanted_driver for name in unblocked} or {
         name: node.facts.driver.libraries for name, node in gpu_nodes.items()
     }
-    others = {name: node for name, node in (outside or {}).items() if node.facts.gpus}
+    others = {name: node for name, node in outside.items() if node.facts.gpus}
     theirs = dict.fromkeys(
         (name, each)
         for name, node in others.items()
@@ -173,7 +168,7 @@ def deployment_driver(
     )
     models = grouped(
         (name, model)
-        for name, node in (able | others).items()
+        for name, node in (unblocked | others).items()
         for model in {node.catalog.gpus.name(gpu.device_id) for gpu in node.facts.gpus}
     )
 
@@ -224,9 +219,9 @@ def check_master(members: Mapping[str, Node], all_seen: bool) -> tuple[Finding, 
 
 def left_behind(names: list[str], limited: bool) -> Finding:
     """For the nodes whose cdsw.conf changes in a run that does not reach the whole deployment."""
-    where = ([host_ranges(names)] if names else []) + (
-        ["any CDSW node outside --limit"] if limited else []
-    )
+    where = [host_ranges(names)] if names else []
+    if limited:
+        where.append("any CDSW node outside --limit")
     return warning(
         "cdsw-config-differs",
         f"cdsw.conf must be the same on every node, and this run leaves out {listed(where)}.",

@@ -1,6 +1,6 @@
 """A CDSW deployment as a whole: its nodes outside --limit, and its one window for a change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from provisioner.outcome import Finding, State, error, warning
 from provisioner.planning.fleet.consent import Consent
@@ -24,14 +24,13 @@ def in_window(record: Record) -> bool:
 def conclude(
     records: Mapping[str, Record], others: Mapping[str, Record], more_outside: bool
 ) -> dict[str, Record]:
-    """The deployment's decided records, with what the rest of it means for each."""
+    """Revise the outcomes of the deployment's nodes by what its other nodes can and cannot do."""
     own = {name: each for name, each in records.items() if "cdsw" in each.settings.platforms}
     paths = (_wanted_path(each) for each in own.values() if each.plan and not each.plan.blocked)
     path = next(filter(None, paths), None)
-    own |= _hold(own, others, path)
+    own |= _hold_back(own, others, path)
 
-    unseen = grouped((name, _why_unseen(each)) for name, each in others.items() if not each.facts)
-    warnings = [_unseen(names, why) for why, names in unseen.items()]
+    warnings = list(_unseen(others))
     left_out = [name for name, each in own.items() if _is_left_out(each)]
     left_out += [name for name, each in others.items() if not _has_path(each, path)]
     split = [config.left_behind(left_out, more_outside)] if left_out or more_outside else []
@@ -41,13 +40,13 @@ def conclude(
     return own
 
 
-def _hold(
+def _hold_back(
     own: Mapping[str, Record], others: Mapping[str, Record], path: str | None
 ) -> dict[str, Record]:
     """Where the master has to restart, no node changes unless all that must can."""
     everyone = {**own, **others}
     installs = {name: each for name, record in everyone.items() if (each := _install(record))}
-    live = {name for name, each in installs.items() if each.running or each.is_cut}
+    live = {name for name, each in installs.items() if each.running or each.is_interrupted}
     master = next((name for name, each in installs.items() if each.is_master), None)
 
     def is_due(name: str) -> bool:
@@ -56,7 +55,12 @@ def _hold(
 
     if master and master not in live:
         leaving = (name for name in live & set(own) if REJOIN in _changes(own[name]))
-        down = _master_down(master)
+        down = error(
+            "cdsw-master-down",
+            "The node would have to leave CDSW's cluster, and could not join it again: CDSW is not "
+            f"running on the master, {master}.",
+            "Start CDSW on the master, and run provision again.",
+        )
         return {name: _blocked(own[name], down) for name in leaving if installs[name].running}
     # A master that was not seen may be due.
     if not (path and live) or (master and not is_due(master)):
@@ -67,25 +71,14 @@ def _hold(
             unable[name] = "not surveyed"
         elif record.plan.blocked and is_due(name):
             unable[name] = "blocked"
-    unallowed = [
-        name for name, each in own.items() if each.consent.ends and _changes(each) & WINDOW
-    ]
-    if not (unable or unallowed):
+    changing = {name: record for name, record in own.items() if _changes(record) & WINDOW}
+    unapproved = [name for name, each in changing.items() if each.consent.ends]
+    if not (unable or unapproved):
         return {}
     return {
-        name: _blocked(record, _window_blocked(unable)) if unable else _waiting(record, unallowed)
-        for name, record in own.items()
-        if _changes(record) & WINDOW
+        name: _blocked(record, _window_blocked(unable)) if unable else _waiting(record, unapproved)
+        for name, record in changing.items()
     }
-
-
-def _master_down(master: str) -> Finding:
-    return error(
-        "cdsw-master-down",
-        f"The node would have to leave CDSW's cluster, and could not join it again: CDSW is not "
-        f"running on the master, {master}.",
-        "Start CDSW on the master, and run provision again.",
-    )
 
 
 def _window_blocked(unable: Mapping[str, str]) -> Finding:
@@ -109,14 +102,14 @@ def _blocked(record: Record, finding: Finding) -> Record:
     )
 
 
-def _waiting(record: Record, unallowed: list[str]) -> Record:
+def _waiting(record: Record, unapproved: list[str]) -> Record:
     assert record.outcome is not None
     if record.final:
         return record
     finding = warning(
         "cdsw-window-waits",
         "CDSW takes a driver on all of its nodes at once, and a reboot or restart of "
-        f"{host_ranges(unallowed)} was not allowed. Nothing was changed.",
+        f"{host_ranges(unapproved)} was not allowed. Nothing was changed.",
         "Run again with --yes --reboot when the whole deployment may stop.",
     )
     outcome = record.outcome.ended_by(State.PENDING, finding)
@@ -152,18 +145,19 @@ def _is_left_out(record: Record) -> bool:
     return record.mode == "apply" and record.final and config.CONFIG_CHANGE in _changes(record)
 
 
-def _why_unseen(record: Record) -> str:
-    findings = record.outcome.findings if record.outcome else ()
-    return findings[0].message if findings else "Ansible could not start the survey."
+def _unseen(others: Mapping[str, Record]) -> Iterator[Finding]:
+    def why(record: Record) -> str:
+        findings = record.outcome.findings if record.outcome else ()
+        return findings[0].message if findings else "Ansible could not start the survey."
 
-
-def _unseen(names: list[str], why: str) -> Finding:
-    return warning(
-        "cdsw-node-unseen",
-        f"The GPU model, driver and cdsw.conf of {host_ranges(names)}, outside --limit, could not "
-        f"be seen. {why}",
-        "Run `provision plan` on the whole deployment once that is put right.",
-    )
+    unseen = grouped((name, why(each)) for name, each in others.items() if not each.facts)
+    for cause, names in unseen.items():
+        yield warning(
+            "cdsw-node-unseen",
+            f"The GPU model, driver and cdsw.conf of {host_ranges(names)}, outside --limit, could "
+            f"not be seen. {cause}",
+            "Run `provision plan` on the whole deployment once that is put right.",
+        )
 
 
 def _warned(record: Record, *findings: Finding) -> Record:

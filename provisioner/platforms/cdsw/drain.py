@@ -17,42 +17,39 @@ from provisioner.value import Value
 LIMIT = 5 * DEADLINE
 
 
-# Keep CDSW from starting sessions on a node while a run waits for those that it has.
+def _look(call: RemoteCall) -> tuple[Command, Hold | None]:
+    """kubectl's output, and the node if that names it. A cordoned one counts as someone else's."""
+    shown = shaped(Command, call(cdsw.look, {}, LIMIT))
+    words = shown.stdout.split()
+    if not (shown.ok and words):
+        return shown, None
+    theirs = "cordoned" if words[1:] == ["true"] else ""
+    return shown, Hold(scheduler="cdsw", name=words[0], theirs=theirs)
 
 
-def look(call: RemoteCall) -> Command:
-    """It prints the node's name, and `true` if it is cordoned."""
-    return shaped(Command, call(cdsw.look, {}, LIMIT))
-
-
-def is_cordoned(seen: Command) -> bool:
-    return seen.stdout.split()[1:] == ["true"]
-
-
-def switch(call: RemoteCall, name: str, cordoned: bool) -> Command:
+def _set_cordon(call: RemoteCall, name: str, cordoned: bool) -> Command:
     arguments = {"name": name, "cordoned": cordoned}
     return shaped(Command, call(cdsw.switch, arguments, LIMIT))
 
 
 def cordon(record: Record, call: RemoteCall) -> None:
-    """For a wait in the cluster's part. It is noted as a drain, which a later run would end."""
+    """Let no new session start. The journal notes it as a drain, so that a later run undoes it."""
     if not _can_cordon(record):
         return
-    seen = look(call)
-    if seen.ok and seen.stdout.strip() and not is_cordoned(seen):
-        hold = Hold(scheduler="cdsw", name=seen.stdout.split()[0])
+    _, hold = _look(call)
+    if hold and not hold.theirs:
         _write(call, _entry(call).holding(hold))
-        switch(call, hold.name, cordoned=True)
+        _set_cordon(call, hold.name, cordoned=True)
 
 
 def uncordon(record: Record, call: RemoteCall) -> list[Hold]:
-    """Before the restart, whose own pods need the node. Returns what is still held."""
+    """Due before the restart, whose own pods need the node. Returns what stays cordoned."""
     if not _can_cordon(record):
         return []
     entry = _entry(call)
     # One that is `changing` has failed its own change, and stays out of service.
     ours = [h for h in entry.holds if h.scheduler == "cdsw" and not (h.theirs or entry.changing)]
-    left = [hold for hold in ours if not switch(call, hold.name, cordoned=False).ok]
+    left = [hold for hold in ours if not _set_cordon(call, hold.name, cordoned=False).ok]
     if ours and not left:
         others = tuple(hold for hold in entry.holds if hold not in ours)
         _write(call, entry.model_copy(update={"holds": others}))
@@ -77,14 +74,10 @@ def _write(call: RemoteCall, entry: Drained) -> None:
         call(journal.clear, {"subject": SUBJECT}, LIMIT)
 
 
-# CDSW's own Kubernetes, through the node's kubectl. No pod is evicted.
-
-
-def _need(done: Command) -> Command:
+def _require_ok(done: Command) -> None:
     if not done.ok:
         fix = f"See that `cdsw status` shows CDSW ready. {OR_COMMANDS}"
         raise SchedulerError(f"kubectl said: {done.complaint}", fix)
-    return done
 
 
 class Cdsw(Drainer):
@@ -94,30 +87,24 @@ class Cdsw(Drainer):
         return self.settings.cdsw_timeout + self.settings.reboot_timeout
 
     def check_rights(self) -> None:
-        _need(look(self.context.call))
+        _require_ok(_look(self.context.call)[0])
 
     def look(self, holds: Sequence[Hold]) -> list[DrainStatus]:
-        seen = look(self.context.call)
-        if not (seen.ok and seen.stdout.strip()):  # a master that is away starts no session
+        _, found = _look(self.context.call)
+        if found is None:  # a master that is away starts no session
             return [DrainStatus(hold, True) for hold in holds]
-        is_out = is_cordoned(seen)
-        new = Hold(
-            scheduler="cdsw", name=seen.stdout.split()[0], theirs="cordoned" if is_out else ""
-        )
-        return [DrainStatus(holds[0] if holds and is_out else new, is_out)]
+        is_cordoned = bool(found.theirs)
+        return [DrainStatus(holds[0] if holds and is_cordoned else found, is_cordoned)]
 
     def drain(self, hold: Hold) -> Hold:
-        _need(switch(self.context.call, hold.name, cordoned=True))
+        _require_ok(_set_cordon(self.context.call, hold.name, cordoned=True))
         return hold
 
     def resume(self, hold: Hold, changed: bool) -> str:
         install = install_of(self.record.node())
         if not hold.theirs and install and install.cordons:  # or it has left the cluster
-            _need(switch(self.context.call, hold.name, cordoned=False))
+            _require_ok(_set_cordon(self.context.call, hold.name, cordoned=False))
         return hold.theirs
-
-
-# The sessions, jobs, experiments, models and applications that CDSW runs on a node.
 
 
 class _Answer(Value):
@@ -125,6 +112,7 @@ class _Answer(Value):
 
 
 def sessions(call: RemoteCall, limit: int) -> list[str]:
+    """The sessions, jobs, experiments, models and applications that CDSW runs on the node."""
     found = shaped(_Answer, call(cdsw.engines, {}, limit)).engines
     if found is None:
         return ["CDSW sessions that only root can see"]

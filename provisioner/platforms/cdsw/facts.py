@@ -15,7 +15,7 @@ Stage = Literal["begun", "done"]
 
 
 class Journal(Value):
-    """What a node cannot show: that a restart is unfinished, or when the last one ended."""
+    """Records that a restart is unfinished, or by its file's time when the last one ended."""
 
     format: Literal[1]
     restart: Stage
@@ -55,13 +55,13 @@ class Install(Value):
     """Whether the node has kubectl and a kubeconfig for CDSW's own Kubernetes."""
 
     @property
-    def is_cut(self) -> bool:
+    def is_interrupted(self) -> bool:
         return self.journal == "begun"
 
     @property
     def owes_restart(self) -> bool:
-        """For a change of provision's own. A parcel's is known only by the file's time."""
-        return self.is_cut or (self.parcel and self.stale)
+        """Whether a change by provision awaits a restart. For a parcel, only file times tell."""
+        return self.is_interrupted or (self.parcel and self.stale)
 
 
 class Workbench(Value):
@@ -155,6 +155,6 @@ def parse_status(status: Command) -> Status:
 
 
 def last_words(command: Command) -> str:
-    """cdsw tells of each check that passes before it tells what went wrong."""
+    """The end of the output: cdsw lists the checks that pass before the one that fails."""
     lines = [line for line in (command.stderr or command.stdout).splitlines() if line.strip("- ")]
     return Command(status=command.status, stderr="\n".join(lines[-3:])).complaint

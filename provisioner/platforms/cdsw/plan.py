@@ -7,16 +7,8 @@ from provisioner.node.platforms.cdsw import CONFIG, JOURNAL
 from provisioner.outcome import Disruption, Finding, error, warning
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.platforms import ClusterSteps, Member, Phase, Platform
-from provisioner.platforms.cdsw.config import (
-    CONFIG_CHANGE,
-    Agreed,
-    CdswStep,
-    check_master,
-    deployment_driver,
-    install_of,
-    library_path,
-    plan_cdsw,
-)
+from provisioner.platforms.cdsw import config
+from provisioner.platforms.cdsw.config import CONFIG_CHANGE, CdswStep, install_of
 from provisioner.platforms.cdsw.facts import Install, Workbench, parse_workbench
 from provisioner.settings.model import Settings
 from provisioner.survey.journal import Scheduler
@@ -25,7 +17,7 @@ from provisioner.value import Value
 from provisioner.wording import host_ranges
 
 RESTART, REJOIN = "cdsw-restart", "cdsw-rejoin"
-# Before it, `stop` is the master's and leaves a node in the cluster.
+# From this release on, `cdsw stop` takes a worker out of the cluster. Before it, `reset` does.
 STOP_LEAVES = (1, 6)
 
 
@@ -43,7 +35,7 @@ class Awaited(Value):
 
     names: tuple[str, ...]
     deployment: tuple[str, ...] = ()
-    """All of its nodes, also those outside --limit."""
+    """All nodes of the deployment, also those outside --limit."""
 
 
 class Peer(Value):
@@ -61,14 +53,14 @@ class Verified(Value):
 
 
 class Cdsw(Platform):
-    name: ClassVar[str] = "cdsw"
+    name = "cdsw"
     steps: ClassVar[Mapping[Phase, type[Value]]] = {
         "main": CdswStep,
         "lead": RestartStep,
         "join": RestartStep,
     }
-    needs_survey: ClassVar[bool] = False
-    is_one_deployment: ClassVar[bool] = True
+    needs_survey = False
+    is_one_deployment = True
 
     def survey(self, settings: Settings) -> dict[str, Any]:
         return {}
@@ -83,16 +75,13 @@ class Cdsw(Platform):
         outside: Mapping[str, Node],
         all_seen: bool,
     ) -> dict[str, Value]:
-        driver, findings = deployment_driver(nodes, plans, outside)
-        agreed = Agreed(
-            driver=driver, findings=findings + check_master({**nodes, **outside}, all_seen)
-        )
-        return {
-            name: agreed for name, node in nodes.items() if agreed.findings or not node.facts.gpus
-        }
+        driver, findings = config.deployment_driver(nodes, plans, outside)
+        findings += config.check_master({**nodes, **outside}, all_seen)
+        agreed = config.Agreed(driver=driver, findings=findings)
+        return {name: agreed for name, node in nodes.items() if findings or not node.facts.gpus}
 
     def plan_node(self, node: Node, driver: str | None, draft: Draft) -> CdswStep | None:
-        return plan_cdsw(node, driver, draft)
+        return config.plan_cdsw(node, driver, draft)
 
     def owns_pods(self, node: Node) -> bool:
         return install_of(node) is not None
@@ -115,7 +104,7 @@ class Cdsw(Platform):
         """Until the master has restarted, it and every node of the change are awaited."""
         installs = {name: each for name, node in nodes.items() if (each := install_of(node))}
         master = next((name for name, each in installs.items() if each.is_master), None)
-        paths = {name: library_path(nodes[name]) for name in installs}
+        paths = {name: config.library_path(nodes[name]) for name in installs}
         # A node that failed in an earlier run can have the new config already.
         due = {name for name, each in installs.items() if name == master or each.owes_restart}
         return {
@@ -137,12 +126,19 @@ class Cdsw(Platform):
             message = f"{JOURNAL} is damaged, or a later release of provision wrote it."
             fix = "Use that release; or see that CDSW runs on the node, and remove the file."
             draft.findings.append(error("cdsw-journal-unreadable", message, fix))
-        elif not (install.running or install.is_cut):
+        elif not (install.running or install.is_interrupted):
             draft.findings.append(warning("cdsw-not-running", *not_running(install)))
         elif install.owes_restart or draft.plans(CONFIG_CHANGE):
             return _plan_restart(node, install, draft)
         elif install.stale:
-            draft.findings.append(_config_newer())
+            finding = warning(
+                "cdsw-config-newer",
+                f"Someone has written {CONFIG} since CDSW started. provision restarts CDSW only "
+                "for changes of its own.",
+                "If a setting was changed, restart CDSW when its sessions may end. "
+                "`provision verify` shows whether CDSW has the GPUs.",
+            )
+            draft.findings.append(finding)
         return ClusterSteps()
 
 
@@ -150,7 +146,11 @@ def _plan_restart(node: Node, install: Install, draft: Draft) -> ClusterSteps:
     if obstacle := _obstacle(node, install):
         draft.findings.append(obstacle)
         return ClusterSteps()
-    why = "to finish a change that was cut short" if install.is_cut else "for its new cdsw.conf"
+    why = (
+        "to finish a change that was cut short"
+        if install.is_interrupted
+        else "for its new cdsw.conf"
+    )
     if install.is_master:
         summary = f"Run `cdsw restart` on the master {why}, once no node has a session or job"
         draft.change(RESTART, summary, Disruption.RESTART)
@@ -182,16 +182,6 @@ def _obstacle(node: Node, install: Install) -> Finding | None:
             "See to that, and run provision again: it carries on from here.",
         )
     return None
-
-
-def _config_newer() -> Finding:
-    return warning(
-        "cdsw-config-newer",
-        f"Someone has written {CONFIG} since CDSW started. provision restarts CDSW only for "
-        "changes of its own.",
-        "If a setting was changed, restart CDSW when its sessions may end. `provision verify` "
-        "shows whether CDSW has the GPUs.",
-    )
 
 
 def not_running(install: Install) -> tuple[str, str]:

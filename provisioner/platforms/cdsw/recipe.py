@@ -14,7 +14,7 @@ from provisioner.versions import numbers
 from provisioner.wording import listed
 
 KEYRING = "/usr/share/keyrings/provision-cuda.gpg"
-# By Ubuntu release, for those that NVIDIA has stopped serving: its last CUDA 11.
+# The last CUDA 11 of each Ubuntu release that NVIDIA has stopped serving.
 OLD_UBUNTUS = {"16.04": "11.3", "18.04": "11.8"}
 CUDA = "12.8"
 # Every Ubuntu up to 24.04 has the key of this one.
@@ -58,7 +58,7 @@ def recipe(base: Base, cuda: str | None, url: str, fingerprints: Sequence[str]) 
         "done\n"
     )
 
-    def before(name: str, folders: str, otherwise: str = "") -> str:
+    def prepend(name: str, folders: str, otherwise: str = "") -> str:
         return ":".join(filter(None, (folders, base.environment.get(name, otherwise))))
 
     return Recipe(
@@ -66,8 +66,8 @@ def recipe(base: Base, cuda: str | None, url: str, fingerprints: Sequence[str]) 
         {"cuda.gpg": _key(f"{url}/{release.key_file}", fingerprints or [release.key_fingerprint])},
         {
             "CUDA_VERSION": cuda,
-            "PATH": before("PATH", f"{DRIVER}/bin:/usr/local/cuda/bin", DEFAULT_PATH),
-            "LD_LIBRARY_PATH": before("LD_LIBRARY_PATH", f"{DRIVER}/lib:{DRIVER}/lib64"),
+            "PATH": prepend("PATH", f"{DRIVER}/bin:/usr/local/cuda/bin", DEFAULT_PATH),
+            "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", f"{DRIVER}/lib:{DRIVER}/lib64"),
             "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
         },
         {"com.nvidia.cuda.version": cuda},
@@ -85,7 +85,7 @@ def _key(url: str, fingerprints: Sequence[str]) -> bytes:
     except FAILURES as failure:
         fix = "Check this machine's route and https_proxy, or name a mirror with --repo."
         raise InputError(Problem(f"The key {url} cannot be had: {failure}.", fix)) from None
-    if strangers := [each for each in found if not each.endswith(tuple(fingerprints))]:
-        cause = f"{url} holds the key {listed(strangers)}, not {listed(fingerprints, 'or')}."
+    if others := [each for each in found if not each.endswith(tuple(fingerprints))]:
+        cause = f"{url} holds the key {listed(others)}, not {listed(fingerprints, 'or')}."
         raise InputError(Problem(cause, "If its owner confirms it, give it with --fingerprint."))
     return bytes(data)

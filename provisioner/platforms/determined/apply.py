@@ -1,4 +1,9 @@
-"""Prepare Determined's containers before any drain, and check them and their slots afterwards."""
+"""Prepare Determined's containers before any drain, and check them and their slots afterwards.
+
+Preparation has two rounds. In the first, each node pulls its images and makes what the others need:
+a certificate request, and a marker file among the checkpoints. In the second, the master signs the
+requests, and each node looks for the others' markers.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -11,33 +16,12 @@ from provisioner.node.platforms.determined_tls import AUTHORITY, path_of
 from provisioner.outcome import Finding, State, error, has_error, info, warning
 from provisioner.planning.model import Node
 from provisioner.planning.platforms import Member, Phase, plan_cluster
+from provisioner.platforms.determined import model, start
 from provisioner.platforms.determined.containers import Agent, agents_of, master_host, stem_of
-from provisioner.platforms.determined.model import (
-    CPU,
-    CUDA,
-    GPU_POOL,
-    NAME,
-    Cluster,
-    Exchange,
-    MasterStatus,
-    Presence,
-    cluster_of,
-    facts_of,
-)
+from provisioner.platforms.determined.model import CUDA, NAME, Cluster, cluster_of, facts_of
 from provisioner.platforms.determined.plan import lacks_gpus
 from provisioner.platforms.determined.rules import needs_master, not_shared
-from provisioner.platforms.determined.start import (
-    CONTAINER_LIMIT,
-    Started,
-    as_admin,
-    credentials,
-    endpoint,
-    exchange_of,
-    join_step,
-    lead_step,
-    succeeded,
-    unreachable,
-)
+from provisioner.platforms.determined.start import endpoint, join_step, lead_step, unreachable
 from provisioner.stages.drain.base import OR_COMMANDS
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall, RemoteError
@@ -46,37 +30,33 @@ from provisioner.survey.raw import shaped
 from provisioner.value import Value
 from provisioner.wording import counted, excerpt, host_ranges, listed
 
-# What Determined needs before anything is drained or stopped: images, certificates, the proof.
-#
-# In the first round each node makes what the others need. In the second, the master signs the
-# agents' requests, and each node looks for the others' marks among the checkpoints.
 
-
-class Prepared(Started):
+class Prepared(start.Started):
     request: str = ""
     mark: str = ""
     authority: str = ""
     certificates: dict[str, str] = Field(default_factory=dict)
 
 
-def _going(run: Iterable[Record]) -> Iterator[Record]:
+def _active(run: Iterable[Record]) -> Iterator[Record]:
     return (each for each in run if NAME in each.settings.platforms and not each.final)
 
 
 def _with_exchange(record: Record, **fields: object) -> Record:
-    presence = Presence.model_validate(record.constraints.clusters[NAME])
-    exchange = (presence.exchange or Exchange()).model_copy(update=fields)
+    presence = record.node().cluster(model.Presence)
+    assert presence is not None
+    exchange = start.exchange_of(record).model_copy(update=fields)
     seen = presence.model_copy(update={"exchange": exchange}).model_dump(mode="json")
     clusters = record.constraints.clusters | {NAME: seen}
     return record.changed(constraints=record.constraints.model_copy(update={"clusters": clusters}))
 
 
-def offer(record: Record, run: Iterable[Record], call: RemoteCall) -> Record:
+def _first_round(record: Record, run: Iterable[Record], call: RemoteCall) -> Record:
     node, lead, join = record.node(), lead_step(record), join_step(record)
     cluster, agents = cluster_of(node), join.start.agents if join.start else ()
     due = [each for each in (*((lead.database, lead.master) if lead else ()), *agents) if each]
     marks = not cluster.alone and bool(agents_of(node, cluster.name))
-    marks = marks and bool(agents or any(join_step(each).proves for each in _going(run)))
+    marks = marks and bool(agents or any(join_step(each).proves for each in _active(run)))
     if not (due or marks):
         return record
     arguments = {
@@ -86,29 +66,29 @@ def offer(record: Record, run: Iterable[Record], call: RemoteCall) -> Record:
         "checkpoints": cluster.checkpoints,
         "node": stem_of(cluster.name) if marks else "",
     }
-    limit = record.settings.survey_timeout + CONTAINER_LIMIT * len(due)
-    made = succeeded(Prepared, call(determined_start.prepare, arguments, limit))
+    limit = record.settings.survey_timeout + start.CONTAINER_LIMIT * len(due)
+    made = start.succeeded(Prepared, call(determined_start.prepare, arguments, limit))
     return _with_exchange(record, request=made.request, mark=made.mark, authority=made.authority)
 
 
-def answer(record: Record, run: Iterable[Record], call: RemoteCall) -> Record:
+def _second_round(record: Record, run: Iterable[Record], call: RemoteCall) -> Record:
     settings, cluster = record.settings, cluster_of(record.node())
-    has_mark = bool(exchange_of(record).mark)
+    has_mark = bool(start.exchange_of(record).mark)
     if not (settings.determined_master or has_mark):
         return record
-    dry_run = {each.name: exchange_of(each) for each in _going(run)}
-    marks = {name: each.mark for name, each in dry_run.items() if each.mark and name != record.name}
+    made_by = {each.name: start.exchange_of(each) for each in _active(run)}
+    marks = {name: each.mark for name, each in made_by.items() if each.mark and name != record.name}
     if join_step(record).proves or (has_mark and marks):
-        _prove(record, cluster.checkpoints, marks, call)
-    requests = {name: each.request for name, each in dry_run.items() if each.request}
+        _prove_shared(record, cluster.checkpoints, marks, call)
+    requests = {name: each.request for name, each in made_by.items() if each.request}
     if not (settings.determined_master and requests):
         return record
     limit = settings.survey_timeout + len(requests)
-    made = succeeded(Prepared, call(determined_start.certify, {"requests": requests}, limit))
+    made = start.succeeded(Prepared, call(determined_start.certify, {"requests": requests}, limit))
     return _with_exchange(record, certificates=made.certificates, authority=made.authority)
 
 
-def _prove(record: Record, folder: str, marks: dict[str, str], call: RemoteCall) -> None:
+def _prove_shared(record: Record, folder: str, marks: dict[str, str], call: RemoteCall) -> None:
     arguments = {
         "folder": folder,
         "node": stem_of(record.name),
@@ -119,29 +99,22 @@ def _prove(record: Record, folder: str, marks: dict[str, str], call: RemoteCall)
     if not join_step(record).proves:  # it only waits, so that its next survey shows them
         call(determined.sees, arguments, limit)
     elif call(determined.prove, arguments, limit) is not True:
-        raise RemoteError(State.BLOCKED, _not_proved(folder, host_ranges(marks)))
-
-
-def _not_proved(folder: str, others: str) -> Finding:
-    if others:
-        return not_shared(
-            folder, f"this node does not see every file that {others} just made there"
+        why = f"this node does not see every file that {host_ranges(marks)} just made there"
+        alone = error(
+            "determined-checkpoints-not-shared",
+            f"Nothing shows that {folder} is shared: it has no other node's file, and no other "
+            "agent's node has come this far in the run.",
+            "Include one in the run, and see to its findings.",
         )
-    return error(
-        "determined-checkpoints-not-shared",
-        f"Nothing shows that {folder} is shared: it has no other node's file, and no other agent's "
-        "node has come this far in the run.",
-        "Include one in the run, and see to its findings.",
-    )
+        raise RemoteError(State.BLOCKED, not_shared(folder, why) if marks else alone)
 
 
 def _check_controller(master: Record, run: Iterable[Record]) -> None:
-    """It drains the other nodes' agents once the master is new, which is too late to find out."""
-    others = (each for each in _going(run) if each.name != master.name and each.verified)
+    """Find out now whether the controller reaches the master, since it drains agents later."""
+    others = (each for each in _active(run) if each.name != master.name and each.verified)
     drains = (plan_cluster(each.node()).drains.get("join") for each in others)
-    if facts_of(master.node()).sight.agents is None or not any(
-        each and NAME in each.schedulers for each in drains
-    ):
+    is_silent = facts_of(master.node()).sight.agents is None
+    if is_silent or not any(each and NAME in each.schedulers for each in drains):
         return
     address = endpoint(master, cluster_of(master.node()).address)
     if failure := determined_api.reach(address).get("failure"):
@@ -152,35 +125,6 @@ def _check_controller(master: Record, run: Iterable[Record]) -> None:
             f"Open that port to the controller. {OR_COMMANDS}",
         )
         raise RemoteError(State.BLOCKED, finding)
-
-
-def check_ready(record: Record, phase: Phase, run: Iterable[Record], call: RemoteCall) -> None:
-    """Nothing is drained for a step that cannot succeed."""
-    node, start = record.node(), join_step(record).start
-    lead, cluster = lead_step(record), cluster_of(node)
-    if phase == "lead" and lead and lead.cuts_off:
-        ready = {each.name for each in _going(run) if each.verified}
-        if behind := [name for name in cluster.awaited if name not in ready]:
-            finding = error(
-                "determined-agents-left-behind",
-                f"The new master would lock out the agents of {host_ranges(behind)}, which this "
-                "run cannot change. The master was left as it is.",
-                "See to their findings, and run provision again.",
-            )
-            raise RemoteError(State.BLOCKED, finding)
-    if phase == "lead" and lead and lead.master and facts_of(node).container(MASTER).is_public:
-        _check_controller(record, run)
-    if phase == "join" and start and start.agents:
-        certificate, authority = credentials(record, run)
-        if not (certificate or facts_of(node).is_certified):
-            raise RemoteError(State.BLOCKED, needs_master(cluster))
-        master = {"host": start.host, "port": start.port, "authority": authority}
-        arguments = {"master": master, "version": start.version}
-        limit = record.settings.survey_timeout
-        succeeded(Started, call(determined_start.check_master, arguments, limit))
-
-
-# Check Determined's containers, and each node's slots against the master's list.
 
 
 class Accounts(Value):
@@ -205,18 +149,40 @@ class DeterminedStage(Stage):
     ) -> dict[str, Value]:
         """The controller need not reach the master's port: the master's own node asks it."""
         in_run = any(each.settings.determined_master for each in records.values())
-        return dict.fromkeys(records, Presence(master_in_run=in_run))
+        return dict.fromkeys(records, model.Presence(master_in_run=in_run))
 
     def prepare(
         self, record: Record, round: int, run: Iterable[Record], call: RemoteCall
     ) -> Record:
-        step = offer if round == 1 else answer
+        step = _first_round if round == 1 else _second_round
         return step(record, run, call)
 
     def check_ready(
         self, record: Record, phase: Phase, run: Iterable[Record], call: RemoteCall
     ) -> None:
-        check_ready(record, phase, run, call)
+        """Nothing is drained for a step that cannot succeed."""
+        node, due = record.node(), join_step(record).start
+        lead, cluster = lead_step(record), cluster_of(node)
+        if phase == "lead" and lead and lead.cuts_off:
+            ready = {each.name for each in _active(run) if each.verified}
+            if behind := [name for name in cluster.awaited if name not in ready]:
+                finding = error(
+                    "determined-agents-left-behind",
+                    f"The new master would lock out the agents of {host_ranges(behind)}, which "
+                    "this run cannot change. The master was left as it is.",
+                    "See to their findings, and run provision again.",
+                )
+                raise RemoteError(State.BLOCKED, finding)
+        if phase == "lead" and lead and lead.master and facts_of(node).container(MASTER).is_public:
+            _check_controller(record, run)
+        if phase == "join" and due and due.agents:
+            certificate, authority = start.credentials(record, run)
+            if not (certificate or facts_of(node).is_certified):
+                raise RemoteError(State.BLOCKED, needs_master(cluster))
+            master = {"host": due.host, "port": due.port, "authority": authority}
+            arguments = {"master": master, "version": due.version}
+            limit = record.settings.survey_timeout
+            start.succeeded(start.Started, call(determined_start.check_master, arguments, limit))
 
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
         node = record.node()
@@ -228,11 +194,8 @@ class DeterminedStage(Stage):
             found += _check_master(record, call)
         if not has_error(found):
             found += (each for agent in agents for each in _check_agent(node, cluster, agent))
-        if (
-            agents
-            and not has_error(found)
-            and not (cluster.sight and cluster.sight.agents is not None)
-        ):
+        has_slot_list = cluster.status is not None and cluster.status.agents is not None
+        if agents and not has_error(found) and not has_slot_list:
             found += _check_reach(record, cluster, call)
         if is_master and not has_error(found):
             found += _check_notebook(record, call) if record.settings.determined_notebook else ()
@@ -255,14 +218,13 @@ def _check_containers(record: Record, names: list[str], call: RemoteCall) -> Ite
 
 
 def _check_master(record: Record, call: RemoteCall) -> Iterator[Finding]:
-    settings, sight = record.settings, facts_of(record.node()).sight
-    port, master = settings.determined_port, facts_of(record.node()).container(MASTER)
-    if sight.agents is None and not sight.login_refused:
-        yield unreachable(f"port {port}", sight.failure)
+    settings, facts = record.settings, facts_of(record.node())
+    port, status, master = settings.determined_port, facts.sight, facts.container(MASTER)
+    if status.agents is None and not status.login_refused:
+        yield unreachable(f"port {port}", status.failure)
         return
     arguments = {"master": endpoint(record)}
-    answer = call(determined_api.open_accounts, arguments, settings.survey_timeout)
-    blank = shaped(Accounts, answer)
+    blank = shaped(Accounts, call(determined_api.open_accounts, arguments, settings.survey_timeout))
     if blank.users:
         yield error(
             "determined-blank-password",
@@ -272,14 +234,14 @@ def _check_master(record: Record, call: RemoteCall) -> Iterator[Finding]:
         )
     elif blank.failure:
         yield unreachable(f"port {port}", blank.failure)
-    elif sight.login_refused:
+    elif status.login_refused:
         yield error(
             "determined-login-refused",
             "Determined refuses provision_determined_admin_password, which it takes up only "
             "with a new database. No slots were checked.",
             "Set it to admin's present password, or run `det user change-password admin`.",
         )
-    elif sight.shares_password:
+    elif status.shares_password:
         yield error(
             "determined-shared-password",
             "The user `determined` has admin's password.",
@@ -291,10 +253,10 @@ def _check_master(record: Record, call: RemoteCall) -> Iterator[Finding]:
             "Determined's master speaks plain HTTP on every address, and lets any agent join.",
             "Run provision on the whole cluster: several nodes get TLS, a lone one stays local.",
         )
-    elif sight.version != settings.determined_version:
+    elif status.version != settings.determined_version:
         yield error(
             "determined-version-differs",
-            f"The master runs Determined {sight.version}, not {settings.determined_version}.",
+            f"The master runs Determined {status.version}, not {settings.determined_version}.",
             "Run provision. If that changes nothing, the image's tag is not its version.",
         )
 
@@ -303,9 +265,9 @@ def _check_agent(node: Node, cluster: Cluster, agent: Agent) -> Iterator[Finding
     if lack := lacks_gpus(node, cluster, agent):
         yield error("determined-no-gpu", lack, "Run provision: it makes the agent anew.")
         return
-    if cluster.sight is None or cluster.sight.agents is None:
+    if cluster.status is None or cluster.status.agents is None:
         return
-    slots, kind = cluster.sight.agents.get(agent.id), CUDA if agent.on_gpus else CPU
+    slots, kind = cluster.status.agents.get(agent.id), CUDA if agent.on_gpus else model.CPU
     count = sum(slot.type == kind for slot in slots or ())
     if count != agent.slots:
         yield error(
@@ -341,10 +303,9 @@ def _check_agent(node: Node, cluster: Cluster, agent: Agent) -> Iterator[Finding
 def _check_reach(record: Record, cluster: Cluster, call: RemoteCall) -> Iterator[Finding]:
     """Only the master's node is sent the password that lists slots."""
     where = {"host": master_host(cluster), "port": cluster.port}
-    arguments = {"master": where | {"authority": credentials(record, ())[1]}}
-    seen = shaped(
-        MasterStatus, call(determined_api.reach, arguments, record.settings.survey_timeout)
-    )
+    arguments = {"master": where | {"authority": start.credentials(record, ())[1]}}
+    answer = call(determined_api.reach, arguments, record.settings.survey_timeout)
+    seen = shaped(model.MasterStatus, answer)
     if not seen.version:
         yield unreachable(f"{where['host']}:{cluster.port}", seen.failure)
         return
@@ -365,13 +326,13 @@ def _check_notebook(record: Record, call: RemoteCall) -> Iterator[Finding]:
     image = settings.determined_notebook_image
     config = {
         "description": "provision's check",
-        "resources": {"slots": 1, "resource_pool": GPU_POOL},
+        "resources": {"slots": 1, "resource_pool": model.GPU_POOL},
         "idle_timeout": "10m",  # should this run be cut off
         **({"environment": {"image": image}} if image else {}),
     }
     seen = Notebook(failure="the cluster has no GPU slot")
     if slots:
-        arguments = as_admin(record) | {"config": config}
+        arguments = start.as_admin(record) | {"config": config}
         limit = settings.survey_timeout + settings.determined_timeout
         seen = shaped(Notebook, call(determined_api.try_notebook, arguments, limit))
     yield _notebook_finding(seen, settings.determined_timeout)
@@ -380,10 +341,9 @@ def _check_notebook(record: Record, call: RemoteCall) -> Iterator[Finding]:
 def _notebook_finding(seen: Notebook, timeout: int) -> Finding:
     cause, fix = seen.failure, f"See `det notebook logs {seen.id}`."
     if cause:
-        left = seen.id and not seen.ended
-        fix = (
-            f"Run `det notebook kill {seen.id}`." if left else "Remove the cause and verify again."
-        )
+        fix = "Remove the cause and verify again."
+        if seen.id and not seen.ended:
+            fix = f"Run `det notebook kill {seen.id}`."
     elif seen.state == "STATE_TERMINATED":
         cause = f"it ended: {excerpt(seen.exit_status)}"
     elif seen.state != "STATE_RUNNING":
@@ -392,9 +352,8 @@ def _notebook_finding(seen: Notebook, timeout: int) -> Finding:
     elif CUDA not in seen.devices:
         cause = "it was given no GPU"
     else:
-        return info(
-            "determined-notebook", "JupyterLab ran on a GPU, and was ended.", "None needed."
-        )
+        fix = "To skip this check, set provision_determined_notebook: false."
+        return info("determined-notebook", "JupyterLab ran on a GPU, and was ended.", fix)
     return error("determined-notebook-failed", f"The JupyterLab check failed: {cause}", fix)
 
 

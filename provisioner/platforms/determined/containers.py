@@ -5,18 +5,8 @@ import re
 from dataclasses import dataclass
 
 from provisioner.node.containers.daemons import qualified, split_name
-from provisioner.node.platforms import determined_tls
-from provisioner.node.platforms.determined import (
-    CHECKPOINTS_LABEL,
-    CONFIGS,
-    DATABASE,
-    GPU_AGENT,
-    MASTER,
-    MASTER_CONFIG,
-    NAMES_LABEL,
-    NETWORK,
-    VOLUME,
-)
+from provisioner.node.platforms import determined, determined_tls
+from provisioner.node.platforms.determined import DATABASE, GPU_AGENT, MASTER, NETWORK
 from provisioner.node.platforms.determined_api import LOCAL
 from provisioner.node.platforms.determined_drain import CONFIG as AGENT_CONFIG
 from provisioner.planning.containers.images import login_for
@@ -31,14 +21,14 @@ SOCKET = "/var/run/docker.sock"
 MASTER_PORT = 8080
 DESKTOP_HOST = "host.docker.internal"
 # Docker's own policy needs no systemd. Agents log much, and Docker keeps all of it by default.
-LASTING = ("--restart=unless-stopped", "--log-driver=local")
+COMMON_OPTIONS = ("--restart=unless-stopped", "--log-driver=local")
 
 
 @dataclass(frozen=True)
 class Agent:
     container: str
     id: str
-    """As the master lists it."""
+    """The name under which the master lists it."""
     slots: int
     on_gpus: bool = False
 
@@ -75,7 +65,7 @@ def agents_of(node: Node, name: str) -> list[Agent]:
 def database_spec(node: Node) -> Spec:
     options = (
         f"--network={NETWORK}",
-        f"--volume={VOLUME}:{DATA}",
+        f"--volume={determined.VOLUME}:{DATA}",
         "--shm-size=1g",
         *_variables(PGDATA=DATA, POSTGRES_DB="determined", POSTGRES_PASSWORD_FILE=PASSWORD_FILE),
     )
@@ -116,18 +106,18 @@ def master_spec(node: Node, cluster: Cluster) -> Spec:
     published = [ports] if cluster.public else [f"{each}:{ports}" for each in _own_addresses(node)]
     options = (f"--network={NETWORK}", *(f"--publish={each}" for each in published))
     # A new certificate comes only with a new container.
-    options += (f"--label={NAMES_LABEL}={','.join(master_names(node, cluster))}",)
-    files = {MASTER_CONFIG: json.dumps(config, indent=2)}
+    options += (f"--label={determined.NAMES_LABEL}={','.join(master_names(node, cluster))}",)
+    files = {determined.MASTER_CONFIG: json.dumps(config, indent=2)}
     credentials = (determined_tls.AUTHORITY, determined_tls.MASTER, determined_tls.MASTER_KEY)
     return _spec(node, MASTER, image_of(settings, "master"), options, files, credentials)
 
 
 def _inside(name: str) -> str:
-    return f"{CONFIGS}/{name}"
+    return f"{determined.CONFIGS}/{name}"
 
 
 def _own_addresses(node: Node) -> tuple[str, ...]:
-    """For a lone node's agents, and for its tasks. Docker Desktop relays both to loopback."""
+    """Where a lone master listens, for agents and tasks. Docker Desktop relays both to loopback."""
     facts = facts_of(node)
     return (LOCAL, facts.bridge) if facts.bridge and not facts.desktop else (LOCAL,)
 
@@ -152,7 +142,7 @@ def agent_spec(node: Node, cluster: Cluster, agent: Agent, by_runtime: bool) -> 
         "--network=host",
         f"--volume={SOCKET}:{SOCKET}",
         # A new folder is made only along with an agent.
-        f"--label={CHECKPOINTS_LABEL}={cluster.checkpoints}",
+        f"--label={determined.CHECKPOINTS_LABEL}={cluster.checkpoints}",
         *_variables(
             DET_AGENT_ID=agent.id,
             DET_MASTER_HOST=for_agent,
@@ -186,7 +176,7 @@ def _mig_layout(settings: Settings) -> str:
 
 
 def _addresses(node: Node, cluster: Cluster) -> tuple[str, str]:
-    """The master's, for an agent and for its tasks. A lone node's own address is never used."""
+    """The master's address for an agent, and for its tasks. A lone node never uses its own."""
     facts = facts_of(node)
     if not cluster.alone:
         return cluster.address, cluster.address
@@ -217,9 +207,9 @@ def _spec(
     return Spec(
         name=name,
         image=image,
-        options=(*LASTING, *options),
+        options=(*COMMON_OPTIONS, *options),
         files=files,
         credentials=credentials,
         login=login_for(node, "docker") if len(registries) == 1 else None,
         pulls=node.bundle is None,
-    ).sealed()
+    ).with_digest()

@@ -15,13 +15,8 @@ from provisioner.platforms.determined.model import NAME, facts_of, task_title
 from provisioner.platforms.determined.rules import address_of
 from provisioner.platforms.determined.start import endpoint, lead_step
 from provisioner.settings import secrets
-from provisioner.stages.drain.base import (
-    OR_COMMANDS,
-    Drainer,
-    DrainStatus,
-    PermanentError,
-    SchedulerError,
-)
+from provisioner.stages.drain import base
+from provisioner.stages.drain.base import OR_COMMANDS, DrainStatus, PermanentError, SchedulerError
 from provisioner.stages.remote_call import NodeFunction
 from provisioner.stages.state import Record
 from provisioner.survey.journal import Hold
@@ -30,7 +25,6 @@ from provisioner.value import Value
 from provisioner.wording import excerpt, listed
 
 PASSWORD = "provision_determined_admin_password"
-DISABLED = "disabled"
 
 
 class Agent(Value):
@@ -59,14 +53,14 @@ class Switched(Value):
     failure: str = ""
 
 
-def hold_of(id: str, agent: Agent, hold: Hold | None) -> Hold:
-    """A master keeps no reason. Only a disabling without `drain` shows that it is not ours."""
+def _hold_of(id: str, agent: Agent, hold: Hold | None) -> Hold:
+    """The master records no reason. An agent that is disabled but not draining is not ours."""
     if agent.enabled:
         slots = hold.disabled_slots if hold else agent.disabled_slots
         return Hold(scheduler="determined", name=id, disabled_slots=slots)
     if hold and agent.draining:
         return hold
-    return Hold(scheduler="determined", name=id, theirs=DISABLED)
+    return Hold(scheduler="determined", name=id, theirs="disabled")
 
 
 def _holds_of(record: Record) -> dict[str, Hold]:
@@ -74,11 +68,11 @@ def _holds_of(record: Record) -> dict[str, Hold]:
     return {hold.name: hold for hold in holds if hold.scheduler == NAME}
 
 
-class Determined(Drainer):
+class Determined(base.Drainer):
     started = False
     """Whether `resume` has started agents, which their master may take for new ones."""
     is_idle = False
-    """Whether the last look found every agent disabled, and without a task."""
+    """Whether every agent was last seen disabled, and without a task."""
 
     @property
     def is_managed(self) -> bool:
@@ -90,7 +84,7 @@ class Determined(Drainer):
 
     @property
     def stops_master(self) -> bool:
-        """Then every task of the cluster is at stake."""
+        """Whether the change stops the master, which puts every task of the cluster at risk."""
         record = self.record
         if not self.is_master:
             return False
@@ -132,16 +126,15 @@ class Determined(Drainer):
 
     def _seen(self, id: str, agent: Agent | None, hold: Hold | None, local: Local) -> DrainStatus:
         if agent:
-            return DrainStatus(
-                hold_of(id, agent, hold), not agent.enabled, (*map(task_title, agent.tasks),)
-            )
+            tasks = tuple(map(task_title, agent.tasks))
+            return DrainStatus(_hold_of(id, agent, hold), not agent.enabled, tasks)
         # Without the platform, the inventory may name the wrong master.
         if not (hold or self.is_managed):
             raise SchedulerError(
                 f"Its master does not know the agent {id}",
                 f"See the agent's log, and stop it if it has no master. {OR_COMMANDS}",
             )
-        tasks = (*map(task_title, local.tasks.get(id, ())),)
+        tasks = tuple(map(task_title, local.tasks.get(id, ())))
         return DrainStatus(hold or Hold(scheduler="determined", name=id), True, tasks)
 
     def drain(self, hold: Hold) -> Hold:
@@ -149,7 +142,7 @@ class Determined(Drainer):
         return hold
 
     def evict(self, force: bool) -> bool:
-        """No task is asked to leave. The agents do, once they have none: see determined_agents."""
+        """No task is evicted. Once they have none, the agents are stopped until the resume."""
         if self.is_idle:
             self._switch(determined_drain.stop)
         return False
@@ -165,15 +158,14 @@ class Determined(Drainer):
         agent = self._ask().get(id)
         if agent is None:
             if self._is_expected(id):
-                raise SchedulerError(
-                    f"The agent {id} has not joined its master", "See the agent's log."
-                )
+                message = f"The agent {id} has not joined its master"
+                raise SchedulerError(message, "See the agent's log.")
             return ""
-        # The master forgets one that stays away.
+        # The master forgets that an agent was disabled if it stays away for long.
         if hold.theirs and agent.enabled and (changed or self.started):
             self.drain(hold)
             return hold.theirs
-        if reason := hold_of(id, agent, hold).theirs:
+        if reason := _hold_of(id, agent, hold).theirs:
             return reason
         if not any(id in _holds_of(each) for each in self._drained_peers()):
             slots = ([id, "slots", slot, "disable"] for slot in hold.disabled_slots)
@@ -194,10 +186,8 @@ class Determined(Drainer):
         limit = self.settings.survey_timeout + determined_drain.DEADLINE
         done = shaped(Switched, self.context.call(function, {}, limit))
         if done.failure:
-            fix = "See that Docker and systemd answer on the node."
-            raise SchedulerError(
-                f"Its agent did not {function.__name__}: {excerpt(done.failure)}", fix
-            )
+            message = f"Its agent did not {function.__name__}: {excerpt(done.failure)}"
+            raise SchedulerError(message, "See that Docker and systemd answer on the node.")
         return done.changed
 
     def _ask(self, *orders: list[str]) -> dict[str, Agent]:
@@ -211,9 +201,8 @@ class Determined(Drainer):
             said = determined_drain.ask(master, password, list(orders))
         answer = shaped(Answer, said)
         if answer.login_refused:
-            raise PermanentError(
-                f"Its master refuses {PASSWORD}", "Set it to admin's present password."
-            )
+            fix = "Set it to admin's present password."
+            raise PermanentError(f"Its master refuses {PASSWORD}", fix)
         if answer.failure:
             trust = (
                 "If it has no TLS yet, include its node in the run."
@@ -242,16 +231,14 @@ class Determined(Drainer):
         return record if record and record.facts else None
 
     def _master(self) -> tuple[dict[str, object], str]:
-        """From the inventory. What a node says must not decide where the password goes."""
+        """The master and its password, from the inventory: no node may decide where that goes."""
         name, settings, host = self.record.name, self.settings, self.settings.determined_address
-        authority = (
-            None if settings.determined_plain_http else settings.determined_certificate or ""
-        )
+        authority: str | None = settings.determined_certificate or ""
+        if settings.determined_plain_http:
+            authority = None
         if self._masters_name:
-            name, member = (
-                self._masters_name,
-                (self.context.store.members or {})[self._masters_name],
-            )
+            name = self._masters_name
+            member = (self.context.store.members or {})[name]
             settings, host = member.settings, address_of(member)
             authority = facts_of(self.record.node()).authority
         if not (host and settings.determined_admin_password):
@@ -259,14 +246,10 @@ class Determined(Drainer):
                 "The inventory does not say where its master is, or gives no password for it",
                 f"Set provision_determined_address and {PASSWORD} for the node. {OR_COMMANDS}",
             )
-        master: dict[str, object] = {
-            "host": host,
-            "port": settings.determined_port,
-            "authority": authority,
-        }
+        password = str(self.context.variables(name)[PASSWORD])
         if record := self._masters_record():
-            master = endpoint(record, host)
-        return master, str(self.context.variables(name)[PASSWORD])
+            return endpoint(record, host), password
+        return {"host": host, "port": settings.determined_port, "authority": authority}, password
 
 
 DRAINER = Determined

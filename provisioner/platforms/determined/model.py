@@ -1,4 +1,4 @@
-"""What Determined's planning passes around: the advice to each node, and the role's steps."""
+"""Determined's values: a node's facts, what it knows of its cluster, and the role's steps."""
 
 import hashlib
 import ipaddress
@@ -10,7 +10,6 @@ from pydantic import AfterValidator, Field
 
 from provisioner.planning.model import Node
 from provisioner.steps import Argv, Login
-from provisioner.survey.raw import shaped
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 
@@ -34,7 +33,7 @@ class Container(Value):
     is_public: bool = False
     """Whether it listens on every address."""
     names: tuple[str, ...] = ()
-    """Those of a master's certificate."""
+    """The host names in a master's certificate."""
     authority: str = ""
     """The digest of the certificate that it trusts. Empty for one that speaks plain HTTP."""
 
@@ -59,7 +58,7 @@ class MasterConfig(Value):
 
 
 class Folder(Value):
-    """That of the checkpoints."""
+    """The folder for checkpoints."""
 
     file_system: str = ""
     identity: str = ""
@@ -101,6 +100,7 @@ class DeterminedFacts(Value):
     database: Database | None = None
     config: MasterConfig | None = None
     sight: MasterStatus = MasterStatus()
+    """The master's status. Only the master's own node asks for it."""
     agent_smi: Command | None = None
     """`nvidia-smi -L` in the GPU agent's container."""
     checkpoints: dict[str, Folder] = Field(default_factory=dict)
@@ -121,10 +121,6 @@ class DeterminedFacts(Value):
         if smi is None or smi.status == KILLED or "Error response from daemon" in smi.stderr:
             return None
         return len(re.findall(r"^GPU \d+:", smi.stdout, re.MULTILINE))
-
-
-def parse_determined(collected: object) -> DeterminedFacts:
-    return shaped(DeterminedFacts, collected)
 
 
 class Sharing(Value):
@@ -150,7 +146,7 @@ class Cluster(Value):
     public: bool = False
     """Whether it serves other machines."""
     authority: str | None = None
-    """The digest of the master's. None if its node was not surveyed."""
+    """The digest of the master's authority. None if its node was not surveyed."""
     unsurveyed: str = ""
     """For the master: the nodes that this run knows nothing of."""
     sharing: Sharing | None = None
@@ -158,8 +154,8 @@ class Cluster(Value):
     has_gpus: bool | None = None
     """Whether any node offers one. None if that lies with a node which was not surveyed."""
     former_masters: tuple[str, ...] = ()
-    sight: MasterStatus | None = None
-    """With only this node's agents. None if the master's node was not surveyed."""
+    status: MasterStatus | None = None
+    """The master's, with only this node's agents. None if the master's node was not surveyed."""
     awaited: dict[str, dict[str, int]] = Field(default_factory=dict)
     """For the master: by node, the slots of each agent."""
 
@@ -176,7 +172,7 @@ class Exchange(Value):
 
 class Presence(Value):
     master_in_run: bool
-    """If the run is over for the master's node, what it has seen is out of date."""
+    """If the run is over for the master's node, the status that it gave is out of date."""
     exchange: Exchange | None = None
 
 
@@ -195,7 +191,7 @@ class Spec(Value):
     spec: str = ""
     """A digest of the first four, which the container keeps as a label."""
 
-    def sealed(self) -> "Spec":
+    def with_digest(self) -> "Spec":
         text = json.dumps([self.name, self.image, self.options, self.files])
         return self.model_copy(update={"spec": hashlib.sha256(text.encode()).hexdigest()[:16]})
 
@@ -206,23 +202,23 @@ class LeadStep(Value):
     database: Spec | None
     """PostgreSQL's container, if it is to be made anew."""
     master: Spec | None
-    """The master's, likewise."""
+    """The master's container, if it is to be made anew."""
     postgres: str
     """PostgreSQL's major version."""
     database_password: str
-    """Its placeholder."""
+    """The placeholder of PostgreSQL's password."""
     admin_password: str | None
-    """Its placeholder, if the user `determined` may have that password too."""
+    """The placeholder of admin's password, if the user `determined` may have it too."""
     version: str
     """Determined's version."""
     dump: str | None
     """The file to dump the database to, before it is migrated."""
     names: tuple[str, ...]
-    """Those of the master's certificate."""
+    """The host names for the master's certificate."""
     cuts_off: bool
     """Whether the agents that run now cannot join the new master."""
     timeout: int
-    """How many seconds to wait for each."""
+    """How many seconds to wait for the database, and again for the master."""
 
 
 class Agents(Value):
@@ -257,5 +253,5 @@ def facts_of(node: Node) -> DeterminedFacts:
 def cluster_of(node: Node) -> Cluster:
     cluster = node.platform_constraints(Cluster) or Cluster(name="node")
     presence = node.cluster(Presence)
-    is_dated = presence is not None and not presence.master_in_run
-    return cluster.model_copy(update={"sight": None}) if is_dated else cluster
+    is_stale = presence is not None and not presence.master_in_run
+    return cluster.model_copy(update={"status": None}) if is_stale else cluster

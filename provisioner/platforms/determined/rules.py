@@ -15,23 +15,20 @@ from provisioner.platforms.determined.model import Cluster, Folder, Sharing, fac
 from provisioner.versions import numbers
 from provisioner.wording import excerpt, host_ranges, listed
 
-CHANGE = "determined-checkpoints"
 # As `stat -f` names them. Such a folder is shared only if it is the one that the others mount.
 LOCAL_FILE_SYSTEMS = ("btrfs", "ext2/ext3", "f2fs", "overlayfs", "tmpfs", "xfs", "zfs")
+MOVE_DATABASE = (
+    "To move a database, dump it with `pg_dump -U postgres -Fc determined` in its container. Once "
+    f"provision has run, stop {MASTER}, run `dropdb -U postgres determined` and `pg_restore -U "
+    f"postgres -C -d postgres` of the dump in {DATABASE}, and run provision again."
+)
 LOOPBACK = re.compile(r"localhost|127\.[\d.]+|::1")
 
 
-# Whether the agents' nodes share the folder that Determined is told they share.
-
-
-def _owners(folder: Folder) -> set[str]:
-    return {owner(mark) for mark in folder.marks}
-
-
-def constrain(
+def checkpoint_sharing(
     nodes: Mapping[str, Node], members: Mapping[str, Member], path: str
 ) -> dict[str, Sharing]:
-    """For each surveyed node that has agents, unless no other node can have any."""
+    """Whether each node with agents shares the checkpoints. Empty if only one can have agents."""
     folders = {
         name: facts_of(node).checkpoints.get(path, Folder())
         for name, node in nodes.items()
@@ -41,7 +38,7 @@ def constrain(
     has_peers = len(folders) > 1 or any(each.determined_cpu_agents != 0 for each in unseen)
     if not (has_peers or any(each.determined_gpu_agent for each in unseen)):
         return {}
-    owners = {name: _owners(folder) for name, folder in folders.items()}
+    owners = {name: set(map(owner, folder.marks)) for name, folder in folders.items()}
     marked = [name for name in folders if stem_of(name) in owners[name]]
     local = {n: f.identity for n, f in folders.items() if f.file_system in LOCAL_FILE_SYSTEMS}
     constraints = {}
@@ -64,7 +61,7 @@ def not_shared(path: str, why: str) -> Finding:
     )
 
 
-def checkpoint_refusals(node: Node, cluster: Cluster) -> Iterator[Finding]:
+def _check_checkpoints(node: Node, cluster: Cluster) -> Iterator[Finding]:
     if cluster.sharing is None:
         return
     folder = facts_of(node).checkpoints.get(cluster.checkpoints, Folder())
@@ -78,7 +75,7 @@ def plan_proof(cluster: Cluster, draft: Draft) -> bool:
     if cluster.sharing is None or cluster.sharing.is_proved:
         return False
     summary = f"Prove that {cluster.checkpoints} is shared, by an empty file from each agent's node"
-    draft.change(CHANGE, summary)
+    draft.change("determined-checkpoints", summary)
     return True
 
 
@@ -119,7 +116,7 @@ def check_members(members: Mapping[str, Member]) -> Iterator[Problem]:
     image = settings.determined_notebook_image
     bundled = {n: each.settings for n, each in members.items() if each.settings.bundle}
     lacking = [
-        n for n, each in bundled.items() if not image or each.determined_notebook_image != image
+        n for n, own in bundled.items() if not image or own.determined_notebook_image != image
     ]
     if settings.determined_notebook and lacking:
         yield Problem(
@@ -128,10 +125,10 @@ def check_members(members: Mapping[str, Member]) -> Iterator[Problem]:
         )
 
 
-def refusals(node: Node, cluster: Cluster) -> Iterator[Finding]:
+def check_node(node: Node, cluster: Cluster) -> Iterator[Finding]:
     yield from _check_engine(node)
     yield from _check_others(node, cluster)
-    yield from checkpoint_refusals(node, cluster)
+    yield from _check_checkpoints(node, cluster)
     is_master = node.settings.determined_master
     if is_master:
         yield from _check_database(node)
@@ -158,7 +155,7 @@ def needs_master(cluster: Cluster) -> Finding:
 
 
 def cuts_off(node: Node, cluster: Cluster) -> bool:
-    """Whether the master that is there will give way to one with other terms for its agents."""
+    """Whether the new master has another port, address or authority than its agents know."""
     facts = facts_of(node)
     old = facts.container(MASTER)
     if old.spec is None:
@@ -176,15 +173,15 @@ def _check_lockout(node: Node, cluster: Cluster) -> Iterator[Finding]:
         return
     known = {id for own in cluster.awaited.values() for id in own}
     own = f"{stem_of(cluster.name)}-cpu-"
-    strangers = [
+    unknown = [
         id
         for id in facts.sight.agents or ()
         if id not in known and not id.startswith(own) and id != stem_of(cluster.name)
     ]
     if cluster.unsurveyed:
         whose, fix = f"of {cluster.unsurveyed}", "Run provision on the whole cluster at once."
-    elif strangers:
-        whose = listed(strangers)
+    elif unknown:
+        whose = listed(unknown)
         fix = "Stop each, and give its node the platform if it is to join again."
     else:
         return
@@ -218,23 +215,19 @@ def _check_others(node: Node, cluster: Cluster) -> Iterator[Finding]:
     """Containers that someone else made. Two agents would hand out each GPU twice."""
     offers_gpus = any(agent.on_gpus for agent in agents_of(node, cluster.name))
     others = {n: c for n, c in (facts_of(node).containers or {}).items() if c.spec is None}
-    rivals = {"determined-master": node.settings.determined_master, "determined-agent": offers_gpus}
+    images = ["determined-master"] if node.settings.determined_master else []
+    images += ["determined-agent"] if offers_gpus else []
     in_the_way = [
         name
         for name, each in others.items()
-        if name.startswith(PREFIX)
-        or (
-            each.is_started
-            and any(is_due and kind in each.image for kind, is_due in rivals.items())
-        )
+        if name.startswith(PREFIX) or (each.is_started and any(i in each.image for i in images))
     ]
     if in_the_way:
         rename = ", and rename it" if any(name.startswith(PREFIX) for name in in_the_way) else ""
         yield error(
             "determined-foreign",
             f"Docker has {listed(in_the_way)}, which provision did not make and will not replace.",
-            f"Run `docker stop {' '.join(in_the_way)}`{rename}. "
-            "docs/platforms/determined.md says how to bring a database along.",
+            f"Run `docker stop {' '.join(in_the_way)}`{rename}. {MOVE_DATABASE}",
         )
     elif node.settings.determined_master and facts_of(node).database is None:
         for name in (name for name, each in others.items() if "determined-master" in each.image):
@@ -242,7 +235,7 @@ def _check_others(node: Node, cluster: Cluster) -> Iterator[Finding]:
                 "determined-foreign",
                 f"The new master starts with an empty database, not with that of {name}, "
                 "which is left as it is.",
-                "docs/platforms/determined.md says how to bring it along.",
+                MOVE_DATABASE,
             )
 
 
@@ -255,8 +248,9 @@ def _check_database(node: Node) -> Iterator[Finding]:
             "determined-postgres-major",
             f"The volume {VOLUME} holds a database of PostgreSQL {database.postgres}, which "
             f"PostgreSQL {major} cannot open.",
-            f"Set provision_determined_database_image to one of version {database.postgres}, or "
-            "dump and restore the database as docs/platforms/determined.md says.",
+            f"Set provision_determined_database_image to one of version {database.postgres}. Or "
+            "move the database, and remove both containers and the volume after the dump. "
+            f"{MOVE_DATABASE}",
         )
     if numbers(database.determined) > numbers(settings.determined_version):
         yield error(

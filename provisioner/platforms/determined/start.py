@@ -1,4 +1,4 @@
-"""The visits that start Determined's containers."""
+"""The remote calls that start Determined's containers."""
 
 from collections.abc import Iterable
 from typing import TypeVar
@@ -8,14 +8,9 @@ from provisioner.node.platforms import determined_start
 from provisioner.node.platforms.determined import MASTER
 from provisioner.node.platforms.determined_api import LOCAL, RECONNECT_SECONDS
 from provisioner.outcome import Finding, State, error
-from provisioner.platforms.determined.model import (
-    NAME,
-    Exchange,
-    JoinStep,
-    LeadStep,
-    Presence,
-    facts_of,
-)
+from provisioner.planning.model import platform_value
+from provisioner.platforms.determined import model
+from provisioner.platforms.determined.model import Exchange, JoinStep, LeadStep, facts_of
 from provisioner.settings.secrets import DETERMINED_ADMIN
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
@@ -24,11 +19,45 @@ from provisioner.value import Value
 from provisioner.wording import excerpt
 
 CONTAINER_LIMIT = daemons.PULL_DEADLINE + 4 * determined_start.DEADLINE
+# By what the node says has failed: the finding's code, message and fix.
+FAILURES = {
+    "version": (
+        "determined-version-differs",
+        "The master runs Determined {said}, so no agent of {subject} was started.",
+        "Run provision on the master too, and see to its findings first.",
+    ),
+    "image": (
+        "determined-image-unavailable",
+        "Docker cannot get {subject}, so what runs was left running: {said}",
+        "Check the image's name and version, and the node's way to its registry.",
+    ),
+    "dump": (
+        "determined-dump-failed",
+        "The database was not dumped to {subject}, and so not migrated: {said}",
+        "Remove the cause, such as a full disk, and run provision again.",
+    ),
+    "certificate": (
+        "determined-certificate-missing",
+        "Determined's certificates could not be made in {subject}: {said}",
+        "Install openssl on the node if it lacks that, and run provision again.",
+    ),
+    "checkpoints": (
+        "determined-checkpoints-not-shared",
+        "The node cannot write to {subject}, the folder for checkpoints: {said}",
+        "Let root write there, as tasks must. On NFS, give the folder the mode 1777.",
+    ),
+    "user": (
+        "determined-shared-password",
+        "The user `{subject}` may still have admin's password: {said}",
+        "Run provision again, or `det user change-password {subject}`.",
+    ),
+}
 
 
 class Started(Value):
     changed: bool = False
     kind: str | None = None
+    """What failed, if anything did."""
     subject: str = ""
     said: str = ""
 
@@ -37,34 +66,30 @@ Answer = TypeVar("Answer", bound=Started)
 
 
 def lead_step(record: Record) -> LeadStep | None:
-    step = record.cluster_steps.get("lead", {}).get(NAME)
-    return None if step is None else LeadStep.model_validate(step)
+    return platform_value(record.cluster_steps.get("lead", {}), LeadStep)
 
 
 def join_step(record: Record) -> JoinStep:
-    nothing = JoinStep(start=None, awaited={}, proves=False)
-    return JoinStep.model_validate(record.cluster_steps.get("join", {}).get(NAME, nothing))
+    step = platform_value(record.cluster_steps.get("join", {}), JoinStep)
+    return step or JoinStep(start=None, awaited={}, proves=False)
 
 
 def exchange_of(record: Record) -> Exchange:
-    seen = record.constraints.clusters.get(NAME)
-    return (seen and Presence.model_validate(seen).exchange) or Exchange()
-
-
-def master_in(run: Iterable[Record]) -> Record | None:
-    own = (each for each in run if NAME in each.settings.platforms and each.facts)
-    return next((each for each in own if each.settings.determined_master), None)
+    presence = platform_value(record.constraints.clusters, model.Presence)
+    return (presence and presence.exchange) or Exchange()
 
 
 def credentials(record: Record, run: Iterable[Record]) -> tuple[str, str | None]:
     """The node's new certificate, if it got one, and the authority by which it knows its master."""
-    node, master = record.node(), master_in(run)
+    own = (each for each in run if model.NAME in each.settings.platforms and each.facts)
+    master = next((each for each in own if each.settings.determined_master), None)
     signed = exchange_of(master) if master else Exchange()
-    return signed.certificates.get(record.name, ""), signed.authority or facts_of(node).authority
+    authority = signed.authority or facts_of(record.node()).authority
+    return signed.certificates.get(record.name, ""), authority
 
 
 def endpoint(master: Record, host: str = LOCAL) -> dict[str, object]:
-    """Where and how the master listens now, which until its step need not be as is wanted."""
+    """Where and how the master listens at present. Until its step, the settings may differ."""
     lead, facts = lead_step(master), facts_of(master.node())
     running, port = facts.container(MASTER), master.settings.determined_port
     authority = (facts.config.authority if facts.config else "") if running.authority else None
@@ -78,9 +103,10 @@ def endpoint(master: Record, host: str = LOCAL) -> dict[str, object]:
 
 
 def carry_out(record: Record, part: str, call: RemoteCall, run: Iterable[Record]) -> bool:
-    """One task of the role. Returns whether it changed the node, and raises VisitFailed."""
+    """One task of the role. Returns whether it changed the node, and raises RemoteError."""
     settings, limit = record.settings, record.settings.survey_timeout
-    lead, join, start = lead_step(record), join_step(record), join_step(record).start
+    lead, join = lead_step(record), join_step(record)
+    start = join.start
     if part == "master":
         assert lead is not None
         limit += 2 * (CONTAINER_LIMIT + lead.timeout)
@@ -94,9 +120,9 @@ def carry_out(record: Record, part: str, call: RemoteCall, run: Iterable[Record]
         arguments = start.model_dump(include={"agents", "remove", "checkpoints"})
         arguments["certificate"], arguments["authority"] = credentials(record, run)
         return succeeded(Started, call(determined_start.join, arguments, limit)).changed
-    going = [each for each in run if not each.final]
-    awaited = (join.awaited.get(each.name, {}) for each in going)
-    holds = (hold for each in going if each.drain for hold in each.drain.entry.holds)
+    active = [each for each in run if not each.final]
+    awaited = (join.awaited.get(each.name, {}) for each in active)
+    holds = (hold for each in active if each.drain for hold in each.drain.entry.holds)
     arguments = as_admin(record) | {
         "slots": {id: count for own in awaited for id, count in own.items()},
         "drained": [hold.name for hold in holds],
@@ -124,42 +150,8 @@ def _not_started(started: Started) -> Finding:
     subject, said = started.subject, excerpt(started.said)
     if started.kind == "unreachable":
         return unreachable(subject, said)
-    if started.kind == "version":
-        return error(
-            "determined-version-differs",
-            f"The master runs Determined {said}, so no agent of {subject} was started.",
-            "Run provision on the master too, and see to its findings first.",
-        )
-    if started.kind == "image":
-        return error(
-            "determined-image-unavailable",
-            f"Docker cannot get {subject}, so what runs was left running: {said}",
-            "Check the image's name and version, and the node's way to its registry.",
-        )
-    if started.kind == "dump":
-        return error(
-            "determined-dump-failed",
-            f"The database was not dumped to {subject}, and so not migrated: {said}",
-            "Remove the cause, such as a full disk, and run provision again.",
-        )
-    if started.kind == "certificate":
-        return error(
-            "determined-certificate-missing",
-            f"Determined's certificates could not be made in {subject}: {said}",
-            "Install openssl on the node if it lacks that, and run provision again.",
-        )
-    if started.kind == "checkpoints":
-        return error(
-            "determined-checkpoints-not-shared",
-            f"The node cannot write to {subject}, the folder for checkpoints: {said}",
-            "Let root write there, as tasks must. On NFS, give the folder the mode 1777.",
-        )
-    if started.kind == "user":
-        return error(
-            "determined-shared-password",
-            f"The user `{subject}` may still have admin's password: {said}",
-            f"Run provision again, or `det user change-password {subject}`.",
-        )
+    if started.kind in FAILURES:
+        return error(*(each.format(subject=subject, said=said) for each in FAILURES[started.kind]))
     taken = "already allocated" in started.said or "already in use" in started.said
     return error(
         "determined-not-running",

@@ -1,4 +1,4 @@
-"""Make a DirectML environment, and have it add on its adapter."""
+"""Make a DirectML environment, and check it by adding two vectors on its adapter."""
 
 import operator
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ NEW_DRIVER = (
 
 
 def make(record: Record, step: DirectMlStep, call: RemoteCall) -> None:
-    """Raises VisitFailed."""
+    """Install the framework and select its adapter. Raises RemoteError."""
     settings = record.settings
     place = {"user": settings.directml_user, "folder": step.folder}
     if step.wheels:
@@ -40,10 +40,8 @@ def make(record: Record, step: DirectMlStep, call: RemoteCall) -> None:
         limit = settings.survey_timeout + directml.INSTALL_DEADLINE
         _expect_success(call(directml.install, arguments, limit), step)
     if step.select:
-        text = _selection(record, step.folder, call)
-        _expect_success(
-            call(directml.select, place | {"text": text}, settings.survey_timeout), step
-        )
+        selection = place | {"text": _selection(record, step.folder, call)}
+        _expect_success(call(directml.select, selection, settings.survey_timeout), step)
 
 
 def _expect_success(answer: object, step: DirectMlStep) -> None:
@@ -53,7 +51,7 @@ def _expect_success(answer: object, step: DirectMlStep) -> None:
         source = "provision_directml_wheels" if step.wheels else "provision_directml_index"
         finding = error(
             "directml-install-failed",
-            f"{step.folder} could not be set up: {excerpt(' '.join(errors)) or _last_words(run)}",
+            f"{step.folder} could not be set up: {excerpt(' '.join(errors)) or _last_line(run)}",
             f"Check {source}, and that the user can write there and has room: PyTorch takes "
             "several GB. Then run provision again.",
         )
@@ -61,25 +59,25 @@ def _expect_success(answer: object, step: DirectMlStep) -> None:
 
 
 def _selection(record: Record, folder: str, call: RemoteCall) -> str:
-    """A .pth file, so that it holds without activation. DirectML takes an index; Mesa, a name."""
-    wish = record.settings.directml_adapter
-    if wish is None:
+    """The text of a .pth file, which needs no activation. DirectML takes an index, Mesa a name."""
+    wanted = record.settings.directml_adapter
+    if wanted is None:
         return ""
-    names = _add(record, folder, call, every=True).names
-    index = next((n for n, name in enumerate(names) if wish.lower() in name.lower()), None)
+    names = _run_addition(record, folder, call, every=True).names
+    index = next((n for n, name in enumerate(names) if wanted.lower() in name.lower()), None)
     if index is None:
         finding = error(
             "directml-adapter-missing",
-            f'No adapter has "{wish}" in its name. DirectML sees {listed(names) or "none"}.',
+            f'No adapter has "{wanted}" in its name. DirectML sees {listed(names) or "none"}.',
             f"Correct provision_directml_adapter. If a GPU is absent: {NEW_DRIVER}",
         )
         raise RemoteError(State.FAILED, finding)
     variables = {"DML_VISIBLE_DEVICES": str(index), "MESA_D3D12_DEFAULT_ADAPTER_NAME": names[index]}
     lines = (f"import os; os.environ.setdefault({k!a}, {v!a})\n" for k, v in variables.items())
-    return f"# Adapter: {wish}\n" + "".join(lines)
+    return f"# Adapter: {wanted}\n" + "".join(lines)
 
 
-def _add(record: Record, folder: str, call: RemoteCall, every: bool) -> Addition:
+def _run_addition(record: Record, folder: str, call: RemoteCall, every: bool) -> Addition:
     settings = record.settings
     arguments = {
         "user": settings.directml_user,
@@ -93,7 +91,7 @@ def _add(record: Record, folder: str, call: RemoteCall, every: bool) -> Addition
     try:
         if run.ok:
             return parse_addition(run)
-        cause = _last_words(run)
+        cause = _last_line(run)
     except ParseError as failure:
         cause = str(failure)
     fix = f"Run provision, after moving a damaged environment away. Otherwise: {NEW_DRIVER}"
@@ -101,7 +99,7 @@ def _add(record: Record, folder: str, call: RemoteCall, every: bool) -> Addition
     raise RemoteError(State.FAILED, finding)
 
 
-def _last_words(run: Command) -> str:
+def _last_line(run: Command) -> str:
     return excerpt(run.stderr.strip().rpartition("\n")[2]) or run.complaint
 
 
@@ -110,10 +108,11 @@ class DirectMlStage(Stage):
         node = record.node()
         folder = node.platform_facts(Environment).folder
         assert folder is not None
-        added = _add(record, folder, call, every=False)
+        added = _run_addition(record, folder, call, every=False)
         yield _judge(record, folder, added)
-        whole = _add(record, folder, call, every=True) if node.settings.directml_adapter else added
-        seen, have = sum("NVIDIA" in name for name in whole.names), len(node.facts.gpus)
+        if node.settings.directml_adapter:  # which hides the other adapters
+            added = _run_addition(record, folder, call, every=True)
+        seen, have = sum("NVIDIA" in name for name in added.names), len(node.facts.gpus)
         if seen < have:
             yield warning(
                 "directml-adapter-missing",
@@ -123,13 +122,13 @@ class DirectMlStage(Stage):
 
 
 def _judge(record: Record, folder: str, added: Addition) -> Finding:
-    wish = record.settings.directml_adapter
+    wanted = record.settings.directml_adapter
     framework = FRAMEWORKS[record.settings.directml_framework]
     name = dict(enumerate(added.names)).get(added.index)
-    if wish and wish.lower() not in (name or "").lower():
+    if wanted and wanted.lower() not in (name or "").lower():
         return error(
             "directml-adapter-missing",
-            f'The environment uses {name or "no adapter"}, and not "{wish}".',
+            f'The environment uses {name or "no adapter"}, and not "{wanted}".',
             f"If Windows's adapters have changed, remove {directml.SELECTION} from the "
             f"site-packages of {folder}. Then run provision.",
         )

@@ -50,9 +50,9 @@ def _python(path: str, said: Command) -> Python:
 
 class Addition(Value):
     names: tuple[str, ...]
-    """Of the adapters that the framework saw, in its order."""
+    """The adapters that the framework saw, in its order."""
     index: int
-    """Of the one that it was told to use."""
+    """That of the adapter which it was told to use."""
     device: str
     """Where the framework says that the result is."""
     total: tuple[float, ...]

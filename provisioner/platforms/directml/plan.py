@@ -19,8 +19,6 @@ from provisioner.survey.raw import shaped
 from provisioner.value import Value
 from provisioner.wording import host_ranges
 
-# DirectML's frameworks, and a Python that suits each: their last wheels are for older ones.
-
 
 @dataclass(frozen=True)
 class Framework:
@@ -28,7 +26,7 @@ class Framework:
     requirements: tuple[str, ...]
     """The first is pinned, and tells whether an environment has the framework."""
     pythons: tuple[str, ...]
-    """The newest first."""
+    """The Python versions that it has wheels for, the newest first."""
     device: str
     """How it names a DirectML device, before the index."""
     debs: tuple[str, ...] = ()
@@ -58,7 +56,7 @@ FRAMEWORKS = {
 }
 
 
-def choose_python(node: Node, seen: Environment, framework: Framework, draft: Draft) -> str | None:
+def _choose_python(node: Node, seen: Environment, framework: Framework, draft: Draft) -> str | None:
     """None if there is none, or while the package manager has yet to answer."""
     found, given = seen.interpreters, node.settings.directml_python
     usable = [each for each in found if each.version in framework.pythons]
@@ -128,7 +126,7 @@ class DirectMlStep(Value):
 
 
 class DirectMl(Platform):
-    name: ClassVar[str] = "directml"
+    name = "directml"
     steps: ClassVar[Mapping[Phase, type[Value]]] = {"main": DirectMlStep}
 
     def check_members(self, members: Mapping[str, Member]) -> Iterator[Problem]:
@@ -154,19 +152,16 @@ class DirectMl(Platform):
 
     def plan_node(self, node: Node, driver: str | None, draft: Draft) -> DirectMlStep | None:
         settings, seen = node.settings, node.platform_facts(Environment)
-        refusals = [*_check_node(node), *_check_folder(settings, seen)]
-        draft.findings += refusals
-        if refusals or seen.folder is None:
+        faults = [*_check_node(node), *_check_folder(settings, seen)]
+        draft.findings += faults
+        if faults or seen.folder is None:
             return None
         framework = FRAMEWORKS[settings.directml_framework]
-        python = choose_python(node, seen, framework, draft)
+        python = _choose_python(node, seen, framework, draft)
         step = DirectMlStep(folder=seen.folder, select=seen.adapter != settings.directml_adapter)
 
-        libraries = (
-            framework.debs
-            if node.system and node.system.release.family in ("debian", "ubuntu")
-            else ()
-        )
+        has_debs = node.system and node.system.release.family in ("debian", "ubuntu")
+        libraries = framework.debs if has_debs else ()
         if lacking := [name for name in libraries if not node.facts.version_of(name)]:
             draft.needs.install |= dict.fromkeys(lacking)
             draft.change("directml-libraries", f"Install {', '.join(lacking)}")
@@ -176,10 +171,12 @@ class DirectMl(Platform):
             update = _source(node, framework.requirements, draft)
             step = step.model_copy(update=update | {"python": None if seen.is_venv else python})
         if step.select:
-            wish = settings.directml_adapter
-            summary = f'Select the adapter "{wish}"' if wish else "Leave the adapter to DirectML"
+            adapter = settings.directml_adapter
+            summary = (
+                f'Select the adapter "{adapter}"' if adapter else "Leave the adapter to DirectML"
+            )
             draft.change("directml-adapter", summary)
-        # A node with an NVIDIA GPU, or with an engine for another platform, has had this.
+        # The core has planned this for a node with an NVIDIA GPU, or with an engine for a platform.
         if node.system and not (node.facts.gpus or draft.verify):
             plan_site(node, node.system, draft)
         return step if step.install or step.select else None
@@ -218,14 +215,14 @@ def _check_folder(settings: Settings, seen: Environment) -> Iterator[Finding]:
 
 def _source(node: Node, requirements: Argv, draft: Draft) -> dict[str, object]:
     """The step's fields that say where the wheels come from."""
-    settings, bundle_index, named = node.settings, node.bundle, node.settings.directml_wheels
-    if bundle_index is None:
+    settings, bundle, named = node.settings, node.bundle, node.settings.directml_wheels
+    if bundle is None:
         index = ("--index-url", settings.directml_index) if settings.directml_index else ()
         environment = proxy_environment(settings)
         if settings.ca_certificate and node.system:
             environment["PIP_CERT"] = node.system.family.traits.authority_bundle
         return {"install": (*index, *requirements), "environment": environment}
-    file = bundle_index.file(named) if named else None
+    file = bundle.file(named) if named else None
     if named is None:
         draft.findings.append(
             error(
@@ -237,16 +234,11 @@ def _source(node: Node, requirements: Argv, draft: Draft) -> dict[str, object]:
             )
         )
     elif file is None:
-        draft.findings.append(
-            bundle_index.lacks(f"The file {named} is not in {bundle_index.title}.")
-        )
-    elif bundle_index.holder(file.sha256) is None:
-        draft.findings.append(bundle_index.inherits(f"the file {file.name}"))
+        draft.findings.append(bundle.lacks(f"The file {named} is not in {bundle.title}."))
+    elif bundle.holder(file.sha256) is None:
+        draft.findings.append(bundle.inherits(f"the file {file.name}"))
     else:
-        return {
-            "install": requirements,
-            "wheels": bundle_index.artifact(file.sha256, "directml/wheels"),
-        }
+        return {"install": requirements, "wheels": bundle.artifact(file.sha256, "directml/wheels")}
     return {}
 
 

@@ -54,9 +54,6 @@ NO_GPU = re.compile(r"Cannot assign a device|Could not satisfy explicit device|n
 NOT_IN_IMAGE = re.compile(r"No module named '?(tensorflow|torch)\b")
 
 
-# The framework checks: the programs, and what their output must show.
-
-
 @dataclass(frozen=True)
 class Check:
     title: str
@@ -87,48 +84,46 @@ def judge(name: str, image: str, run: Command) -> Finding:
     if not run.ok:
         lacks = run.status == 127 or NOT_IN_IMAGE.search(run.stderr)
         fix = "Name an image that has it." if lacks else "Check that the image suits the GPU."
-        return error("framework-failed", f"{where} failed: {_last_words(run)}", fix)
-    return _trained(where, run) if name == "resnet" else _multiplied(where, run)
+        return error("framework-failed", f"{where} failed: {_last_lines(run)}", fix)
+    return _judge_training(where, run) if name == "resnet" else _judge_product(where, run)
 
 
-def _multiplied(where: str, run: Command) -> Finding:
+def _judge_product(where: str, run: Command) -> Finding:
     try:
         version, device, product = json.loads(run.stdout.rpartition(MARKER)[2].partition("\n")[0])
     except (ValueError, TypeError, RecursionError):
-        return _silent(where, run)
+        return _no_result(where, run)
     if not re.search(r"GPU:\d|^cuda", str(device)):
         return _off_the_gpu(where)
     if product != PRODUCT:
         return _wrong(f"{where} gave {str(product)[:80]} for a product that is {PRODUCT}.")
-    return _passed(
-        f"{where}, version {str(version)[:40]}, computed {PRODUCT} on {str(device)[:40]}."
-    )
+    return _passed(f"{where}, version {version!s:.40}, computed {PRODUCT} on {device!s:.40}.")
 
 
-def _trained(where: str, run: Command) -> Finding:
+def _judge_training(where: str, run: Command) -> Finding:
     # As TensorFlow 2's sample prints it, and as the table of TensorFlow 1's.
     rates = re.findall(r"images_per_sec: ([0-9]+\.[0-9])", run.stdout)
     rows = re.findall(r"(?m)^ *\d+ +[0-9.]+ +([0-9]+\.[0-9]) +(\S+) +\S+ +\S+ *$", run.stdout)
     losses = [*re.findall(r"\bloss: (\S+)", run.stdout), *(loss for _, loss in rows)]
     rates += [rate for rate, _ in rows]
     if not rates:
-        return _silent(where, run)
+        return _no_result(where, run)
     if not re.search(r"Created (TensorFlow )?device .{0,100}GPU:\d", run.stderr + run.stdout):
         return _off_the_gpu(where)
     if not losses:
-        return _silent(where, run)
+        return _no_result(where, run)
     if not re.match(r"-?[0-9]", losses[-1]):
         return _wrong(f"{where} ended with a loss of {losses[-1][:40]}.")
     return _passed(f"{where} trained on the GPU at {rates[-1]} images a second.")
 
 
-def _last_words(run: Command) -> str:
+def _last_lines(run: Command) -> str:
     return excerpt("\n".join((run.stderr or run.stdout).strip().splitlines()[-2:])) or run.complaint
 
 
-def _silent(where: str, run: Command) -> Finding:
+def _no_result(where: str, run: Command) -> Finding:
     fix = "Name an image whose entry point runs the command that it is given."
-    return error("framework-failed", f"{where} printed no result: {_last_words(run)}", fix)
+    return error("framework-failed", f"{where} printed no result: {_last_lines(run)}", fix)
 
 
 def _off_the_gpu(where: str) -> Finding:
@@ -144,11 +139,12 @@ def _wrong(message: str) -> Finding:
 
 
 def _passed(message: str) -> Finding:
-    return info("framework-passed", message, "None is needed.")
+    return info("framework-passed", message, "Run `provision verify` to repeat the check.")
 
 
 class Answer(Value):
     holders: tuple[str, ...] = ()
+    """The GPU users that kept the check from running."""
     pull: Command | None = None
     run: Command | None = None
 
@@ -167,7 +163,7 @@ def run_check(
     options: Argv = (),
     command: Argv | None = None,
 ) -> Finding:
-    """`options` are more for the engine, and `command` stands in for the check's own."""
+    """`options` are added to the engine's, and `command` replaces the check's own."""
     step, facts, settings = record.consent.steps.verify, record.node().facts, record.settings
     assert step is not None
     if facts.gpu_processes or not step.tests:
@@ -207,8 +203,8 @@ def run_check(
     return finding.model_copy(update={"message": finding.message + note})
 
 
-def _skipped(name: str, holders: tuple[str, ...]) -> Finding:
-    why = f"a GPU is in use by {listed(holders, most=3)}" if holders else "no container gets a GPU"
+def _skipped(name: str, users: tuple[str, ...]) -> Finding:
+    why = f"a GPU is in use by {listed(users, most=3)}" if users else "no container gets a GPU"
     return warning(
         "framework-skipped",
         f"{CHECKS[name].title} was not run: {why}.",

@@ -1,7 +1,5 @@
 """The framework checks, which change nothing."""
 
-from typing import ClassVar
-
 from provisioner.outcome import error
 from provisioner.planning.containers.select import engine_in_use
 from provisioner.planning.model import Draft, Node
@@ -12,7 +10,7 @@ ENGINES = ("docker", "podman")
 
 
 class Frameworks(Platform):
-    name: ClassVar[str] = "frameworks"
+    name = "frameworks"
 
     def images(self, settings: Settings) -> tuple[str, ...]:
         return tuple(settings.frameworks.values())

@@ -11,32 +11,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from provisioner.outcome import Finding, Severity, State, error, warning
 from provisioner.planning.model import Node
 from provisioner.planning.platforms import Member
-from provisioner.platforms.kubernetes.facts import OTHER_CLUSTER, ClusterNode, ObservedNode
-from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed, Object
-from provisioner.platforms.kubernetes.objects import (
-    FORMER,
-    NAMESPACE,
-    PLUGIN_LABEL,
-    PREFIX,
-    check_offers,
-)
-from provisioner.platforms.kubernetes.observe import (
-    Observer,
-    cluster_node,
-    is_ready,
-    last_warning,
-    node_of,
-    operator_trouble,
-    pods_of,
-    why_stuck,
-)
+from provisioner.platforms.kubernetes import facts, objects, observe
+from provisioner.platforms.kubernetes.facts import ClusterNode, Object, observed_node
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
+from provisioner.platforms.kubernetes.objects import FORMER, NAMESPACE, PLUGIN_LABEL, PREFIX
 from provisioner.platforms.kubernetes.plan import runs_our_plugin
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record, Store
 from provisioner.value import Value
 
-VERIFY_PATIENCE = 15
+VERIFY_TIMEOUT = 15
 """In seconds. `verify` has changed nothing that it would have to wait for."""
 LONGEST_PAUSE = 10
 HINTS = {
@@ -50,75 +35,62 @@ HINTS = {
 PASSED = "\n"
 
 
-# Kubernetes: the controller's look at the cluster, and the wait until it offers a node's GPUs.
-
-
 class KubernetesStage(Stage):
     def look(
         self, records: Mapping[str, Record], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        looks: dict[Kubectl, Observer] = {}
+        observers: dict[Kubectl, observe.Observer] = {}
         observations: dict[str, Value] = {}
         for host, record in records.items():
             kubectl, known_as = Kubectl.of(record.settings), (host, members[host].address)
-            look = looks.setdefault(kubectl, Observer(kubectl))
-            observations[host] = look.at(record.node(), known_as, record.mode != "verify")
+            observer = observers.setdefault(kubectl, observe.Observer(kubectl))
+            observations[host] = observer.at(record.node(), known_as, record.mode != "verify")
         return observations
 
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
         timeout = record.settings.kubernetes_timeout
         if record.mode == "verify":
-            timeout = min(timeout, VERIFY_PATIENCE)
-        return await_offers(record.node(), timeout)
+            timeout = min(timeout, VERIFY_TIMEOUT)
+        return _OffersCheck(record.node()).wait(timeout)
 
 
-def await_offers(node: Node, timeout: int) -> Iterator[Finding]:
-    observed = node.cluster(ObservedNode)
-    assert observed is not None
-    assert observed.node is not None  # or planning would have ended the run
-    yield from _Check(Kubectl.of(node.settings), node, observed, observed.node).wait(timeout)
+def polls(deadline: float) -> Iterator[None]:
+    """Yield at once, then ever less often, and a last time at the monotonic `deadline`."""
+    pause = 1.0
+    yield
+    while (left := deadline - time.monotonic()) > 0:
+        time.sleep(min(pause, left))
+        pause = min(pause * 1.5, LONGEST_PAUSE)
+        yield
 
 
-def await_host(kubectl: Kubectl, node: Node, name: str) -> None:
-    """Before a change. A clone in another cluster has all that the host has, but its boot id."""
-
-    def attempt() -> Finding | None:
-        return _check_boot(node, _fetch(kubectl, name))
-
-    if found := _patiently(kubectl, attempt, node.settings.kubernetes_timeout):
-        raise KubectlFailed(found)
-
-
-def _patiently(
+def _retry(
     kubectl: Kubectl,
     attempt: Callable[[], Finding | None],
     timeout: int,
     is_hopeless: Callable[[], bool] = lambda: False,
 ) -> Finding | None:
     """Until it finds no error. An API server that is briefly away is waited for too."""
-    deadline, pause = time.monotonic() + timeout, 1.0
-    while True:
+    for _ in polls(time.monotonic() + timeout):
         try:
             with kubectl.reading():
                 found = attempt()
         except KubectlFailed as failed:
             found = failed.finding
-        left = deadline - time.monotonic()
-        if not found or found.severity is not Severity.ERROR or left <= 0 or is_hopeless():
-            return found
-        time.sleep(min(pause, left))
-        pause = min(pause * 1.5, LONGEST_PAUSE)
+        if not found or found.severity is not Severity.ERROR or is_hopeless():
+            break
+    return found
 
 
 def _fetch(kubectl: Kubectl, name: str) -> ClusterNode:
-    return cluster_node(kubectl.get("nodes", name) or {"metadata": {"name": name}})
+    return observe.cluster_node(kubectl.get("nodes", name) or {"metadata": {"name": name}})
 
 
 def _check_boot(node: Node, seen: ClusterNode) -> Finding | None:
     if seen.boot_id == node.facts.boot_id:
         return None
     why = "its kubelet has not reported since the host's last boot, or it is another machine"
-    return _not_ready(seen, why, f" {OTHER_CLUSTER}")
+    return _not_ready(seen, why, f" {facts.OTHER_CLUSTER}")
 
 
 def _not_ready(seen: ClusterNode, why: str, more: str = "") -> Finding:
@@ -129,15 +101,16 @@ def _not_ready(seen: ClusterNode, why: str, more: str = "") -> Finding:
     )
 
 
-class _Check:
-    def __init__(
-        self, kubectl: Kubectl, node: Node, observed: ObservedNode, seen: ClusterNode
-    ) -> None:
-        self.kubectl, self.node, self.observed, self.seen = kubectl, node, observed, seen
-        self.ours = runs_our_plugin(node, observed)
+class _OffersCheck:
+    """Whether the cluster offers all of a node's GPUs."""
+
+    def __init__(self, node: Node) -> None:
+        self.kubectl, self.node = Kubectl.of(node.settings), node
+        self.observed, self.seen = observed_node(node)
+        self.ours = runs_our_plugin(node, self.observed)
 
     def wait(self, timeout: int) -> Iterator[Finding]:
-        if found := _patiently(self.kubectl, self._compare, timeout, self._has_no_plugin):
+        if found := _retry(self.kubectl, self._compare, timeout, self._has_no_plugin):
             yield self._explained(found) if found.code == "kubernetes-gpus-missing" else found
         if self.seen.cordoned:
             yield warning(
@@ -147,7 +120,7 @@ class _Check:
             )
 
     def _has_no_plugin(self) -> bool:
-        """Then no wait can help."""
+        """Without a device plugin, waiting cannot help."""
         seen = self.seen
         served = PLUGIN_LABEL in seen.labels or seen.has_operator or self.observed.other_plugins
         return not (served or seen.offers)
@@ -158,8 +131,8 @@ class _Check:
         # What a kubelet last reported stays, though the kubelet or the plugin be gone.
         if seen.not_ready:
             return _not_ready(seen, seen.not_ready)
-        finding = _check_boot(self.node, seen) or check_offers(self.node, seen, self.ours)
-        if finding is None and self.ours and not any(map(is_ready, self._our_pods())):
+        finding = _check_boot(self.node, seen) or objects.check_offers(self.node, seen, self.ours)
+        if finding is None and self.ours and not any(map(observe.is_ready, self._our_pods())):
             message = f"The GPUs that {name} offers are not those of a running device plugin."
             return error("kubernetes-gpus-missing", message, "Run provision again.")
         return finding
@@ -177,13 +150,11 @@ class _Check:
             with contextlib.suppress(KubectlFailed), self.kubectl.reading():
                 why = self._reason()
             fix = next((hint for sign, hint in HINTS.items() if re.search(sign, why)), fix)
-        return finding.model_copy(
-            update={"message": f"{finding.message} {why}".strip(), "fix": fix}
-        )
+        return error(finding.code, f"{finding.message} {why}".strip(), fix)
 
     def _reason(self) -> str:
         kubectl, seen = self.kubectl, self.seen
-        if seen.has_operator and (trouble := operator_trouble(kubectl, seen.name)):
+        if seen.has_operator and (trouble := observe.operator_trouble(kubectl, seen.name)):
             return trouble
         own = f"{NAMESPACE}/{PREFIX}{seen.labels.get(PLUGIN_LABEL, '')}"
         for full_name in [own] if self.ours else self.observed.other_plugins:
@@ -191,12 +162,11 @@ class _Check:
             daemon_set = kubectl.get("daemonsets", name, namespace)
             if daemon_set is None:
                 return f"The DaemonSet {full_name} does not exist."
-            for pod in pods_of(kubectl, daemon_set):
-                if node_of(pod) == seen.name:
-                    return why_stuck(kubectl, pod)
-            return (
-                f"The DaemonSet {full_name} has no pod on it. {last_warning(kubectl, daemon_set)}"
-            )
+            for pod in observe.pods_of(kubectl, daemon_set):
+                if observe.node_of(pod) == seen.name:
+                    return observe.why_stuck(kubectl, pod)
+            event = observe.last_warning(kubectl, daemon_set)
+            return f"The DaemonSet {full_name} has no pod on it. {event}"
         return ""
 
 
@@ -206,17 +176,18 @@ STAGE = KubernetesStage()
 def change(
     node: Node,
     name: str | None = None,
-    objects: Sequence[Object] = (),
+    apply: Sequence[Object] = (),
     labels: Mapping[str, str | None] | None = None,
     retire: Sequence[str] = (),
     force: bool = False,
 ) -> None:
     """`name` is the node's in the cluster, by default as it was seen. Raises KubectlFailed."""
-    kubectl, observed = Kubectl.of(node.settings), node.cluster(ObservedNode)
-    name = name or (observed.node.name if observed and observed.node else None)
-    assert name is not None
-    await_host(kubectl, node, name)
-    for wanted in objects:
+    kubectl, timeout = Kubectl.of(node.settings), node.settings.kubernetes_timeout
+    name = name or observed_node(node)[1].name
+    # A clone in another cluster has all that the host has, except for its boot id.
+    if found := _retry(kubectl, lambda: _check_boot(node, _fetch(kubectl, name)), timeout):
+        raise KubectlFailed(found)
+    for wanted in apply:
         kubectl.apply(wanted, force=force)
     if labels:
         _label(kubectl, name, labels)
@@ -229,21 +200,19 @@ def change(
 
 
 def _label(kubectl: Kubectl, name: str, labels: Mapping[str, str | None]) -> None:
-    """Not applied, which would make a node that has just been deleted."""
+    """A patch, since an apply would create a node that has just been deleted."""
     patch = json.dumps({"metadata": {"labels": labels}})
     kubectl.run("patch", "nodes", name, "--type=merge", f"--patch={patch}")
 
 
-# A device plugin that replaces a working one proves itself on one node first.
-
-
 def relabel(store: Store, node: Node, name: str, labels: Mapping[str, str | None]) -> None:
-    """The first node to get here is the canary, and the others wait. Raises VisitFailed."""
-    observed = node.cluster(ObservedNode)
-    assert observed is not None
-    assert observed.node is not None
-    old, new = observed.node.labels.get(PLUGIN_LABEL), labels.get(PLUGIN_LABEL)
-    if not (old and new and observed.node.offers):
+    """A device plugin that replaces a working one is tried on one node first. Raises RemoteError.
+
+    The first node to get here is the canary, and the others wait for its result.
+    """
+    observed, seen = observed_node(node)
+    old, new = seen.labels.get(PLUGIN_LABEL), labels.get(PLUGIN_LABEL)
+    if not (old and new and seen.offers):
         return change(node, name, labels=labels)
     key = hashlib.sha256(f"{observed.server} {new}".encode()).hexdigest()
     with store.beside(f"plugin-{key}").open("a+", encoding="utf-8") as file:
@@ -253,7 +222,7 @@ def relabel(store: Store, node: Node, name: str, labels: Mapping[str, str | None
             file.write(name)
             file.flush()
             change(node, name, labels=labels)
-            _prove(node, name, old, new)
+            _try_on_canary(node, name, old, new)
             file.write(PASSED)
             return None
     if canary.endswith(PASSED):
@@ -266,9 +235,9 @@ def relabel(store: Store, node: Node, name: str, labels: Mapping[str, str | None
     raise RemoteError(State.SKIPPED, finding)
 
 
-def _prove(node: Node, name: str, old: str, new: str) -> None:
-    """The former plugin's DaemonSet is deleted only later, so the node can go back to it."""
-    for finding in await_offers(node, node.settings.kubernetes_timeout):
+def _try_on_canary(node: Node, name: str, old: str, new: str) -> None:
+    """If the new plugin fails, return to the old one, whose DaemonSet still exists."""
+    for finding in _OffersCheck(node).wait(node.settings.kubernetes_timeout):
         if finding.severity is Severity.ERROR:
             change(node, name, labels={PLUGIN_LABEL: old, FORMER + old: None, FORMER + new: "true"})
             message = f"{finding.message} The node was given its former plugin again."

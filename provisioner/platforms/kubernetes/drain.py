@@ -4,38 +4,27 @@ import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 
 from provisioner.node import work
 from provisioner.node.platforms import kubernetes
 from provisioner.outcome import Finding
 from provisioner.planning.fleet.work import Running
-from provisioner.platforms.kubernetes import facts as kubernetes_facts
-from provisioner.platforms.kubernetes.facts import find_node, parse_identity
-from provisioner.platforms.kubernetes.kubectl import (
-    MANAGER,
-    Kubectl,
-    KubectlFailed,
-    Object,
-    right_refused,
-)
+from provisioner.platforms.kubernetes.facts import Identity, Object, find_node
+from provisioner.platforms.kubernetes.kubectl import MANAGER, Kubectl, KubectlFailed, right_refused
 from provisioner.platforms.kubernetes.observe import cluster_node
-from provisioner.stages.drain.base import (
-    OR_COMMANDS,
-    Drainer,
-    DrainStatus,
-    PermanentError,
-    SchedulerError,
-)
+from provisioner.stages.drain import base
+from provisioner.stages.drain.base import Drainer, DrainStatus, PermanentError, SchedulerError
+from provisioner.stages.state import Record
 from provisioner.survey.journal import REASON, Hold
 from provisioner.survey.raw import shaped
 
 MIRROR = "kubernetes.io/config.mirror"
-# The cluster autoscaler's and Karpenter's, which workloads carry already.
+# Annotations of the cluster autoscaler and of Karpenter, which workloads already carry.
 SAFE = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = f"{SAFE}-local-volumes"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-# By API version: an operator's own kind of the same name promises nothing.
+# Owners that replace an evicted pod. A custom resource of the same kind need not.
 REPLACING = {
     ("apps/v1", "ReplicaSet"),
     ("apps/v1", "StatefulSet"),
@@ -45,54 +34,48 @@ ANNOTATION = "provision/drained"
 RIGHTS = (("patch", "nodes", ""), ("list", "pods", ""), ("create", "pods", "eviction"))
 
 
-def title(pod: kubernetes_facts.Object) -> str:
-    return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
-
-
-def owner_of(pod: kubernetes_facts.Object) -> kubernetes_facts.Object:
-    """Empty for a pod without one."""
+def _owner(pod: Object) -> Object:
+    """Empty for a pod that has no owner."""
     owners = pod["metadata"].get("ownerReferences", ())
     return next((each for each in owners if each.get("controller")), {})
 
 
-def must_leave(pod: kubernetes_facts.Object) -> bool:
+def _must_leave(pod: Object) -> bool:
     """A DaemonSet's pod, or a static one, would only come back."""
     is_static = MIRROR in pod["metadata"].get("annotations", {})
     has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-    return not (is_static or has_ended or owner_of(pod).get("kind") == "DaemonSet")
+    return not (is_static or has_ended or _owner(pod).get("kind") == "DaemonSet")
 
 
-def is_job(pod: kubernetes_facts.Object) -> bool:
+def _is_job(pod: Object) -> bool:
     """Whether an owner runs it to completion. Such a pod is never evicted."""
-    return bool(owner_of(pod)) and pod["spec"].get("restartPolicy", "Always") != "Always"
+    return bool(_owner(pod)) and pod["spec"].get("restartPolicy", "Always") != "Always"
 
 
-def comes_back(pod: kubernetes_facts.Object) -> bool:
+def _is_replaced(pod: Object) -> bool:
     """Whether its owner is known to start another in its place."""
-    owner = owner_of(pod)
+    owner = _owner(pod)
     return (owner.get("apiVersion"), owner.get("kind")) in REPLACING
 
 
-def loss(
-    pod: kubernetes_facts.Object,
-    is_local: Callable[[str], bool | None],
-    gpu_users: Callable[[], set[str | None]],
+def _why_wait(
+    pod: Object, is_local: Callable[[str], bool | None], gpu_users: Callable[[], set[str | None]]
 ) -> str:
     """Why the pod is waited for. Empty if its owner replaces it without loss.
 
     `is_local` tells whether a claim's volume is tied to the node, or None if that is not known.
     `gpu_users` gives the ids of the node's containers that are using a GPU.
     """
-    notes, kind = pod["metadata"].get("annotations", {}), owner_of(pod).get("kind")
+    notes, kind = pod["metadata"].get("annotations", {}), _owner(pod).get("kind")
     if not kind:
-        return "it has no controller"
-    if is_job(pod):
+        return "it has no owner"
+    if _is_job(pod):
         return f"its {kind} runs it to completion"
     if notes.get(SAFE) == "false" or notes.get(DO_NOT_DISRUPT) == "true":
         return "it is marked as not to be evicted"
     if notes.get(SAFE) == "true":
         return ""
-    if not comes_back(pod):
+    if not _is_replaced(pod):
         return f"its {kind} may not replace it"
     if data := next(_local_data(pod, is_local), None):
         return data
@@ -104,9 +87,7 @@ def loss(
     return ""
 
 
-def _local_data(
-    pod: kubernetes_facts.Object, is_local: Callable[[str], bool | None]
-) -> Iterator[str]:
+def _local_data(pod: Object, is_local: Callable[[str], bool | None]) -> Iterator[str]:
     spec, spared = pod["spec"], pod["metadata"].get("annotations", {}).get(SAFE_VOLUMES, "")
     containers = (*spec.get("initContainers", ()), *spec["containers"])
     written = {
@@ -130,7 +111,7 @@ def _local_data(
                 yield f"it has local data in the claim {claim}"
 
 
-def is_tied_to(volume: kubernetes_facts.Object, node: kubernetes_facts.Object) -> bool:
+def _is_tied_to(volume: Object, node: Object) -> bool:
     """Whether a PersistentVolume's data is on the node. A zone's disk follows its pod."""
     spec, metadata = volume["spec"], node["metadata"]
     names = {metadata["name"], metadata.get("labels", {}).get("kubernetes.io/hostname")}
@@ -144,8 +125,8 @@ def is_tied_to(volume: kubernetes_facts.Object, node: kubernetes_facts.Object) -
     return "local" in spec or "hostPath" in spec or is_pinned
 
 
-def theirs(node: Object) -> str:
-    """The server records who has set each field. A second cordon leaves no trace."""
+def _others_cordon(node: Object) -> str:
+    """Who else has cordoned the node. The server records only who set the field first."""
     if not node["spec"].get("unschedulable"):
         return ""
     others = [
@@ -160,46 +141,35 @@ def theirs(node: Object) -> str:
 
 
 class Kubernetes(Drainer):
-    pods: Sequence[Object] = ()
-
-    @cached_property
-    def kubectl(self) -> Kubectl:
-        return Kubectl.of(self.settings)
-
-    @cached_property
-    def refused(self) -> dict[str, str]:
-        """By pod, why it was not evicted."""
-        return {}
-
-    @cached_property
-    def losses(self) -> dict[str, str]:
-        """By pod, what its eviction would lose."""
-        return {}
-
-    @cached_property
-    def claims(self) -> dict[tuple[str, str], bool | None]:
-        """By namespace and name, whether each is tied to the node."""
-        return {}
+    def __init__(self, record: Record, context: base.DrainContext) -> None:
+        super().__init__(record, context)
+        self.kubectl = Kubectl.of(record.settings)
+        self.pods: Sequence[Object] = ()
+        # By a pod's uid: why its eviction was refused, and what an eviction would lose.
+        self.refused: dict[str, str] = {}
+        self.losses: dict[str, str] = {}
+        # By namespace and name, whether each claim is tied to the node.
+        self.claims: dict[tuple[str, str], bool | None] = {}
 
     def look(self, holds: Sequence[Hold]) -> list[DrainStatus]:
-        with self._asking():
+        with self._as_scheduler_errors():
             name = holds[0].name if holds and self._is_known else self._find()
             node = self._node(name)
             found = self.kubectl.items("pods", fields=f"spec.nodeName={name}")
             is_out = bool(node["spec"].get("unschedulable"))
-            pods = {pod["metadata"]["uid"]: pod for pod in found if must_leave(pod)}
+            pods = {pod["metadata"]["uid"]: pod for pod in found if _must_leave(pod)}
             first = holds[0].pods if holds and is_out else None
             uids = tuple(pods) if first is None else first
-            # A later pod tolerates the cordon. Each that its owner put in its place would too.
-            self.pods = [pod for uid, pod in pods.items() if uid in uids or not comes_back(pod)]
+            # A pod that came after the cordon tolerates it, and so would its replacement.
+            self.pods = [pod for uid, pod in pods.items() if uid in uids or not _is_replaced(pod)]
             gpu_users = cache(self._gpu_users)
             for pod in self.pods:
                 is_local = partial(self._is_local, node, pod["metadata"]["namespace"])
-                self.losses[pod["metadata"]["uid"]] = loss(pod, is_local, gpu_users)
+                self.losses[pod["metadata"]["uid"]] = _why_wait(pod, is_local, gpu_users)
             hold = Hold(
                 scheduler="kubernetes",
                 name=name,
-                theirs=theirs(node),
+                theirs=_others_cordon(node),
                 pods=uids if is_out else None,
             )
             waited_for = self._waited_for
@@ -207,13 +177,13 @@ class Kubernetes(Drainer):
                 hold,
                 is_out,
                 tuple(map(self._named, waited_for or self.pods)),
-                can_force=bool(waited_for) and not any(map(is_job, self.pods)),
+                can_force=bool(waited_for) and not any(map(_is_job, self.pods)),
                 evictions=tuple(self._named(pod) for pod in self.pods if pod not in waited_for),
             )
             return [seen]
 
     def check_rights(self) -> None:
-        with self._asking():
+        with self._as_scheduler_errors():
             for verb, resource, part in RIGHTS:
                 if not self.kubectl.may(verb, resource, subresource=part):
                     what = f"{verb} {resource}/{part}".rstrip("/")
@@ -224,22 +194,22 @@ class Kubernetes(Drainer):
         return hold
 
     def evict(self, force: bool) -> bool:
-        """Last of all: a job may need a service, and a wait that times out has then moved none."""
+        """Last of all, since a job may need a service. A wait that times out evicts nothing."""
         staying = [pod for pod in self.pods if "deletionTimestamp" not in pod["metadata"]]
         if force:
-            asked = [pod for pod in staying if not is_job(pod)]
+            asked = [pod for pod in staying if not _is_job(pod)]
         else:
             asked = [] if self._waited_for else staying
-        with self._asking():
+        with self._as_scheduler_errors():
             for pod in asked:
                 if not self.kubectl.evict(pod):
                     self.refused[pod["metadata"]["uid"]] = "its disruption budget keeps it"
         return bool(asked)
 
     def resume(self, hold: Hold, changed: bool) -> str:
-        with self._asking():
+        with self._as_scheduler_errors():
             node = self._node(hold.name if self._is_known else self._find())
-            if reason := theirs(node):
+            if reason := _others_cordon(node):
                 return reason
             if changed and (why := cluster_node(node).not_ready):
                 raise SchedulerError(
@@ -256,7 +226,7 @@ class Kubernetes(Drainer):
     def _find(self) -> str:
         node, name = self.record.node(), self.record.name
         limit = self.settings.survey_timeout
-        own = parse_identity(self.context.call(kubernetes.collect, {"survey": {}}, limit))
+        own = shaped(Identity, self.context.call(kubernetes.collect, {"survey": {}}, limit))
         platforms = node.facts.platforms | {"kubernetes": own.model_dump(mode="json")}
         node = replace(node, facts=node.facts.model_copy(update={"platforms": platforms}))
         known_as = (name, str(self.context.variables(name).get("ansible_host") or name))
@@ -270,7 +240,7 @@ class Kubernetes(Drainer):
         everyone = [cluster_node(each) for each in self.kubectl.items("nodes")]
         found = find_node(node, known_as, everyone, server)
         if isinstance(found, Finding):
-            raise PermanentError(found.message, f"{found.fix} {OR_COMMANDS}")
+            raise PermanentError(found.message, f"{found.fix} {base.OR_COMMANDS}")
         return found.name
 
     def _node(self, name: str) -> Object:
@@ -284,7 +254,7 @@ class Kubernetes(Drainer):
             {"metadata": {"annotations": annotations}, "spec": {"unschedulable": state}}
         )
         options = ("--type=merge", f"--field-manager={MANAGER}", f"--patch={patch}")
-        with self._asking():
+        with self._as_scheduler_errors():
             self.kubectl.run("patch", "nodes", name, *options)
 
     @property
@@ -297,7 +267,7 @@ class Kubernetes(Drainer):
                 bound = self.kubectl.get("persistentvolumeclaims", claim, namespace)
                 name = bound["spec"].get("volumeName") if bound else None
                 volume = self.kubectl.get("persistentvolumes", name) if name else None
-                self.claims[namespace, claim] = bool(volume and is_tied_to(volume, node))
+                self.claims[namespace, claim] = bool(volume and _is_tied_to(volume, node))
             except KubectlFailed as failure:
                 if failure.finding.code != "cluster-right-refused":
                     raise
@@ -310,12 +280,12 @@ class Kubernetes(Drainer):
         return {each.container for each in running.processes}
 
     def _named(self, pod: Object) -> str:
-        uid = pod["metadata"]["uid"]
+        namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
         why = self.refused.get(uid) or self.losses[uid]
-        return f"the pod {title(pod)}" + (f" ({why})" if why else "")
+        return f"the pod {namespace}/{name}" + (f" ({why})" if why else "")
 
     @contextlib.contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _as_scheduler_errors(self) -> Iterator[None]:
         try:
             with self.kubectl.reading():
                 yield
@@ -323,7 +293,7 @@ class Kubernetes(Drainer):
             found = failure.finding
             may_pass = found.code in ("cluster-unreachable", "cluster-request-refused")
             kind = SchedulerError if may_pass else PermanentError
-            raise kind(found.message, f"{found.fix} {OR_COMMANDS}") from None
+            raise kind(found.message, f"{found.fix} {base.OR_COMMANDS}") from None
 
 
 DRAINER = Kubernetes

@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from provisioner.outcome import Finding, error
-from provisioner.planning.model import Node
-from provisioner.survey.raw import shaped
+from provisioner.planning.model import Node, platform_value
 from provisioner.value import Value
 from provisioner.wording import host_ranges, listed
 
@@ -32,14 +31,14 @@ class ClusterNode(Value):
     runtime: str = ""
     """Such as containerd or cri-o."""
     not_ready: str | None = None
-    """Why, if it is not."""
+    """Why it is not ready. None if it is."""
     cordoned: bool = False
     offers: dict[str, int] = Field(default_factory=dict)
     """Its allocatable resources of NVIDIA's, less those at 0."""
 
     @property
     def has_operator(self) -> bool:
-        """The GPU Operator's labels, unless they tell it to keep away."""
+        """Whether it has the GPU Operator's labels, and they do not turn the Operator off."""
         prefix = "nvidia.com/gpu.deploy."
         wanted = any(k.startswith(prefix) and v != "false" for k, v in self.labels.items())
         return wanted and self.labels.get(f"{prefix}operands") != "false"
@@ -51,13 +50,13 @@ class ObservedNode(Value):
     server: str = ""
     node: ClusterNode | None = None
     handler: str | None = None
-    """That of the RuntimeClass nvidia, if there is one."""
+    """The handler of the RuntimeClass nvidia, if there is one."""
     daemon_sets: dict[str, Object] = Field(default_factory=dict)
-    """Those with a name of provision's, by that name."""
+    """provision's own DaemonSets, by name."""
     other_plugins: tuple[str, ...] = ()
     """The other DaemonSets that run NVIDIA's plugin on this node, as namespace/name."""
     other_is_ready: bool = False
-    """Whether the pod of one of them is."""
+    """Whether one of those has a ready pod on this node."""
     refused: tuple[Right, ...] = ()
     operator_trouble: str | None = None
     """Why the GPU Operator's pods do not run on a node whose driver is not loaded."""
@@ -70,18 +69,11 @@ class Identity(Value):
     """A digest of its machine id."""
 
 
-def parse_identity(collected: object) -> Identity:
-    return shaped(Identity, collected)
-
-
-# Which node of a cluster a host is. Two clusters can have nodes of one name.
-
-
 def find_node(
     node: Node, known_as: Sequence[str], cluster: Sequence[ClusterNode], server: str
 ) -> ClusterNode | Finding:
-    """`known_as` holds the host's name and address in the inventory."""
-    own, boot_id = _identity(node), node.facts.boot_id
+    """Two clusters can have nodes of one name. `known_as` has the inventory's name and address."""
+    own, boot_id = platform_value(node.facts.platforms, Identity) or Identity(), node.facts.boot_id
     names = {name.lower() for name in (*known_as, own.hostname) if name}
     names |= {name.partition(".")[0] for name in names if not name[0].isdigit()}
     addresses = {*own.addresses, *known_as}
@@ -120,11 +112,6 @@ def find_node(
     return match
 
 
-def _identity(node: Node) -> Identity:
-    """A platform that builds on this one may look for a host that was not surveyed for it."""
-    return Identity.model_validate(node.facts.platforms.get("kubernetes", {}))
-
-
 def _absent(given: str | None, cluster: Sequence[ClusterNode], server: str) -> Finding:
     what = f"named {given}" if given else "with this host's boot id, name or address"
     has = host_ranges(each.name for each in cluster).split(", ") if cluster else ["no nodes"]
@@ -133,3 +120,11 @@ def _absent(given: str | None, cluster: Sequence[ClusterNode], server: str) -> F
         f"The cluster at {server} has no node {what}. It has {listed(has)}.",
         f"{OTHER_CLUSTER} Otherwise join the host to it, or set provision_kubernetes_node_name.",
     )
+
+
+def observed_node(node: Node) -> tuple[ObservedNode, ClusterNode]:
+    """For the stages after planning, which has ended the run for a node that was not found."""
+    observed = node.cluster(ObservedNode)
+    assert observed is not None
+    assert observed.node is not None
+    return observed, observed.node

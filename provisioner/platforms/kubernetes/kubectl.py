@@ -16,6 +16,7 @@ from typing import Any
 
 from provisioner import programs
 from provisioner.outcome import Finding, State, error
+from provisioner.platforms.kubernetes.facts import Object
 from provisioner.settings.model import Settings
 from provisioner.stages.remote_call import RemoteError
 from provisioner.wording import excerpt
@@ -34,13 +35,12 @@ HARMLESS = (
     r"no such file or directory|permission denied|is a directory|yaml: line \d+"
     r"|cannot locate (context|cluster|user) .*|context was not found .*|illegal base64 data"
 )
-Object = dict[str, Any]
 Done = subprocess.CompletedProcess[str]
 MANAGER = "provision"
 DEADLINE = 30
 
 
-def no_client(named: str | None, why: str | None = None) -> Finding:
+def _no_client(named: str | None, why: str | None = None) -> Finding:
     return error(
         "kubectl-missing",
         f"The controller cannot run {named}: {why or 'there is no such program'}."
@@ -51,7 +51,7 @@ def no_client(named: str | None, why: str | None = None) -> Finding:
     )
 
 
-def bad_kubeconfig(path: str | None, said: str) -> Finding:
+def _bad_kubeconfig(path: str | None, said: str) -> Finding:
     harmless = re.search(HARMLESS, said)
     fallback = "it is no kubeconfig" if "error loading" in said else "it names no current cluster"
     return error(
@@ -62,19 +62,11 @@ def bad_kubeconfig(path: str | None, said: str) -> Finding:
     )
 
 
-def unreachable(server: str, why: str) -> Finding:
+def _unreachable(server: str, why: str) -> Finding:
     return error(
         "cluster-unreachable",
         f"No Kubernetes API answers at {server}: {why}",
         f"Check that `kubectl get nodes` works on the controller, with {CHOOSE}.",
-    )
-
-
-def command_silent(program: str, pod: str, deadline: int) -> Finding:
-    return error(
-        "pod-command-silent",
-        f"{program} did not end within {deadline} s in the pod {pod}, and may still run there.",
-        "Look into the pod with `kubectl exec`.",
     )
 
 
@@ -96,7 +88,7 @@ def refusal(server: str, stderr: str) -> Finding:
             f"Get the cluster's current kubeconfig, and check {CHOOSE}.",
         )
     if re.search(NO_ANSWER, said) and "admission webhook" not in said:
-        return unreachable(server, said)
+        return _unreachable(server, said)
     return error(
         "cluster-request-refused",
         f"The cluster at {server} refused a request: {said}",
@@ -112,7 +104,7 @@ def right_refused(server: str, what: str) -> Finding:
     )
 
 
-def without_secrets(said: str, sent: Mapping[str, Any]) -> str:
+def _without_secrets(said: str, sent: Mapping[str, Any]) -> str:
     """The server may quote a value that it rejects."""
     if sent.get("kind") == "Secret":
         for value in (*sent.get("data", {}).values(), *sent.get("stringData", {}).values()):
@@ -146,14 +138,14 @@ class Kubectl:
     def server(self) -> str:
         """From the kubeconfig alone. Asked first: without one, kubectl would try localhost:8080."""
         view = ("config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}")
-        done = self._start(view, None, DEADLINE)
+        done = self._start(view, "", DEADLINE)
         if done is None or done.returncode or not done.stdout.strip():
-            raise KubectlFailed(bad_kubeconfig(self.kubeconfig, done.stderr if done else ""))
+            raise KubectlFailed(_bad_kubeconfig(self.kubeconfig, done.stderr if done else ""))
         return re.sub(r"^(\w+://)?.*@", r"\1", done.stdout.strip())
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
-        """Around code that picks answers apart. One of another shape is the cluster's failure."""
+        """Wrap code that indexes into answers: an unexpected shape becomes KubectlFailed."""
         try:
             yield
         except (LookupError, TypeError, AttributeError, ValueError) as odd:
@@ -175,10 +167,8 @@ class Kubectl:
 
     def apply(self, wanted: Mapping[str, Any], force: bool = False, dry_run: bool = False) -> None:
         """Server-side. A field that someone else has set otherwise is taken only with `force`."""
-        options = [
-            *(["--force-conflicts"] if force else []),
-            *(["--dry-run=server"] if dry_run else []),
-        ]
+        options = ["--force-conflicts"] if force else []
+        options += ["--dry-run=server"] if dry_run else []
         self._send(wanted, "apply", "--server-side", *options)
 
     def create(self, wanted: Mapping[str, Any]) -> None:
@@ -200,7 +190,7 @@ class Kubectl:
             "deleteOptions": {"preconditions": {"uid": uid}},
         }
         path = f"--raw=/api/v1/namespaces/{namespace}/pods/{name}/eviction"
-        done = self._ask(("create", path, "--filename=-"), json.dumps(eviction), DEADLINE)
+        done = self._ask(("create", path, "--filename=-"), json.dumps(eviction))
         if re.search(r"TooManyRequests|(?i:disruption ?budget)", done.stderr):
             return False
         if done.returncode and not re.search(r"\((NotFound|Conflict)\)", done.stderr):
@@ -212,7 +202,7 @@ class Kubectl:
     ) -> bool:
         where = _within(namespace) or ("--all-namespaces",)
         part = [f"--subresource={subresource}"] if subresource else []
-        done = self._ask(("auth", "can-i", verb, resource, *part, *where), None, DEADLINE)
+        done = self._ask(("auth", "can-i", verb, resource, *part, *where))
         if done.returncode and not done.stdout.startswith("no"):
             raise self._failure(done.stderr)
         return not done.returncode
@@ -230,16 +220,22 @@ class Kubectl:
     ) -> Done:
         """A command that fails in the pod is a result, and no exception."""
         arguments = ("exec", pod, *_within(namespace), *_inside(container), "--", *command)
-        done = self._start_checked(arguments, None, deadline)
+        _ = self.server  # which fails if the kubeconfig names none
+        done = self._start(arguments, "", deadline)
         if done is None:
-            raise KubectlFailed(command_silent(command[0], pod, deadline))
+            message = (
+                f"{command[0]} did not end within {deadline} s in the pod {pod}, and may still run "
+                "there."
+            )
+            fix = "Look into the pod with `kubectl exec`."
+            raise KubectlFailed(error("pod-command-silent", message, fix))
         if done.returncode and "command terminated with exit code" not in done.stderr:
             raise self._failure(done.stderr)
         return done
 
     def run(self, *arguments: str, deadline: int = DEADLINE) -> str:
         """Any other request. Returns what it printed."""
-        done = self._ask(arguments, None, deadline)
+        done = self._ask(arguments, deadline=deadline)
         if done.returncode:
             raise self._failure(done.stderr)
         return done.stdout
@@ -256,35 +252,32 @@ class Kubectl:
     def _send(self, wanted: Mapping[str, Any], *verb: str) -> None:
         # The server validates. kubectl would first download the whole API's schema.
         options = (f"--field-manager={MANAGER}", "--validate=false", "--filename=-")
-        done = self._ask((*verb, *options), json.dumps(wanted), DEADLINE)
+        done = self._ask((*verb, *options), json.dumps(wanted))
         if done.returncode:
-            raise self._failure(without_secrets(done.stderr, wanted))
+            raise self._failure(_without_secrets(done.stderr, wanted))
 
     def _failure(self, said: str) -> KubectlFailed:
         return KubectlFailed(refusal(self.server, said))
 
-    def _ask(self, arguments: Sequence[str], text: str | None, deadline: int) -> Done:
-        done = self._start_checked(arguments, text, deadline)
+    def _ask(self, arguments: Sequence[str], text: str = "", deadline: int = DEADLINE) -> Done:
+        server = self.server  # which fails if the kubeconfig names none
+        done = self._start(arguments, text, deadline)
         if done is None:
-            raise KubectlFailed(unreachable(self.server, f"no answer within {deadline} s"))
+            raise KubectlFailed(_unreachable(server, f"no answer within {deadline} s"))
         return done
 
-    def _start_checked(self, arguments: Sequence[str], text: str | None, limit: int) -> Done | None:
-        _ = self.server  # which fails if the kubeconfig names none
-        return self._start(arguments, text, limit)
-
-    def _start(self, arguments: Sequence[str], text: str | None, deadline: int) -> Done | None:
+    def _start(self, arguments: Sequence[str], text: str, deadline: int) -> Done | None:
         """None if the deadline passed."""
         names = (self.client,) if self.client else ("kubectl", "oc")
         program = next(filter(None, map(shutil.which, names)), None)
         if program is None:
-            raise KubectlFailed(no_client(self.client))
+            raise KubectlFailed(_no_client(self.client))
         target = {"kubeconfig": self.kubeconfig, "context": self.context}
         argv = [program, *(f"--{k}={value}" for k, value in target.items() if value), *arguments]
         try:
-            return programs.run(argv, text or "", deadline)
+            return programs.run(argv, text, deadline)
         except OSError as failure:
-            raise KubectlFailed(no_client(program, failure.strerror)) from None
+            raise KubectlFailed(_no_client(program, failure.strerror)) from None
 
 
 def _within(namespace: str | None) -> tuple[str, ...]:

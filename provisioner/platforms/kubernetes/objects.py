@@ -24,7 +24,7 @@ PREFIX = "provision-nvidia-plugin-"
 PLUGIN_LABEL = "provision/device-plugin"
 """On a node and on the plugin's pods. Its value is the rest of their DaemonSet's name."""
 FORMER = "former.provision/"
-"""Starts a label that names the plugin which a node has left, until that is cleared away."""
+"""The prefix of a label that names a node's previous plugin, until that is deleted."""
 SOCKETS = "/var/lib/kubelet/device-plugins"
 RUNTIME = "nvidia"
 OURS = {"app.kubernetes.io/managed-by": "provision"}
@@ -34,9 +34,6 @@ RUNTIME_CLASS: Object = {
     "metadata": {"name": RUNTIME, "labels": OURS},
     "handler": RUNTIME,
 }
-
-
-# The resources that a node's GPUs should come to, and whether the cluster offers them.
 
 
 def instances(node: Node) -> list[tuple[str, ...] | None]:
@@ -53,7 +50,7 @@ def instances(node: Node) -> list[tuple[str, ...] | None]:
 
 
 def is_uniform(node: Node) -> bool:
-    """What the strategy `single` demands."""
+    """Whether every GPU has instances of one profile, as the strategy `single` demands."""
     gpus = instances(node)
     return all(gpus) and len({profile for gpu in gpus for profile in gpu or ()}) == 1
 
@@ -88,27 +85,27 @@ def check_offers(node: Node, seen: ClusterNode, ours: bool) -> Finding | None:
     if not ours:
         offered = {name.removesuffix(".shared"): count for name, count in seen.offers.items()}
         replicas = seen.labels.get("nvidia.com/gpu.replicas", "")
-        for fair in (offers_of(node, "single"), offers_of(node, "mixed")):
-            times = sum(offered.values()) // sum(fair.values())
-            if offered != {name: count * times for name, count in fair.items()}:
+        for expected in (offers_of(node, "single"), offers_of(node, "mixed")):
+            times = sum(offered.values()) // sum(expected.values())
+            if offered != {name: count * times for name, count in expected.items()}:
                 continue
             if replicas == str(times) or (times == 1 and replicas in ("", "0")):
                 return None
             if not replicas:
                 return warning(
                     "kubernetes-gpus-shared",
-                    f"The cluster offers {_said(seen.offers)}, {times} times what the node has. "
+                    f"The cluster offers {_counts(seen.offers)}, {times} times what the node has. "
                     "If its plugin shares GPUs out, a missing one may not show in that count.",
                     "Run GPU Feature Discovery, whose label nvidia.com/gpu.replicas settles it.",
                 )
     return error(
         "kubernetes-gpus-missing",
-        f"The cluster offers {_said(seen.offers)} on {seen.name}, which has {_said(wanted)}.",
+        f"The cluster offers {_counts(seen.offers)} on {seen.name}, which has {_counts(wanted)}.",
         f"`kubectl describe node {seen.name}` lists the node's pods; see the device plugin's log.",
     )
 
 
-def _said(offers: Offers) -> str:
+def _counts(offers: Offers) -> str:
     return listed(f"{count} {name}" for name, count in offers.items()) or f"no {GPU}"
 
 
@@ -122,13 +119,13 @@ def node_labels(node: Node) -> dict[str, str]:
     }
 
 
-def plugin_image(node: Node) -> str:
-    image = node.settings.kubernetes_plugin_image
+def image_on(node: Node, image: str) -> str:
+    """The name under which the node's engine has the image."""
     return loaded_name(image, engine_in_use(node)) if node.bundle else image
 
 
 def variant(node: Node, toolkit: Release) -> str:
-    """Nodes whose plugins differ have different DaemonSets, so a change reaches only the run's.
+    """The DaemonSet's suffix: one for each config, so that a change reaches only the run's nodes.
 
     The plugin reads a MIG layout once, so a new layout counts as a difference.
     """
@@ -177,7 +174,7 @@ def _container(node: Node, strategy: Strategy, toolkit: Release) -> Object:
             security["privileged"] = True  # then the engine gives it all the node's devices
     return {
         "name": "plugin",
-        "image": plugin_image(node),
+        "image": image_on(node, node.settings.kubernetes_plugin_image),
         "imagePullPolicy": "Never" if node.bundle else "IfNotPresent",
         "env": [{"name": name, "value": value} for name, value in variables.items()],
         # SELinux keeps an ordinary container from the kubelet's socket.

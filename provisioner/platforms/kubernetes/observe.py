@@ -2,15 +2,16 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 from provisioner.node.platforms.kubernetes import machine_digest
 from provisioner.node.system import redact
 from provisioner.outcome import Finding
 from provisioner.planning.model import Node
-from provisioner.platforms.kubernetes.facts import ClusterNode, ObservedNode, Right, find_node
-from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed, Object
+from provisioner.platforms.kubernetes import facts
+from provisioner.platforms.kubernetes.facts import ClusterNode, Object, ObservedNode
+from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
 from provisioner.platforms.kubernetes.objects import NAMESPACE, PREFIX, RUNTIME
 from provisioner.platforms.kubernetes.plan import RIGHTS
 from provisioner.wording import excerpt
@@ -27,7 +28,7 @@ def is_ready(pod: Object) -> bool:
 
 
 def node_of(pod: Object) -> str | None:
-    """Also of a DaemonSet's pod that waits for the scheduler."""
+    """The pod's node, or for a DaemonSet's pending pod, the node that it is meant for."""
     spec = pod["spec"]
     affinity = spec.get("affinity", {}).get("nodeAffinity", {})
     terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {})
@@ -51,7 +52,7 @@ def why_stuck(kubectl: Kubectl, pod: Object) -> str:
 
 
 def last_warning(kubectl: Kubectl, about: Object) -> str:
-    """Of a pod, or of what fails to make one."""
+    """The newest warning event of a pod, or of a workload that fails to make one."""
     metadata = about["metadata"]
     fields = f"involvedObject.uid={metadata['uid']},type=Warning"
     events = kubectl.items("events", metadata["namespace"], fields=fields)
@@ -60,7 +61,7 @@ def last_warning(kubectl: Kubectl, about: Object) -> str:
 
 
 def _reasons(kubectl: Kubectl, pod: Object) -> Iterator[str]:
-    """The most telling first."""
+    """Why a pod may be stuck, the most useful reason first."""
     status = pod.get("status", {})
     containers = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     for each in (each for each in containers if not each.get("ready")):
@@ -97,7 +98,7 @@ def _last_lines(log: str) -> str:
 
 def cluster_node(found: Object) -> ClusterNode:
     status = found.get("status", {})
-    about = status.get("nodeInfo", {})
+    about, addresses = status.get("nodeInfo", {}), status.get("addresses", ())
     ready: Object = next((c for c in status.get("conditions", ()) if c["type"] == "Ready"), {})
     why_not = ready.get("message") or ready.get("reason") or "its kubelet has not reported"
     counts = {
@@ -108,9 +109,7 @@ def cluster_node(found: Object) -> ClusterNode:
     return ClusterNode(
         name=found["metadata"]["name"],
         labels=found["metadata"].get("labels", {}),
-        addresses=tuple(
-            a["address"] for a in status.get("addresses", ()) if a["type"][-2:] == "IP"
-        ),
+        addresses=tuple(each["address"] for each in addresses if each["type"].endswith("IP")),
         boot_id=about.get("bootID", ""),
         machine=machine_digest(about.get("machineID", "")),
         runtime=about.get("containerRuntimeVersion", "").partition(":")[0],
@@ -126,21 +125,22 @@ def is_gpu_plugin(daemon_set: Object) -> bool:
     paths = (volume.get("hostPath", {}).get("path", "") for volume in pod.get("volumes", ()))
     words = [daemon_set["metadata"]["name"]]
     words += (w for c in pod["containers"] for w in (c.get("image", ""), *c.get("command", ())))
-    names = r"nvidia[-/](k8s-|gpu-)?device-plugin"
-    return any("device-plugin" in path for path in paths) and bool(
-        re.search(names, " ".join(words))
-    )
+    is_nvidias = re.search(r"nvidia[-/](k8s-|gpu-)?device-plugin", " ".join(words))
+    return bool(is_nvidias) and any("device-plugin" in path for path in paths)
 
 
-def pods_of(kubectl: Kubectl, daemon_set: Object) -> list[Object]:
-    metadata, labels = daemon_set["metadata"], daemon_set["spec"]["selector"].get("matchLabels", {})
-    pods = kubectl.items("pods", metadata["namespace"], ",".join(map("=".join, labels.items())))
+def selector(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def pods_of(kubectl: Kubectl, workload: Object) -> list[Object]:
+    """The pods that a DaemonSet or StatefulSet owns, and not others with the same labels."""
+    metadata, labels = workload["metadata"], workload["spec"]["selector"].get("matchLabels", {})
     return [
         pod
-        for pod in pods
-        if any(
-            owner["uid"] == metadata["uid"] for owner in pod["metadata"].get("ownerReferences", ())
-        )
+        for pod in kubectl.items("pods", metadata["namespace"], selector(labels))
+        for owner in pod["metadata"].get("ownerReferences", ())
+        if owner["uid"] == metadata["uid"]
     ]
 
 
@@ -170,7 +170,7 @@ class Observer:
 
     def _at(self, node: Node, known_as: Sequence[str], may_change: bool) -> ObservedNode:
         server = self.kubectl.server
-        seen = find_node(node, known_as, self.nodes, server)
+        seen = facts.find_node(node, known_as, self.nodes, server)
         if isinstance(seen, Finding):
             return ObservedNode(failure=seen, server=server)
         others = {name: on[seen.name] for name, on in self.others.items() if seen.name in on}
@@ -182,7 +182,7 @@ class Observer:
             server=server,
             node=seen,
             handler=self.handler,
-            daemon_sets={name: _essence(each) for name, each in self.ours.items()},
+            daemon_sets={name: _comparable(each) for name, each in self.ours.items()},
             other_plugins=tuple(others),
             other_is_ready=any(others.values()),
             refused=self.refused if may_change and node.system and not seen.has_operator else (),
@@ -211,7 +211,7 @@ class Observer:
 
     @cached_property
     def others(self) -> dict[str, dict[str | None, bool]]:
-        """Whether each is ready, by node. Its pods show the nodes, whatever its selectors."""
+        """Third-party GPU plugins by name, each with whether its pod on each node is ready."""
         return {
             name: {node_of(pod): is_ready(pod) for pod in pods_of(self.kubectl, each)}
             for name, each in self.daemon_sets.items()
@@ -219,7 +219,7 @@ class Observer:
         }
 
     @cached_property
-    def refused(self) -> tuple[Right, ...]:
+    def refused(self) -> tuple[facts.Right, ...]:
         rights = dict.fromkeys(right for each in RIGHTS.values() for right in each)
         return tuple(
             (verb, resource)
@@ -232,6 +232,6 @@ def _is_ours(name: str) -> bool:
     return name.startswith(f"{NAMESPACE}/{PREFIX}")
 
 
-def _essence(found: Object) -> Object:
+def _comparable(found: Object) -> Object:
     metadata = {key: found["metadata"].get(key) for key in ("name", "namespace", "labels")}
     return {key: found.get(key) for key in ("apiVersion", "kind", "spec")} | {"metadata": metadata}

@@ -9,54 +9,41 @@ from provisioner.planning.containers.select import TITLES, engine_in_use
 from provisioner.planning.containers.toolkit import installed_toolkit, toolkit_release
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms import ClusterSteps, Member, Phase, Platform
-from provisioner.platforms.kubernetes import objects
-from provisioner.platforms.kubernetes.facts import (
-    ClusterNode,
-    Object,
-    ObservedNode,
-    Right,
-    parse_identity,
-)
-from provisioner.platforms.kubernetes.objects import (
-    FORMER,
-    NAMESPACE,
-    PLUGIN_LABEL,
-    PREFIX,
-    is_uniform,
-    strategy_of,
-)
+from provisioner.platforms.kubernetes import facts, objects
+from provisioner.platforms.kubernetes.facts import ClusterNode, Object, ObservedNode
+from provisioner.platforms.kubernetes.objects import FORMER, NAMESPACE, PLUGIN_LABEL, PREFIX
 from provisioner.settings.model import Settings
+from provisioner.survey.raw import shaped
 from provisioner.value import Value
 from provisioner.versions import numbers
 from provisioner.wording import grouped, listed
 
-NAME = "kubernetes"
 ENGINES = {"containerd": "containerd", "cri-o": "crio", "docker": "docker"}
-"""By what a kubelet calls them."""
-RIGHTS: dict[str, tuple[Right, ...]] = {
+"""provision's name of each engine, by the kubelet's."""
+RIGHTS: dict[str, tuple[facts.Right, ...]] = {
     "kubernetes-runtime-class": (("create", "runtimeclasses"), ("patch", "runtimeclasses")),
     "kubernetes-plugin": (("create", "daemonsets"), ("patch", "daemonsets")),
     "kubernetes-labels": (("patch", "nodes"),),
     "kubernetes-plugin-retire": (("patch", "nodes"), ("delete", "daemonsets")),
 }
-"""By the change that needs them."""
+"""The verbs and resources that each change needs the right to."""
 
 
 class JoinStep(Value):
     """Have the node's cluster hand out its GPUs."""
 
     node: str
-    """Its name in the cluster."""
+    """The node's name in the cluster."""
     objects: tuple[Object, ...]
-    """To apply."""
+    """The objects to apply."""
     labels: dict[str, str | None]
-    """To give the node. Null takes one away."""
+    """The labels to give the node. Null takes one away."""
     retire: tuple[str, ...]
     """The plugins that it leaves, by their label. Each is deleted once no node has it."""
 
 
 class Kubernetes(Platform):
-    name = NAME
+    name = "kubernetes"
     steps: ClassVar[Mapping[Phase, type[Value]]] = {"join": JoinStep}
 
     def check_members(self, members: Mapping[str, Member]) -> Iterator[Problem]:
@@ -76,7 +63,7 @@ class Kubernetes(Platform):
         return {}
 
     def parse(self, collected: object) -> Value:
-        return parse_identity(collected)
+        return shaped(facts.Identity, collected)
 
     def images(self, settings: Settings) -> tuple[str, ...]:
         return (settings.kubernetes_plugin_image,)
@@ -99,7 +86,7 @@ class Kubernetes(Platform):
 
 
 def runs_our_plugin(node: Node, observed: ObservedNode) -> bool:
-    """Whether it is to. GPUs that are offered without our label are someone else's doing."""
+    """Whether the node should. If it offers GPUs without our label, another plugin does that."""
     seen = observed.node
     if seen is None or node.system is None or seen.has_operator:
         return False
@@ -147,12 +134,13 @@ def _plan(node: Node, observed: ObservedNode, seen: ClusterNode, draft: Draft) -
         labels[PLUGIN_LABEL] = objects.variant(node, toolkit)
         if not objects.holds(observed.daemon_sets.get(plugin["metadata"]["name"]), plugin):
             wanted.append(plugin)
-            summary = f"Deploy the device plugin {objects.plugin_image(node)} in {NAMESPACE}"
-            draft.change("kubernetes-plugin", summary)
+            image = objects.image_on(node, node.settings.kubernetes_plugin_image)
+            draft.change("kubernetes-plugin", f"Deploy the device plugin {image} in {NAMESPACE}")
     else:
         whose = listed(observed.other_plugins) or "A plugin that is no DaemonSet"
         message = f"{whose} serves this node's GPUs, so provision adds no device plugin."
-        draft.findings.append(info("kubernetes-plugin-theirs", message, "Nothing to do."))
+        fix = "To use provision's plugin instead, take that one off the node."
+        draft.findings.append(info("kubernetes-plugin-theirs", message, fix))
 
     labels = {key: value for key, value in labels.items() if seen.labels.get(key) != value}
     if labels:
@@ -171,15 +159,13 @@ def _plan(node: Node, observed: ObservedNode, seen: ClusterNode, draft: Draft) -
 
     needed = dict.fromkeys(each for change in draft.changes[start:] for each in RIGHTS[change.id])
     if refused := [" ".join(right) for right in needed if right in observed.refused]:
-        draft.findings.append(
-            error(
-                "cluster-right-refused",
-                f"The cluster at {observed.server} does not let this login "
-                f"{listed(refused, 'or')}.",
-                f"Have its administrator grant that (daemonsets in {NAMESPACE} alone), or choose "
-                "another login with provision_kubernetes_context.",
-            )
+        finding = error(
+            "cluster-right-refused",
+            f"The cluster at {observed.server} does not let this login {listed(refused, 'or')}.",
+            f"Have its administrator grant that (daemonsets in {NAMESPACE} alone), or choose "
+            "another login with provision_kubernetes_context.",
         )
+        draft.findings.append(finding)
     step = JoinStep(node=seen.name, objects=tuple(wanted), labels=labels, retire=retire)
     return step if needed else None
 
@@ -208,7 +194,7 @@ def _check_plugin(node: Node, observed: ObservedNode, seen: ClusterNode) -> Iter
             "is nvidia. provision never replaces it.",
             "If nothing needs it as it is, run `kubectl delete runtimeclass nvidia`.",
         )
-    if strategy_of(node) == "single" and not is_uniform(node):
+    if objects.strategy_of(node) == "single" and not objects.is_uniform(node):
         yield error(
             "kubernetes-mig-strategy",
             "The MIG strategy single needs instances of one profile on every GPU of the node.",

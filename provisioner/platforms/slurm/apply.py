@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from provisioner.errors import ParseError
 from provisioner.node.platforms import slurm, slurm_change
 from provisioner.outcome import Finding, State, error, info, warning
+from provisioner.planning.model import platform_value
 from provisioner.planning.platforms import Member
 from provisioner.platforms.slurm import tasks
 from provisioner.platforms.slurm.conf import gres_text
@@ -26,11 +27,11 @@ CHANGE_DEADLINE = 420
 JOB_DEADLINE = 120
 # Long enough for a controller that defers its scheduling, after which srun withdraws the job.
 SRUN = ("--nodes=1", "--ntasks=1", "--immediate=5", "--time=1", "--job-name=provision", "--chdir=/")
-TAKEN = r"nodes are busy|Immediate execution impossible|Required node not available|timed out"
-NOT_LET_IN = r"(?i)account|qos|wckey|permission denied|not permitted|partition|reservation|policy"
+BUSY = r"nodes are busy|Immediate execution impossible|Required node not available|timed out"
+NOT_ALLOWED = r"(?i)account|qos|wckey|permission denied|not permitted|partition|reservation|policy"
 
 
-class Ran(Value):
+class JobResult(Value):
     node: Command
     job: Command | None
 
@@ -39,10 +40,10 @@ class SlurmStage(Stage):
     def look(
         self, records: Mapping[str, Record], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        # A host whose run has ended has no more say, though it was verified.
+        # A host whose run has ended does not count as verified, even if it once was.
         hosts = (name for name, member in members.items() if member.in_run)
         return {
-            name: _sight(records[name]) if name in records else ObservedHost() for name in hosts
+            name: _observe(records[name]) if name in records else ObservedHost() for name in hosts
         }
 
     def check(self, record: Record, call: RemoteCall) -> Iterator[Finding]:
@@ -66,23 +67,25 @@ class SlurmStage(Stage):
         options = [*SRUN, f"--nodelist={own.name}", f"--gres={gres_text(task.gpus)}"]
         options += [f"--partition={partitions}"] if partitions else []
         options += record.settings.slurm_srun_options
-        arguments = _host(record) | {"options": options, "deadline": JOB_DEADLINE}
+        arguments = _host_arguments(record) | {"options": options, "deadline": JOB_DEADLINE}
         limit = JOB_DEADLINE + record.settings.survey_timeout
-        ran = shaped(Ran, call(slurm.job, arguments, limit))
-        seen = parse_registration(ran.node)
+        result = shaped(JobResult, call(slurm.job, arguments, limit))
+        seen = parse_registration(result.node)
         if seen is None:
-            raise ParseError(f"scontrol no longer shows the node: {ran.node.complaint}")
-        yield from _judge(ran.job, task) if ran.job else [_not_idle(own, seen)]
+            raise ParseError(f"scontrol no longer shows the node: {result.node.complaint}")
+        yield from _judge(result.job, task) if result.job else [_not_idle(own, seen)]
 
 
-def _sight(record: Record) -> ObservedHost:
+def _observe(record: Record) -> ObservedHost:
+    """The reason for a drain is that of the run's first survey."""
     node = record.node()
-    seen = node.platform_facts(Slurm).registration if NAME in node.facts.platforms else None
+    facts = platform_value(node.facts.platforms, Slurm)
+    seen = facts.registration if facts else None
     first = node.cluster(ObservedHost) or ObservedHost(held=seen.held if seen else "")
     return ObservedHost(verified=record.verified, held=first.held)
 
 
-def _host(record: Record) -> dict[str, object]:
+def _host_arguments(record: Record) -> dict[str, object]:
     own = record.node().platform_facts(Slurm)
     return {"conf": record.settings.slurm_conf, "name": own.name}
 
@@ -134,10 +137,10 @@ def _judge(job: Command, task: Task) -> Iterator[Finding]:
     asked = f"`srun --gres={gres_text(task.gpus)}`"
     given = re.search(r"(?m)^GPUS=(.*)", job.stdout)
     refused = given is None and job.status and "Unable to allocate resources" in job.stderr
-    if refused and re.search(TAKEN, job.stderr):
+    if refused and re.search(BUSY, job.stderr):
         message = f"Slurm could not start {asked} at once: {job.complaint}"
         yield info("slurm-node-busy", message, "Run `provision verify` when the node is idle.")
-    elif refused and re.search(NOT_LET_IN, job.stderr):
+    elif refused and re.search(NOT_ALLOWED, job.stderr):
         yield warning(
             "slurm-job-not-allowed",
             f"Slurm counts the node's GPUs rightly, but does not let root run {asked}: "
@@ -160,7 +163,7 @@ def _judge(job: Command, task: Task) -> Iterator[Finding]:
 
 
 def change(record: Record, operation: str, others: Iterable[Record], call: RemoteCall) -> Record:
-    """One turn of a host: `trial`, `control` or `join`."""
+    """Carry out one operation on a host: `trial`, `control` or `join`."""
     step = record.cluster_steps["join" if operation == "join" else "lead"][NAME]
     if operation == "control":
         control = LeadStep.model_validate(step).control
@@ -175,7 +178,7 @@ def change(record: Record, operation: str, others: Iterable[Record], call: Remot
         step = control.model_dump(mode="json")
     key = "trial" if operation == "trial" else "edits"
     step = step | {key: Edits.model_validate(step[key]).unpacked()}
-    arguments = _host(record) | {"operation": operation, "step": step}
+    arguments = _host_arguments(record) | {"operation": operation, "step": step}
     node = record.node()
     if reason := held(node, node.platform_facts(Slurm)):
         arguments["held"] = reason

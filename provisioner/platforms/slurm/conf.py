@@ -1,4 +1,8 @@
-"""The syntax of slurm.conf and gres.conf, and the files that they include."""
+"""The syntax of slurm.conf and gres.conf, and the files that they include.
+
+Every host has a copy, which can have a line for every host. So a host's facts hold only the text,
+and it is parsed once for all hosts that have the same.
+"""
 
 import itertools
 import re
@@ -17,15 +21,12 @@ from provisioner.value import Value
 
 PARAMETER = re.compile(r'\b(\w+) ?= ?("[^"]*"|\S*)')
 MOST_NAMES = 1 << 17
-# Its ranges have only numbers, and no step.
-SLURMS_FORM = re.compile(r"(?:[^][]|\[[0-9]++(?:[-,][0-9]++)*+\])*+")
+# Slurm's ranges have only numbers, and no step.
+HOST_LIST = re.compile(r"(?:[^][]|\[[0-9]++(?:[-,][0-9]++)*+\])*+")
 # A name's start, and its first and last number: gpu[08-10] is ("gpu", "08", "10").
 Run = tuple[str, str, str]
 LISTS = ("NodeName", "NodeHostname", "NodeAddr", "BcastAddr", "File", "Files", "MultipleFiles")
 MOST_NAMES_A_FILE = 16 * MOST_NAMES
-
-
-# The syntax of slurm.conf and gres.conf: parameters, host lists and GRES lists.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def expand(hostlist: str) -> tuple[str, ...]:
     names: list[str] = []
     for item in items(hostlist):
         try:
-            if not SLURMS_FORM.fullmatch(item) or len(names) + 1 >= MOST_NAMES:
+            if not HOST_LIST.fullmatch(item) or len(names) + 1 >= MOST_NAMES:
                 raise BadRange(item)
             room = MOST_NAMES - 1 - len(names)
             names += ranges.expand(item, most=room) if "[" in item else [item]
@@ -71,7 +72,7 @@ def expand(hostlist: str) -> tuple[str, ...]:
 
 
 def ports(line: Line) -> str:
-    """As a list."""
+    """The line's Port, in the form of a host list."""
     return f"[{line.get('Port').strip('[]')}]" if line.get("Port") else ""
 
 
@@ -109,25 +110,25 @@ def _text(runs: Iterable[Run]) -> str:
 
 
 class HostList:
-    """Names whose parts are folded at the cost of the result, and not of the whole list."""
+    """A list of names. Folding a part of it costs time by the size of the result, not the list."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = tuple(names)
-        self._places: dict[str, list[int]] = {}
-        for place, name in enumerate(self.names):
-            self._places.setdefault(name, []).append(place)
+        self._indexes: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            self._indexes.setdefault(name, []).append(index)
         runs = _joined(map(_run_of, self.names))
         sizes = (int(last) - int(first) + 1 if first else 1 for _, first, last in runs)
         self._ends = list(itertools.accumulate(sizes))
 
-    def places(self, names: Iterable[str]) -> list[int]:
-        return sorted(place for name in names for place in self._places.get(name, ()))
+    def indexes(self, names: Iterable[str]) -> list[int]:
+        return sorted(index for name in names for index in self._indexes.get(name, ()))
 
     def part(self, start: int, end: int) -> str:
         return _text(self._runs(start, end))
 
     def without(self, names: Iterable[str]) -> str:
-        gaps = itertools.pairwise([-1, *self.places(names), len(self.names)])
+        gaps = itertools.pairwise([-1, *self.indexes(names), len(self.names)])
         return _text(run for before, after in gaps for run in self._runs(before + 1, after))
 
     def _runs(self, start: int, end: int) -> Iterator[Run]:
@@ -155,12 +156,6 @@ def counts(gres: str, name: str = "gpu") -> dict[str, int]:
 
 def gres_text(gpus: dict[str, int]) -> str:
     return ",".join(f"gpu:{kind}:{n}" if kind else f"gpu:{n}" for kind, n in gpus.items())
-
-
-# slurm.conf or gres.conf, with what it includes.
-#
-# Every host of a cluster has a copy, and the copy can have a line for every host. So a host's facts
-# hold only the text, and all work on the lines is done once for the hosts that have the same.
 
 
 class ConfText(Value):
@@ -199,7 +194,7 @@ class Conf:
 
     @cached_property
     def fault(self) -> str | None:
-        """What one node says here can end up in the files of all."""
+        """Why the file is refused. What one node reports can end up in the files of all."""
         names = 0
         for line in self.lines:
             try:
@@ -239,7 +234,7 @@ class Conf:
 
     @cached_property
     def types_line(self) -> Line | None:
-        """The GresTypes that counts."""
+        """The last line with GresTypes, which is the one that Slurm goes by."""
         return next((line for line in reversed(self.lines) if "grestypes" in line.parameters), None)
 
     @cached_property

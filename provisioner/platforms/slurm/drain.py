@@ -1,4 +1,8 @@
-"""Slurm, through the node's own scontrol."""
+"""Drain and resume a Slurm node, through its own scontrol.
+
+Slurm's power saving switches off a node that has no job, even a drained one in the middle of a
+package transaction. So the node is also added to SuspendExcNodes while it changes.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,17 +11,10 @@ from provisioner.node import journal
 from provisioner.node.platforms import slurm_drain
 from provisioner.node.platforms.slurm_drain import SUBJECT
 from provisioner.outcome import Finding, State, error, info, warning
-from provisioner.platforms.slurm.facts import FELL, Power, Registration, parse_registration
-from provisioner.stages.drain.base import (
-    OR_COMMANDS,
-    Drainer,
-    DrainStatus,
-    Miscounted,
-    PermanentError,
-    SchedulerError,
-)
-from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
-from provisioner.stages.state import Record
+from provisioner.platforms.slurm.facts import DOWN_BY_SLURM, Power, Registration, parse_registration
+from provisioner.stages.drain import base
+from provisioner.stages.drain.base import Drainer, DrainStatus, PermanentError, SchedulerError
+from provisioner.stages.remote_call import NodeFunction, RemoteError
 from provisioner.survey.journal import REASON, Hold
 from provisioner.survey.raw import shaped
 from provisioner.survey.sections import Command
@@ -25,7 +22,7 @@ from provisioner.value import Value
 from provisioner.wording import excerpt, listed
 
 LIMIT = 150
-CHECK = f"See that `scontrol show node` and `squeue` work on the node, as root. {OR_COMMANDS}"
+CHECK = f"See that `scontrol show node` and `squeue` work on the node, as root. {base.OR_COMMANDS}"
 SLURMD = "See `journalctl -u slurmd` on the node, and the controller's log."
 CODE = "slurm-power-saving"
 # slurmctld can lose one of two updates that come at once.
@@ -50,20 +47,20 @@ class NodeStatus(Value):
     nodes: dict[str, Shown]
 
 
-def is_out(seen: Registration) -> bool:
-    """DOWN will not do: with ReturnToService=2 a reboot ends it."""
+def _is_drained(seen: Registration) -> bool:
+    """DOWN does not count: with ReturnToService=2 a reboot ends it."""
     return bool({"DRAIN", "FAIL"} & set(seen.states))
 
 
-def theirs(seen: Registration, hold: Hold | None) -> str:
-    """Why someone else keeps the node out. Slurm writes over a reason while a node is away."""
-    if not (is_out(seen) or "DOWN" in seen.states):
+def _others_reason(seen: Registration, hold: Hold | None) -> str:
+    """Why someone else has drained the node. Slurm overwrites the reason while a node is away."""
+    if not (_is_drained(seen) or "DOWN" in seen.states):
         return ""
-    by_slurm = seen.miscounted or re.match(FELL, seen.reason)
+    by_slurm = seen.miscounted or re.match(DOWN_BY_SLURM, seen.reason)
     if hold and by_slurm:
         return hold.theirs
     if seen.reason == REASON:  # which can outlast a drain, and then hides why the node is down
-        return "" if hold or is_out(seen) else "down"
+        return "" if hold or _is_drained(seen) else "down"
     return seen.reason or "no reason given"
 
 
@@ -80,9 +77,11 @@ class Slurm(Drainer):
             if not shown.jobs.ok:
                 raise SchedulerError(f"squeue said: {shown.jobs.complaint}", CHECK)
             jobs = tuple(f"the Slurm job {line}" for line in shown.jobs.stdout.splitlines())
-            hold = Hold(scheduler="slurm", name=name, theirs=theirs(seen, known.get(name)))
+            hold = Hold(scheduler="slurm", name=name, theirs=_others_reason(seen, known.get(name)))
             found.append(
-                DrainStatus(hold, is_out(seen), jobs or (("a Slurm job",) if seen.busy else ()))
+                DrainStatus(
+                    hold, _is_drained(seen), jobs or (("a Slurm job",) if seen.busy else ())
+                )
             )
         return found
 
@@ -91,8 +90,7 @@ class Slurm(Drainer):
         return hold
 
     def check_power(self) -> Iterator[Finding]:
-        record, call = self.record, self.context.call
-        if names := _exposed(record, _look(record, call)):
+        if names := self._exposed():
             yield info(
                 CODE,
                 f"Slurm's power saving may switch {listed(names)} off, so the node is added to "
@@ -101,27 +99,25 @@ class Slurm(Drainer):
             )
 
     def keep_on(self) -> Iterator[list[str]]:
-        record, call = self.record, self.context.call
         failure = ""
         for tries in range(TRIES + 1):
-            if not (names := _exposed(record, _look(record, call))):
+            if not (names := self._exposed()):
                 return
             if tries < TRIES:
                 yield names
-                failure = _update(record, call, slurm_drain.exclude, names)
+                failure = self._update_exclusions(slurm_drain.exclude, names)
         raise _unprotected(names, f"It did not take the exclusion: {failure or 'it says no more'}")
 
     def let_sleep(self, names: tuple[str, ...]) -> Finding | None:
-        record, call = self.record, self.context.call
         for tries in range(TRIES + 1):
-            power = _look(record, call)
+            power = self._power()
             left = [name for name in names if power.config is None or name in power.listed]
             if not left:
-                call(journal.clear, {"subject": SUBJECT}, record.settings.survey_timeout)
+                self.context.call(journal.clear, {"subject": SUBJECT}, self.settings.survey_timeout)
                 return None
             if tries == TRIES or power.config is None:
                 break
-            _update(record, call, slurm_drain.include, left)
+            self._update_exclusions(slurm_drain.include, left)
         return warning(
             CODE,
             f"{listed(left)} could not be taken out of SuspendExcNodes, so Slurm keeps it switched "
@@ -130,26 +126,26 @@ class Slurm(Drainer):
         )
 
     def resume(self, hold: Hold, changed: bool) -> str:
-        seen = self._look([hold.name]).nodes[hold.name].registration
+        seen = self._registration(hold.name)
         unfit = seen.miscounted or "INVALID_REG" in seen.states
         # slurmd comes back from a reboot before its devices do, and may then end or miscount.
         if changed and (unfit or not self.last.runs) and not self.restarted:
             self.restarted = True
             if failure := self.context.call(slurm_drain.restart, {}, LIMIT):
                 raise PermanentError(excerpt(str(failure)), SLURMD)
-            seen = self._look([hold.name]).nodes[hold.name].registration
-        if reason := theirs(seen, hold):
+            seen = self._registration(hold.name)
+        if reason := _others_reason(seen, hold):
             if reason != seen.reason:
                 self._update(hold.name, "State=DRAIN", f"Reason={reason}")
             return reason
         if "INVALID_REG" in seen.states:
-            kind = Miscounted if seen.miscounted else PermanentError
+            kind = base.Miscounted if seen.miscounted else PermanentError
             raise kind(f"Slurm does not accept the node: {seen.reason}", SLURMD)
-        if is_out(seen) or "DOWN" in seen.states:
+        if _is_drained(seen) or "DOWN" in seen.states:
             self._update(hold.name, "State=RESUME")
-            seen = self._look([hold.name]).nodes[hold.name].registration
+            seen = self._registration(hold.name)
         silent = {"NOT_RESPONDING", "UNKNOWN", "DOWN"} & set(seen.states)
-        if is_out(seen) or (changed and silent):
+        if _is_drained(seen) or (changed and silent):
             raise SchedulerError(f"The node is {'+'.join(seen.states)}", SLURMD)
         return ""
 
@@ -168,31 +164,29 @@ class Slurm(Drainer):
         if failure := self.context.call(slurm_drain.update, arguments, LIMIT):
             raise SchedulerError(excerpt(str(failure)), CHECK)
 
+    def _registration(self, name: str) -> Registration:
+        return self._look([name]).nodes[name].registration
 
-# Slurm switches off a node that has no job, also a drained one, also in the middle of dpkg.
+    def _power(self) -> Power:
+        arguments = {"conf": self.settings.slurm_conf, "name": self.settings.slurm_node_name}
+        return shaped(Power, self.context.call(slurm_drain.power_state, arguments, LIMIT))
 
+    def _update_exclusions(self, function: NodeFunction, names: list[str]) -> str:
+        arguments = {"conf": self.settings.slurm_conf, "names": names}
+        return excerpt(str(self.context.call(function, arguments, LIMIT) or ""))
 
-def _look(record: Record, call: RemoteCall) -> Power:
-    arguments = {"conf": record.settings.slurm_conf, "name": record.settings.slurm_node_name}
-    return shaped(Power, call(slurm_drain.power_state, arguments, LIMIT))
-
-
-def _update(record: Record, call: RemoteCall, function: NodeFunction, names: list[str]) -> str:
-    arguments = {"conf": record.settings.slurm_conf, "names": names}
-    return excerpt(str(call(function, arguments, LIMIT) or ""))
-
-
-def _exposed(record: Record, power: Power) -> list[str]:
-    """Raises VisitFailed where an exclusion cannot be had, or would not help."""
-    step = record.plan.steps.drain if record.plan else None
-    names = power.exposed(drained=bool(step and step.drains and "slurm" in step.schedulers))
-    if power.ordered:
-        message = f"Slurm is to switch the node off or reboot it ({listed(power.ordered)})."
-        fix = "Run provision again when that is over, or call it off with scontrol."
-        raise RemoteError(State.BLOCKED, error(CODE, message, fix))
-    if names and not power.can_exclude:
-        raise _unprotected(names, "This Slurm takes no addition to SuspendExcNodes")
-    return names
+    def _exposed(self) -> list[str]:
+        """The nodes that need an exclusion. Raises RemoteError if none is possible or helps."""
+        power, plan = self._power(), self.record.plan
+        step = plan.steps.drain if plan else None
+        names = power.exposed(drained=bool(step and step.drains and "slurm" in step.schedulers))
+        if power.ordered:
+            message = f"Slurm is to switch the node off or reboot it ({listed(power.ordered)})."
+            fix = "Run provision again when that is over, or call it off with scontrol."
+            raise RemoteError(State.BLOCKED, error(CODE, message, fix))
+        if names and not power.can_exclude:
+            raise _unprotected(names, "This Slurm takes no addition to SuspendExcNodes")
+        return names
 
 
 def _unprotected(names: list[str], why: str) -> RemoteError:

@@ -20,10 +20,10 @@ _MISCOUNT = (
     r"type changed and jobs are using them)"
 )
 MISCOUNT = rf"{_MISCOUNT}(, ?{_MISCOUNT})*"
-# Those for which it sets a node down by itself.
-FELL = r"Not responding|Node unexpectedly rebooted|reboot timed out|ResumeTimeout reached"
+# The reasons for which slurmctld sets a node down by itself.
+DOWN_BY_SLURM = r"Not responding|Node unexpectedly rebooted|reboot timed out|ResumeTimeout reached"
 # slurmctld acts on these as soon as the node is idle, whatever is excluded.
-ORDERED = ("POWER_DOWN", "POWERING_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED")
+POWER_ORDERS = ("POWER_DOWN", "POWERING_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED")
 
 
 class RawSlurm(Value):
@@ -55,7 +55,7 @@ class Device(Value):
     model: str
     """As Slurm's own detection writes it: nvidia_a100-sxm4-40gb."""
     profile: str = ""
-    """Of a MIG instance."""
+    """Empty unless it is a MIG instance."""
 
 
 class Registration(Value):
@@ -73,8 +73,8 @@ class Registration(Value):
 
     @property
     def held(self) -> str:
-        """Why it was drained or set down, unless Slurm did so for its count or its silence."""
-        set_down = "DOWN" in self.states and not re.match(FELL, self.reason)
+        """The operator's reason for a drain or DOWN. Empty if Slurm itself is the cause."""
+        set_down = "DOWN" in self.states and not re.match(DOWN_BY_SLURM, self.reason)
         out = (set_down or {"DRAIN", "FAIL"} & set(self.states)) and not self.miscounted
         return (self.reason or "no reason given") if out else ""
 
@@ -217,11 +217,11 @@ class Power(Value):
     @property
     def ordered(self) -> list[str]:
         states = (state for each in self._registrations.values() for state in each.states)
-        return [state for state in states if state in ORDERED]
+        return [state for state in states if state in POWER_ORDERS]
 
     @property
     def listed(self) -> tuple[str, ...]:
-        """Where a count follows a colon, Slurm picks the nodes."""
+        """The nodes in SuspendExcNodes. None where it has a count, since Slurm then picks them."""
         return () if ":" in self._value("Nodes") else expand(self._value("Nodes"))
 
     @property

@@ -8,19 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from provisioner.platforms.slurm.conf import (
-    Conf,
-    HostList,
-    Line,
-    counts,
-    expand,
-    fold,
-    gres_text,
-    host_list,
-    items,
-    ports,
-    with_parameter,
-)
+from provisioner.platforms.slurm import conf
+from provisioner.platforms.slurm.conf import Conf, HostList, Line, with_parameter
 from provisioner.platforms.slurm.facts import Device, Slurm
 from provisioner.value import Value
 from provisioner.wording import grouped, listed
@@ -31,38 +20,35 @@ MODEL = re.compile(r"(?<![a-z])(rtx_(pro_)?)?[a-z]*+\d+[a-z]*")
 PARALLEL = ("NodeName", "NodeHostname", "NodeAddr", "BcastAddr")
 
 
-# What Slurm's files say of one node's GPUs, and what they should say.
-
-
 @dataclass(frozen=True)
 class Wanted:
-    """A node's part of the files."""
+    """What the files should say of one node."""
 
     name: str
     gpus: dict[str, int]
     """By type, as slurm.conf is to count them."""
     dropped: frozenset[Line]
-    """The lines of gres.conf that must no longer apply to it."""
+    """The lines of gres.conf that must stop applying to it."""
     added: tuple[str, ...]
     """New lines of gres.conf, less their NodeName."""
 
     def gres(self, now: str) -> str:
         """Its Gres, with the other resources that `now` has."""
-        if counts(now) == self.gpus:
+        if conf.counts(now) == self.gpus:
             return now
-        others = (item for item in items(now) if item.partition(":")[0].lower() != "gpu")
-        return ",".join((gres_text(self.gpus), *others))
+        others = (item for item in conf.items(now) if item.partition(":")[0].lower() != "gpu")
+        return ",".join((conf.gres_text(self.gpus), *others))
 
 
 def wanted(
     own: Slurm, gres: Conf, declared: str, known: Sequence[str], asked: str | None
 ) -> Wanted:
-    """`known` are the cluster's types, and `asked` is the operator's for the whole GPUs."""
+    """`known` are the cluster's GPU types. `asked` is provision_slurm_gpu_type."""
     name = own.name
     assert name is not None
     applying = gres.applying(name)
     entries = [line for line in applying if line.get("Name").lower() == "gpu"]
-    have = counts(declared)
+    have = conf.counts(declared)
     types = _types(own.devices, entries, have, known, asked)
     adopts_total = not asked and have == {"": len(types)}
     gpus = have if adopts_total else dict(Counter(types.values()))
@@ -82,9 +68,9 @@ def wanted(
             kept.append(line)
     dropped = {line for line in entries if line not in kept}
     added = [] if detected else list(_entries(missing, entries))
-    if detector not in ("", "off") and (added or _lacks(own, detector)):
+    if detector not in ("", "off") and (added or _lacks_detector(own, detector)):
         # slurmd also ends if two lines give one node different values.
-        added += (_undetected(line) for line in local if line in kept)
+        added += (_without_autodetect(line) for line in local if line in kept)
         added = [f"AutoDetect=off {line}" for line in added] or ["AutoDetect=off"]
         dropped |= set(local)
     elif any(line.get("AutoDetect") for line in dropped):
@@ -92,33 +78,33 @@ def wanted(
     return Wanted(name, gpus, frozenset(dropped), tuple(added))
 
 
-def _undetected(line: Line) -> str:
+def _without_autodetect(line: Line) -> str:
     return " ".join(re.sub(r"(?i)\b(NodeName|AutoDetect) ?= ?\S+", "", line.text).split())
 
 
-def _lacks(own: Slurm, detector: str) -> bool:
+def _lacks_detector(own: Slurm, detector: str) -> bool:
     """slurmd does not start with an AutoDetect that it was built without."""
     return bool(own.detectors) and detector in ("nvml", "nvidia") and detector not in own.detectors
 
 
 def _detects(own: Slurm, detector: str, types: dict[Device, str]) -> bool:
-    """Whether slurmd finds these devices by itself. It takes a type for a part of their name."""
+    """Whether slurmd finds these devices by itself. It needs each type to be in the name."""
     sees = ("nvml",) if any(device.profile for device in types) else ("nvml", "nvidia")
     return (
         detector in sees
-        and not _lacks(own, detector)
+        and not _lacks_detector(own, detector)
         and all(_is_in_name(kind, device) for device, kind in types.items())
     )
 
 
 def _is_in_name(kind: str, device: Device) -> bool:
-    """A MIG instance's is such as nvidia_a100_3g.20gb."""
+    """The name of a MIG instance is such as nvidia_a100_3g.20gb."""
     name = f"{device.model.partition('-')[0]}_{device.profile}" if device.profile else device.model
     return kind.lower() in name
 
 
 def _files(line: Line) -> tuple[str, ...]:
-    return expand(line.get("File") or line.get("Files") or line.get("MultipleFiles"))
+    return conf.expand(line.get("File") or line.get("Files") or line.get("MultipleFiles"))
 
 
 def _covers(line: Line, device: Device) -> bool:
@@ -165,20 +151,17 @@ def _profile(kind: str) -> str:
 
 
 def _entries(missing: dict[Device, str], old: Sequence[Line]) -> Iterator[str]:
-    """With the site's Flags, and the Cores that it gave each GPU."""
+    """New lines of gres.conf, which keep the old Flags and each GPU's Cores."""
     flags = next(filter(None, (line.get("Flags") for line in old)), "")
     alike: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
     for device, kind in missing.items():
-        cores = (line.get("Cores") for line in old if device.files[0] in _files(line))
-        key = kind, next(cores, ""), device.files[1:]
+        old_cores = (line.get("Cores") for line in old if device.files[0] in _files(line))
+        key = kind, next(old_cores, ""), device.files[1:]
         alike.setdefault(key, []).append(device.files[0])
-    for (kind, near, more), files in alike.items():
-        where = {"MultipleFiles": ",".join((*files, *more))} if more else {"File": fold(files)}
-        parameters = {"Name": "gpu", "Type": kind, **where, "Cores": near, "Flags": flags}
+    for (kind, cores, more), files in alike.items():
+        where = {"MultipleFiles": ",".join((*files, *more))} if more else {"File": conf.fold(files)}
+        parameters = {"Name": "gpu", "Type": kind, **where, "Cores": cores, "Flags": flags}
         yield " ".join(f"{key}={value}" for key, value in parameters.items() if value)
-
-
-# The fewest edits that make slurm.conf and gres.conf say what is wanted.
 
 
 class Edit(Value):
@@ -192,13 +175,13 @@ class Edit(Value):
         new = listed((f"`{line}`" for line in self.new), most=len(self.new))
         if self.old is None:
             return f"Add {new} to {self.file}."
-        return f"In {self.file}, " + (
-            f"replace `{self.old}` with {new}." if new else f"remove `{self.old}`."
-        )
+        if new:
+            return f"In {self.file}, replace `{self.old}` with {new}."
+        return f"In {self.file}, remove `{self.old}`."
 
 
 class Edits(Value):
-    """Every host is told the edits for all, which can be one a host. As text they share a copy."""
+    """Every host gets the edits for all hosts, so they are kept as text that all can share."""
 
     files: tuple[str, ...] = ()
     packed: tuple[str, ...] = ()
@@ -243,12 +226,14 @@ def slurm_edits(slurm: Conf, wants: Mapping[str, Wanted]) -> Iterator[Edit]:
 
 
 def _split(line: Line, now: str, changes: Mapping[str, str]) -> Iterator[str]:
-    """The nodes keep their order, by which Slurm places jobs."""
-    lists = {key: host_list(line.get(key)) for key in PARALLEL} | {"Port": host_list(ports(line))}
+    """Split a NodeName line by Gres. The nodes keep their order, by which Slurm places jobs."""
+    lists = {key: conf.host_list(line.get(key)) for key in PARALLEL} | {
+        "Port": conf.host_list(conf.ports(line))
+    }
     names = lists["NodeName"].names
-    values = {place: changes[names[place]] for place in lists["NodeName"].places(changes)}
+    values = {index: changes[names[index]] for index in lists["NodeName"].indexes(changes)}
     # Each of the stretches between these has one Gres.
-    bounds = sorted({0, len(names), *values, *(place + 1 for place in values)})
+    bounds = sorted({0, len(names), *values, *(index + 1 for index in values)})
     stretches = itertools.pairwise(bounds)
     for gres, alike in itertools.groupby(stretches, lambda each: values.get(each[0], now)):
         run = list(alike)
@@ -266,11 +251,13 @@ def gres_edits(
     leaving = grouped((each.name, line) for each in wants for line in each.dropped)
     for line in sorted(leaving, key=gres.order.__getitem__):
         hosts = line.get("NodeName")
-        rest = (host_list(hosts) if hosts else readers()).without(set(leaving[line]))
+        rest = (conf.host_list(hosts) if hosts else readers()).without(set(leaving[line]))
         text = line.text if hosts else f"NodeName=all {line.text}"
         new = (with_parameter(text, "NodeName", rest),) if rest else ()
         yield Edit(file=line.file, old=line.text, new=new)
     alike = grouped((each.name, each.added) for each in wants)
-    added = (f"NodeName={fold(names)} {line}" for lines, names in alike.items() for line in lines)
+    added = (
+        f"NodeName={conf.fold(names)} {line}" for lines, names in alike.items() for line in lines
+    )
     if lines := tuple(added):
         yield Edit(file="gres.conf", old=None, new=lines)

@@ -21,7 +21,7 @@ from provisioner.wording import listed
 # From this release on, `scontrol reconfigure` starts the daemons anew, and keeps the old ones if
 # that fails. Before it, a new GresTypes or Type needs a restart.
 RECONFIGURES_ALL = (23, 11)
-# The reason can outlast the drain.
+# A node that Slurm has drained for its GPU count. The reason alone can outlast the drain.
 DRAINED = rf"(?ms)State=\S*DRAIN.*Reason={MISCOUNT} *(\[[^\n]*\])? *$"
 
 
@@ -47,7 +47,7 @@ class JoinStep(Value):
     """Give a host the new files, and have its slurmd register."""
 
     edits: Edits
-    """Of its own copies."""
+    """The edits of the host's own copies."""
     slurmd: Literal["restart", "reload"] | None
     """What systemctl is to do."""
     drains: str | None
@@ -55,11 +55,11 @@ class JoinStep(Value):
     held: str
     """The operator's reason for a drain, which then takes the place of that one."""
     idle: tuple[str, ...] = ()
-    """The node, if no job may have its GPUs and no controller has seen to that."""
+    """The node, if its GPUs must be free of jobs and no controller has checked that."""
 
 
 class SlurmPlatform(Platform):
-    name: ClassVar[str] = NAME
+    name = NAME
     steps: ClassVar[Mapping[Phase, type[Value]]] = {"lead": LeadStep, "join": JoinStep}
 
     def survey(self, settings: Settings) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class SlurmPlatform(Platform):
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        return tasks.constrain(nodes)
+        return dict(tasks.constrain(nodes))
 
     def cluster_of(self, node: Node) -> str:
         return node.platform_facts(Slurm).cluster
@@ -83,7 +83,7 @@ class SlurmPlatform(Platform):
             # Nodes that count on this controller must not change their copies without it.
             return ClusterSteps(lead=LeadStep() if task.changing else None)
         if task.needs and task.by_hand:
-            # No error yet, which would keep the driver from the node. The last check makes it one.
+            # An error now would keep the driver from the node. The last check raises it to one.
             finding = tasks.lines_needed(task.by_hand, task.needs)
             draft.findings.append(finding.model_copy(update={"severity": Severity.WARNING}))
             return ClusterSteps()
@@ -102,9 +102,7 @@ class SlurmPlatform(Platform):
 
 
 def task_of(node: Node) -> Task:
-    task = node.platform_constraints(Task) or tasks.constrain({"": node})[""]
-    assert isinstance(task, Task)
-    return task
+    return node.platform_constraints(Task) or tasks.constrain({"": node})[""]
 
 
 def held(node: Node, own: Slurm) -> str:

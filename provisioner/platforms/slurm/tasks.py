@@ -10,24 +10,17 @@ from pydantic import Field
 from provisioner.outcome import Finding, error, has_error, warning
 from provisioner.planning.gpu.mig import declared_layout, reported
 from provisioner.planning.model import Node
+from provisioner.platforms.slurm import gres
 from provisioner.platforms.slurm.conf import ConfText, HostList, counts, fold, gres_text
 from provisioner.platforms.slurm.facts import Slurm
-from provisioner.platforms.slurm.gres import (
-    PROFILE,
-    Edit,
-    Edits,
-    Wanted,
-    gres_edits,
-    slurm_edits,
-    wanted,
-)
+from provisioner.platforms.slurm.gres import Edit, Edits, Wanted
 from provisioner.value import Value
 from provisioner.wording import grouped, host_ranges, listed
 
 NAME = "slurm"
 
 
-def check_host(own: Slurm) -> Iterator[Finding]:
+def _check_host(own: Slurm) -> Iterator[Finding]:
     if own.version is None or not (own.conf or own.configless):
         lacking = "slurm.conf" if own.version else "scontrol"
         yield error(
@@ -48,7 +41,7 @@ def check_host(own: Slurm) -> Iterator[Finding]:
         )
 
 
-def unknown_node(own: Slurm) -> Finding:
+def _unknown_node(own: Slurm) -> Finding:
     what = f"has no node {own.name}" if own.name else f"has no node for the host {own.hostname}"
     if len(own.names) > 1:
         what = f"gives this host the nodes {listed(own.names)}"
@@ -60,7 +53,7 @@ def unknown_node(own: Slurm) -> Finding:
     )
 
 
-def gpus_in_use(own: Slurm) -> Finding:
+def _gpus_in_use(own: Slurm) -> Finding:
     return error(
         "slurm-gpus-in-use",
         "Slurm's files do not match the node's GPUs, and Slurm would end the jobs that have some "
@@ -70,23 +63,7 @@ def gpus_in_use(own: Slurm) -> Finding:
     )
 
 
-def loss(node: Node, want: Wanted, declared: str) -> Finding | None:
-    """Slurm keeps a node that has lost a GPU out of service, and a lower count would undo that."""
-    before, now, cards = Counter(counts(declared)), Counter(want.gpus), len(node.facts.gpus)
-    split = [kind for kind in before if PROFILE.search(kind)]
-    least = sum(n for kind, n in before.items() if kind not in split) + bool(split)
-    fewer = now < before or (least > cards and now.total() != before.total())
-    if not fewer or node.settings.gpu_count is not None:
-        return None
-    return error(
-        "slurm-fewer-gpus",
-        f"slurm.conf declares {declared}, and the node has only {gres_text(want.gpus)}.",
-        f"If that is meant, set provision_gpu_count: {cards} for it. If not, power-cycle it and "
-        "reseat the card, or declare its MIG instances in provision_mig.",
-    )
-
-
-def check_wanted(own: Slurm, want: Wanted) -> Iterator[Finding]:
+def _check_wanted(own: Slurm, want: Wanted) -> Iterator[Finding]:
     split = any(device.profile for device in own.devices)
     detected = "nvml" in own.gres.parsed.detectors
     if split and not (own.constrains_devices or (detected and "nvml" in own.detectors)):
@@ -106,7 +83,7 @@ def check_wanted(own: Slurm, want: Wanted) -> Iterator[Finding]:
             )
 
 
-def is_counted(own: Slurm, gpus: dict[str, int]) -> bool:
+def _is_counted(own: Slurm, gpus: dict[str, int]) -> bool:
     """Whether the running controller has these GPUs for the node."""
     seen = own.registration
     if seen is None or "gpu" not in own.live_types:
@@ -132,19 +109,19 @@ class ObservedHost(Value):
 
     verified: bool = False
     held: str = ""
-    """Why the operator had drained it at the start. Slurm can write over that."""
+    """Why the operator had drained it when the run began. Slurm can overwrite that."""
 
 
 class Task(Value):
-    """One host's part."""
+    """What one host has to do."""
 
     findings: tuple[Finding, ...] = ()
     gpus: dict[str, int] = Field(default_factory=dict)
     """What Slurm is to count for it."""
     edits: Edits = Edits()
-    """Of the files that it reads, which provision may make."""
+    """The edits that provision may make in the files that this host reads."""
     needs: tuple[Edit, ...] = ()
-    """Those that its own GPUs need, whoever makes them."""
+    """The edits that its own GPUs need, whoever makes them."""
     by_hand: str = ""
     """Why provision cannot make those."""
     stale: bool = False
@@ -158,9 +135,9 @@ class Task(Value):
     """For the controller: the NodeName of each host that it is to count anew."""
 
 
-def constrain(nodes: Mapping[str, Node]) -> dict[str, Value]:
+def constrain(nodes: Mapping[str, Node]) -> dict[str, Task]:
     facts = {host: nodes[host].platform_facts(Slurm) for host in sorted(nodes)}
-    tasks: dict[str, Value] = {}
+    tasks: dict[str, Task] = {}
     for hosts in grouped((host, own.cluster) for host, own in facts.items()).values():
         cluster = _Cluster({host: nodes[host] for host in hosts}, facts)
         tasks |= {host: cluster.task(host) for host in hosts}
@@ -182,12 +159,12 @@ def is_unsettled(node: Node) -> bool:
 class _Cluster:
     def __init__(self, nodes: Mapping[str, Node], facts: Mapping[str, Slurm]) -> None:
         self.nodes, self.facts = nodes, facts
-        self.faults = {host: list(check_host(facts[host])) for host in nodes}
+        self.faults = {host: list(_check_host(facts[host])) for host in nodes}
         self.primaries = [host for host in nodes if facts[host].is_primary]
         verified = [h for h in nodes if (seen := nodes[h].cluster(ObservedHost)) and seen.verified]
-        # Once nodes have been verified, the others have no say.
-        self.going = dict.fromkeys(host for host in verified or nodes if not self.faults[host])
-        fit = (h for h in self.primaries if h in self.going and not self.is_imaged(h))
+        # Once any host has been verified, those that have not are left out.
+        self.active = dict.fromkeys(host for host in verified or nodes if not self.faults[host])
+        fit = (h for h in self.primaries if h in self.active and not self.is_imaged(h))
         self.controller = next(fit, None)
         # Each is worked out once for all the hosts that have the same files.
         self.gpu_nodes, self.readers = cache(self._gpu_nodes), cache(self._readers)
@@ -209,7 +186,7 @@ class _Cluster:
 
     @cached_property
     def awaited(self) -> set[str]:
-        return {host for host in self.going if is_unsettled(self.nodes[host])}
+        return {host for host in self.active if is_unsettled(self.nodes[host])}
 
     @cached_property
     def awaits(self) -> str:
@@ -217,30 +194,30 @@ class _Cluster:
 
     @cached_property
     def wants(self) -> dict[str, Wanted]:
-        """By host. A node that lacks a GPU is not made to look right."""
+        """By host. A node whose driver misses a GPU is left out, so that Slurm still notices."""
         found = {}
-        for host in self.going:
+        for host in self.active:
             node, own, declared = self.nodes[host], self.facts[host], self.declared(host)
             whole = len(node.facts.smi_gpus) == len(node.facts.gpus) and host not in self.awaited
             if whole and own.devices and own.name and own.name in declared:
-                gres, known = self.gres_of(host).parsed, self.slurm_of(host).parsed.gpu_types
+                gres_conf, known = self.gres_of(host).parsed, self.slurm_of(host).parsed.gpu_types
                 asked = node.settings.slurm_gpu_type
-                found[host] = wanted(own, gres, declared[own.name], known, asked)
+                found[host] = gres.wanted(own, gres_conf, declared[own.name], known, asked)
         return found
 
     @cached_property
     def by_gres(self) -> dict[ConfText, list[str]]:
-        return grouped((host, self.gres_of(host)) for host in self.going)
+        return grouped((host, self.gres_of(host)) for host in self.active)
 
     def _gpu_nodes(self, slurm: ConfText) -> tuple[dict[str, int], set[str]]:
-        """Each with its place in slurm.conf, and those of them that have no part in the run."""
-        names = (name for name, gres in slurm.parsed.declared.items() if counts(gres))
+        """The GPU nodes with their order in slurm.conf, and those of them outside the run."""
+        names = (name for name, text in slurm.parsed.declared.items() if counts(text))
         places = {name: place for place, name in enumerate(names)}
-        return places, places.keys() - {self.facts[host].name for host in self.going}
+        return places, places.keys() - {self.facts[host].name for host in self.active}
 
-    def _readers(self, slurm: ConfText, gres: ConfText) -> HostList:
+    def _readers(self, slurm: ConfText, gres_conf: ConfText) -> HostList:
         places, unseen = self.gpu_nodes(slurm)
-        alike = (self.facts[host].name for host in self.by_gres[gres])
+        alike = (self.facts[host].name for host in self.by_gres[gres_conf])
         names = unseen.union(name for name in alike if name and name in places)
         return HostList(sorted(names, key=places.__getitem__))
 
@@ -248,24 +225,23 @@ class _Cluster:
     def needs(self) -> dict[str, tuple[Edit, ...]]:
         found = {}
         for host, want in self.wants.items():
-            slurm, gres = self.slurm_of(host), self.gres_of(host)
+            slurm, gres_conf = self.slurm_of(host), self.gres_of(host)
             found[host] = (
-                *slurm_edits(slurm.parsed, {want.name: want}),
-                *gres_edits(gres.parsed, [want], partial(self.readers, slurm, gres)),
+                *gres.slurm_edits(slurm.parsed, {want.name: want}),
+                *gres.gres_edits(gres_conf.parsed, [want], partial(self.readers, slurm, gres_conf)),
             )
         return found
 
     def is_stale(self, host: str) -> bool:
-        own = self.facts[host]
-        return host in self.wants and not is_counted(own, self.wants[host].gpus)
+        return host in self.wants and not _is_counted(self.facts[host], self.wants[host].gpus)
 
     def by_hand(self, host: str) -> str:
-        """Without the controller only a node's own gres.conf is changed, lest the copies differ."""
+        """Why provision cannot edit. Without the controller, copies of slurm.conf would differ."""
         own, want = self.facts[host], self.wants.get(host)
         if self.is_imaged(host):
             return f"{self.nodes[host].facts.site.image_manager} manages the node"
         if self.controller is None and (
-            own.configless or not want or any(slurm_edits(own.slurm.parsed, {want.name: want}))
+            own.configless or not want or any(gres.slurm_edits(own.slurm.parsed, {want.name: want}))
         ):
             return f"the controller, {own.primary}, has no part in this run"
         return ""
@@ -275,17 +251,31 @@ class _Cluster:
         registration = self.facts[host].registration
         return bool(registration and registration.gpus_in_use and self.needs.get(host))
 
-    def loss(self, host: str) -> Finding | None:
-        want, declared = self.wants.get(host), self.declared(host)
-        return loss(self.nodes[host], want, declared[want.name]) if want else None
+    def lost_gpus(self, host: str) -> Finding | None:
+        """Slurm keeps a node that has lost a GPU drained, and a lower count would undo that."""
+        node, want = self.nodes[host], self.wants.get(host)
+        if want is None or node.settings.gpu_count is not None:
+            return None
+        declared = self.declared(host)[want.name]
+        before, now, cards = Counter(counts(declared)), Counter(want.gpus), len(node.facts.gpus)
+        split = [kind for kind in before if gres.PROFILE.search(kind)]
+        least = sum(n for kind, n in before.items() if kind not in split) + bool(split)
+        if not (now < before or (least > cards and now.total() != before.total())):
+            return None
+        return error(
+            "slurm-fewer-gpus",
+            f"slurm.conf declares {declared}, and the node has only {gres_text(want.gpus)}.",
+            f"If that is meant, set provision_gpu_count: {cards} for it. If not, power-cycle it "
+            "and reseat the card, or declare its MIG instances in provision_mig.",
+        )
 
     @cached_property
     def applied(self) -> dict[str, Wanted]:
-        hindered = (self.by_hand, self.is_in_use, self.loss)
+        hindered = (self.by_hand, self.is_in_use, self.lost_gpus)
         return {h: want for h, want in self.wants.items() if not any(by(h) for by in hindered)}
 
     def edits(self, host: str) -> Edits:
-        """The same for the same files: copies stay alike, and a shared file takes no harm."""
+        """Equal files get equal edits, so copies stay alike and a shared file takes no harm."""
         own = self.facts[host]
         if not own.conf or self.is_imaged(host):
             return Edits()
@@ -294,18 +284,19 @@ class _Cluster:
 
     def _slurm_edits(self, slurm: ConfText) -> Edits:
         by_name = {want.name: want for want in self.applied.values()}
-        return Edits.of(slurm_edits(slurm.parsed, by_name))
+        return Edits.of(gres.slurm_edits(slurm.parsed, by_name))
 
-    def _gres_edits(self, slurm: ConfText, gres: ConfText) -> Edits:
-        alike = [self.applied[host] for host in self.by_gres[gres] if host in self.applied]
-        return Edits.of(gres_edits(gres.parsed, alike, partial(self.readers, slurm, gres)))
+    def _gres_edits(self, slurm: ConfText, gres_conf: ConfText) -> Edits:
+        alike = [self.applied[host] for host in self.by_gres[gres_conf] if host in self.applied]
+        readers = partial(self.readers, slurm, gres_conf)
+        return Edits.of(gres.gres_edits(gres_conf.parsed, alike, readers))
 
     def task(self, host: str) -> Task:
         findings = tuple(self.faults[host] or self.findings(host))
         leads = host == self.controller
         due = (h for h in (self.applied if leads else ()) if self.needs[h] or self.is_stale(h))
         changing = {each: self.wants[each].name for each in due}
-        if has_error(findings) or host not in self.going:
+        if has_error(findings) or host not in self.active:
             return Task(findings=findings, changing=changing)
         return Task(
             findings=findings,
@@ -336,13 +327,13 @@ class _Cluster:
                 "Run provision with the controller, or see `journalctl -u slurmd` and start it.",
             )
         elif node.facts.gpus and own.name not in self.declared(host):
-            yield unknown_node(own)
-        elif loss := self.loss(host):
+            yield _unknown_node(own)
+        elif loss := self.lost_gpus(host):
             yield loss
         elif self.is_in_use(host) and not self.by_hand(host):
-            yield gpus_in_use(own)
+            yield _gpus_in_use(own)
         elif host in self.wants:
-            yield from check_wanted(own, self.wants[host])
+            yield from _check_wanted(own, self.wants[host])
         if host == self.controller and (left := self.left_out(host)):
             yield warning(
                 "slurm-copies-left",
@@ -351,8 +342,8 @@ class _Cluster:
             )
 
     def left_out(self, host: str) -> list[str]:
-        others = [self.facts[each] for each in self.going if each != host]
+        others = [self.facts[each] for each in self.active if each != host]
         if any(own.configless for own in others) or not self.slurm_edits(self.slurm_of(host)):
             return []
-        reached = {self.facts[each].name for each in self.going}
+        reached = {self.facts[each].name for each in self.active}
         return [name for name in self.declared(host) if name not in reached]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from provisioner.node.platforms.training import MARKER, NCCL_CONFIG
 from provisioner.outcome import error, info, warning
 from provisioner.planning.gpu.rdma import check_nccl, outward, picked
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node, System, platform_value
 from provisioner.planning.platforms import Member, Phase, Platform
 from provisioner.settings.model import Settings
 from provisioner.survey.fabric import Interface
@@ -38,29 +38,13 @@ class Training(Value):
     """Whether the NCCL_SOCKET_IFNAME that counts is provision's."""
 
 
-def parse_training(collected: object) -> Training:
-    raw = shaped(RawTraining, collected)
-    packages = parse_packages(raw.packages) or {}
-    signs = [
-        f"{name} {each.version}"
-        for name, each in sorted(packages.items())
-        if VENDOR_PACKAGE.match(name) or "mlnx" in each.version
-    ]
-    return Training(
-        installed=tuple(name for name, each in packages.items() if each.configured),
-        vendor_stack=next(iter(signs), "ofed_info" if raw.ofed_info else None),
-        own_choice=bool(raw.nccl) and raw.nccl[0].startswith("#"),
-    )
-
-
-# The network on which the nodes of a job are to meet, and each node's interface on it.
-
-
 class Shared(Value):
+    """The network on which the nodes of a job are to reach each other."""
+
     network: str | None = None
     """None if the nodes have none in common."""
     alone: bool = False
-    """Whether the node has no peer that is yet to be told."""
+    """Whether no peer's network has to match: there is none, or all are set up already."""
     unseen: tuple[str, ...] = ()
     """The peers that were not surveyed."""
     limited: bool = False
@@ -68,19 +52,19 @@ class Shared(Value):
 
 
 def shared_network(nodes: Sequence[Node], unseen: tuple[str, ...] = ()) -> Shared:
-    """That on which most are already, else InfiniBand's as NCCL would take, else the default's."""
+    """Prefer the network that most nodes use, then InfiniBand's, then the default route's."""
     networks = [node.facts.fabric.network for node in nodes]
     offered = [{each.network: each for each in outward(n)} for n in networks if n.interfaces]
     common = set(offered[0]).intersection(*offered) if offered else set()
     settled = [each.network for node in nodes if (each := _asked(node) or _configured(node))]
 
-    def merit(network: str) -> tuple[int, bool, bool, str]:
+    def rank(network: str) -> tuple[int, bool, bool, str]:
         name = offered[0][network].name
         by_default = any(name in each.default_routes for each in networks)
         return settled.count(network), name.startswith("ib"), by_default, network
 
-    best = max(common, key=merit, default=None)
-    # Nodes that were all told of other networks are taken to be routed to each other.
+    best = max(common, key=rank, default=None)
+    # Nodes that are all set to other networks are assumed to have routes between them.
     routed = len(settled) == len(nodes) and best not in settled
     return Shared(network=None if routed else best, alone=routed or len(nodes) < 2, unseen=unseen)
 
@@ -90,35 +74,33 @@ def interface_of(node: Node, shared: Shared) -> Interface | None:
     if node.settings.training_interface:
         return _asked(node)
     own = outward(network)
-    configured = _configured(node)
-    if configured and (shared.network in (None, configured.network) or not _is_ours(node)):
+    configured, facts = _configured(node), platform_value(node.facts.platforms, Training)
+    is_ours = facts and facts.own_choice
+    if configured and (shared.network in (None, configured.network) or not is_ours):
         return configured
     on_shared = (each for each in own if each.network == shared.network)
     by_default = (each for each in own if each.name in network.default_routes)
     return next(iter((*on_shared, *by_default, *own)), None)
 
 
-def plan_interface(node: Node, shared: Shared, draft: Draft) -> str | None:
+def _plan_interface(node: Node, shared: Shared, draft: Draft) -> str | None:
     """The name to write into NCCL's config, if that is a change."""
     network, asked = node.facts.fabric.network, node.settings.training_interface
     chosen = interface_of(node, shared)
     if chosen is None:
         has = listed(f"{each.name} ({each.address})" for each in outward(network))
         lacks = f"{asked} is no interface or network of" if asked else "No interface leads out of"
-        draft.findings.append(
-            (error if asked else warning)(
-                "nccl-interface-missing",
-                f"{lacks} the node, which shows {has or 'none that is up'}.",
-                "Bring the interface up with an address, see that `ip address` runs, or correct "
-                "provision_training_interface.",
-            )
+        finding = (error if asked else warning)(
+            "nccl-interface-missing",
+            f"{lacks} the node, which shows {has or 'none that is up'}.",
+            "Bring the interface up with an address, see that `ip address` runs, or correct "
+            "provision_training_interface.",
         )
+        draft.findings.append(finding)
         return None
     changes = chosen != _configured(node)
     if not (asked or shared.alone or chosen.network == shared.network):
-        others = (
-            f"the others meet on {shared.network}" if shared.network else "the nodes share none"
-        )
+        others = f"the others use {shared.network}" if shared.network else "the nodes share none"
         message = f"NCCL gets the network {chosen.network} on {chosen.name}, but {others}."
         fix = f"Jobs hang unless those networks are routed to each other. {CHOOSE}"
         draft.findings.append(warning("nccl-networks-differ", message, fix))
@@ -132,9 +114,8 @@ def plan_interface(node: Node, shared: Shared, draft: Draft) -> str | None:
         return None
     for fault in check_nccl(node):
         draft.repair(fault.code, fault.message, f"has NCCL use {chosen.name}")
-    draft.change(
-        "nccl-interface", f"Have NCCL reach other nodes on {chosen.name} ({chosen.address})"
-    )
+    summary = f"Have NCCL reach other nodes on {chosen.name} ({chosen.address})"
+    draft.change("nccl-interface", summary)
     return chosen.name
 
 
@@ -146,15 +127,10 @@ def _asked(node: Node) -> Interface | None:
 
 
 def _configured(node: Node) -> Interface | None:
-    """What /etc/nccl.conf comes to, if that can reach another node."""
+    """The interface that /etc/nccl.conf selects, if that can reach another node."""
     network = node.facts.fabric.network
     found = picked(network) if network.nccl_interfaces else None
     return found if found in outward(network) or found == _asked(node) else None
-
-
-def _is_ours(node: Node) -> bool:
-    surveyed = "training" in node.facts.platforms
-    return surveyed and node.platform_facts(Training).own_choice
 
 
 class TrainingStep(Value):
@@ -179,7 +155,18 @@ class MultiNodeTraining(Platform):
         return {}
 
     def parse(self, collected: object) -> Training:
-        return parse_training(collected)
+        raw = shaped(RawTraining, collected)
+        packages = parse_packages(raw.packages) or {}
+        signs = (
+            f"{name} {each.version}"
+            for name, each in sorted(packages.items())
+            if VENDOR_PACKAGE.match(name) or "mlnx" in each.version
+        )
+        return Training(
+            installed=tuple(name for name, each in packages.items() if each.configured),
+            vendor_stack=next(signs, "ofed_info" if raw.ofed_info else None),
+            own_choice=bool(raw.nccl) and raw.nccl[0].startswith("#"),
+        )
 
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
@@ -214,7 +201,7 @@ class MultiNodeTraining(Platform):
                 )
             )
         shared = node.platform_constraints(Shared) or shared_network([node])
-        interface = plan_interface(node, shared, draft)
+        interface = _plan_interface(node, shared, draft)
         return TrainingStep(line=f"NCCL_SOCKET_IFNAME=={interface}") if interface else None
 
 

@@ -1,4 +1,4 @@
-"""WML CE: the controller's look at a release, and the wait until its pods have their GPUs."""
+"""WML CE: read and change a release from the controller, and check that its pods have GPUs."""
 
 import re
 import time
@@ -15,9 +15,10 @@ from cryptography.hazmat.primitives.serialization import (
 
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.platforms import Member
-from provisioner.platforms.kubernetes.apply import LONGEST_PAUSE, VERIFY_PATIENCE
-from provisioner.platforms.kubernetes.facts import ObservedNode
-from provisioner.platforms.kubernetes.kubectl import DEADLINE, Done, KubectlFailed, Object
+from provisioner.platforms.kubernetes import observe
+from provisioner.platforms.kubernetes.apply import VERIFY_TIMEOUT, polls
+from provisioner.platforms.kubernetes.facts import Object, observed_node
+from provisioner.platforms.kubernetes.kubectl import DEADLINE, Done, KubectlFailed
 from provisioner.platforms.kubernetes.objects import NAMESPACE, OURS
 from provisioner.platforms.kubernetes.observe import is_ready, last_warning, node_of, why_stuck
 from provisioner.platforms.wmlce.facts import Chart, ObservedRelease, Release, Team, release_of
@@ -31,7 +32,7 @@ from provisioner.stages.state import Record
 from provisioner.value import Value
 from provisioner.wording import counted, excerpt, grouped, listed
 
-# So that the key itself is never read.
+# Prints only the names of a Secret's entries, so that the key itself is never read.
 ENTRY_NAMES = "go-template={{.kind}}{{range $name, $_ := .data}} {{$name}}{{end}}"
 # Less than any CUDA context takes. In a container nvidia-smi may list no process.
 IDLE_MIB = 100
@@ -59,11 +60,11 @@ HINTS = {
 }
 
 
-def offers(node: Object, resource: str) -> bool:
+def _offers(node: Object, resource: str) -> bool:
     return bool(node.get("status", {}).get("allocatable", {}).get(resource, "0") != "0")
 
 
-def is_rolled_out(workers: Object) -> bool:
+def _is_rolled_out(workers: Object) -> bool:
     status, wanted = workers.get("status", {}), workers["spec"]["replicas"]
     counts = (status.get(name, 0) for name in ("replicas", "updatedReplicas", "readyReplicas"))
     current = status.get("observedGeneration", 0) >= workers["metadata"]["generation"]
@@ -95,21 +96,13 @@ class Cluster:
         found = self.kubectl.items("statefulsets", self.namespace)
         return [each for each in found if owner(each["metadata"]) == self.helm.name]
 
-    def pods(self, workers: Object) -> list[Object]:
-        """Not those that only have the same labels."""
-        labels = ",".join(map("=".join, workers["spec"]["selector"].get("matchLabels", {}).items()))
-        return [
-            pod
-            for pod in self.kubectl.items("pods", self.namespace, labels)
-            for owner in pod["metadata"].get("ownerReferences", ())
-            if owner["uid"] == workers["metadata"]["uid"]
-        ]
+    def pods(self) -> list[Object]:
+        return [pod for each in self.workers() for pod in observe.pods_of(self.kubectl, each)]
 
     def training(self) -> list[str]:
         """The work in the release's pods, wherever they are."""
-        pods = (pod for workers in self.workers() for pod in self.pods(workers))
         found = []
-        for name in (pod["metadata"]["name"] for pod in pods if _is_running(pod)):
+        for name in (pod["metadata"]["name"] for pod in self.pods() if _is_running(pod)):
             done = self.kubectl.exec(name, self.namespace, ("nvidia-smi", "-q", "-x"))
             used = re.findall(r"(?s)<fb_memory_usage>.*?<used>(\d+) MiB", done.stdout)
             if done.returncode or not used:
@@ -162,7 +155,7 @@ class Cluster:
             kind = {"apiVersion": "apps/v1", "kind": "StatefulSet"}
             self.kubectl.apply({**kind, "metadata": metadata, "spec": spec})
             # All at once: the StatefulSet would replace them one by one.
-            for pod in self.pods(workers):
+            for pod in observe.pods_of(self.kubectl, workers):
                 self.kubectl.delete("pods", pod["metadata"]["name"], self.namespace)
 
     def _look(self) -> ObservedRelease:
@@ -184,7 +177,7 @@ class Cluster:
             with_rdma=tuple(
                 each["metadata"]["name"]
                 for each in (kubectl.items("nodes") if rdma else ())
-                if offers(each, settings.wmlce_rdma_resource)
+                if _offers(each, settings.wmlce_rdma_resource)
             ),
         )
 
@@ -229,27 +222,22 @@ def benchmark_command(mode: Mode, interfaces: tuple[str, ...], limit: int) -> tu
 
 
 def result(done: Done, pod: str, pods: int, mode: Mode) -> Finding:
-    """Each rank prints the job's total."""
+    """Judge the benchmark. Each rank prints the whole job's total."""
     totals = re.findall(r"total images/sec: *(\d+(?:\.\d+)?)", done.stdout)
     if not done.returncode and totals and float(totals[-1]) > 0:
         message = f"ResNet-50 trains at {totals[-1]} images/s on {counted(pods, 'pod')} ({mode})."
-        return info("wmlce-benchmark", message, "Nothing to do.")
+        return info("wmlce-benchmark", message, "Compare it with that of an earlier run.")
     noise = ("bash: cannot set terminal", "bash: no job control", "command terminated")
     lines = (done.stdout + "\n" + done.stderr).splitlines()
     last = [line for line in lines if line.strip("- ") and not line.startswith(noise)][-3:]
     how = f"ended with status {done.returncode}" if done.returncode else "reported no images/sec"
     if done.returncode == TIMED_OUT:
         how = "was stopped after provision_wmlce_timeout"
-    return error(
-        "wmlce-benchmark-failed",
-        f"ddlrun {how} in the pod {pod}: " + (excerpt("\n".join(last)) or "it printed nothing."),
-        "Run it there with `kubectl exec` to see all of its output."
-        + (
-            " InfiniBand needs an image with MOFED: see `provision image build mofed`."
-            if mode == "infiniband"
-            else ""
-        ),
-    )
+    said = excerpt("\n".join(last)) or "it printed nothing."
+    fix = "Run it there with `kubectl exec` to see all of its output."
+    if mode == "infiniband":
+        fix += " InfiniBand needs an image with MOFED: see `provision image build mofed`."
+    return error("wmlce-benchmark-failed", f"ddlrun {how} in the pod {pod}: {said}", fix)
 
 
 class WmlceStage(Stage):
@@ -274,7 +262,7 @@ class _Check:
         team = self.node.platform_constraints(Team)
         assert team is not None
         self.team, self.release = team, self.settings.wmlce_release
-        longest = VERIFY_PATIENCE if record.mode == "verify" else self.settings.wmlce_timeout
+        longest = VERIFY_TIMEOUT if record.mode == "verify" else self.settings.wmlce_timeout
         self.deadline = time.monotonic() + min(longest, self.settings.wmlce_timeout)
 
     def absent(self) -> Iterator[Finding]:
@@ -286,10 +274,7 @@ class _Check:
             )
 
     def present(self) -> Iterator[Finding]:
-        observed = self.node.cluster(ObservedNode)
-        assert observed is not None
-        assert observed.node is not None  # or planning would have ended the run
-        name, cluster = observed.node.name, self.cluster
+        name, cluster = observed_node(self.node)[1].name, self.cluster
         if not cluster.workers():
             yield error(
                 "wmlce-release-state",
@@ -298,10 +283,10 @@ class _Check:
             )
         elif self.settings.wmlce_mode == "infiniband" and not self._wait(lambda: self._rdma(name)):
             yield self._no_rdma(name)
-        elif not self._wait(lambda: all(map(is_rolled_out, cluster.workers()))):
+        elif not self._wait(lambda: all(map(_is_rolled_out, cluster.workers()))):
             yield self._not_ready()
         else:
-            pods = [pod for workers in cluster.workers() for pod in cluster.pods(workers)]
+            pods = cluster.pods()
             own = [pod for pod in pods if node_of(pod) == name]
             faults = [*self._count_pods(pods), *(f for pod in own for f in self._count_gpus(pod))]
             if not (own or faults or self.settings.wmlce_gpus):
@@ -317,24 +302,22 @@ class _Check:
 
     def _wait(self, is_done: Callable[[], bool]) -> bool:
         """An API server that is briefly away is waited for too."""
-        pause = 1.0
-        while (left := self.deadline - time.monotonic()) > 0:
+        for _ in polls(self.deadline):
             try:
                 if is_done():
                     return True
             except KubectlFailed as failed:
-                if failed.finding.code != "cluster-unreachable":
+                is_late = time.monotonic() >= self.deadline
+                if is_late or failed.finding.code != "cluster-unreachable":
                     raise
-            time.sleep(min(pause, left))
-            pause = min(pause * 1.5, LONGEST_PAUSE)
-        return is_done()
+        return False
 
     def _rdma(self, name: str) -> bool:
-        return offers(self.kubectl.get("nodes", name) or {}, self.settings.wmlce_rdma_resource)
+        return _offers(self.kubectl.get("nodes", name) or {}, self.settings.wmlce_rdma_resource)
 
     def _no_rdma(self, name: str) -> Finding:
         kubectl, why = self.kubectl, "No pod of provision's RDMA plugin is on it."
-        pods = kubectl.items("pods", NAMESPACE, ",".join(map("=".join, PLUGIN_LABEL.items())))
+        pods = kubectl.items("pods", NAMESPACE, observe.selector(PLUGIN_LABEL))
         if pod := next((each for each in pods if node_of(each) == name), None):
             why = why_stuck(kubectl, pod)
         elif plugin := kubectl.get("daemonsets", PLUGIN, NAMESPACE):
@@ -348,7 +331,7 @@ class _Check:
 
     def _not_ready(self) -> Finding:
         sets = self.cluster.workers()
-        pods = [pod for workers in sets for pod in self.cluster.pods(workers)]
+        pods = [pod for workers in sets for pod in observe.pods_of(self.kubectl, workers)]
         stuck = sorted((pod for pod in pods if not is_ready(pod)), key=lambda p: bool(node_of(p)))
         why = " ".join(why_stuck(self.kubectl, pod) for pod in stuck[:2])
         why = why or " ".join(last_warning(self.kubectl, workers) for workers in sets).strip()
@@ -364,9 +347,8 @@ class _Check:
     def _count_pods(self, pods: list[Object]) -> Iterator[Finding]:
         """A StatefulSet that was scaled down is rolled out too."""
         observed = self.node.cluster(ObservedRelease)
-        total = (
-            observed.release.number("resources", "gpu") if observed and observed.release else None
-        )
+        release = observed.release if observed else None
+        total = release.number("resources", "gpu") if release else None
         wanted = max((total or 0) // len(self.node.facts.gpus), 1)
         if len(pods) < wanted:
             yield error(

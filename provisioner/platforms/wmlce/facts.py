@@ -12,18 +12,15 @@ from provisioner.platforms.kubernetes.facts import ObservedNode
 from provisioner.platforms.training.plan import interface_of, shared_network
 from provisioner.settings.model import Settings
 from provisioner.value import Value
-from provisioner.wording import grouped
-
-NAME = "wmlce"
 
 
 class Release(Value):
     status: str
-    """As Helm 3 words it."""
+    """In Helm 3's words, such as pending-upgrade."""
     chart: str
     """Its name and version, with a hyphen between."""
     values: dict[str, Any] = Field(default_factory=dict)
-    """Those that it was given."""
+    """The values that it was installed or upgraded with."""
     elsewhere: str | None = None
     """Its namespace, if that is another. Helm 2's names are the whole cluster's."""
 
@@ -62,18 +59,18 @@ class ObservedRelease(Value):
 
 class Team(Value):
     leader: str
-    """The worker whose turn changes the release."""
+    """The worker whose task changes the release."""
     leads: bool
     gpus: dict[str, int]
-    """By surveyed worker."""
+    """The number of GPUs of each surveyed worker."""
     unseen: int = 0
-    """How many more there may be."""
+    """How many more workers there may be."""
     without_rdma: tuple[str, ...] = ()
     """The workers that show no adapter."""
     interfaces: tuple[str, ...] = ()
-    """On which the workers' hosts reach each other."""
+    """The interfaces on which the workers' hosts reach each other."""
     names: tuple[str, ...] = ()
-    """The surveyed workers', in the cluster."""
+    """The surveyed workers' names in the cluster."""
     inventory: tuple[str, ...] = ()
     """Those, and the names of the other releases' nodes."""
 
@@ -84,11 +81,6 @@ def cluster_of(settings: Settings) -> tuple[str | None, ...]:
 
 def release_of(settings: Settings) -> tuple[str | None, ...]:
     return *cluster_of(settings), settings.wmlce_namespace, settings.wmlce_release
-
-
-def releases(members: Mapping[str, Member]) -> list[list[str]]:
-    """The hosts of each."""
-    return list(grouped((n, release_of(m.settings)) for n, m in members.items()).values())
 
 
 def _names(nodes: Mapping[str, Node]) -> list[str]:

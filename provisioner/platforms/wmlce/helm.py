@@ -27,7 +27,7 @@ from provisioner.settings.model import Settings
 from provisioner.stages.state import Record
 from provisioner.wording import excerpt
 
-QUESTION_DEADLINE = 120
+QUERY_DEADLINE = 120
 GRACE = 15
 GONE = ("uninstalled", "deleted")
 
@@ -88,20 +88,20 @@ class Helm:
         self._checked(self._start(*verb, *self._within, limit=self.timeout))
 
     def pull(self, chart: str, repository: str | None, version: str | None, folder: Path) -> Path:
-        """Raises ChartRefused."""
+        """Raises ChartError."""
         given = {"repo": repository, "version": version, "destination": folder}
         options = (f"--{name}={value}" for name, value in given.items() if value)
         done = self._start("fetch" if self.has_tiller else "pull", chart, *options)
         archive = next(folder.iterdir(), None)
         if done.returncode or archive is None:
-            raise ChartError(_words(done))
+            raise ChartError(_error_text(done))
         return archive
 
     def describe(self, chart: Path) -> Chart:
-        """Raises ChartRefused."""
+        """Raises ChartError."""
         done = self._start("inspect" if self.has_tiller else "show", "chart", str(chart))
         if done.returncode:
-            raise ChartError(_words(done))
+            raise ChartError(_error_text(done))
         return Chart(**self._texts(self._parsed(done, dict), "name", "version"))
 
     def _elsewhere(self) -> str | None:
@@ -135,7 +135,7 @@ class Helm:
             return done.stdout
         finding = kubectl.refusal(self.kubectl.server, hide(done.stderr))
         if finding.code == "cluster-request-refused":
-            raise self._failure(_words(done))
+            raise self._failure(_error_text(done))
         raise KubectlFailed(finding)
 
     def _failure(self, said: str) -> KubectlFailed:
@@ -147,7 +147,7 @@ class Helm:
         message = f"The controller cannot run {self.program}: {why}."
         return KubectlFailed(error("helm-missing", message, fix))
 
-    def _start(self, *arguments: str, text: str = "", limit: int = QUESTION_DEADLINE) -> Done:
+    def _start(self, *arguments: str, text: str = "", limit: int = QUERY_DEADLINE) -> Done:
         assert self.kubectl.server  # without a kubeconfig, Helm would try localhost:8080
         program = shutil.which(self.program)
         if program is None:
@@ -155,9 +155,8 @@ class Helm:
         target = {"kubeconfig": self.kubectl.kubeconfig, "kube-context": self.kubectl.context}
         argv = [program, *arguments, *(f"--{k}={value}" for k, value in target.items() if value)]
         # These would lead Helm to another cluster than kubectl's, or have it print its values.
-        kept = {
-            k: v for k, v in os.environ.items() if not k.startswith(("HELM_KUBE", "HELM_DEBUG"))
-        }
+        dropped = ("HELM_KUBE", "HELM_DEBUG")
+        kept = {key: value for key, value in os.environ.items() if not key.startswith(dropped)}
         try:
             # Asked to end, Helm records the release as failed. Killed, it would leave it pending.
             done = programs.run(argv, text, limit, GRACE, kept)
@@ -166,7 +165,7 @@ class Helm:
         return done or Done(argv, 1, "", f"helm {arguments[0]} did not end within {limit} s")
 
 
-def _words(done: Done) -> str:
+def _error_text(done: Done) -> str:
     """Warnings come before the error."""
     start = max(done.stderr.find("Error: "), 0)
     return excerpt(hide(done.stderr[start:].removeprefix("Error: "))) or "it gave no reason"
@@ -182,7 +181,7 @@ def wanted_version(settings: Settings, release: Release | None) -> str | None:
 
 @contextlib.contextmanager
 def chart_of(record: Record, helm: Helm, version: str | None) -> Iterator[Path]:
-    """Raises KubectlFailed, also for a ChartRefused in its block."""
+    """Raises KubectlFailed, also for a ChartError in its block."""
     settings = record.settings
     chart, repository = settings.wmlce_chart or "", settings.wmlce_repo_url
     path = Path(os.path.abspath(os.path.expanduser(chart)))
@@ -208,14 +207,14 @@ def chart_of(record: Record, helm: Helm, version: str | None) -> Iterator[Path]:
         raise KubectlFailed(finding) from None
 
 
-def _from_bundle(bundle_index: BundleIndex, place: str, folder: Path) -> Path:
-    extra, name = bundle_index.file(place), file_name(place)
+def _from_bundle(bundle: BundleIndex, place: str, folder: Path) -> Path:
+    extra, name = bundle.file(place), file_name(place)
     if extra is None:
-        raise KubectlFailed(bundle_index.lacks(f"The chart {name} is not in {bundle_index.title}."))
-    holder = bundle_index.holder(extra.sha256)
-    if holder is None:
-        raise KubectlFailed(bundle_index.inherits(f"the chart {name}"))
-    data = b"".join(holder.read(extra.sha256))
+        raise KubectlFailed(bundle.lacks(f"The chart {name} is not in {bundle.title}."))
+    reader = bundle.holder(extra.sha256)
+    if reader is None:
+        raise KubectlFailed(bundle.inherits(f"the chart {name}"))
+    data = b"".join(reader.read(extra.sha256))
     if hashlib.sha256(data).hexdigest() != extra.sha256:
         raise ChartError("the bundle's copy has changed since the bundle was checked")
     archive = folder / "chart.tgz"

@@ -12,29 +12,9 @@ from provisioner.planning.model import Draft, Node
 from provisioner.planning.platforms import ClusterSteps, Member, Phase, Platform
 from provisioner.platforms.kubernetes.facts import Object, ObservedNode
 from provisioner.platforms.kubernetes.objects import RUNTIME, strategy_of
-from provisioner.platforms.wmlce import values
-from provisioner.platforms.wmlce.facts import (
-    NAME,
-    Chart,
-    ObservedRelease,
-    Release,
-    Team,
-    cluster_of,
-    release_of,
-    releases,
-    teams,
-)
-from provisioner.platforms.wmlce.values import (
-    SET_BY,
-    Values,
-    all_values,
-    differing,
-    leaves,
-    merged,
-    plan_plugin,
-    ssh_port,
-    values_of,
-)
+from provisioner.platforms.wmlce import facts, values
+from provisioner.platforms.wmlce.facts import Chart, ObservedRelease, Release, Team
+from provisioner.platforms.wmlce.values import Values
 from provisioner.settings.model import PREFIX, Settings
 from provisioner.settings.platforms.wmlce import WmlceSettings
 from provisioner.value import Value
@@ -55,17 +35,6 @@ def packed_chart(settings: Settings) -> str | None:
     return chart if re.search(r"\.(tgz|tar\.gz)(\?|$)", chart) else None
 
 
-def check_input(members: Mapping[str, Member]) -> Iterator[Problem]:
-    settings = {name: member.settings for name, member in members.items()}
-    in_run = {name for name, member in members.items() if member.in_run}
-    with_rdma = {name: own for name, own in settings.items() if own.wmlce_mode == "infiniband"}
-    yield from _disagreements(settings, in_run, release_of, OF_A_RELEASE, "one release")
-    yield from _disagreements(with_rdma, in_run, cluster_of, OF_A_CLUSTER, "one cluster")
-    found = ((name, each) for name in sorted(in_run) for each in _problems(settings[name]))
-    for problem, hosts in grouped(found).items():
-        yield Problem(f"{host_ranges(hosts)}: {problem.cause}", problem.fix)
-
-
 def _disagreements(
     settings: Mapping[str, Settings],
     in_run: set[str],
@@ -76,19 +45,14 @@ def _disagreements(
     groups = grouped((host, key(own)) for host, own in settings.items()).values()
     for hosts in (each for each in groups if in_run.intersection(each)):
         for name in names:
-            values = [getattr(settings[host], name) for host in hosts]
-            sides = grouped(zip(hosts, map(values.index, values), strict=True)).values()
+            given = [getattr(settings[host], name) for host in hosts]
+            sides = grouped(zip(hosts, map(given.index, given), strict=True)).values()
             if len(sides) > 1:
-                yield Problem(
-                    f"{PREFIX}{name} differs between the nodes of {what}: "
-                    f"{' against '.join(map(host_ranges, sides))}.",
-                    "Set it once, for their group."
-                    + (
-                        " Or give them different provision_wmlce_release."
-                        if name in OF_A_RELEASE
-                        else ""
-                    ),
-                )
+                fix = "Set it once, for their group."
+                if name in OF_A_RELEASE:
+                    fix += " Or give them different provision_wmlce_release."
+                split = " against ".join(map(host_ranges, sides))
+                yield Problem(f"{PREFIX}{name} differs between the nodes of {what}: {split}.", fix)
 
 
 def _problems(settings: Settings) -> Iterator[Problem]:
@@ -116,27 +80,27 @@ def _problems(settings: Settings) -> Iterator[Problem]:
             "Set provision_wmlce_image. Set provision_wmlce_chart to what `helm package` or "
             "`helm pull` makes, or give provision_wmlce_repo_url a provision_wmlce_chart_version.",
         )
-    if settings.wmlce_mode == "host-network" and ssh_port(settings) == 22:
+    if settings.wmlce_mode == "host-network" and values.ssh_port(settings) == 22:
         yield Problem(
             "On the host's network, port 22 is the node's own SSH.",
             "Remove provision_wmlce_ssh_port to get 2200, or name another port.",
         )
-    given = [f"{name}." for name, _ in leaves(settings.wmlce_values)]
-    if taken := [name for name in SET_BY if f"{name}.".startswith(tuple(given))]:
+    given = [f"{name}." for name, _ in values.leaves(settings.wmlce_values)]
+    if taken := [name for name in values.SET_BY if f"{name}.".startswith(tuple(given))]:
         yield Problem(
             f"provision_wmlce_values sets {listed(taken)}.",
-            f"Leave that to {listed(dict.fromkeys(SET_BY[name] for name in taken))}.",
+            f"Leave that to {listed(dict.fromkeys(values.SET_BY[name] for name in taken))}.",
         )
 
 
 class Deployment(Value):
     version: str
-    """The chart's."""
+    """The chart's version."""
     values: Values
 
 
-def check_release(node: Node, release: Release | None) -> Iterator[Finding]:
-    """Whether it may be touched at all."""
+def _check_release(node: Node, release: Release | None) -> Iterator[Finding]:
+    """Whether provision may touch the release at all."""
     name, namespace = node.settings.wmlce_release, node.settings.wmlce_namespace
     if release and (release.elsewhere or "paiDistributed" not in release.values):
         what = "no distributed WML CE"
@@ -156,7 +120,7 @@ def check_release(node: Node, release: Release | None) -> Iterator[Finding]:
         )
 
 
-def check_workers(node: Node, team: Team, release: Release | None) -> Iterator[Finding]:
+def _check_workers(node: Node, team: Team, release: Release | None) -> Iterator[Finding]:
     counts, asked = grouped(team.gpus.items()), node.settings.wmlce_gpus
     per_host, workers = len(node.facts.gpus), len(team.gpus) + team.unseen
     so_far = release.number("paiDistributed", "gpuPerHost") if release else None
@@ -187,11 +151,11 @@ def check_workers(node: Node, team: Team, release: Release | None) -> Iterator[F
         )
 
 
-def check_move(node: Node, team: Team, release: Release | None, draft: Draft) -> Iterator[Finding]:
+def _check_move(node: Node, team: Team, release: Release | None, draft: Draft) -> Iterator[Finding]:
     """A pod that needs RDMA starts only where the plugin offers it, so all nodes move together."""
     if not (release and team.leads and node.settings.wmlce_mode == "infiniband"):
         return
-    moves = any(differing(release.values, {"paiDistributed": {"useInfiniBand": True}}))
+    moves = any(values.differing(release.values, {"paiDistributed": {"useInfiniBand": True}}))
     # rdma-core is what loads an adapter's RDMA driver, and the plan is made again after it.
     lacking = () if draft.plans("rdma-install") else team.without_rdma
     if moves and (lacking or team.unseen):
@@ -205,7 +169,7 @@ def check_move(node: Node, team: Team, release: Release | None, draft: Draft) ->
         )
 
 
-def check_secret(node: Node, observed: ObservedRelease) -> Iterator[Finding]:
+def _check_secret(node: Node, observed: ObservedRelease) -> Iterator[Finding]:
     has = KEYS if observed.secret_keys is None else observed.secret_keys
     if lacking := [key for key in KEYS if key not in has]:
         yield error(
@@ -216,19 +180,20 @@ def check_secret(node: Node, observed: ObservedRelease) -> Iterator[Finding]:
         )
 
 
-def plan_release(
+def _plan_release(
     node: Node, team: Team, observed: ObservedRelease, gputype: str | None, draft: Draft
 ) -> Deployment | None:
     """Every worker gets the findings, and the leader the change."""
     settings, release, chart = node.settings, observed.release, observed.chart
-    values, reasons = values_of(node, team, release), []
+    own, reasons = values.values_of(node, team, release), []
     if gputype:
-        values = merged(values, {"resources": {"gputype": gputype}})
+        own = values.merged(own, {"resources": {"gputype": gputype}})
     if release:
         reasons += [f"as it is {release.status}"] if release.status != "deployed" else []
         if isinstance(chart, Chart) and chart.title != release.chart:
             reasons.append(f"from {release.chart} to {chart.title}")
-        if names := list(differing(release.values, all_values(settings, release, values))):
+        wanted = values.all_values(settings, release, own)
+        if names := list(values.differing(release.values, wanted)):
             reasons.append(f"for {listed(names, most=4)}")
     due = bool(reasons) or release is None
     if isinstance(chart, Finding):
@@ -243,9 +208,9 @@ def plan_release(
         )
         draft.change("wmlce-upgrade", summary, Disruption.RESTART)
     else:
-        how = f"{values['resources']['gpu']} GPUs, {settings.wmlce_mode}"
+        how = f"{own['resources']['gpu']} GPUs, {settings.wmlce_mode}"
         draft.change("wmlce-install", f"Install {chart.title} as {settings.wmlce_release} ({how})")
-    return Deployment(version=chart.version, values=values)
+    return Deployment(version=chart.version, values=own)
 
 
 class LeadStep(Value):
@@ -260,14 +225,14 @@ class LeadStep(Value):
 
 
 class JoinStep(Value):
-    """Give the node its labels and the RDMA plugin, and on one node bring the release about."""
+    """Give the node its labels and the RDMA plugin. One node also installs the release."""
 
     node: str
-    """Its name in the cluster."""
+    """The node's name in the cluster."""
     objects: tuple[Object, ...] = ()
-    """The plugin's, to apply."""
+    """The RDMA plugin's objects, to apply."""
     labels: dict[str, str] = Field(default_factory=dict)
-    """To give the node."""
+    """The labels to give the node."""
     deploy: Deployment | None = None
     """The chart's version and values, to install or upgrade to."""
     runtime_class: str | None = None
@@ -275,17 +240,25 @@ class JoinStep(Value):
 
 
 class Wmlce(Platform):
-    name = NAME
+    name = "wmlce"
     steps: ClassVar[Mapping[Phase, type[Value]]] = {"lead": LeadStep, "join": JoinStep}
 
     def check_members(self, members: Mapping[str, Member]) -> Iterator[Problem]:
-        return check_input(members)
+        settings = {name: member.settings for name, member in members.items()}
+        in_run = {name for name, member in members.items() if member.in_run}
+        with_rdma = {name: own for name, own in settings.items() if own.wmlce_mode == "infiniband"}
+        yield from _disagreements(settings, in_run, facts.release_of, OF_A_RELEASE, "one release")
+        yield from _disagreements(with_rdma, in_run, facts.cluster_of, OF_A_CLUSTER, "one cluster")
+        found = ((name, each) for name in sorted(in_run) for each in _problems(settings[name]))
+        for problem, hosts in grouped(found).items():
+            yield Problem(f"{host_ranges(hosts)}: {problem.cause}", problem.fix)
 
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
     ) -> dict[str, Value]:
-        told = (teams(hosts, nodes, members) for hosts in releases(members))
-        return {name: team for each in told for name, team in each.items()}
+        releases = grouped((name, facts.release_of(m.settings)) for name, m in members.items())
+        teams = (facts.teams(hosts, nodes, members) for hosts in releases.values())
+        return {name: team for each in teams for name, team in each.items()}
 
     def images(self, settings: Settings) -> tuple[str, ...]:
         plugin = settings.wmlce_mode == "infiniband" and settings.wmlce_rdma_plugin_image
@@ -306,16 +279,17 @@ class Wmlce(Platform):
             draft.findings.append(info("wmlce-unseen", message, "Plan on the site for those."))
             return ClusterSteps()
         if observed.failure:
-            draft.findings += [observed.failure] if observed.failure not in draft.findings else []
+            if observed.failure not in draft.findings:
+                draft.findings.append(observed.failure)
             return ClusterSteps()
-        if refusals := list(check_release(node, observed.release)):
+        if refusals := list(_check_release(node, observed.release)):
             draft.findings += refusals
             return ClusterSteps()
         if node.settings.wmlce_state == "absent":
             return ClusterSteps(lead=_plan_removal(node, observed, draft) if team.leads else None)
-        draft.findings += check_workers(node, team, observed.release)
-        draft.findings += check_move(node, team, observed.release, draft)
-        draft.findings += check_secret(node, observed)
+        draft.findings += _check_workers(node, team, observed.release)
+        draft.findings += _check_move(node, team, observed.release, draft)
+        draft.findings += _check_secret(node, observed)
         lead = _plan_secret(node, observed, draft) if team.leads else None
         return ClusterSteps(lead=lead, join=_plan_join(node, team, observed, draft))
 
@@ -341,15 +315,15 @@ def _plan_secret(node: Node, observed: ObservedRelease, draft: Draft) -> LeadSte
 def _plan_join(node: Node, team: Team, observed: ObservedRelease, draft: Draft) -> JoinStep | None:
     cluster = node.cluster(ObservedNode)
     if cluster is None or cluster.node is None:
-        return None  # which that platform explains
+        return None  # the kubernetes platform says why
     step = idle = JoinStep(node=cluster.node.name)
     if node.settings.wmlce_mode == "infiniband":
-        objects, labels = plan_plugin(node, cluster.node, observed, draft)
+        objects, labels = values.plan_plugin(node, cluster.node, observed, draft)
         step = step.model_copy(update={"objects": objects, "labels": labels})
     if gputype := values.selector(node.settings, team, observed):
         labels = values.plan_label(step.node, gputype, team, observed, draft)
         step = step.model_copy(update={"labels": step.labels | labels})
-    deploy = plan_release(node, team, observed, gputype, draft)
+    deploy = _plan_release(node, team, observed, gputype, draft)
     # IBM's chart counts on NVIDIA's runtime being the default. Docker knows no RuntimeClass.
     exists = cluster.handler is not None or draft.plans("kubernetes-runtime-class")
     routes = team.leads and exists and cluster.node.runtime != "docker"

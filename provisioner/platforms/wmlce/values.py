@@ -5,19 +5,17 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from provisioner.node.containers.daemons import loaded_name
 from provisioner.outcome import error, info
-from provisioner.planning.containers.select import engine_in_use
 from provisioner.planning.model import Draft, Node
 from provisioner.platforms.kubernetes.facts import ClusterNode, Object
-from provisioner.platforms.kubernetes.objects import NAMESPACE, OURS, SOCKETS, holds
+from provisioner.platforms.kubernetes.objects import NAMESPACE, OURS, SOCKETS, holds, image_on
 from provisioner.platforms.wmlce.facts import ObservedRelease, Release, Team
 from provisioner.settings.model import Settings
 from provisioner.wording import host_ranges
 
 Values = dict[str, Any]
 # The chart's own default keeps its pods to nodes that are labelled as having V100s.
-AT_FIRST: Values = {"resources": {"gputype": ""}}
+INITIAL_VALUES: Values = {"resources": {"gputype": ""}}
 SET_BY = {
     "license": "provision_wmlce_accept_license",
     "image.repository": "provision_wmlce_image",
@@ -50,7 +48,7 @@ def merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> Values:
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By the names that `--set` would use."""
+    """Each value, with the dotted name that `helm --set` would use."""
     for key, value in values.items():
         if isinstance(value, dict):
             yield from leaves(value, f"{prefix}{key}.")
@@ -68,16 +66,12 @@ def differing(has: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "
 
 
 def all_values(settings: Settings, release: Release | None, own: Mapping[str, Any]) -> Values:
-    """Those that the release has stay: without one, Helm could delete a volume's claim."""
-    return merged(merged(release.values if release else AT_FIRST, settings.wmlce_values), own)
+    """The release's present values are kept: without one, Helm could delete a volume's claim."""
+    return merged(merged(release.values if release else INITIAL_VALUES, settings.wmlce_values), own)
 
 
 def ssh_port(settings: Settings) -> int:
     return settings.wmlce_ssh_port or (2200 if settings.wmlce_mode == "host-network" else 22)
-
-
-def image_on(node: Node, image: str) -> str:
-    return loaded_name(image, engine_in_use(node)) if node.bundle else image
 
 
 def values_of(node: Node, team: Team, release: Release | None) -> Values:
@@ -105,27 +99,23 @@ def values_of(node: Node, team: Team, release: Release | None) -> Values:
     return own
 
 
-# Keep a release's pods to the inventory's nodes.
-#
-# The chart's only means is `resources.gputype`, which selects nodes by their label `gputype`.
-
-
 def selector(settings: Settings, team: Team, observed: ObservedRelease) -> str | None:
-    """The label's value. None leaves the release as it is."""
+    """The value of the label `gputype`, the chart's only means to keep its pods to certain nodes.
+
+    None leaves the release as it is.
+    """
     given = dict(leaves(settings.wmlce_values))
     if VALUE in given:
         return str(given[VALUE]) if given[VALUE] else None
     if observed.release and (has := dict(leaves(observed.release.values)).get(VALUE)):
         return str(has)
-    if (
-        observed.release and team.unseen
-    ):  # the pods of nodes that get no label could not start again
+    # The pods of nodes that get no label could not start again.
+    if observed.release and team.unseen:
         return None
     digest = hashlib.sha256(f"{settings.wmlce_namespace}/{settings.wmlce_release}".encode())
     own = f"provision-{settings.wmlce_release[:40]}-{digest.hexdigest()[:8]}"
-    return min(
-        (observed.gputypes[name] for name in team.names if name in observed.gputypes), default=own
-    )
+    existing = (observed.gputypes[name] for name in team.names if name in observed.gputypes)
+    return min(existing, default=own)
 
 
 def plan_label(
@@ -133,15 +123,14 @@ def plan_label(
 ) -> dict[str, str]:
     """The labels for the cluster's node `name`. One that someone else has set is never changed."""
     others = [n for n in team.names if observed.gputypes.get(n, value) != value]
-    strangers = [
-        n for n, has in observed.gputypes.items() if has == value and n not in team.inventory
-    ]
+    labelled = (n for n, has in observed.gputypes.items() if has == value)
+    outsiders = [n for n in labelled if n not in team.inventory]
     if others:
         problem = f"{host_ranges(others)} would get none, for a label of another value"
         how = f"Give the release's nodes one value of {LABEL}, or none"
-    elif len(strangers) > team.unseen:
-        problem = f"{host_ranges(strangers)} could get one from outside the inventory"
-        how = f"Add that to the inventory, or run `kubectl label node {strangers[0]} {LABEL}-`"
+    elif len(outsiders) > team.unseen:
+        problem = f"{host_ranges(outsiders)} could get one from outside the inventory"
+        how = f"Add that to the inventory, or run `kubectl label node {outsiders[0]} {LABEL}-`"
     elif name in observed.gputypes:
         return {}
     else:
@@ -165,7 +154,8 @@ def plan_plugin(
     labelled, resource = holds(seen.labels, PLUGIN_LABEL), node.settings.wmlce_rdma_resource
     if seen.name in observed.with_rdma and not labelled:
         message = f"Another plugin offers {resource} on this node, so provision adds none."
-        draft.findings.append(info("wmlce-rdma-theirs", message, "Nothing to do."))
+        fix = "To use provision's plugin instead, take that one off the node."
+        draft.findings.append(info("wmlce-rdma-theirs", message, fix))
         return (), {}
     # rdma-core is what loads an adapter's RDMA driver.
     if not (node.facts.fabric.rdma.adapters or draft.plans("rdma-install")):

@@ -4,18 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from provisioner.settings.platforms import PlatformSettings
+from provisioner.settings.platforms import PlatformSettings, matching
 from provisioner.settings.types import CommaSeparated, ImageName, Keyword, _items, _keyword, _text
 
 _folder = _text(r"(/\w[\w.+-]*)+/?", "a software image's folder, such as /cm/images/gpu-image")
 _device = _text(r"[0-9a-f]{4}", "a list of PCI device ids in quotes, such as ['2330']")
 
 Folder = Annotated[str, BeforeValidator(lambda value: _folder(value).rstrip("/"))]
-Host = Annotated[str, BeforeValidator(_text(r"\w[\w.-]*", "a list of the inventory's hosts"))]
+Host = Annotated[str, matching(r"\w[\w.-]*", "a list of the inventory's hosts")]
 Device = Annotated[str, BeforeValidator(lambda value: _device(_keyword(value)))]
-Module = Annotated[
-    str, BeforeValidator(_text(r"\w[\w./+@-]*", "a list of modules, such as cuda12.8/toolkit"))
-]
+Module = Annotated[str, matching(r"\w[\w./+@-]*", "a list of modules, such as cuda12.8/toolkit")]
 # An INI file and YAML read a lone 2330 as a number.
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, int) else _items(value))
 

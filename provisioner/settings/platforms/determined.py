@@ -2,33 +2,23 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
-
 from provisioner.settings import secrets, types
-from provisioner.settings.platforms import PlatformSettings
-from provisioner.settings.types import _text, _whole_number
+from provisioner.settings.platforms import PlatformSettings, Port, matching
 
-Version = Annotated[str, BeforeValidator(_text(r"\d+\.\d+\.\d+", "a version such as 0.38.1"))]
+Version = Annotated[str, matching(r"\d+\.\d+\.\d+", "a version such as 0.38.1")]
 Repository = Annotated[
     str,
-    BeforeValidator(
-        _text(r"[a-z0-9][\w.:-]*(/[\w.-]+)*", "a repository such as registry.example/determinedai")
-    ),
+    matching(r"[a-z0-9][\w.:-]*(/[\w.-]+)*", "a repository such as registry.example/determinedai"),
 ]
 DatabaseImage = Annotated[
     str,
-    BeforeValidator(
-        _text(
-            r"[a-z0-9]([\w.:-]*/)*[\w.-]*:(1[3-9]|[2-9]\d)([._-][\w.-]*)?(@sha256:[0-9a-f]{64})?",
-            "an image whose tag starts with PostgreSQL's major version, 13 or later (postgres:14)",
-        )
+    matching(
+        r"[a-z0-9]([\w.:-]*/)*[\w.-]*:(1[3-9]|[2-9]\d)([._-][\w.-]*)?(@sha256:[0-9a-f]{64})?",
+        "an image whose tag starts with PostgreSQL's major version, 13 or later (postgres:14)",
     ),
 ]
-Address = Annotated[
-    str, BeforeValidator(_text(r"[A-Za-z0-9][\w.-]*", "a host name or an IPv4 address"))
-]
-Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole_number)]
-Folder = Annotated[str, BeforeValidator(_text(r"(/[\w][\w.+-]*)+", "an absolute path"))]
+Address = Annotated[str, matching(r"[A-Za-z0-9][\w.-]*", "a host name or an IPv4 address")]
+Folder = Annotated[str, matching(r"(/[\w][\w.+-]*)+", "an absolute path")]
 
 
 class DeterminedSettings(PlatformSettings):
@@ -39,7 +29,7 @@ class DeterminedSettings(PlatformSettings):
     determined_database_password: secrets.DeterminedDatabase | None = None
     """Secret, and required on the master: PostgreSQL's password."""
     determined_version: Version = "0.38.1"
-    """Of the master and the agents."""
+    """Determined's version, on the master and the agents."""
     determined_repository: Repository = "determinedai"
     """Where the images `determined-master` and `determined-agent` are."""
     determined_database_image: DatabaseImage = "postgres:14"

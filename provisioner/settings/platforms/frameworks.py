@@ -26,6 +26,5 @@ class FrameworksSettings(PlatformSettings):
     )
     """The framework checks for verification to run, each with its image: `tensorflow`, `pytorch`
     and `resnet`. The same as `verify --framework`."""
-
     frameworks_timeout: types.Seconds = 900
     """How many seconds each of them may take, once its image is there."""

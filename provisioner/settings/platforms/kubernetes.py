@@ -2,17 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from provisioner.settings.platforms import PlatformSettings, matching
+from provisioner.settings.types import FilePath, ImageName, Keyword, Seconds
 
-from provisioner.settings.platforms import PlatformSettings
-from provisioner.settings.types import FilePath, ImageName, Keyword, Seconds, _text
-
-ContextName = Annotated[str, BeforeValidator(_text(r"[^\0\n]+", "the name of a context"))]
+ContextName = Annotated[str, matching(r"[^\0\n]+", "the name of a context")]
 NodeName = Annotated[
-    str,
-    BeforeValidator(
-        _text(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a name as `kubectl get nodes` shows it")
-    ),
+    str, matching(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", "a name as `kubectl get nodes` shows it")
 ]
 
 

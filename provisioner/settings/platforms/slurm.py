@@ -2,21 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from provisioner.settings.platforms import PlatformSettings, matching
+from provisioner.settings.types import CommaSeparated
 
-from provisioner.settings.platforms import PlatformSettings
-from provisioner.settings.types import CommaSeparated, _text
-
-ConfPath = Annotated[str, BeforeValidator(_text(r"/[^\0\n]+", "an absolute path"))]
-NodeName = Annotated[str, BeforeValidator(_text(r"\w[\w.-]*", "one node's name, such as gpu01"))]
-GpuType = Annotated[str, BeforeValidator(_text(r"[A-Za-z][\w.-]*", "one word, such as a100"))]
+ConfPath = Annotated[str, matching(r"/[^\0\n]+", "an absolute path")]
+NodeName = Annotated[str, matching(r"\w[\w.-]*", "one node's name, such as gpu01")]
+GpuType = Annotated[str, matching(r"[A-Za-z][\w.-]*", "one word, such as a100")]
 SrunOption = Annotated[
     str,
-    BeforeValidator(
-        _text(
-            r"--(account|partition|qos|reservation|wckey)=[\w.-]+",
-            "a list of --account=, --partition=, --qos=, --reservation= or --wckey= with a name",
-        )
+    matching(
+        r"--(account|partition|qos|reservation|wckey)=[\w.-]+",
+        "a list of --account=, --partition=, --qos=, --reservation= or --wckey= with a name",
     ),
 ]
 

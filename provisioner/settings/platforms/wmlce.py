@@ -5,22 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from provisioner.settings.platforms import PlatformSettings
-from provisioner.settings.types import (
-    FilePath,
-    ImageName,
-    Keyword,
-    Seconds,
-    Switch,
-    _text,
-    _whole_number,
-)
+from provisioner.settings.platforms import PlatformSettings, Port, matching
+from provisioner.settings.types import FilePath, ImageName, Keyword, Seconds, Switch, _whole_number
 
 Mode = Literal["tcp", "host-network", "infiniband"]
-
-
-def _matching(pattern: str, expected: str) -> BeforeValidator:
-    return BeforeValidator(_text(pattern, expected))
 
 
 def _plain(value: object) -> object:
@@ -34,13 +22,13 @@ def _plain(value: object) -> object:
 
 
 Name = Annotated[
-    str, _matching(r"[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?", "lower-case letters, digits and hyphens")
+    str, matching(r"[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?", "lower-case letters, digits and hyphens")
 ]
-Chart = Annotated[str, _matching(r"[^-\0\n][^\0\n]*", "a chart's path, URL or name")]
-RepoUrl = Annotated[str, _matching(r"https?://[^\s@]+", "an http or https URL without a login")]
-Version = Annotated[str, _matching(r"v?\d+\.\d+\.\d+[\w.+-]*", "a version, such as 1.7.0")]
-Resource = Annotated[str, _matching(r"[a-z0-9][a-z0-9.-]*/\w+", "a name such as rdma/hca")]
-Number = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole_number)]
+Chart = Annotated[str, matching(r"[^-\0\n][^\0\n]*", "a chart's path, URL or name")]
+RepoUrl = Annotated[str, matching(r"https?://[^\s@]+", "an http or https URL without a login")]
+Version = Annotated[str, matching(r"v?\d+\.\d+\.\d+[\w.+-]*", "a version, such as 1.7.0")]
+Resource = Annotated[str, matching(r"[a-z0-9][a-z0-9.-]*/\w+", "a name such as rdma/hca")]
+Gpus = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_whole_number)]
 
 
 class WmlceSettings(PlatformSettings):
@@ -64,11 +52,11 @@ class WmlceSettings(PlatformSettings):
     """The release's namespace, which is created if need be."""
     wmlce_image: ImageName | None = None
     """The pods' image. Unset: the chart's. InfiniBand needs one with MOFED."""
-    wmlce_gpus: Number | None = None
+    wmlce_gpus: Gpus | None = None
     """How many GPUs the release takes in all. Unset: all of its nodes'."""
     wmlce_ssh_secret: Name = "sshkeys-secret"
     """The Secret with the pods' SSH key. It is created once, and never replaced."""
-    wmlce_ssh_port: Number | None = None
+    wmlce_ssh_port: Port | None = None
     """The pods' SSH port. Unset: 22, and 2200 on the host's network."""
     wmlce_values: Annotated[dict[str, Any], BeforeValidator(_plain)] = Field(default_factory=dict)
     """More of the chart's values, as a mapping."""

@@ -14,7 +14,7 @@ argument_specs:
             type: dict
             required: false
           master:
-            description: The master's, likewise.
+            description: The master's container, if it is to be made anew.
             type: dict
             required: false
           postgres:
@@ -22,11 +22,11 @@ argument_specs:
             type: str
             required: true
           database_password:
-            description: Its placeholder.
+            description: The placeholder of PostgreSQL's password.
             type: str
             required: true
           admin_password:
-            description: Its placeholder, if the user `determined` may have that password too.
+            description: The placeholder of admin's password, if the user `determined` may have it too.
             type: str
             required: false
           version:
@@ -38,7 +38,7 @@ argument_specs:
             type: str
             required: false
           names:
-            description: Those of the master's certificate.
+            description: The host names for the master's certificate.
             type: list
             required: true
           cuts_off:
@@ -46,7 +46,7 @@ argument_specs:
             type: bool
             required: true
           timeout:
-            description: How many seconds to wait for each.
+            description: How many seconds to wait for the database, and again for the master.
             type: int
             required: true
   join:

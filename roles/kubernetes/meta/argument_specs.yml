@@ -10,15 +10,15 @@ argument_specs:
         required: true
         options:
           node:
-            description: Its name in the cluster.
+            description: The node's name in the cluster.
             type: str
             required: true
           objects:
-            description: To apply.
+            description: The objects to apply.
             type: list
             required: true
           labels:
-            description: To give the node. Null takes one away.
+            description: The labels to give the node. Null takes one away.
             type: dict
             required: true
           retire:

@@ -26,7 +26,7 @@ argument_specs:
         required: true
         options:
           edits:
-            description: Of its own copies.
+            description: The edits of the host's own copies.
             type: dict
             required: true
           slurmd:
@@ -42,6 +42,6 @@ argument_specs:
             type: str
             required: true
           idle:
-            description: The node, if no job may have its GPUs and no controller has seen to that.
+            description: The node, if its GPUs must be free of jobs and no controller has checked that.
             type: list
             required: true

@@ -22,7 +22,7 @@ argument_specs:
             type: bool
             required: true
   join:
-    short_description: Give the node its labels and the RDMA plugin, and on one node bring the release about.
+    short_description: Give the node its labels and the RDMA plugin. One node also installs the release.
     options:
       __provision_step:
         description: This role's part of the node's plan.
@@ -30,15 +30,15 @@ argument_specs:
         required: true
         options:
           node:
-            description: Its name in the cluster.
+            description: The node's name in the cluster.
             type: str
             required: true
           objects:
-            description: The plugin's, to apply.
+            description: The RDMA plugin's objects, to apply.
             type: list
             required: true
           labels:
-            description: To give the node.
+            description: The labels to give the node.
             type: dict
             required: true
           deploy:
