@@ -60,7 +60,7 @@ def planned(store, mode="plan", **hosts):
     return {record.name: record for record in store}
 
 
-def in_turn(store, before, after, verified):
+def in_cluster_part(store, before, after, verified):
     """The records when the cluster's part has been planned."""
     facts = {name: record.facts for name, record in planned(store, **after).items()}
     store.members = {r.name: Member(address=r.name, settings=r.settings) for r in store}

@@ -1,4 +1,4 @@
-"""CDSW's restarts wait for its sessions, and its workers take turns."""
+"""CDSW's restarts wait for its sessions, and its workers rejoin one at a time."""
 
 import os
 import subprocess

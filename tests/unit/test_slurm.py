@@ -4,7 +4,7 @@ import pytest
 
 from provisioner.planning.platforms import plan_cluster
 from provisioner.platforms.slurm.apply import STAGE
-from tests.unit.slurm_hosts import RIGHT, START, edited, host, in_turn, planned, shown
+from tests.unit.slurm_hosts import RIGHT, START, edited, host, in_cluster_part, planned, shown
 
 N1 = "NodeName=n1 Gres=gpu:a100:2"
 LOW = "gres/gpu count reported lower than configured (2 < 4)"
@@ -244,7 +244,7 @@ def test_only_slurms_drain_for_the_count_is_lifted(store, reason, daemons, resum
 
 def test_a_node_that_failed_its_verification_is_not_declared(store):
     hosts = {name: host(name, "NodeName=n[1-2]") for name in ("head", "n1", "n2")}
-    head = in_turn(store, hosts, hosts, ["head", "n1"])["head"]
+    head = in_cluster_part(store, hosts, hosts, ["head", "n1"])["head"]
     assert edited(head, "NodeName=n[1-2]", "") == (f"{N1}\nNodeName=n2", f"NodeName=n1 {RIGHT}")
 
 
@@ -257,7 +257,7 @@ def test_the_operators_reason_outlasts_slurms(store, state):
         }
         for now, reason in ((state, "new fan"), (f"{state}+DRAIN", LOW))
     )
-    node = in_turn(store, before, after, ["head", "n1"])["n1"]
+    node = in_cluster_part(store, before, after, ["head", "n1"])["n1"]
     assert node.cluster_steps["join"]["slurm"]["held"] == "new fan"
 
 

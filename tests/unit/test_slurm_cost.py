@@ -16,7 +16,7 @@ from provisioner.stages import on_node
 from provisioner.stages.state import Record
 from tests.unit import nodes
 from tests.unit.cost import calls
-from tests.unit.slurm_hosts import RIGHT, host, in_turn, planned, tree
+from tests.unit.slurm_hosts import RIGHT, host, in_cluster_part, planned, tree
 
 WRONG = "Name=gpu Type=a100 File=/dev/nvidia7"
 LINE, RANGE = "NodeName={name} CPUs=8", "NodeName=n[1-{count}] NodeAddr=10.0.0.[1-{count}]"
@@ -97,11 +97,15 @@ def test_the_records_of_a_run_share_the_files_and_the_edits(store):
     assert first is second
 
 
-def test_each_turn_gives_the_host_the_edits_written_out(store):
+def test_each_operation_gives_the_host_the_edits_written_out(store):
     hosts = {name: host(name, text(LINE, 1), RIGHT) for name in ("head", "n1")}
-    records, sent = in_turn(store, hosts, hosts, hosts), {}
-    for name, turn in (("n1", "trial"), ("head", "control"), ("n1", "join")):
-        change(records[name], turn, (), lambda _, a, __: sent.update({a["operation"]: a["step"]}))
+    records, sent = in_cluster_part(store, hosts, hosts, hosts), {}
+
+    def note(_, arguments, __):
+        sent[arguments["operation"]] = arguments["step"]
+
+    for name, operation in (("n1", "trial"), ("head", "control"), ("n1", "join")):
+        change(records[name], operation, (), note)
     line = "NodeName=n1 CPUs=8"
     edits = [{"file": "slurm.conf", "old": line, "new": [line + GRES]}]
     assert [sent["trial"]["trial"], sent["control"]["edits"], sent["join"]["edits"]] == [edits] * 3
@@ -115,6 +119,7 @@ def test_a_host_makes_an_edit_for_each_node_in_one_pass():
         assert files.text("slurm.conf") == text(LINE + GRES, count)
         return work
 
+    editing(1)  # the first call also compiles the patterns
     assert editing(50) < 5.1 * editing(10)
 
 

@@ -7,7 +7,7 @@ from provisioner.planning.platforms import plan_cluster
 from provisioner.platforms.slurm.apply import STAGE
 from provisioner.stages import cluster
 from provisioner.stages.outcomes import end
-from tests.unit.slurm_hosts import RIGHT, START, host, in_turn, planned, shown
+from tests.unit.slurm_hosts import RIGHT, START, host, in_cluster_part, planned, shown
 
 N1 = "NodeName=n1 Gres=gpu:a100:2"
 MIG = {"mig": ["3g.20gb", "3g.20gb"]}
@@ -54,7 +54,7 @@ def test_a_node_looks_for_jobs_itself_only_without_the_controller(store):
 
 def test_a_node_that_fails_to_join_does_not_fail_its_controller(store):
     hosts = {"head": host("head", N1, RIGHT), "n1": host("n1", N1)}
-    records = in_turn(store, hosts, hosts, hosts)
+    records = in_cluster_part(store, hosts, hosts, hosts)
     store.save(end(records["n1"], State.UNREACHABLE, BROKEN))
     assert cluster.confirm(cluster.refresh(store)["head"], None).outcome.findings == ()
 
@@ -64,19 +64,19 @@ def test_a_failed_controller_holds_back_only_its_own_cluster(store):
     hosts = {name: host(name, "NodeName=n1") for name in ("head", "n1")}
     hosts["head2"] = host("head", "NodeName=n2", start=second)
     hosts["n2"] = host("n2", "NodeName=n2", start=second)
-    for name, record in in_turn(store, hosts, hosts, hosts).items():
+    for name, record in in_cluster_part(store, hosts, hosts, hosts).items():
         store.save(end(record, State.FAILED, BROKEN) if name == "head" else record.finish_leading())
     cluster.hold_back(store)
     assert {record.name for record in store if record.final} == {"head", "n1"}
 
 
-def test_no_copy_changes_if_the_controller_fails_in_its_turn(store):
+def test_no_copy_changes_if_the_controller_fails_in_its_step(store):
     def hosts(declared):
         slurm = f"NodeName=n1\nNodeName=n2 Gres=gpu:a100:{declared}"
         head = host("n2", slurm, hostname="head", daemons=["slurmctld", "slurmd"])
         return {"head": head, "n1": host("n1", slurm)}
 
-    records = in_turn(store, hosts(2), hosts(4), ["head", "n1"])
+    records = in_cluster_part(store, hosts(2), hosts(4), ["head", "n1"])
     store.save(records["n1"].finish_leading())
     cluster.hold_back(store)
     assert (records["head"].outcome.state, store.load("n1").outcome.state) == ("failed", "skipped")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from provisioner.node import journal
 from provisioner.node.platforms import bright
-from provisioner.outcome import Finding, Severity, State, error, has_error, warning
+from provisioner.outcome import Finding, State, error, has_error, warning
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.plan import plan_node
 from provisioner.platforms.bright import facts as image_facts
@@ -16,7 +16,7 @@ from provisioner.platforms.bright.plan import STAYS_LOCKED, UNLOCK, image_name
 from provisioner.platforms.frameworks.apply import CHECKS, run_check
 from provisioner.stages import on_node
 from provisioner.stages.drain.guard import Wait
-from provisioner.stages.outcomes import describe, end, half_changed
+from provisioner.stages.outcomes import describe, end, errors_in, half_changed
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record, Store
@@ -65,8 +65,7 @@ def lock(
 
     `checkpoint` saves a record, so that the lock is named even if the head node is lost.
     """
-    assert record.plan is not None
-    if all(change.id == UNLOCK for change in record.plan.changes):
+    if all(change.id == UNLOCK for change in record.known_plan.changes):
         return record, ""
     image = Image(record, call)
     if not image.is_locked():
@@ -87,17 +86,13 @@ def lock(
 
 def _with_lock_warning(record: Record, finding: Finding | None) -> Record:
     """Set or clear the warning. In the plan too, from which later outcomes are made."""
-    assert record.plan is not None
-    assert record.outcome is not None
 
-    def revised(findings: tuple[Finding, ...]) -> dict[str, object]:
-        kept = [each for each in findings if each.code != STAYS_LOCKED]
-        return {"findings": (*kept, finding) if finding else tuple(kept)}
+    def revised(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
+        kept = tuple(each for each in findings if each.code != STAYS_LOCKED)
+        return (*kept, finding) if finding else kept
 
-    return record.changed(
-        plan=record.plan.model_copy(update=revised(record.plan.findings)),
-        outcome=record.outcome.model_copy(update=revised(record.outcome.findings)),
-    )
+    planned = record.known_plan.model_copy(update={"findings": revised(record.known_plan.findings)})
+    return record.changed(plan=planned).with_findings(revised(record.findings))
 
 
 class Image:
@@ -151,8 +146,7 @@ class Image:
 
 
 def verify(record: Record, call: RemoteCall) -> Record:
-    planned = record.plan
-    assert planned is not None
+    planned = record.known_plan
     facts = on_node.facts_of(on_node.raw_survey(record, call), record.settings)
     node = replace(record.node(), facts=facts, settings=planned.settled, dry_run=None)
     node = equipped(node, node.platform_constraints(Hardware) or Hardware())
@@ -161,7 +155,7 @@ def verify(record: Record, call: RemoteCall) -> Record:
     if record.mode == "apply":
         own = tuple(each for each in again.changes if each.id not in (plan.LOCK, UNLOCK))
         again = again.model_copy(update={"changes": own})
-    found = [each for each in again.findings if each.severity is Severity.ERROR]
+    found = errors_in(again.findings)
     found = found or list(_check_module(node, planned)) or list(_unfinished(record, again))
     is_edited = any(change.id != UNLOCK for change in planned.changes)
     if not has_error(found) and UNLOCK in left:

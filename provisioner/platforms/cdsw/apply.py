@@ -100,11 +100,7 @@ def await_rejoin(
     if install.is_master or not install.running:
         return record, ""
     workers = [each for each in store if "cdsw" in each.cluster_steps.get("join", ())]
-    failed = [
-        each.name
-        for each in workers
-        if each.outcome and each.outcome.state in (State.FAILED, State.UNREACHABLE)
-    ]
+    failed = [each.name for each in workers if each.state in (State.FAILED, State.UNREACHABLE)]
     if len(failed) >= share_of(record.settings.max_failures, len(workers)):
         finding = error(
             "cdsw-rejoin-stopped",
@@ -122,13 +118,12 @@ def await_rejoin(
 
 def uncordon(reporter: Record, node: Record, call: RemoteCall) -> Record:
     """Uncordon `node`. Returns `reporter`, with a warning if that fails."""
-    assert reporter.outcome is not None
     try:
         left = drain.uncordon(node, call)
     except (RemoteError, ParseError):
         left = [Hold(scheduler="cdsw", name=node.name)]
-    said = still_drained(f"{node.name} could not be uncordoned", left)
-    return reporter.changed(outcome=reporter.outcome.ended_by(reporter.outcome.state, *said))
+    warnings = still_drained(f"{node.name} could not be uncordoned", left)
+    return reporter.with_findings((*warnings, *reporter.findings))
 
 
 def restart(record: Record, call: RemoteCall, verbs: Sequence[str]) -> None:
@@ -245,8 +240,7 @@ def _check_row(peer: Peer, status: Status) -> Finding | None:
 
 def _check_volume(record: Record, call: RemoteCall) -> Iterator[Finding]:
     """As CDSW gives an engine a GPU: device nodes and the volume, with no toolkit."""
-    assert record.plan is not None
-    node, step = record.node(), record.plan.steps.verify
+    node, step = record.node(), record.known_plan.steps.verify
     facts, volume = node.facts, library_path(node)
     if not (facts.gpus and step):
         return

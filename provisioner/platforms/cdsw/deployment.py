@@ -93,17 +93,14 @@ def _window_blocked(unable: Mapping[str, str]) -> Finding:
 
 
 def _blocked(record: Record, finding: Finding) -> Record:
-    assert record.plan is not None
-    assert record.outcome is not None
-    findings = (finding, *(each for each in record.outcome.findings if each.severity != "info"))
+    findings = (finding, *(each for each in record.findings if each.severity != "info"))
     blocked = {"changes": (), "findings": findings}
-    return record.changed(plan=record.plan.model_copy(update=blocked), consent=Consent()).finish(
-        record.outcome.model_copy(update=blocked | {"state": State.BLOCKED})
-    )
+    plan = record.known_plan.model_copy(update=blocked)
+    outcome = record.known_outcome.model_copy(update=blocked | {"state": State.BLOCKED})
+    return record.changed(plan=plan, consent=Consent()).finish(outcome)
 
 
 def _waiting(record: Record, unapproved: list[str]) -> Record:
-    assert record.outcome is not None
     if record.final:
         return record
     finding = warning(
@@ -112,7 +109,7 @@ def _waiting(record: Record, unapproved: list[str]) -> Record:
         f"{host_ranges(unapproved)} was not allowed. Nothing was changed.",
         "Run again with --yes --reboot when the whole deployment may stop.",
     )
-    outcome = record.outcome.ended_by(State.PENDING, finding)
+    outcome = record.known_outcome.ended_by(State.PENDING, finding)
     return record.changed(consent=Consent()).finish(outcome)
 
 
@@ -121,12 +118,11 @@ def _install(record: Record) -> Install | None:
 
 
 def _wanted_path(record: Record) -> str | None:
-    assert record.plan is not None
     agreed = record.node().agreement(config.Agreed) or config.Agreed()
-    version = agreed.driver or record.plan.wanted_driver
+    version = agreed.driver or record.known_plan.wanted_driver
     if version and is_exact(version):
         return config.volume_of(version)
-    step = platform_value(record.plan.steps.platforms or {}, config.CdswStep)
+    step = platform_value(record.known_plan.steps.platforms or {}, config.CdswStep)
     assigned = step.assignments.get("NVIDIA_LIBRARY_PATH") if step else None
     return assigned or config.library_path(record.node())
 
@@ -147,7 +143,7 @@ def _is_left_out(record: Record) -> bool:
 
 def _unseen(others: Mapping[str, Record]) -> Iterator[Finding]:
     def why(record: Record) -> str:
-        findings = record.outcome.findings if record.outcome else ()
+        findings = record.findings
         return findings[0].message if findings else "Ansible could not start the survey."
 
     unseen = grouped((name, why(each)) for name, each in others.items() if not each.facts)
@@ -163,7 +159,5 @@ def _unseen(others: Mapping[str, Record]) -> Iterator[Finding]:
 def _warned(record: Record, *findings: Finding) -> Record:
     if not (findings and record.plan and record.outcome):
         return record
-    return record.changed(
-        plan=record.plan.model_copy(update={"findings": (*record.plan.findings, *findings)}),
-        outcome=record.outcome.ended_by(record.outcome.state, *findings),
-    )
+    plan = record.plan.model_copy(update={"findings": (*record.plan.findings, *findings)})
+    return record.changed(plan=plan).with_findings((*findings, *record.findings))

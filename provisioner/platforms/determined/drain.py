@@ -95,8 +95,7 @@ class Determined(base.Drainer):
     @property
     def stops_docker(self) -> bool:
         record = self.record
-        assert record.plan is not None
-        steps = record.plan.steps if record.consent.untouched else record.consent.steps
+        steps = record.known_plan.steps if record.consent.untouched else record.consent.steps
         may_reboot = steps.reboot or (steps.reload and steps.reload.otherwise)
         return bool(may_reboot or (steps.drain and "docker" in steps.drain.harms))
 
