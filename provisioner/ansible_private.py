@@ -22,7 +22,7 @@ def vault_of(loader: Any) -> Any:
 
 
 def limit_to(inventory: Any, patterns: list[str]) -> None:
-    """As `subset` does with a file's lines, which it does not split again."""
+    """Limit the inventory as `subset` does for a file's lines, without splitting them again."""
     inventory._subset = patterns
 
 

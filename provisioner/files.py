@@ -18,9 +18,9 @@ def state_folder() -> Path:
 def replacing(
     path: Path, mode: int = 0o600, draft: Path | None = None, durable: bool = True
 ) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is whole. Raises OSError.
+    """Yield a file that replaces `path` once it is completely written. Raises OSError.
 
-    A `draft` that exists is written over, so that the room that it holds on the disk is not lost.
+    An existing `draft` is written over in place, to use the disk space that it has reserved.
     """
     flags = os.O_WRONLY | os.O_CREAT | (0 if draft else os.O_EXCL)
     # Its ending must mean nothing to others: node_exporter reads every name that ends in .prom.

@@ -1,4 +1,4 @@
-"""How much is read. Each limit is far above what a real fleet needs; docs/inventory.md has them."""
+"""Limits on input, each far above what a real fleet needs. docs/inventory.md lists them."""
 
 MIB = 1024 * 1024
 
@@ -11,6 +11,6 @@ NAME = 255
 NESTING = 64
 ALIASED_VALUES = 2_000_000
 HOSTS = 100_000
-# Names, and their groups and variables, that all the ranges of one file stand for.
+# How many names, groups and variables all the ranges of one file may expand to.
 RANGE_VALUES = 1_000_000
 NODE_OUTPUT = 16 * MIB

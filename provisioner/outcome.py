@@ -75,7 +75,7 @@ class GpuReport(Value):
     device_id: str
     name: str
     uuid: str | None = None
-    """This and the rest are nvidia-smi's word, so they need a driver that works."""
+    """This field and those after it come from nvidia-smi, so they need a working driver."""
     serial: str | None = None
     memory_mib: int | None = None
     vbios: str | None = None
@@ -95,7 +95,7 @@ class DriverReport(Value):
 
 
 class BatchSlot(Value):
-    """When a node is changed, in a rollout."""
+    """A node's place in a rollout."""
 
     batch: int
     """From 1."""
@@ -104,7 +104,7 @@ class BatchSlot(Value):
 
 
 class Outcome(Value):
-    """Where one node stands."""
+    """One node's state, plan and findings."""
 
     state: State
     system: SystemReport | None = None

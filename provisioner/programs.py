@@ -12,9 +12,9 @@ COMMAND_PID = "__PROVISION_COMMAND_PID"
 
 @contextlib.contextmanager
 def started(argv: Sequence[str], grace: float = 0, **how: Any) -> Iterator[subprocess.Popen[str]]:
-    """In a session of its own: a login helper finds no terminal, and ends with the program.
+    """Start a program in its own session, so that its helpers get no terminal and end with it.
 
-    One that still runs at the end has `grace` seconds after SIGTERM. Raises OSError.
+    If it still runs when the block ends, it has `grace` seconds after SIGTERM. Raises OSError.
     """
     with subprocess.Popen(argv, errors="replace", start_new_session=True, **how) as process:
         try:

@@ -21,7 +21,7 @@ class BadRange(ValueError):
 
 
 class Budget:
-    """Ranges that are each within the limit can still repeat the same hosts without end."""
+    """Limits the total of a file's ranges, since many small ones can add up to a huge list."""
 
     def __init__(self) -> None:
         self._spent = 0
@@ -37,7 +37,7 @@ class Budget:
 
 
 def split_names(text: str) -> list[str]:
-    """At spaces, commas and semicolons, but not inside a range."""
+    """Split at spaces, commas and semicolons, but not inside a range."""
     return re.findall(r"(?:\[[^\[\]]*+\]|[^\s,;\[]++|\[)++", text)
 
 
@@ -66,7 +66,7 @@ def expand(pattern: str, most: int = limits.HOSTS) -> list[str]:
 
 
 def _span(item: str) -> tuple[Sequence[int | str], int]:
-    """The values, not yet counted out, and the width that zeros fill them to."""
+    """A range's values, without expanding them, and the width that zeros pad them to."""
     if item.isascii() and item.isdigit() and len(item) <= 18:
         return [item], 0
     parts = re.split("([:-])", item.replace("\N{EN DASH}", "-"), maxsplit=3)

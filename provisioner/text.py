@@ -13,7 +13,7 @@ SAVE_AS_TEXT = "Save it as UTF-8 text; from a spreadsheet, as CSV."
 
 
 def refusal(place: str, line: int | None, cause: str, fix: str) -> InputError:
-    """`cause` never quotes a whole line, which can hold a password."""
+    """An error in a file. `cause` must not quote a whole line, which can hold a password."""
     where = f"{place}, line {line}" if line else place
     return InputError(Problem(f"{where}: {cause}", fix))
 
@@ -40,7 +40,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, place: str) -> str:
-    """Lines end in a line feed. Bytes of an older code page stay, as surrogates."""
+    """Decode it, with line feeds as line ends. Bytes that are not UTF-8 become surrogates."""
     encoding = json.detect_encoding(data)  # by the byte order mark, or else by the zeros
     try:
         text = data.decode(encoding, "surrogateescape" if "8" in encoding else "strict")
@@ -54,7 +54,7 @@ def decode(data: bytes, place: str) -> str:
 
 
 def lines_of(text: str, place: str) -> list[str]:
-    """For a file that is read line by line."""
+    """Split it into lines, within the limits on their number and length."""
     if text.count("\n") > limits.LINES:
         cause = f"It has more than the limit of {limits.LINES:,} lines."
         raise refusal(place, None, cause, "Check that it is the file you meant, or split it.")

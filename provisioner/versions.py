@@ -8,7 +8,7 @@ from debian.debian_support import Version
 DRIVER_VERSION = r"\d{3}\.\d+(?:\.\d+)?"
 RPM_ENDING = re.compile(r"\.(x86_64|aarch64)(\+\w+)?$")
 LONGEST = 255
-"""Of a version, what is compared. Python refuses a number of thousands of digits."""
+"""How many characters of a version are compared. Python refuses a number of thousands of digits."""
 
 
 def upstream(package_version: str) -> str:
@@ -19,7 +19,8 @@ def upstream(package_version: str) -> str:
 
 def numbers(version: str) -> tuple[int, ...]:
     """The upstream version as a tuple, for comparisons."""
-    return _numbers_in(upstream(version))
+    # Bounded, since Python refuses a number of thousands of digits.
+    return tuple(map(int, re.findall(r"\d{1,18}", upstream(version))))
 
 
 def branch_of(version: str) -> int:
@@ -74,8 +75,3 @@ def _rpm_token(token: str) -> tuple[int, int, str]:
     if token.isdigit():
         return 4, int(token), ""
     return {"~": 0, "": 1, "^": 2}.get(token, 3), 0, token
-
-
-def _numbers_in(text: str) -> tuple[int, ...]:
-    """Bounded, since Python refuses a number of thousands of digits."""
-    return tuple(map(int, re.findall(r"\d{1,18}", text)))

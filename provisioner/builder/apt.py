@@ -14,7 +14,7 @@ from provisioner.builder import trust
 from provisioner.builder.apt_index import Index, Record, write_index
 from provisioner.builder.apt_keys import key_path, published_keys, vendor_key
 from provisioner.builder.apt_root import LISTS, Entry, Lists, Machine, Root, Updater
-from provisioner.builder.context import Besides, BuildContext, TargetSystem, require
+from provisioner.builder.context import BuildContext, ExtraPackages, TargetSystem, require
 from provisioner.builder.downloads import AT_ONCE, Wanted
 from provisioner.bundle.manifest import ALIAS, Origin, Package
 from provisioner.bundle.writer import Blob
@@ -37,10 +37,9 @@ PINS = "etc/apt/preferences.d"
 INSTALL = ("apt-get", "install")
 
 
-# All that an install needs on an empty system, and what it may drag along on a node.
-
-
 class Closure:
+    """All that an install needs on an empty system, and what it forces a node to upgrade."""
+
     def __init__(self, solve: Solve, index: Index, pins: Iterable[str]) -> None:
         self._solve, self._index = solve, index
         self._pins = [
@@ -51,17 +50,17 @@ class Closure:
         ]
         self._found: dict[tuple[str, str], Record] = {}
 
-    def gather(self, besides: Besides) -> list[Record]:
+    def gather(self, extra: ExtraPackages) -> list[Record]:
         planned = self._solve((), True)
         if planned.failure:
             raise InputError(_impossible("the planned packages", planned.failure))
         self._add(planned)
-        if refused := self._take(self._lacking(besides.names)):
+        if refused := self._take(self._lacking(extra.names)):
             raise InputError(*(_impossible(name, why) for name, why in refused.items()))
-        self._take_if_fit(self._lacking(besides.if_offered))
-        waiting = {name: self._index.records(name) for name in besides.tied}
+        self._take_if_offered(self._lacking(extra.if_offered))
+        waiting = {name: self._index.records(name) for name in extra.tied}
         while dragged := self._dragged(waiting):
-            self._take_if_fit(list(dragged.values()))
+            self._take_if_offered(list(dragged.values()))
             waiting = {name: records for name, records in waiting.items() if name not in dragged}
         return [self._found[key] for key in sorted(self._found)]
 
@@ -73,11 +72,14 @@ class Closure:
         for key in simulation.installs.items() - self._found.keys():
             self._found[key] = self._index.record(*key)
 
-    def _take_if_fit(self, specs: Sequence[str]) -> None:
+    def _take_if_offered(self, specs: Sequence[str]) -> None:
         self._take([spec for spec in specs if self._is_offered(spec)])
 
     def _take(self, specs: Sequence[str]) -> dict[str, str]:
-        """Together, else in halves, else without the plan. Returns why any cannot be had."""
+        """Add the packages, and return why any cannot be installed.
+
+        It tries them together, then in halves, and at last singly without the plan's packages.
+        """
         if not specs:
             return {}
         simulation = self._solve(specs, True)
@@ -103,7 +105,7 @@ class Closure:
         return bool(versions)
 
     def _dragged(self, waiting: dict[str, list[Record]]) -> dict[str, str]:
-        """By name, how to ask for those that would have to move along with what is found."""
+        """By name, the spec of each waiting package that must be upgraded with those found."""
         found = self._found.values()
         names = {each.name for each in found}
         provided = names | {name for each in found for name, _ in each.related("Provides")}
@@ -141,8 +143,10 @@ def _impossible(what: str, failure: str) -> Problem:
 
 
 class AptResolver:
+    index = staticmethod(write_index)
+
     def __init__(self, target: TargetSystem, context: BuildContext) -> None:
-        require("apt-get")
+        self.check_tools()
         self.target, self.context = target, context
         folder = context.folder("apt")
         self._machine, self._architecture = Machine.read(folder), target.system.architecture.dpkg
@@ -157,8 +161,8 @@ class AptResolver:
     def check_tools() -> None:
         require("apt-get")
 
-    def dry_run(self, question: DryRunRequest) -> DryRunResult:
-        self._lay_out(question)
+    def dry_run(self, request: DryRunRequest) -> DryRunResult:
+        self._configure(request)
         # The planner looks for a repository's URL in these lines.
         failures = "".join(
             f"E: {entry.url} {entry.suite}: {lists.failure}\n"
@@ -166,23 +170,23 @@ class AptResolver:
             if lists.failure
         )
         raw = RawDryRun(
-            keys={path: self._vendor_keys[url] for path, url in question.keys.items()},
+            keys={path: self._vendor_keys[url] for path, url in request.keys.items()},
             update=Command(stderr=failures),
-            versions=self._root.run("apt-cache", "madison", "--", *question.query),
-            simulations={name: self._measured(argv) for name, argv in question.commands.items()},
+            versions=self._root.run("apt-cache", "madison", "--", *request.query),
+            simulations={name: self._measured(argv) for name, argv in request.commands.items()},
         )
         return parse_dry_run(raw, "apt")
 
     def closure(
-        self, question: DryRunRequest, besides: Besides, origins: Mapping[str, Origin]
+        self, request: DryRunRequest, extra: ExtraPackages, origins: Mapping[str, Origin]
     ) -> dict[Package, Blob]:
         def solve(specs: Sequence[str], with_plan: bool) -> Simulation:
-            argv = question.commands.get("install", INSTALL) if with_plan else INSTALL
+            argv = request.commands.get("install", INSTALL) if with_plan else INSTALL
             return parse_simulation(self._simulate((*argv, "--", *specs)))
 
-        self._lay_out(question)
+        self._configure(request)
         index = Index(self._sources.items(), self._architecture)
-        records = Closure(solve, index, _pins(question).values()).gather(besides)
+        records = Closure(solve, index, _pins(request).values()).gather(extra)
         title = f"Packages for {self.target.system.release.title} on {self.target.machine}"
         wanted = [record.wanted(self._machine) for record in records]
         vendors = {bare_url(url): origin for url, origin in origins.items()}
@@ -207,11 +211,6 @@ class AptResolver:
             self._evidence[record.file] = trust.of_index(keys, *signed, index, self.context)
         return self._evidence[record.file]
 
-    @staticmethod
-    def index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:
-        """The blobs must be those that `closure` gave, which carry their stanzas."""
-        return write_index(packages, folder)
-
     def _simulate(self, argv: Sequence[str]) -> Command:
         return self._root.run(argv[0], "--simulate", *argv[1:])
 
@@ -222,10 +221,10 @@ class AptResolver:
         sizes = self._root.run(argv[0], *MEASURE, *argv[1:]).stdout.partition("\n'")[0]
         return Command(stdout=result.stdout + sizes, stderr=result.stderr)
 
-    def _lay_out(self, question: DryRunRequest) -> None:
-        root, entries = self._root, self._entries(question)
+    def _configure(self, request: DryRunRequest) -> None:
+        root, entries = self._root, self._entries(request)
         root.clear(PINS)
-        for name, text in _pins(question).items():
+        for name, text in _pins(request).items():
             root.write(f"{PINS}/{name}", text)
         if entries == list(self._sources):
             return
@@ -237,15 +236,15 @@ class AptResolver:
             (root.lists / name).symlink_to(file.absolute())
         root.write("etc/apt/sources.list.d/all.sources", "\n".join(e.stanza for e in usable))
 
-    def _entries(self, question: DryRunRequest) -> list[Entry]:
+    def _entries(self, request: DryRunRequest) -> list[Entry]:
         own = [each for each in self.target.sources if each.enabled and each.suite]
         keyrings = {key_path(source): source.keys for source in own}
-        for path, url in question.keys.items():
+        for path, url in request.keys.items():
             keyrings[path] = (*keyrings.get(path, ()), *self._fetch_key(url))
         entries = [Entry(s.url, s.suite or "", s.components, keyrings[key_path(s)]) for s in own]
         entries += [
             Entry(each.url, each.suite, each.components, keyrings.get(each.signed_by or "", ()))
-            for each in parse_sources(question.files)
+            for each in parse_sources(request.files)
         ]
         return list(dict.fromkeys(entries))
 
@@ -273,13 +272,13 @@ class AptResolver:
         sources = update_all()
         for entry, lists in sources.items():
             if lists.failure:
-                self._warn_once((entry.url, lists.unverified), self._trouble(entry, lists))
+                self._warn_once((entry.url, lists.unverified), self._warning(entry, lists))
         return sources
 
     def _absent(self, entry: Entry) -> list[str]:
         return [fingerprint for fingerprint in entry.keys if fingerprint not in self._keys]
 
-    def _trouble(self, entry: Entry, lists: Lists) -> str:
+    def _warning(self, entry: Entry, lists: Lists) -> str:
         start = f"{entry.url} {entry.suite} is left out"
         if not lists.unverified:
             name = re.sub(f"^{ALIAS}", "", entry.url.rstrip("/"))
@@ -291,27 +290,23 @@ class AptResolver:
             fix = "Name a mirror with a good signature with --repo-map."
             return f"{start}, since it cannot be verified: {lists.failure.rstrip('.')}. {fix}"
         absent = self._absent(entry)
-        return (
-            f"{start}, since the key that signs it is missing"
-            + (f": {listed(signers, 'or')}. " if signers else ". ")
-            + (
-                f"Of the node's keys for it, this machine lacks {listed(absent)}. "
-                if absent
-                else ""
-            )
-            + "`--key FILE` gives it."
+        which = f": {listed(signers, 'or')}" if signers else ""
+        lacks = (
+            f" Of the node's keys for it, this machine lacks {listed(absent)}." if absent else ""
         )
+        cause = f"{start}, since the key that signs it is missing{which}."
+        return f"{cause}{lacks} `--key FILE` gives it."
 
     def _warn_once(self, subject: Iterable[object], text: str) -> None:
-        """In the whole build: targets share their mirrors."""
+        """Warn once in the whole build, since targets share their mirrors."""
         digest = hashlib.sha256(repr(subject).encode()).hexdigest()
         with contextlib.suppress(FileExistsError):
             (self.context.scratch / f"apt-warned-{digest}").touch(exist_ok=False)
             self.context.reporter.warn(text)
 
 
-def _pins(question: DryRunRequest) -> dict[str, str]:
-    paths = {PurePosixPath(path): text for path, text in question.files.items()}
+def _pins(request: DryRunRequest) -> dict[str, str]:
+    paths = {PurePosixPath(path): text for path, text in request.files.items()}
     return {path.name: text for path, text in paths.items() if path.parent.match(PINS)}
 
 

@@ -13,9 +13,9 @@ from debian.deb822 import Deb822
 from provisioner.builder.apt_root import Entry, Lists, Machine
 from provisioner.builder.downloads import Wanted
 from provisioner.builder.trust import Evidence, Signed
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Origin, Package
 from provisioner.bundle.writer import Blob
-from provisioner.errors import InputError, Problem
 
 STRONG = {"sha256": 64, "sha512": 128}
 RELATION = re.compile(r"([^\s,|:(]+)[^,|(]*(?:\(\s*([<=>]+)[^)]*\))?")
@@ -77,11 +77,10 @@ class Record:
             if re.fullmatch(f"[0-9a-f]{{{digits}}}", checksum):
                 known = int(size) if size.isdecimal() else None
                 return Wanted((url,), (checksum,), algorithm, known, machine.proxy(url))
-        problem = Problem(
+        raise refusal(
             f"{self.url} gives no SHA-256 or stronger checksum for {self.name} {self.version}.",
             "Have its index made again with SHA-256, or name another mirror with --repo-map.",
         )
-        raise InputError(problem)
 
     def package(self, blob: Blob, origin: Origin, evidence: Evidence) -> tuple[Package, Deb]:
         architecture = self.field("Architecture")
@@ -103,20 +102,20 @@ class Record:
 
 
 class Index:
-    """Knows where each name's stanzas are: Ubuntu has a hundred megabytes of them."""
+    """Keeps only each stanza's location in memory: Ubuntu has a hundred megabytes of them."""
 
     def __init__(self, sources: Iterable[tuple[Entry, Lists]], architecture: str) -> None:
         self._architectures = (architecture, "all")
-        self._places: dict[str, list[tuple[Entry, Path, int, int]]] = {}
+        self._locations: dict[str, list[tuple[Entry, Path, int, int]]] = {}
         for entry, lists in sources:
             for file in lists.files:
                 for name, start, size in _stanzas(file) if file.name.endswith("Packages") else ():
-                    self._places.setdefault(name, []).append((entry, file, start, size))
+                    self._locations.setdefault(name, []).append((entry, file, start, size))
 
     def records(self, name: str) -> list[Record]:
         """In the order of the sources, in which apt prefers them at one version."""
         records = []
-        for entry, path, start, size in self._places.get(name, ()):
+        for entry, path, start, size in self._locations.get(name, ()):
             with open(path, "rb") as file:
                 file.seek(start)
                 text = file.read(size).decode("utf-8", "replace")
@@ -128,7 +127,7 @@ class Index:
 
 
 def _stanzas(path: Path) -> Iterator[tuple[str, int, int]]:
-    """Each one's package, place and size."""
+    """Each stanza's package, offset and size."""
     name, start, end = "", 0, 0
     with open(path, "rb") as file:
         for line in file:
@@ -144,10 +143,10 @@ def _stanzas(path: Path) -> Iterator[tuple[str, int, int]]:
 
 
 def write_index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:
+    """The blobs must be those that `closure` returned, which hold their stanzas."""
     stanzas: dict[str, str] = {}
     for package, blob in packages.items():
-        if not isinstance(blob, Deb):
-            raise TypeError(f"{package.file} does not come from an apt closure")
+        assert isinstance(blob, Deb)
         text = f"{REPLACED.sub('', blob.stanza)}Filename: ./{package.file}\n"
         stanzas[package.file] = min(text, stanzas.get(package.file, text))
     index = "\n".join(stanzas[file] for file in sorted(stanzas)).encode()

@@ -25,18 +25,15 @@ from provisioner.versions import newest
 KEYRING_PACKAGES = ("debian-archive-keyring", "ubuntu-keyring")
 
 
-# The keys that apt's sources are signed with, and where the builder gets them.
-
-
 def key_path(source: Source) -> str:
-    """What stands for a source's Signed-By. The planner knows the distribution's by that name."""
+    """A path to stand for a source's Signed-By. The planner knows a distribution's by its name."""
     digest = hashlib.sha256(" ".join(sorted(set(source.keys))).encode()).hexdigest()[:16]
     owners = (f"{os}-archive" for os, each in load_archives().items() if each.keys & {*source.keys})
     return f"/etc/apt/keyrings/{next(owners, 'site')}-{digest}.asc"
 
 
 def vendor_key(downloads: Downloads, wanted: Wanted) -> Command:
-    """As a node's rehearsal gives it."""
+    """Fetch a key, in the form that a node's dry run returns it."""
     try:
         with open(downloads.fetch(wanted).source, "rb") as file:
             data = file.read(MOST_KEY_BYTES)
@@ -49,7 +46,7 @@ def vendor_key(downloads: Downloads, wanted: Wanted) -> Command:
 
 
 def published_keys(updater: Updater, entry: Entry) -> dict[str, Keyring]:
-    """Those in a mirror's keyring package. Only a known fingerprint can vouch for one."""
+    """The keys in a mirror's keyring package. One is trusted only if its fingerprint is known."""
     if "main" not in entry.components:
         return {}
     main = replace(entry, components=("main",), keys=())

@@ -49,8 +49,8 @@ Acquire::Retries::Delay "false";
 Acquire::http::Timeout "15";
 Acquire::https::Timeout "15";
 """
-# They say how this machine reaches a mirror, and whether its clock and mirror are up to date.
-CARRIED_OVER = (
+# Options taken from this machine's apt: how it reaches a mirror, and which dates it checks.
+INHERITED = (
     "acquire::http::proxy",
     "acquire::https::proxy",
     "acquire::https::cainfo",
@@ -65,7 +65,7 @@ OWN_POLICIES = (
 SCHEMES = ("http://", "https://", "file:/")
 UPDATE = ("--quiet", "--allow-releaseinfo-change", "--option=pkgCacheFile::Generate=false")
 # A mirror that cannot be reached is only a warning to apt, with exit status 0.
-TROUBLE = re.compile(r"^(?:E: |W: (?=Failed to fetch|Some index))", re.MULTILINE)
+FAILURE = re.compile(r"^(?:E: |W: (?=Failed to fetch|Some index))", re.MULTILINE)
 UNVERIFIED = re.compile(r"GPG error|signature verification|is not signed|is no longer signed")
 
 
@@ -92,7 +92,7 @@ class Machine:
         dump = subprocess.run(argv, capture_output=True, text=True, errors="replace").stdout
         pairs = (line.partition(" ") for line in dump.splitlines())
         found = {name.lower(): value for name, _, value in pairs if value}
-        settings = {name: value for name, value in found.items() if name.startswith(CARRIED_OVER)}
+        settings = {name: value for name, value in found.items() if name.startswith(INHERITED)}
         if "SSL_CERT_FILE" in os.environ:
             settings.setdefault("acquire::https::cainfo", os.environ["SSL_CERT_FILE"])
         methods = Path(found.get("dir::bin::methods", "/usr/lib/apt/methods"))
@@ -111,7 +111,7 @@ class Machine:
 
 
 class Root:
-    """Nothing is installed in it, and it has only the sources, keys and pins that it is given."""
+    """An apt root with nothing installed, and only the sources, keys and pins that it is given."""
 
     def __init__(self, folder: Path, architecture: str, machine: Machine) -> None:
         self.folder = folder.absolute()
@@ -141,8 +141,8 @@ class Root:
                 file.unlink()
 
     def run(self, program: str, *arguments: str) -> Command:
-        places = {"Dir": self.folder, "Dir::State::status": self.folder / "status"}
-        options = (f"--option={name}={path}" for name, path in places.items())
+        folders = {"Dir": self.folder, "Dir::State::status": self.folder / "status"}
+        options = (f"--option={name}={path}" for name, path in folders.items())
         # apt does not read HTTPS_PROXY in capitals, as the downloads do.
         proxies = {f"{scheme}_proxy": url for scheme, url in urllib.request.getproxies().items()}
         return run([program, *self._options, *options, *arguments], proxies | self._environment)
@@ -164,8 +164,8 @@ def stanza(url: str, suite: str, components: Iterable[str]) -> str:
     return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
-def with_login(url: str) -> str:
-    """The one that ~/.netrc has for the host. apt's own netrc cannot hold every password."""
+def _with_login(url: str) -> str:
+    """The URL with its host's login from ~/.netrc. apt's own netrc cannot hold every password."""
     parts = urllib.parse.urlsplit(url)
     login = ":".join(urllib.parse.quote(each, safe="") for each in login_for(url) or ())
     place = parts.netloc.rpartition("@")[2]
@@ -203,7 +203,7 @@ class Updater:
     machine: Machine
 
     def update(self, entry: Entry, keys: Mapping[str, Keyring] | None) -> Lists:
-        """Once in a build, whichever resolver asks. With None for keys, nothing is verified."""
+        """Update one source's lists, once in a build. With None for `keys`, it is unverified."""
         trusted = None if keys is None else [keys[each] for each in entry.keys if each in keys]
         name = hashlib.sha256(repr((entry, self.architecture, trusted)).encode()).hexdigest()[:32]
         folder = self.context.scratch / f"apt-{name}"
@@ -219,20 +219,20 @@ class Updater:
         return Lists(tuple(files), (folder / "outcome").read_text(encoding="utf-8"))
 
 
-def _fetch(root: Root, entry: Entry, keys: list[Keyring] | None, kept: Path) -> str:
+def _fetch(root: Root, entry: Entry, keys: list[Keyring] | None, lists: Path) -> str:
     """Returns why it failed, if it did."""
     if not entry.url.startswith(SCHEMES):
         return "it is not an http, https or file URL"
-    text = stanza(with_login(entry.url), entry.suite, entry.components)
+    text = stanza(_with_login(entry.url), entry.suite, entry.components)
     root.write(
         "etc/apt/sources.list.d/only.sources", text + ("Trusted: yes\n" if keys is None else "")
     )
     for key in keys or ():
         root.write(f"etc/apt/trusted.gpg.d/{key.fingerprints[0]}.asc", key.text)
-    update = root.run("apt-get", *UPDATE, f"--option=Dir::State::lists={kept}", "update")
-    if not update.ok or TROUBLE.search(update.stderr):
+    update = root.run("apt-get", *UPDATE, f"--option=Dir::State::lists={lists}", "update")
+    if not update.ok or FAILURE.search(update.stderr):
         return _complaint(update.stderr) or update.complaint
-    for file in kept.iterdir():
+    for file in lists.iterdir():
         if file.name.endswith(("Release", "Release.gpg", "_Packages")):
             shutil.copyfile(file, root.lists / file.name)
     return ""

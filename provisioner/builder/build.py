@@ -16,6 +16,7 @@ from provisioner.builder.request import Group, Kind, Request, images_in, setting
 from provisioner.builder.solve import Solution, bare_node, solve
 from provisioner.builder.trust import Signed, local_keys, with_keys
 from provisioner.builder.wheels import check_controller, fetch_controller
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import ALIAS, PART, Contents, Extra, Image, Package, Repository
 from provisioner.bundle.writer import Blob
 from provisioner.catalog import Manager
@@ -54,7 +55,7 @@ def gather(
     images = _images(groups, more, context, blobs)
 
     keys = {**local_keys(), **more.nodes_keys, **more.given_keys}
-    whole, packages = Solution(), dict[tuple[Platform, Manager], dict[Package, Blob]]()
+    total, packages = Solution(), dict[tuple[Platform, Manager], dict[Package, Blob]]()
     for group in (with_keys(each, more.given_keys) for each in groups):
         node = _any_node(group)
         if node.system is None or all(kind.only_verified for kind in group.nodes):
@@ -65,8 +66,8 @@ def gather(
         )
         resolver = resolver_of(node.system.manager)(target, context)
         solution = solve(group, resolver, more.packages, context)
-        whole.covered += solution.covered
-        whole.runfiles |= solution.runfiles
+        total.covered += solution.covered
+        total.runfiles |= solution.runfiles
         if (node.platform, node.system.manager) in packages:
             context.reporter.warn(
                 f"Nodes of {group.title} with different repositories share the bundle's, and each "
@@ -75,17 +76,17 @@ def gather(
             )
         packages.setdefault((node.platform, node.system.manager), {}).update(solution.packages)
     repositories = tuple(_repository(*key, each, context, blobs) for key, each in packages.items())
-    blobs |= {blob.sha256: blob for blob in whole.runfiles.values()}
+    blobs |= {blob.sha256: blob for blob in total.runfiles.values()}
 
     controllers = []
-    for wish in request.controllers:
-        controller, wheels = fetch_controller(wish.python, wish.machine, context, wish.libc)
+    for spec in request.controllers:
+        controller, wheels = fetch_controller(spec.python, spec.machine, context, spec.libc)
         controllers.append(controller)
         blobs |= wheels
     contents = Contents(
-        targets=tuple(dict.fromkeys(whole.covered)),
+        targets=tuple(dict.fromkeys(total.covered)),
         repositories=repositories,
-        runfiles=tuple(whole.runfiles),
+        runfiles=tuple(total.runfiles),
         images=images,
         controllers=tuple(controllers),
         files=files,
@@ -98,7 +99,7 @@ def _any_node(group: Group) -> Node:
 
 
 def _check(request: Request, groups: Sequence[Group], more: Additions) -> None:
-    """Tells of all that is missing at once."""
+    """Raise one error for all that is wrong or missing."""
     problems = [
         Problem(f"{group.title}: {each.cause}", each.fix)
         for group in groups
@@ -146,7 +147,7 @@ def _repository(
 
 
 def _image_names(groups: Sequence[Group], more: Additions) -> list[tuple[str, str]]:
-    """Each with a machine."""
+    """Each image's name, with an architecture that it is needed for."""
     wanted = (
         (name, group.machine)
         for group in groups
@@ -169,7 +170,7 @@ def _images(
         source = context.repo_map.image(name) if name.startswith(ALIAS) else name
         if not re.fullmatch(IMAGE_NAME, source, re.ASCII):
             fix = "Name it as `docker pull` would, such as ubuntu:24.04, and check --repo-map."
-            raise InputError(Problem(f"{source!r:.80} is not an image's name.", fix))
+            raise refusal(f"{source!r:.80} is not an image's name.", fix)
         image, parts = fetch_image(source, machine, context, more.logins.get(name))
         images.append(image.model_copy(update={"name": name}))
         blobs |= parts
@@ -177,14 +178,14 @@ def _images(
 
 
 def _platforms_files(groups: Sequence[Group], more: Additions) -> list[str]:
-    """A request has only the name of a file that is on the site's controller."""
+    """The platforms' files that --file does not give. A request has only a local file's name."""
     given = set(map(file_name, more.files))
     wanted = (each for group in groups for kind in group.nodes for each in kind.files)
     places = [each for each in dict.fromkeys(wanted) if file_name(each) not in given]
     for place in places:
         if "://" not in place and not Path(os.path.expanduser(place)).is_file():
             cause = f"A platform needs the file {place}, which is not on this machine."
-            raise InputError(Problem(cause, "Give it, under that name, with --file."))
+            raise refusal(cause, "Give it, under that name, with --file.")
     return places
 
 
@@ -196,11 +197,11 @@ def _files(
         is_url = bool(re.match(r"https?://", each))
         if redact(each) != each:
             cause = "A URL of --file has a password in it, which other users could read."
-            raise InputError(Problem(cause, "Put the login in ~/.netrc."))
+            raise refusal(cause, "Put the login in ~/.netrc.")
         name = file_name(each)
         if name in files or not re.fullmatch(PART, name):
             fix = "Give each file a name of its own, of letters, digits, dots and dashes."
-            raise InputError(Problem(f"--file {each!r:.100} cannot go by that name.", fix))
+            raise refusal(f"--file {each!r:.100} cannot go by that name.", fix)
         path = Path(os.path.expanduser(each))
         if is_url:
             (files[name],) = context.downloads.fetch_all(name, [Wanted((each,))])
@@ -208,6 +209,6 @@ def _files(
             files[name] = Blob.of(path)
         else:
             fix = "Name a file or a URL. Pack a folder with tar first."
-            raise InputError(Problem(f"--file {each} is not a file that can be read.", fix))
+            raise refusal(f"--file {each} is not a file that can be read.", fix)
     blobs |= {blob.sha256: blob for blob in files.values()}
     return tuple(Extra(name=name, sha256=blob.sha256) for name, blob in files.items())

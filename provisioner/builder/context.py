@@ -41,7 +41,7 @@ class BuildContext:
     scratch: Path
     """Deleted at the end."""
     cache: Path
-    """Kept for the next build, within the bounds of `cache.py`."""
+    """Kept for the next build, within the limit that `downloads.bounded` enforces."""
     downloads: Downloads
     repo_map: RepoMap
     reporter: Reporter
@@ -85,26 +85,26 @@ class TargetSystem:
     machine: str
     system: System
     sources: tuple[Source, ...]
-    """The node's own, after --repo-map. The vendors' come with each question."""
+    """The node's own, after --repo-map. The vendors' come with each dry run's request."""
     keys: Mapping[str, Keyring]
-    """By fingerprint, those that are at hand. Sources may name others."""
+    """The available keys, by fingerprint. Sources may name others."""
     streams: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Besides:
+class ExtraPackages:
     """What a node may need beyond the packages that its plan names."""
 
     names: Sequence[str] = ()
-    """Packages that must be had."""
+    """Packages that are required."""
     if_offered: Sequence[str] = ()
     """Packages to take where the repositories have them, and they can be installed."""
     tied: Sequence[str] = ()
-    """What the node has that an upgrade of something else can drag along."""
+    """The node's version-locked packages, which an upgrade of another one can force to upgrade."""
 
 
 class Resolver(Protocol):
-    """It knows of no installed package. Its methods raise InputError."""
+    """A package manager that sees no installed package. Its methods raise InputError."""
 
     def __init__(self, target: TargetSystem, context: BuildContext) -> None: ...
 
@@ -112,13 +112,13 @@ class Resolver(Protocol):
     def check_tools() -> None:
         """Raises InputError if this machine lacks a program that it needs."""
 
-    def dry_run(self, question: DryRunRequest) -> DryRunResult:
-        """As the node would answer, were nothing installed on it. Probes are not its business."""
+    def dry_run(self, request: DryRunRequest) -> DryRunResult:
+        """What the node would answer if nothing were installed on it. Probes are ignored."""
 
     def closure(
-        self, question: DryRunRequest, besides: Besides, origins: Mapping[str, Origin]
+        self, request: DryRunRequest, extra: ExtraPackages, origins: Mapping[str, Origin]
     ) -> dict[Package, Blob]:
-        """Download all that a question, which has been rehearsed, would install.
+        """Download all that the request would install. Its dry run must come first.
 
         Every package is checked against its vendor's signature. `origins` is by repository URL.
         """

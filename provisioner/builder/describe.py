@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from provisioner.builder.request import Group, Kind, Part, exported_settings, settings_from
 from provisioner.builder.solve import bare_node, obstacles
 from provisioner.builder.targets import default_system
+from provisioner.bundle.errors import refusal
 from provisioner.errors import InputError, Problem
 from provisioner.planning.containers.select import TITLES, engine_in_use, lacks_init
 from provisioner.planning.containers.toolkit import installed_toolkit, wants_newest_toolkit
@@ -48,8 +49,8 @@ def describe(surveyed: Mapping[str, tuple[Node, Origins]]) -> tuple[Group, ...]:
         if not (kind.gpus or kind.packages or kind.images or kind.files):
             continue
         refusals += ((name, problem) for problem in refused(group, kind))
-        places = frozenset((each.url, each.suite, each.id) for each in group.sources)
-        key = group.os, group.version, group.machine, places, group.streams
+        urls = frozenset((each.url, each.suite, each.id) for each in group.sources)
+        key = group.os, group.version, group.machine, urls, group.streams
         groups[key] = _joined(groups[key], group) if key in groups else group
     if refusals:
         raise InputError(
@@ -59,16 +60,15 @@ def describe(surveyed: Mapping[str, tuple[Node, Origins]]) -> tuple[Group, ...]:
             )
         )
     if not groups:
-        problem = Problem(
+        raise refusal(
             f"There is no GPU on {host_ranges(surveyed)}, so nothing is needed.",
             "Name an inventory with GPU nodes, or describe them with --target.",
         )
-        raise InputError(problem)
     return tuple(groups.values())
 
 
 def refused(group: Group, kind: Kind) -> Iterator[Problem]:
-    """What is wrong whatever the repositories offer."""
+    """The problems of these nodes that do not depend on the repositories."""
     node = bare_node(group, kind, settings_from(kind.settings))
     for finding in () if kind.only_verified else obstacles(node, plan_node(node)):
         yield Problem(finding.message, finding.fix)
@@ -80,10 +80,10 @@ def _group(node: Node, origins: Origins) -> Group:
     replaceable = _replaceable(node, origins.installed)
     switches = node.settings.fabric_manager and has_own_switches(node)
     packaging = manager_of(node).kernels
-    bringers = packaging.bringers or []
+    metapackages = packaging.bringers or []
     kind = Kind(
         kernels=tuple(dict.fromkeys((kernels.running, kernels.next))),
-        kernel_packages={name: facts.packages[name].version for name in bringers},
+        kernel_packages={name: facts.packages[name].version for name in metapackages},
         gpus=tuple(sorted({gpu.device_id for gpu in facts.gpus})),
         nvswitch=None if not switches else "bridge" if facts.fabric.bridged else "pci",
         signed_modules=_takes_signed_modules(node),
@@ -114,7 +114,7 @@ def _group(node: Node, origins: Origins) -> Group:
 
 
 def _sources(node: Node, origins: Origins) -> tuple[Source, ...]:
-    """A node that was installed from a disc may know of no archive of its distribution's."""
+    """The node's sources, plus its distribution's if it has none, as after an install from disc."""
     os = node.facts.os
     own = tuple(each for each in origins.sources if not _planner_adds(node, each))
     defaults = default_system(os.id, os.version, os.machine) if node.system else None
@@ -125,7 +125,7 @@ def _sources(node: Node, origins: Origins) -> tuple[Source, ...]:
 
 
 def _replaceable(node: Node, names: Iterable[str]) -> list[str]:
-    """Kernels and drivers move only where a plan says so."""
+    """Leave out kernels and drivers, which change only where a plan says so."""
     parts = {*driver_parts(node.facts), *node.catalog.toolkit.packages}
     kernel = ("linux-image-", "linux-headers-", "linux-modules-", "linux-generic", "kernel")
     return sorted(
@@ -136,7 +136,7 @@ def _replaceable(node: Node, names: Iterable[str]) -> list[str]:
 
 
 def _takes_signed_modules(node: Node) -> bool:
-    """Ubuntu's. On EL a bare node gets no prebuilt modules."""
+    """Whether it takes Ubuntu's signed modules. On EL a bare node gets no prebuilt modules."""
     source = source_of(node) if node.system and node.system.release.family != "el" else None
     with contextlib.suppress(NoDriverFits):
         if node.system and source and node.facts.gpus and not node.facts.windows:
@@ -145,7 +145,7 @@ def _takes_signed_modules(node: Node) -> bool:
 
 
 def _settled(node: Node) -> dict[str, Any]:
-    """What `auto` comes to on this node, so that a bare one is given the same."""
+    """The node's settings with each `auto` resolved, so that a bare node is planned the same."""
     source, engine = source_of(node), engine_in_use(node)
     chosen: dict[str, Any] = {"engine": engine if engine in TITLES else "none"}
     if node.facts.windows:
@@ -199,7 +199,7 @@ def _parts(node: Node) -> Iterator[Part]:
 
 
 def _planner_adds(node: Node, source: Source) -> bool:
-    """A vendor's repository, unless it is a mirror that only the node knows the key of."""
+    """Whether it is a vendor's repository, unless it is a mirror whose key only the node has."""
     system = node.system
     if system is None:
         return True

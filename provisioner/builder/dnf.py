@@ -8,31 +8,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from provisioner.builder.context import (
-    Besides,
-    BuildContext,
-    TargetSystem,
-    missing_tool,
-    require,
-    run,
-)
-from provisioner.builder.dnf_solver import (
-    Answer,
-    Job,
-    Repo,
-    Rpm,
-    Solver,
-    dnf_python,
-    mapped,
-    own_repos,
-    repos_in,
-)
+from provisioner.builder import dnf_solver
+from provisioner.builder.context import BuildContext, ExtraPackages, TargetSystem, require, run
+from provisioner.builder.dnf_solver import Answer, Job, Repo, Rpm, Solver, own_repos, repos_in
 from provisioner.builder.dnf_trust import Trust, files_in, keys_in, refusals, unsigned_index
 from provisioner.builder.downloads import DownloadFailed, Wanted
 from provisioner.builder.trust import Signed
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Origin, Package
 from provisioner.bundle.writer import Blob
-from provisioner.errors import InputError, ParseError, Problem
+from provisioner.errors import ParseError
 from provisioner.node.system import redact
 from provisioner.planning.model import DryRunRequest
 from provisioner.planning.packages.repositories import bare_url
@@ -75,7 +60,7 @@ NOTHING = Simulation(failure=None, installs={}, removes=())
 
 
 def write_index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:
-    """createrepo_c's, without what dnf does not need and what differs from run to run."""
+    """Write createrepo_c's index, without what dnf does not need or what differs between runs."""
     (folder / "repodata").mkdir(parents=True, exist_ok=True)
     primary, filelists = _created(packages, folder)
     _check_names(packages, primary)
@@ -106,11 +91,10 @@ def _check_names(packages: Mapping[Package, Blob], primary: str) -> None:
     }
     for package, blob in packages.items():
         if (package.name, package.version, blob.sha256) not in found:
-            problem = Problem(
+            raise refusal(
                 f"What its repository gave as {package.file} is another package.",
                 "Name another mirror with --repo-map.",
             )
-            raise InputError(problem)
 
 
 def _written(path: Path, content: bytes) -> Blob:
@@ -122,11 +106,10 @@ def _created(packages: Mapping[Package, Blob], folder: Path) -> tuple[str, str]:
     blobs = {package.file: blob for package, blob in packages.items()}
     for package, blob in packages.items():
         if blob.sha256 != blobs[package.file].sha256:
-            problem = Problem(
+            raise refusal(
                 f"Two repositories have different packages that are both called {package.file}.",
                 "Make a bundle for each of the kinds of node that use them.",
             )
-            raise InputError(problem)
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as name:
         links = Path(name)
         for file, blob in blobs.items():
@@ -140,16 +123,15 @@ def _created(packages: Mapping[Package, Blob], folder: Path) -> tuple[str, str]:
             # A package that it cannot read is only a warning to it.
             if primary.count("<package ") == len(blobs):
                 return primary, filelists
-    problem = Problem(
+    raise refusal(
         f"createrepo_c cannot index the packages: {done.complaint}",
         f"Check that there is room in {folder}, and that its version reads these packages.",
     )
-    raise InputError(problem)
 
 
 @dataclass(frozen=True)
 class Addition:
-    """What a package such as epel-release brings."""
+    """The repositories that a package such as epel-release adds."""
 
     failure: str | None = None
     files: Mapping[str, str] = field(default_factory=dict)
@@ -157,6 +139,8 @@ class Addition:
 
 
 class DnfResolver:
+    index = staticmethod(write_index)
+
     def __init__(self, target: TargetSystem, context: BuildContext) -> None:
         self.check_tools()
         self.target, self.context = target, context
@@ -166,13 +150,12 @@ class DnfResolver:
 
     @staticmethod
     def check_tools() -> None:
-        if dnf_python() is None:
-            raise InputError(missing_tool("dnf"))
+        dnf_solver.dnf_python()
         require("createrepo_c", "rpmkeys", "rpm2archive", "gpgv")
 
-    def dry_run(self, question: DryRunRequest) -> DryRunResult:
-        job, addition, keys = self._job(question), self._addition(question), self._keys(question)
-        answer = self.solver.ask(replace(job, query=question.query))
+    def dry_run(self, request: DryRunRequest) -> DryRunResult:
+        job, addition, keys = self._job(request), self._addition(request), self._keys(request)
+        answer = self.solver.ask(replace(job, query=request.query))
         failures = answer.failures | {
             repo.id: unsigned_index(repo)
             for repo in job.repos
@@ -190,28 +173,23 @@ class DnfResolver:
             key_failures={path: key for path, key in keys.items() if isinstance(key, str)},
             update_failures=tuple(f"{name}: {cause}" for name, cause in failures.items()),
             available=parse_dry_run(raw, "dnf").available,
-            simulations={name: known.get(name, NOTHING) for name in question.commands},
+            simulations={name: known.get(name, NOTHING) for name in request.commands},
             added=parse_dnf_repositories(dict(addition.files)),
         )
 
     def closure(
-        self, question: DryRunRequest, besides: Besides, origins: Mapping[str, Origin]
+        self, request: DryRunRequest, extra: ExtraPackages, origins: Mapping[str, Origin]
     ) -> dict[Package, Blob]:
-        job = self._job(question)
-        answer = self.solver.ask(replace(job, besides=besides))
+        job = self._job(request)
+        answer = self.solver.ask(replace(job, extra=extra))
         system = f"{self.target.os} {self.target.version} on {self.target.machine}"
         if answer.failure:
             fix = "Check that the nodes' repositories have it, or name others with --repo-map."
-            raise InputError(Problem(f"dnf cannot provide for {system}: {_failure(answer)}", fix))
+            raise refusal(f"dnf cannot provide for {system}: {_failure(answer)}", fix)
         blobs = self._download(f"Packages for {system}", job, answer)
         by_url = {bare_url(url): origin for url, origin in origins.items()}
         by_id = {repo.id: by_url.get(bare_url(repo.url), "system") for repo in job.repos}
         return {_package(rpm, blob, by_id[rpm.repo]): blob for rpm, blob in blobs.items()}
-
-    @staticmethod
-    def index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blob]:
-        require("createrepo_c")
-        return write_index(packages, folder)
 
     def _download(self, title: str, job: Job, answer: Answer) -> dict[Rpm, Signed]:
         fetched = self.context.downloads.fetch_all(title, list(map(answer.wanted, answer.packages)))
@@ -224,28 +202,28 @@ class DnfResolver:
                 )
         return {rpm: signed[rpm] for rpm in blobs}
 
-    def _job(self, question: DryRunRequest) -> Job:
-        keys = {path: key for path, key in self._keys(question).items() if isinstance(key, Keyring)}
-        vendors = list(repos_in(question.files, keys, self.target))
+    def _job(self, request: DryRunRequest) -> Job:
+        keys = {path: key for path, key in self._keys(request).items() if isinstance(key, Keyring)}
+        vendors = list(repos_in(request.files, keys, self.target))
         urls = {bare_url(repo.url) for repo in vendors}
         own = [repo for repo in own_repos(self.target) if bare_url(repo.url) not in urls]
-        repos = {repo.id: repo for repo in (*self._addition(question).repos, *own, *vendors)}
-        words = [word for argv in question.commands.values() for word in argv]
-        install = question.commands.get("install", ("install",))
+        repos = {repo.id: repo for repo in (*self._addition(request).repos, *own, *vendors)}
+        words = [word for argv in request.commands.values() for word in argv]
+        install = request.commands.get("install", ("install",))
         return Job(
             [repo for repo in repos.values() if repo.enabled or f"--enablerepo={repo.id}" in words],
             # A bundle has no groups.
             [word for word in install[install.index("install") + 1 :] if word[0] not in "-@"],
-            files=question.files,
+            files=request.files,
             hotfixes=re.findall(r"--setopt=(\S+)\.module_hotfixes=1", " ".join(words)),
         )
 
-    def _keys(self, question: DryRunRequest) -> dict[str, Keyring | str]:
-        """By path: the key, or why it cannot be had."""
-        for url in question.keys.values():
+    def _keys(self, request: DryRunRequest) -> dict[str, Keyring | str]:
+        """By path: the key, or why it cannot be fetched."""
+        for url in request.keys.values():
             if url not in self._fetched:
                 self._fetched[url] = self._fetch_key(url)
-        return {path: self._fetched[url] for path, url in question.keys.items()}
+        return {path: self._fetched[url] for path, url in request.keys.items()}
 
     def _fetch_key(self, url: str) -> Keyring | str:
         try:
@@ -258,10 +236,10 @@ class DnfResolver:
             return str(failure)
         return keyring
 
-    def _addition(self, question: DryRunRequest) -> Addition:
-        if "prepare" not in question.commands:
+    def _addition(self, request: DryRunRequest) -> Addition:
+        if "prepare" not in request.commands:
             return Addition()
-        spec = question.commands["prepare"][-1]
+        spec = request.commands["prepare"][-1]
         if spec not in self._additions:
             try:
                 add = self._add_by_url if "://" in spec else self._add_by_name
@@ -292,7 +270,7 @@ class DnfResolver:
             own = {name: key for keys in keys_in(files).values() for name, key in keys.items()}
             if refused := refusals([package], own.values(), self.context.folder("rpmkeys")):
                 fix = "Name the epel-release package of EPEL, or a copy, in provision_epel_url."
-                raise InputError(Problem(f"{redact(url)} {refused[package].reason}.", fix))
+                raise refusal(f"{redact(url)} {refused[package].reason}.", fix)
             self.context.reporter.warn(
                 f"EPEL's key {listed(own)} is trusted only because it came from {redact(url)}, as "
                 "it would be on a node. To have that checked, give the key with --key FILE."
@@ -307,10 +285,11 @@ class DnfResolver:
             text = "".join(key.text for key in found.values())
             keys[path] = Keyring(text=text, fingerprints=tuple(found))
         texts = {p: data.decode(errors="replace") for p, data in files.items() if ".repo" in p}
-        repos = (
-            mapped(replace(repo, fingerprints=repo.fingerprints or signers), self.context.repo_map)
+        signed = (
+            replace(repo, fingerprints=repo.fingerprints or signers)
             for repo in repos_in(texts, keys, self.target)
         )
+        repos = (dnf_solver.mapped(repo, self.context.repo_map) for repo in signed)
         return Addition(None, texts, tuple(filter(None, repos)))
 
 

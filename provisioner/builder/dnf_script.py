@@ -35,7 +35,7 @@ def configured(job: Json) -> Any:
 
 
 def load(base: Any, repos: List[Json]) -> Dict[str, str]:
-    """Returns why each repository that cannot be read cannot."""
+    """Load the repositories. Returns, by id, why any cannot be read."""
     failures = {}
     for each in repos:
         repo = dnf.repo.Repo(each["id"], base.conf)
@@ -53,7 +53,7 @@ def load(base: Any, repos: List[Json]) -> Dict[str, str]:
 
 
 def lock(sack: Any, lines: List[str]) -> None:
-    """To the effect of the versionlock plugin, which this machine need not have."""
+    """Do what the versionlock plugin does, which this machine need not have."""
     allowed, names = sack.query().filter(empty=True), []
     for line in lines:
         for nevra in dnf.subject.Subject(line).get_nevra_possibilities(forms=[hawkey.FORM_NEVRA]):
@@ -64,7 +64,7 @@ def lock(sack: Any, lines: List[str]) -> None:
 
 
 def offers(sack: Any, names: List[str]) -> List[str]:
-    """As `dnf repoquery` lists them for a node, of every stream and in spite of any lock."""
+    """The available versions, as `dnf repoquery` lists them: of every stream, despite locks."""
     everything = sack.query(flags=hawkey.IGNORE_EXCLUDES)
     found = {
         package
@@ -96,24 +96,24 @@ def _mark(base: Any, spec: str, strict: bool) -> bool:
         return False
 
 
-def closure(base: Any, specs: List[str], besides: Json) -> Packages:
+def closure(base: Any, specs: List[str], extra: Json) -> Packages:
     taken = solve(base, specs)
     # From here on, what the install names stays at the version that it came to.
     named = (dnf.subject.Subject(spec).get_best_query(base.sack) for spec in specs)
     exact = [str(package) for query in named for package in query.filter(pkg=list(taken))]
-    extras = []
-    for spec in (*besides["names"], *besides["if_offered"]):
+    added = []
+    for spec in (*extra["names"], *extra["if_offered"]):
         try:
             taken |= _along(base, exact, spec)
-            extras.append(spec)
+            added.append(spec)
         except dnf.exceptions.Error:
-            if spec in besides["names"]:
+            if spec in extra["names"]:
                 raise
-    tied = besides["tied"]
+    tied = extra["tied"]
     if not tied:
         return taken
     alone = {package.name for package in solve(base, (), tied)}
-    together = solve(base, exact, (*extras, *tied))
+    together = solve(base, exact, (*added, *tied))
     taken |= {package for package in together if package.name not in alone}
     pool = base.sack.query().filter(pkg=list(together)).apply()
     # The versions of a kernel stand side by side, so none is dragged along.
@@ -127,7 +127,7 @@ def closure(base: Any, specs: List[str], besides: Json) -> Packages:
 
 
 def _along(base: Any, exact: List[str], spec: str) -> Packages:
-    """A repository may hold what cannot be installed at once, such as two kernels' headers."""
+    """Solve with `exact`, or else alone: a bundle may hold rivals, as two kernels' headers."""
     try:
         return solve(base, (*exact, spec))
     except dnf.exceptions.Error:
@@ -135,7 +135,7 @@ def _along(base: Any, exact: List[str], spec: str) -> Packages:
 
 
 def _needed(pool: Any, taken: Packages) -> Iterator[Any]:
-    """What a package wants on a condition counts too: the node may have it, but too old."""
+    """The providers of unmet requirements, also conditional ones: the node's may be too old."""
     have = pool.filter(pkg=list(taken)).apply()
     for need in {str(need): need for package in have for need in package.requires}.values():
         if not have.filter(provides=need):
@@ -185,9 +185,9 @@ def described(package: Any) -> Json:
     }
 
 
-def outcome(base: Any, specs: List[str], besides: Json) -> Json:
+def outcome(base: Any, specs: List[str], extra: Json) -> Json:
     try:
-        found = closure(base, specs, besides)
+        found = closure(base, specs, extra)
     except dnf.exceptions.Error as failure:
         return {"failure": str(failure), "packages": []}
     return {"failure": None, "packages": [described(package) for package in sorted(found)]}
@@ -205,7 +205,7 @@ def answer(job: Json) -> Json:
         "indexes": {repo.id: repo._repo.getCachedir() + "/repodata/repomd.xml" for repo in repos},
         "offers": offers(base.sack, job["query"]),
         "with_keys": [described(package) for package in with_keys],
-        **outcome(base, job["specs"], job["besides"]),
+        **outcome(base, job["specs"], job["extra"]),
     }
 
 

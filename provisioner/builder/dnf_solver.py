@@ -1,4 +1,4 @@
-"""This machine's dnf, set to work for a foreign system."""
+"""Runs this machine's dnf for a target system."""
 
 import functools
 import hashlib
@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from provisioner.builder.context import Besides, BuildContext, TargetSystem, missing_tool, run
-from provisioner.builder.downloads import FAILURES, Wanted, login_for, open_url
+from provisioner.builder.context import BuildContext, ExtraPackages, TargetSystem, missing_tool, run
+from provisioner.builder.downloads import FAILURES, Wanted, login_for, open_url, reason_of
 from provisioner.builder.urls import RepoMap
-from provisioner.errors import InputError, Problem
+from provisioner.bundle.errors import refusal
+from provisioner.errors import InputError
 from provisioner.node.system import redact
 from provisioner.survey.dnf import parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import Keyring
@@ -42,7 +43,7 @@ class Repo:
     fingerprints: tuple[str, ...] = ()
     """Of the keys that may sign for it."""
     signs_index: bool = False
-    """Whether the signature on its index stands for its packages."""
+    """Whether its index is signed in place of its packages."""
 
 
 def own_repos(target: TargetSystem) -> Iterator[Repo]:
@@ -72,7 +73,7 @@ def repos_in(
 
 
 def expanded(text: str, target: TargetSystem) -> str:
-    """With dnf's variables. EPEL 10 has ${NAME:+WORD}, which an older dnf does not know."""
+    """Expand dnf's variables. EPEL 10 has ${NAME:+WORD}, which an older dnf does not know."""
     major, _, minor = target.version.partition(".")
     values = {
         "releasever": major,
@@ -88,7 +89,9 @@ def expanded(text: str, target: TargetSystem) -> str:
         name = match[1] or match[2]
         if match[3] == "+":
             return match[4] if values.get(name) else ""
-        return values.get(name) or match[4] if match[3] else values.get(name, match[0])
+        if match[3] == "-":
+            return values.get(name) or match[4]
+        return values.get(name, match[0])
 
     return re.sub(r"\$(?:(\w+)|\{(\w+)(?::([+-])([^}]*))?\})", value, text)
 
@@ -122,7 +125,7 @@ class Rpm(Value):
 
 class Answer(Value):
     failures: dict[str, str]
-    """By id, as the next two."""
+    """This and the next two are by repository id."""
     mirrors: dict[str, tuple[str, ...]]
     indexes: dict[str, Path]
     """Where the repomd.xml that was used is kept."""
@@ -146,7 +149,7 @@ class Answer(Value):
 class Job:
     repos: Sequence[Repo]
     specs: Sequence[str] = ()
-    besides: Besides = field(default_factory=Besides)
+    extra: ExtraPackages = field(default_factory=ExtraPackages)
     query: Sequence[str] = ()
     files: Mapping[str, str] = field(default_factory=dict)
     """By their path on the node. The module's state and the locks are taken from them."""
@@ -157,9 +160,12 @@ class Job:
 
 
 @functools.cache
-def dnf_python() -> str | None:
-    found = filter(None, map(shutil.which, PYTHONS))
-    return next((each for each in found if run([each, "-Ic", "import dnf, hawkey"]).ok), None)
+def dnf_python() -> str:
+    """The Python that has dnf's library. Raises InputError if there is none."""
+    for python in filter(None, map(shutil.which, PYTHONS)):
+        if run([python, "-Ic", "import dnf, hawkey"]).ok:
+            return python
+    raise InputError(missing_tool("dnf"))
 
 
 def primary_of(answer: Answer, repo: str, context: BuildContext) -> bytes:
@@ -170,10 +176,10 @@ def primary_of(answer: Answer, repo: str, context: BuildContext) -> bytes:
     folder = context.folder("primary")
     packed, plain = folder / f"packed{Path(location).suffix}", folder / "plain"
     packed.symlink_to(fetched.absolute())
-    done = run([dnf_python() or PYTHONS[0], "-IBc", DECOMPRESS, packed, plain])
+    done = run([dnf_python(), "-IBc", DECOMPRESS, packed, plain])
     if not done.ok:
         cause = f"The index of the repository {repo} cannot be unpacked: {done.complaint}"
-        raise InputError(Problem(cause, "Name another mirror with --repo-map."))
+        raise refusal(cause, "Name another mirror with --repo-map.")
     return plain.read_bytes()
 
 
@@ -206,14 +212,10 @@ class Solver:
         return answer.model_copy(update={"failures": named})
 
     def _record(self, repo: Repo) -> Path:
-        return (
-            self.tried / hashlib.sha256(f"{self.cache} {repo.id} {repo.url}".encode()).hexdigest()
-        )
+        identity = f"{self.cache} {repo.id} {repo.url}"
+        return self.tried / hashlib.sha256(identity.encode()).hexdigest()
 
     def _run(self, job: Job, repos: Sequence[Repo], new: Sequence[Repo]) -> Answer:
-        python = dnf_python()
-        if python is None:
-            raise InputError(missing_tool("dnf"))
         locks = (line.strip() for line in job.files.get(LOCK_LIST, "").splitlines())
         given = {
             "root": str(self._root(job.files)),
@@ -227,15 +229,15 @@ class Solver:
             ],
             "locks": [line for line in locks if line and not line.startswith("#")],
             "specs": job.specs,
-            "besides": asdict(job.besides),
+            "extra": asdict(job.extra),
             "query": job.query,
             "keys": job.keys,
         }
-        done = run([python, "-IB", SCRIPT], given=json.dumps(given))
+        done = run([dnf_python(), "-IB", SCRIPT], given=json.dumps(given))
         if not done.ok:
             cause = excerpt(done.stderr.strip().rpartition("\n")[2]) or done.complaint
             fix = f"Check that there is room in {self.cache}, or delete that folder."
-            raise InputError(Problem(f"This machine's dnf failed: {cause}", fix))
+            raise refusal(f"This machine's dnf failed: {cause}", fix)
         return Answer.model_validate_json(done.stdout)
 
     def _root(self, files: Mapping[str, str]) -> Path:
@@ -263,16 +265,15 @@ def _options(repo: Repo, job: Job) -> dict[str, Any]:
 
 
 def _probe(repo: Repo, again: bool = True) -> str:
-    """Why it does not answer, if so. dnf would wait several times for each, one after another."""
+    """Why it does not answer, or ''. dnf would wait several times for each, one after another."""
     url = repo.url if repo.is_list else f"{repo.url.rstrip('/')}/{INDEX}"
     try:
         open_url(url).close()
     except FAILURES as cause:
-        reason = cause if hasattr(cause, "code") else getattr(cause, "reason", cause)
+        reason = reason_of(cause)
         if again and not isinstance(reason, TimeoutError):
             return _probe(repo, again=False)
-        login = (
-            ", and ~/.netrc has no login that it takes" if getattr(cause, "code", 0) == 401 else ""
-        )
+        unauthorized = getattr(cause, "code", None) == 401
+        login = ", and ~/.netrc has no login that it takes" if unauthorized else ""
         return redact(f"{url} cannot be read ({reason}){login}")
     return ""

@@ -1,4 +1,4 @@
-"""Which keys vouch for which repository's packages."""
+"""Check rpm packages, and a repository's index, against that repository's keys and no others."""
 
 import contextlib
 import io
@@ -12,16 +12,12 @@ from provisioner.builder import trust
 from provisioner.builder.context import BuildContext
 from provisioner.builder.dnf_solver import INDEX, Answer, Repo, Rpm, primary_of
 from provisioner.builder.downloads import DownloadFailed, Wanted
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, ParseError, Problem
 from provisioner.node.packages.signatures import check_detached, check_rpms
-from provisioner.survey.openpgp import (
-    Keyring,
-    Rejection,
-    packets_in,
-    parse_rpm_refusal,
-    single_keys,
-)
+from provisioner.survey import openpgp
+from provisioner.survey.openpgp import Keyring, Rejection
 from provisioner.survey.sections import Command
 from provisioner.wording import counted, listed
 
@@ -30,19 +26,10 @@ MOST_FILE_BYTES = 1 << 20
 MOST_RELEASE_BYTES = 5 << 20
 
 
-# Check rpm packages, and the index of a repository, against given keys and no others.
-
-
 def refusals(files: Sequence[Path], keys: Iterable[Keyring], folder: Path) -> dict[Path, Rejection]:
-    """Of the packages that none of the keys vouches for. `folder` is an empty one."""
+    """The packages that none of the keys has signed. `folder` must be empty."""
     said = check_rpms(list(map(str, files)), [key.text for key in keys], str(folder.absolute()))
-    return {Path(file): parse_rpm_refusal(Command(**each)) for file, each in said.items()}
-
-
-def signs(signature: Path, file: Path, keys: Iterable[Keyring], folder: Path) -> bool:
-    """Whether a detached signature is good, and by one of the keys. `folder` is an empty one."""
-    ring = b"".join(packets_in(key.text) for key in keys)
-    return Command(**check_detached(str(signature), str(file), ring, str(folder.absolute()))).ok
+    return {Path(file): openpgp.parse_rpm_refusal(Command(**each)) for file, each in said.items()}
 
 
 def files_in(package: Path) -> dict[str, bytes]:
@@ -68,14 +55,14 @@ def keys_in(files: dict[str, bytes]) -> dict[str, dict[str, Keyring]]:
     for path, content in files.items():
         if path.startswith(KEY_FOLDER):
             with contextlib.suppress(ParseError):
-                found[path] = single_keys(content)
+                found[path] = openpgp.single_keys(content)
     return found
 
 
 class Trust:
-    def __init__(self, context: BuildContext, at_hand: Mapping[str, Keyring]) -> None:
+    def __init__(self, context: BuildContext, keys: Mapping[str, Keyring]) -> None:
         self.context = context
-        self.keys = dict(at_hand)
+        self.keys = dict(keys)
         """By fingerprint. A key counts only for the repositories that name it."""
         self._indexes: dict[tuple[Repo, Blob], Path | None] = {}
         """The good signature of each."""
@@ -95,16 +82,22 @@ class Trust:
                 signature = self.context.downloads.fetch(wanted).source
             except DownloadFailed:
                 return None
-            folder = self.context.folder("gpgv")
-            good = signs(signature, index.source, self.of(repo), folder)
+            folder = self.context.folder("gpgv").absolute()
+            ring = b"".join(openpgp.packets_in(key.text) for key in self.of(repo))
+            good = Command(
+                **check_detached(str(signature), str(index.source), ring, str(folder))
+            ).ok
             self._indexes[repo, index] = signature if good else None
         return self._indexes[repo, index]
 
     def check(
         self, repo: Repo, packages: Mapping[Rpm, Blob], answer: Answer, search: Callable[[], Answer]
     ) -> dict[Rpm, trust.Signed]:
-        """With what nodes will check. Raises InputError. `search` lists packages that hold keys."""
-        by_index = self._resting_on_index(repo, packages, answer, search)
+        """Check the packages, and attach the evidence that nodes check again. Raises InputError.
+
+        `search` lists the packages that hold keys.
+        """
+        by_index = self._signed_by_index(repo, packages, answer, search)
         own = indexed = trust.of_keys(self.of(repo), self.context)
         if by_index and (signature := self._signature(repo, answer)):
             files = (answer.indexes[repo.id].read_bytes(), signature.read_bytes())
@@ -116,13 +109,13 @@ class Trust:
             for rpm, b in packages.items()
         }
 
-    def _resting_on_index(
+    def _signed_by_index(
         self, repo: Repo, packages: Mapping[Rpm, Blob], answer: Answer, search: Callable[[], Answer]
     ) -> set[Rpm]:
-        """The others are signed themselves."""
+        """Check the signatures. Returns the packages that only the index's signature covers."""
         if repo.signs_index:
             if not self.signs_index(repo, answer):
-                raise InputError(Problem(f"{repo.id}: {unsigned_index(repo)}.", _fix(repo)))
+                raise refusal(f"{repo.id}: {unsigned_index(repo)}.", _fix(repo))
             return set(packages)
         names = {blob.source: rpm for rpm, blob in packages.items()}
         refused = self._refusals(repo, list(names))
@@ -135,8 +128,8 @@ class Trust:
         if unsigned and self.signs_index(repo, answer):
             refused = {path: each for path, each in refused.items() if not each.unsigned}
         if refused:
-            path, refusal = next(iter(refused.items()))
-            raise InputError(self._problem(repo, names[path], refusal, len(refused) - 1))
+            path, rejection = next(iter(refused.items()))
+            raise InputError(self._problem(repo, names[path], rejection, len(refused) - 1))
         return unsigned
 
     def _refusals(self, repo: Repo, files: list[Path]) -> dict[Path, Rejection]:
@@ -163,19 +156,17 @@ class Trust:
             if not self._missing(repo):
                 return
 
-    def _problem(self, repo: Repo, rpm: Rpm, refusal: Rejection, others: int) -> Problem:
-        cause, missing = (
-            f"{rpm} from the repository {repo.id} {refusal.reason}",
-            self._missing(repo),
-        )
+    def _problem(self, repo: Repo, rpm: Rpm, rejection: Rejection, others: int) -> Problem:
+        cause = f"{rpm} from the repository {repo.id} {rejection.reason}"
+        missing = self._missing(repo)
         more = f" {counted(others, 'other package')} from it failed too." if others else ""
-        if refusal.stranger and missing:
+        if rejection.stranger and missing:
             return Problem(
                 f"{cause}. Of the keys that nodes trust for it, no release package holds "
                 f"{listed(missing, 'or')}.{more}",
                 "Give that key with --key FILE. Nodes have theirs in /etc/pki/rpm-gpg.",
             )
-        if refusal.stranger:
+        if rejection.stranger:
             cause += f", and nodes trust {listed(repo.fingerprints, 'or') or 'no key'} for it"
         return Problem(f"{cause}.{more}", _fix(repo))
 

@@ -28,7 +28,7 @@ from provisioner.node.system import redact
 from provisioner.wording import listed
 
 UNUSED_DAYS = 30
-# By folder, the names of what is removed as a whole. --cache may name a folder with other files.
+# By folder, the names of the entries to prune. --cache may name a folder with other files.
 ENTRIES = {
     "downloads": r"\w+-[0-9a-f]{32,}|[0-9a-f]{64}\.part",
     "apt": r"[0-9a-f]{32}(\.lock)?",
@@ -38,10 +38,10 @@ ENTRIES = {
     "pip/http*": r"[0-9a-f]",
 }
 AT_ONCE = 4
-SILENCE = 30
+STALL_TIMEOUT = 30
 PAUSES = (1, 3, 9)
 """In seconds, before each further attempt."""
-PASSING = (408, 416, 425, 429, 500, 502, 503, 504)
+TRANSIENT = (408, 416, 425, 429, 500, 502, 503, 504)
 FAILURES = (OSError, ValueError, http.client.HTTPException)
 
 
@@ -60,7 +60,7 @@ def mark_used(*paths: Path) -> None:
 
 @contextlib.contextmanager
 def bounded(cache: Path, limit: int) -> Iterator[None]:
-    """Around a build. The last of the builds that run side by side prunes, however it ends."""
+    """Prune the cache after a build, however it ends, unless another build is running."""
     cache.mkdir(parents=True, exist_ok=True)
     with open(cache / "builds.lock", "a+b") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
@@ -75,7 +75,7 @@ def bounded(cache: Path, limit: int) -> Iterator[None]:
 
 
 def _prune(cache: Path, limit: int, begun: float) -> None:
-    """What this build has used stays, so that one that was interrupted can go on."""
+    """Remove the oldest entries. Those that this build used stay, so that it can be resumed."""
     entries = sorted(_entries(cache))
     size, expiry = sum(each.size for each in entries), time.time() - UNUSED_DAYS * 86400
     for each in entries:
@@ -180,7 +180,7 @@ class Downloads:
             self._stop.wait(pauses.pop(0))
             for url in tuple(urls):
                 if not wanted.checksums:
-                    _start_again(file, advance)  # nothing would show a start of another version
+                    _start_again(file, advance)  # with no checksum, a mix of versions would pass
                 had = file.seek(0, os.SEEK_END)
                 try:
                     self._append(url, wanted, file, advance)
@@ -189,17 +189,17 @@ class Downloads:
                         return checksum
                     _start_again(file, advance)
                     failure = _refused(url, wanted, checksum)
-                    passing = had > 0  # the fault may be in what an earlier attempt left
+                    transient = had > 0  # the fault may be in what an earlier attempt left
                 except FAILURES as cause:
                     if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
                         raise
-                    failure, passing = _failed(url, cause), _may_pass(url, cause)
+                    failure, transient = _failed(url, cause), _is_transient(url, cause)
                     if getattr(cause, "code", None) == 416:
                         _start_again(file, advance)
                     elif file.seek(0, os.SEEK_END) > furthest and wanted.checksums:
-                        # A bad line that delivers is not given up.
+                        # A poor connection is retried for as long as it makes progress.
                         pauses, furthest = list(self.pauses), file.tell()
-                if not passing:
+                if not transient:
                     urls.remove(url)
             if not (urls and pauses) or self._stop.is_set():
                 raise failure
@@ -230,7 +230,7 @@ def open_url(url: str, start: int = 0, proxy: str | None = None) -> Any:
         request.add_unredirected_header("Authorization", f"Basic {token}")
     proxies = None if proxy is None else dict.fromkeys(("http", "https") if proxy else (), proxy)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler(proxies))
-    return opener.open(request, timeout=SILENCE)
+    return opener.open(request, timeout=STALL_TIMEOUT)
 
 
 def login_for(url: str) -> tuple[str, str] | None:
@@ -246,7 +246,7 @@ def login_for(url: str) -> tuple[str, str] | None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[IO[bytes]]:
-    """Another build may be at the same file, and rename it when it is whole."""
+    """Open and lock a file, which another build may rename while this one waits."""
     while True:
         with open(path, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -271,19 +271,23 @@ def _start_again(file: IO[bytes], advance: Advance) -> None:
     file.truncate()
 
 
-def _may_pass(url: str, cause: Exception) -> bool:
+def _is_transient(url: str, cause: Exception) -> bool:
     if isinstance(cause, urllib.error.HTTPError):
-        return cause.code in PASSING
-    lasting = isinstance(cause, ValueError) or "CERTIFICATE" in str(cause)
-    return not (lasting or url.startswith("file:"))
+        return cause.code in TRANSIENT
+    permanent = isinstance(cause, ValueError) or "CERTIFICATE" in str(cause)
+    return not (permanent or url.startswith("file:"))
+
+
+def reason_of(cause: Exception) -> object:
+    """An HTTP error itself, or the error that urllib has wrapped."""
+    return cause if hasattr(cause, "code") else getattr(cause, "reason", cause)
 
 
 def _failed(url: str, cause: Exception) -> DownloadFailed:
-    reason = cause if hasattr(cause, "code") else getattr(cause, "reason", cause)
     fix = "Check this machine's route and https_proxy, or name a mirror with --repo-map."
     if getattr(cause, "code", None) in (401, 403):
         fix = "Put the server's login in ~/.netrc, or name a mirror with --repo-map."
-    return DownloadFailed(url, redact(str(reason)), f"{fix} What has arrived is kept.")
+    return DownloadFailed(url, redact(str(reason_of(cause))), f"{fix} What has arrived is kept.")
 
 
 def _refused(url: str, wanted: Wanted, checksum: str) -> DownloadFailed:

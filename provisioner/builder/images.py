@@ -20,18 +20,19 @@ from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from provisioner.builder.context import BuildContext, require
 from provisioner.builder.downloads import mark_used
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Image
 from provisioner.bundle.progress import Advance
 from provisioner.bundle.writer import Blob
-from provisioner.errors import InputError, Problem
+from provisioner.errors import InputError
 from provisioner.node.containers.daemons import qualified, split_name
 from provisioner.wording import excerpt, listed
 
-SILENCE = 120
-"""In seconds: skopeo itself waits for ever on a line that has gone dead."""
-GLANCE = 0.2
-# By what skopeo says, the fix for a failure that another attempt would only repeat.
-LASTING = {
+STALL_TIMEOUT = 120
+"""In seconds. skopeo itself waits for ever on a dead connection."""
+POLL_SECONDS = 0.2
+# The failures that are not retried, as patterns of skopeo's messages, each with its fix.
+PERMANENT = {
     r"no space left|quota exceeded": "Make room for the cache, or put it elsewhere with --cache.",
     r"x509|unknown authority": (
         "Put the certificate of its authority at ~/.config/containers/certs.d/{registry}/ca.crt."
@@ -63,11 +64,10 @@ ZSTD = b"\x28\xb5\x2f\xfd"
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-# skopeo, at one repository of a registry: its login, its retries and what its failures mean.
-
-
 @dataclass(frozen=True)
 class Skopeo:
+    """skopeo for one repository of a registry, with its login, retries and error messages."""
+
     name: str
     """The image, for messages."""
     repository: str
@@ -86,7 +86,7 @@ class Skopeo:
         return self._run(["inspect", "--raw", *options, source], lambda: 0)
 
     def copy(self, digest: str, layout: Path, blobs: Path, arrived: Callable[[], int]) -> None:
-        """Byte for byte, but for what `blobs` has. `arrived` is asked often, for a byte count."""
+        """Copy the image unchanged, except blobs that are there. `arrived` counts bytes."""
         options = ["--quiet", "--preserve-digests", "--remove-signatures"]
         options += ["--dest-shared-blob-dir", str(blobs)]
         # By a relative path, since a colon in it would end it.
@@ -101,14 +101,16 @@ class Skopeo:
         for pause in (0, *self.pauses):
             time.sleep(pause)
             with self._login_options() as login:
-                output, said = watch(["skopeo", *arguments, *login], arrived, folder)
-            if said is None:
+                output, stderr = watch(["skopeo", *arguments, *login], arrived, folder)
+            if stderr is None:
                 return output
-            fix = next((fix for words, fix in LASTING.items() if re.search(words, said, re.I)), "")
+            fix = next(
+                (fix for words, fix in PERMANENT.items() if re.search(words, stderr, re.I)), ""
+            )
             if fix:
                 break
-        cause = f"The image {self.name} cannot be fetched from {self.registry}: {said}"
-        raise InputError(Problem(cause, (fix or NO_ROUTE).format(registry=self.registry)))
+        cause = f"The image {self.name} cannot be fetched from {self.registry}: {stderr}"
+        raise refusal(cause, (fix or NO_ROUTE).format(registry=self.registry))
 
     @contextlib.contextmanager
     def _login_options(self) -> Iterator[list[str]]:
@@ -140,13 +142,13 @@ def watch(
     ):
         try:
             count, since = arrived(), time.monotonic()
-            while time.monotonic() - since < SILENCE:
+            while time.monotonic() - since < STALL_TIMEOUT:
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    output, said = process.communicate(timeout=GLANCE)
-                    return output, _complaint(said) if process.returncode else None
+                    output, stderr = process.communicate(timeout=POLL_SECONDS)
+                    return output, _complaint(stderr) if process.returncode else None
                 if (now := arrived()) != count:
                     count, since = now, time.monotonic()
-            return b"", f"nothing arrived for {SILENCE} s"
+            return b"", f"nothing arrived for {STALL_TIMEOUT} s"
         finally:
             process.kill()
 
@@ -157,10 +159,10 @@ def _environment(empty: str) -> dict[str, str]:
     return ({"XDG_RUNTIME_DIR": empty} if closed else {}) | dict(os.environ)
 
 
-def _complaint(stderr: bytes) -> str:
-    said = stderr.decode("utf-8", "replace")
-    fatal = re.search(r'level=fatal msg="(.*)"', said)
-    words = fatal[1].replace('\\"', '"').replace("\\n", " ") if fatal else said
+def _complaint(output: bytes) -> str:
+    stderr = output.decode("utf-8", "replace")
+    fatal = re.search(r'level=fatal msg="(.*)"', stderr)
+    words = fatal[1].replace('\\"', '"').replace("\\n", " ") if fatal else stderr
     return excerpt(words) or "skopeo ended without a word"
 
 
@@ -244,7 +246,7 @@ def _choose(skopeo: Skopeo, version: str, machine: str) -> tuple[str, ImageManif
         # Of several, the first is the one for old engines.
         chosen = next((each for each in choices if each.platform.suits(machine)), None)
         if chosen is None:
-            raise _foreign(name, machine, [each.platform for each in choices])
+            raise _wrong_platform(name, machine, [each.platform for each in choices])
         text = skopeo.inspect(f"@{chosen.digest}")
     checksum = hashlib.sha256(text).hexdigest()
     manifest = _parsed(ImageManifest, text, name)
@@ -253,7 +255,7 @@ def _choose(skopeo: Skopeo, version: str, machine: str) -> tuple[str, ImageManif
     if choices is None:
         platform = _parsed(Platform, skopeo.inspect(f"@sha256:{checksum}", "--config"), name)
         if not platform.model_copy(update={"variant": ""}).suits(machine):
-            raise _foreign(name, machine, [platform])
+            raise _wrong_platform(name, machine, [platform])
     return checksum, manifest
 
 
@@ -276,7 +278,7 @@ def _download(
 
 @contextlib.contextmanager
 def _own_cache(context: BuildContext) -> Iterator[Path]:
-    """One build at a time, which clears away the half layers of one that was killed."""
+    """Lock the image cache, and remove the partial layers that a killed build left."""
     cache = context.cache.absolute() / "images"
     (cache / "blobs").mkdir(parents=True, exist_ok=True)
     with open(cache / "lock", "w") as lock:
@@ -289,7 +291,7 @@ def _own_cache(context: BuildContext) -> Iterator[Path]:
 
 
 def _intact(paths: dict[str, Path]) -> Iterator[tuple[str, Blob]]:
-    """A damaged one is removed: skopeo would go by its name."""
+    """The cached blobs that match their checksums. skopeo would trust the others, so they go."""
     for sha256, path in paths.items():
         if path.exists() and (blob := Blob.of(path)).sha256 == sha256:
             mark_used(path)
@@ -333,14 +335,14 @@ def _with_gzip(
     (folder / "zstd").mkdir()
     (folder / "zstd/blobs").symlink_to(manifest.source.parent.parent)
     (folder / "zstd/index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": [entry]}))
-    # The trust policy has had its say on the download.
+    # The download has passed the trust policy already.
     command = ["skopeo", "--insecure-policy", "copy", "--quiet", "--dest-compress-format", "gzip"]
     made = folder / "gzip/blobs/sha256"
     written = _Meter([], folder / "gzip", lambda _: None)
-    _, said = watch([*command, "oci:zstd", "oci:gzip"], written, folder)
-    if said:
-        cause = f"The layers of {name} cannot be compressed with gzip: {said}"
-        raise InputError(Problem(cause, f"Check that {context.scratch.parent} has room for them."))
+    _, stderr = watch([*command, "oci:zstd", "oci:gzip"], written, folder)
+    if stderr:
+        cause = f"The layers of {name} cannot be compressed with gzip: {stderr}"
+        raise refusal(cause, f"Check that {context.scratch.parent} has room for them.")
     (new,) = _parsed(Index, (folder / "gzip/index.json").read_bytes(), name).manifests or ()
     blobs = {path.name: Blob.of(path) for path in made.iterdir()}
     return new.sha256, _parsed(ImageManifest, (made / new.sha256).read_bytes(), name), blobs
@@ -354,17 +356,15 @@ def _parsed(shape: type[Shape], text: bytes, name: str) -> Shape:
 
 
 def _unusable(name: str) -> InputError:
-    problem = Problem(
+    return refusal(
         f"{name} is not a whole container image in the OCI format or in Docker's schema 2.",
         "Check its name. If it is of Docker's schema 1, push it again with a current tool.",
     )
-    return InputError(problem)
 
 
-def _foreign(name: str, machine: str, platforms: list[Platform]) -> InputError:
+def _wrong_platform(name: str, machine: str, platforms: list[Platform]) -> InputError:
     known = dict.fromkeys(str(each) for each in platforms if each.os != "unknown")
-    problem = Problem(
+    return refusal(
         f"The image {name} is for {listed(known) or 'no known platform'}, and not for {machine}.",
         f"Name an image for linux/{PLATFORMS[machine][0]} in the settings of those nodes.",
     )
-    return InputError(problem)

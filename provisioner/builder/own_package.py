@@ -18,9 +18,6 @@ WHEEL = b"Wheel-Version: 1.0\nGenerator: provision\nRoot-Is-Purelib: true\nTag: 
 MAIN = b"import sys\n\nfrom installer.main import main\n\nsys.exit(main(sys.argv))\n"
 
 
-# provision's own wheel, put together again from the installation that is running.
-
-
 def own_wheel(folder: Path) -> Path:
     installed = metadata.distribution(NAME)
     stem = f"{NAME.replace('-', '_')}-{installed.version}"

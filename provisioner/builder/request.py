@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError
 
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Name
-from provisioner.errors import InputError, Problem
+from provisioner.errors import InputError
 from provisioner.settings.model import PREFIX, Settings
 from provisioner.settings.validate import InvalidSettings, validate
 from provisioner.survey.origins import Source, Word
@@ -37,7 +38,7 @@ Names = Annotated[
 # Not those of the platforms, whose needs a request lists as images and files.
 URLS = tuple(name for name in Settings.__annotations__ if name.endswith("_url"))
 IMAGES = ("test_image", "bundle_images")
-CARRIED = (
+EXPORTED = (
     "driver_version",
     "driver_source",
     "driver_modules",
@@ -71,11 +72,12 @@ class Kind(Value):
     only_verified: bool = False
     """Whether nothing is installed on them, so that they need only images."""
     has: tuple[Part, ...] = ()
-    """What the nodes have, and so can do without if it is no longer to be had."""
+    """What the nodes have installed, which the bundle may lack if the repositories have dropped
+    it."""
     packages: Names = ()
     """What they need that a new node would not."""
     driver_parts: Names = ()
-    """What they have of a driver, and must move along with it."""
+    """Their installed driver packages, which must be upgraded with the driver."""
     if_offered: Names = ()
     images: tuple[str, ...] = ()
     """Those of their platforms."""
@@ -100,7 +102,7 @@ class Group(Value):
         return f"{self.os} {self.version} on {self.machine}"
 
 
-class ControllerWish(Value):
+class ControllerSpec(Value):
     python: str
     machine: str
     libc: str | None = None
@@ -108,7 +110,7 @@ class ControllerWish(Value):
 
 class Request(Value):
     format: Literal[1]
-    controllers: tuple[ControllerWish, ...] = ()
+    controllers: tuple[ControllerSpec, ...] = ()
     systems: tuple[Group, ...] = Field(min_length=1)
 
 
@@ -132,42 +134,42 @@ def read_request(path: Path) -> Request:
         if len(data) > MOST_BYTES or any(
             isinstance(event, yaml.AliasEvent) for event in yaml.parse(data, yaml.SafeLoader)
         ):
-            raise InputError(Problem(f"{path} is too big or too involved for a request.", REMAKE))
+            raise refusal(f"{path} is too big or too involved for a request.", REMAKE)
         document = yaml.safe_load(data)
     except OSError as failure:
-        raise InputError(Problem(f"{path}: {failure.strerror}.", "Correct --request.")) from None
+        raise refusal(f"{path}: {failure.strerror}.", "Correct --request.") from None
     except (yaml.YAMLError, ValueError, RecursionError) as failure:
         mark = getattr(failure, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else path
         cause = getattr(failure, "problem", None) or excerpt(str(failure), 1)
-        raise InputError(Problem(f"{place} is not a request: {cause}.", REMAKE)) from None
+        raise refusal(f"{place} is not a request: {cause}.", REMAKE) from None
     version = document.get("format") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT:
         cause = f"{path} is a request of format {version}, and this release reads {FORMAT}."
-        raise InputError(Problem(cause, "Upgrade provision on this machine."))
+        raise refusal(cause, "Upgrade provision on this machine.")
     if version is None:
-        raise InputError(Problem(f"{path} is not a request: it names no format.", REMAKE))
+        raise refusal(f"{path} is not a request: it names no format.", REMAKE)
     try:
         return Request.model_validate(document)
     except ValidationError as failure:
         first = failure.errors()[0]
         cause = f"{path}, at {'.'.join(map(str, first['loc']))}: {first['msg']}."
         fix = f"A version or a device id needs its quotes. If that is not it: {REMAKE}"
-        raise InputError(Problem(cause, fix)) from None
+        raise refusal(cause, fix) from None
 
 
 def exported_settings(settings: Settings, also: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Those that are not at their default, or are among `also`."""
-    values = settings.model_dump(mode="json", include=set(CARRIED))
+    """The EXPORTED settings that are not at their default, or are among `also`."""
+    values = settings.model_dump(mode="json", include=set(EXPORTED))
     return {
         name: values[name]
-        for name in CARRIED
+        for name in EXPORTED
         if name in also or getattr(settings, name) != Settings.model_fields[name].default
     }
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
-    """Without the images, whose names may be hidden. Raises InputError."""
+    """Validate a request's settings, but for images, which may be aliases. Raises InputError."""
     try:
         return validate({PREFIX + name: v for name, v in values.items() if name not in IMAGES})
     except InvalidSettings as invalid:
@@ -206,7 +208,7 @@ def overridden(group: Group, given: Mapping[str, Any], upgrade: bool) -> Group:
             if branch and settings.get("driver_source") != "runfile":
                 settings["driver_version"] = str(branch)
         settings |= given
-        # What the nodes have is no answer to a wish for another version.
+        # What the nodes have does not count if another version is asked for.
         has = (
             part
             for part in kind.has

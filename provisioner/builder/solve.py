@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from provisioner.builder.apt_keys import key_path
-from provisioner.builder.context import Besides, BuildContext, Resolver
+from provisioner.builder.context import BuildContext, ExtraPackages, Resolver
 from provisioner.builder.downloads import Wanted
 from provisioner.builder.request import Group, Kind, Part, settings_from
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Covered, Origin, Package, Runfile
 from provisioner.bundle.writer import Blob
 from provisioner.catalog import load_catalog
@@ -57,7 +58,7 @@ NOTHING_SEEN = {
     "kubelet_endpoint": None,
     "docker": {"running": False, "flags": [], "info": None, "config_path": "", "config": {}},
 }
-# It is only ever configured, and never installed.
+# provision never installs CRI-O, so a bare node that is to use it must have it.
 CRIO = {
     "programs": ["crio", "crun"],
     "units": {"stdout": "Id=crio.service"},
@@ -66,8 +67,8 @@ CRIO = {
         "crio": {"version": "crio version 1.33.0", "process": None, "live": "", "files": {}},
     },
 }
-NO_QUESTION = DryRunRequest(keys={}, files={}, query=(), commands={})
-# By a finding's code, the part that it says cannot be had.
+EMPTY_REQUEST = DryRunRequest(keys={}, files={}, query=(), commands={})
+# By a finding's code, the part that it says is unavailable.
 PARTS: dict[str, Part] = {
     "driver-unavailable": "driver",
     "fabric-manager-unavailable": "driver",
@@ -84,19 +85,16 @@ FIXES = {
 }
 
 
-# A node of a request as the planner would find it with nothing installed.
-
-
-def bare_node(group: Group, kind: Kind, settings: Settings, kept: Collection[Part] = ()) -> Node:
-    """With `kept`, it has those parts already."""
+def bare_node(group: Group, kind: Kind, settings: Settings, present: Collection[Part] = ()) -> Node:
+    """A request's node as the planner would see it, with nothing installed but `present`."""
     catalog, blank = load_catalog(), _blank(group, kind.kernels[0], settings.engine)
     packages = dict(kind.kernel_packages)
-    if "toolkit" in kept:
+    if "toolkit" in present:
         packages |= dict.fromkeys(catalog.toolkit.packages, settings.toolkit_version)
     kernels = {
         "installed": kind.kernels,
         "chosen": kind.kernels[-1] if settings.kernel_version == "keep" else None,
-        "with_headers": kind.kernels if "headers" in kept else (),
+        "with_headers": kind.kernels if "headers" in present else (),
     }
     if settings.kernel_version not in ("keep", "latest"):
         kernels["chosen"] = settings.kernel_version  # the boot loader is the real node's concern
@@ -135,13 +133,14 @@ def bare_node(group: Group, kind: Kind, settings: Settings, kept: Collection[Par
             signing=Signing(enforcer="Secure Boot" if kind.signed_modules else None)
         ),
     }
-    if ("driver" in kept or settings.driver_source == "none") and is_exact(settings.driver_version):
+    if ("driver" in present or settings.driver_source == "none") and is_exact(
+        settings.driver_version
+    ):
         facts["driver"] = blank.driver.model_copy(update={"libraries": settings.driver_version})
-    chosen = {"gpu_count": len(kind.gpus), "os_update": False}
-    chosen_source = {"driver_source": "none"} if "driver" in kept else {}
-    return Node(
-        settings.model_copy(update=chosen | chosen_source), blank.model_copy(update=facts), catalog
-    )
+    chosen: dict[str, object] = {"gpu_count": len(kind.gpus), "os_update": False}
+    if "driver" in present:
+        chosen["driver_source"] = "none"
+    return Node(settings.model_copy(update=chosen), blank.model_copy(update=facts), catalog)
 
 
 def obstacles(node: Node, plan: Plan) -> list[Finding]:
@@ -164,8 +163,8 @@ def _blank(group: Group, kernel: str, engine: str) -> Facts:
         "/proc/sys/kernel/osrelease": kernel,
         "/proc/sys/kernel/random/boot_id": "none",
     }
-    seen = NOTHING_SEEN | (CRIO if engine == "crio" else {})
-    return parse_survey(Survey.model_validate(seen | {"machine": group.machine, "files": files}))
+    survey = NOTHING_SEEN | (CRIO if engine == "crio" else {})
+    return parse_survey(Survey.model_validate(survey | {"machine": group.machine, "files": files}))
 
 
 def _devices(kind: Kind) -> tuple[PciDevice, ...]:
@@ -193,9 +192,9 @@ def solve(
     for kind in (each for each in group.nodes if not each.only_verified):
         node, plan = _settle(group, kind, resolver, context)
         dry_run = node.dry_run
-        question = dry_run.request if dry_run else NO_QUESTION
+        request = dry_run.request if dry_run else EMPTY_REQUEST
         if dry_run is None:
-            resolver.dry_run(question)
+            resolver.dry_run(request)
         parts = [
             name
             for name in kind.driver_parts
@@ -205,11 +204,16 @@ def solve(
         optional = tuple(
             dict.fromkeys((*kind.packages, *parts, *kind.if_offered, *_also(group, kind)))
         )
-        packages = resolver.closure(question, Besides(names, optional, group.tied), _origins(node))
+        packages = resolver.closure(
+            request, ExtraPackages(names, optional, group.tied), _origins(node)
+        )
         solution.packages |= packages
         solution.runfiles |= dict(_runfiles(node, context))
         solution.covered += [_covered(node, plan, kind)] if kind.gpus else []
-    gathered = {name for each in solution.packages for name in _names(each)}
+    gathered = {each.name for each in solution.packages}
+    gathered |= {
+        whole_name(each.name, each.version, each.architecture) for each in solution.packages
+    }
     for kind in group.nodes:
         if absent := sorted(set(kind.packages) - gathered):
             title = _title(group, kind)
@@ -218,54 +222,52 @@ def solve(
 
 
 def _also(group: Group, kind: Kind) -> Iterator[str]:
-    """What a bare node's last plan may not name."""
+    """More packages to include, which a bare node's final plan may not name."""
     settings = settings_from(kind.settings)
     if settings.kernel_version == "latest":
         # Ubuntu's linux-generic must move with linux-image-generic, or be removed.
         yield from (name.replace("-image", "", 1) for name in kind.kernel_packages)
     if "driver" in kind.has:
-        # Though the driver be left out, its module is built for each new kernel.
+        # Even if the driver is left out, its module is built for each new kernel.
         node = bare_node(group, kind, settings)
         assert node.system is not None
         yield from node.system.family.build_packages or node.catalog.systems.build_packages
         yield from map(manager_of(node).kernels.headers, kind.kernels)
 
 
-def _names(package: Package) -> tuple[str, str]:
-    return package.name, whole_name(package.name, package.version, package.architecture)
-
-
 def _settle(
     group: Group, kind: Kind, resolver: Resolver, context: BuildContext
 ) -> tuple[Node, Plan]:
-    """What the nodes have already is left out if the repositories have dropped it."""
-    settings, kept = settings_from(kind.settings), set[Part]()
+    """Plan the nodes. A part that they have is left out if the repositories have dropped it."""
+    settings, present = settings_from(kind.settings), set[Part]()
     while True:
-        node, plan = _resolved(bare_node(group, kind, settings, kept), kind, resolver)
+        node, plan = _resolved(bare_node(group, kind, settings, present), kind, resolver)
         errors = obstacles(node, plan)
         if not errors:
             return node, plan
-        spared = {PARTS[each.code] for each in errors if each.code in PARTS} & set(kind.has) - kept
-        if not spared:
+        dispensable = {PARTS[each.code] for each in errors if each.code in PARTS} & set(
+            kind.has
+        ) - present
+        if not dispensable:
             raise InputError(*(_problem(group, kind, each) for each in errors))
         context.reporter.warn(
-            f"{_title(group, kind)} have a {listed(sorted(spared))} that the repositories no "
+            f"{_title(group, kind)} have a {listed(sorted(dispensable))} that the repositories no "
             "longer offer. The bundle serves them as they are, but could not set one up anew."
         )
-        kept |= spared
+        present |= dispensable
 
 
 def _resolved(node: Node, kind: Kind, resolver: Resolver) -> tuple[Node, Plan]:
     for _ in range(DRY_RUNS + 1):
-        # The plan itself has no question while it is blocked by what is no obstacle here.
-        plan, question = plan_node(node), draft_of(node).request
-        if question is None or obstacles(node, plan):
+        # From the draft: a plan has no request while any error blocks it, even one ignored here.
+        plan, request = plan_node(node), draft_of(node).request
+        if request is None or obstacles(node, plan):
             return node, plan
-        query = tuple(dict.fromkeys((*question.query, *kind.driver_parts)))
-        answer = resolver.dry_run(question.model_copy(update={"query": query}))
-        node = replace(node, dry_run=DryRun(request=question, answer=answer))
+        query = tuple(dict.fromkeys((*request.query, *kind.driver_parts)))
+        answer = resolver.dry_run(request.model_copy(update={"query": query}))
+        node = replace(node, dry_run=DryRun(request=request, answer=answer))
     cause = "The repositories changed while the bundle was planned."
-    raise InputError(Problem(cause, "Run the same command again."))
+    raise refusal(cause, "Run the same command again.")
 
 
 def _problem(group: Group, kind: Kind, finding: Finding) -> Problem:

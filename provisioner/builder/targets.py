@@ -8,21 +8,23 @@ from pathlib import Path
 
 from provisioner.builder.request import Group, Kind
 from provisioner.builder.urls import URL, RepoMap
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import ALIAS
 from provisioner.catalog import load_catalog
 from provisioner.catalog.archives import load_archives, usually_version_locked
-from provisioner.errors import InputError, Problem
+from provisioner.errors import InputError
 from provisioner.node.system import read, redact
 from provisioner.survey.origins import Source
 from provisioner.survey.packages import AptSource, parse_sources
 from provisioner.wording import listed
 
 EXAMPLE = "os=ubuntu24.04,arch=x86_64,kernel=6.8.0-51-generic,gpu=H100"
+USE_A_NODE = "Install one such node, and use `provision bundle request` on it."
 KEYS = ("os", "arch", "kernel", "gpu")
 MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "sbsa": "aarch64"}
 OS_NAMES = {"alma": "almalinux", "oracle": "ol", "rockylinux": "rocky"}
 OLDER_THAN_ANY = "1.0"
-# The boards of these have their switches behind an InfiniBand bridge.
+# From this PCI device id on, a board's NVSwitches are behind an InfiniBand bridge.
 FIRST_BRIDGED = "2900"
 
 
@@ -65,7 +67,7 @@ def default_system(os: str, version: str, machine: str) -> Defaults | None:
 
 
 def local_mirrors(folder: Path = Path("/etc/apt")) -> RepoMap:
-    """The aliases that this machine's own apt sources answer."""
+    """Map the distributions' aliases to the mirrors in this machine's own apt sources."""
     paths = (*folder.glob("sources.list.d/*.list"), *folder.glob("sources.list.d/*.sources"))
     sources = parse_sources(
         {
@@ -109,8 +111,7 @@ def parse_target(text: str) -> Group:
         raise _refusal(text, f"{machine} is not supported", f"Use {listed(architectures, 'or')}.")
     defaults = default_system(os, version, machine)
     if defaults is None:
-        fix = "Install one such node, and use `provision bundle request` on it."
-        raise _refusal(text, f"the repositories of {os} {version} are not known", fix)
+        raise _refusal(text, f"the repositories of {os} {version} are not known", USE_A_NODE)
 
     kernel, flavour = fields["kernel"], defaults.kernel_flavour
     latest = kernel.lower() == "latest"
@@ -119,8 +120,7 @@ def parse_target(text: str) -> Group:
             text, f"{kernel!r:.40} is no kernel", "Give what `uname -r` prints, or latest."
         )
     if "uek" in kernel:
-        fix = "Install one such node, and use `provision bundle request` on it."
-        raise _refusal(text, "the repository of Oracle's UEK is not known", fix)
+        raise _refusal(text, "the repository of Oracle's UEK is not known", USE_A_NODE)
     secure = fields.get("secureboot", "no").lower()
     if secure not in ("yes", "no", "true", "false"):
         raise _refusal(text, f"secureboot cannot be {secure!r:.20}", "Write yes or no.")
@@ -136,7 +136,7 @@ def parse_target(text: str) -> Group:
         kernels=(OLDER_THAN_ANY if latest else kernel,),
         kernel_packages={f"linux-image-{flavour}": OLDER_THAN_ANY} if flavour else {},
         gpus=gpus,
-        # Such a GPU can be on a board without switches too, whose node then takes no notice.
+        # Such a GPU can be on a board without switches too, whose node then ignores these packages.
         nvswitch=None if not on_boards else "bridge" if max(on_boards) >= FIRST_BRIDGED else "pci",
         # Elsewhere a module is built all the same, and signed with a key of the site's.
         signed_modules=secure in ("yes", "true") and os == "ubuntu",
@@ -156,7 +156,7 @@ def parse_target(text: str) -> Group:
 
 
 def _fields(text: str) -> dict[str, str]:
-    """As KEY=VALUE, or in the order of the keys."""
+    """Parse KEY=VALUE pairs, or four bare values in the order of KEYS."""
     words = [word.strip() for word in text.split(",") if word.strip()]
     pairs = [word.partition("=")[::2] for word in words]
     if len(words) == len(KEYS) and "=" not in text:
@@ -198,4 +198,4 @@ def _gpus(text: str, name: str) -> list[str]:
 
 
 def _refusal(text: str, cause: str, fix: str) -> InputError:
-    return InputError(Problem(f"--target {text!r:.100}: {cause}.", fix))
+    return refusal(f"--target {text!r:.100}: {cause}.", fix)

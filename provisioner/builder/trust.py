@@ -11,9 +11,10 @@ from pathlib import Path
 from provisioner.builder.context import BuildContext
 from provisioner.builder.request import Group
 from provisioner.builder.targets import default_system
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import SignedIndex
 from provisioner.bundle.writer import Blob
-from provisioner.errors import InputError, ParseError, Problem
+from provisioner.errors import ParseError
 from provisioner.node.packages.signatures import unlisted
 from provisioner.node.system import matches
 from provisioner.survey.openpgp import Keyring, single_keys
@@ -44,7 +45,7 @@ def given_keys(paths: Iterable[Path]) -> dict[str, Keyring]:
         except (OSError, ParseError) as failure:
             cause = f"--key {path}: {getattr(failure, 'strerror', failure)}."
             fix = "Name a repository's public key, as `gpg --export` writes it."
-            raise InputError(Problem(cause, fix)) from None
+            raise refusal(cause, fix) from None
         keys |= found
     return keys
 
@@ -64,7 +65,10 @@ def _keys_in(path: Path) -> dict[str, Keyring]:
 
 
 def with_keys(group: Group, given: Mapping[str, Keyring]) -> Group:
-    """A site's mirror may be signed with its own key, and what --repo-map leads to is not."""
+    """Trust each source with its own keys, its distribution's and those of --key.
+
+    A site's mirror may be signed with the site's key, and the one that --repo-map names is not.
+    """
     defaults = default_system(group.os, group.version, group.machine)
 
     def trusted(source: Source) -> Source:
@@ -77,12 +81,9 @@ def with_keys(group: Group, given: Mapping[str, Keyring]) -> Group:
     return group.model_copy(update={"sources": tuple(map(trusted, group.sources))})
 
 
-# What a bundle carries so that nodes can check the vendors' signatures themselves.
-
-
 @dataclass(frozen=True)
 class Evidence:
-    """For the packages of one repository."""
+    """What a bundle holds so that nodes can check one repository's signatures themselves."""
 
     keys: tuple[Blob, ...]
     files: tuple[Blob, ...] = ()
@@ -99,13 +100,12 @@ class Evidence:
         """Raises InputError now, where the nodes would refuse the packages inside the site."""
         release, _, index = (str(each.source) for each in self.files)
         if unlisted(release, index, [str(each.source) for each in packages]):
-            problem = Problem(
+            raise refusal(
                 f"No SHA-256 or stronger checksums lead from the signed index of {repository} to "
                 "its packages.",
                 "Have its index made again with SHA-256, or name another mirror with --repo-map. "
                 "If that is so already, delete the cache.",
             )
-            raise InputError(problem)
 
 
 @dataclass(frozen=True)

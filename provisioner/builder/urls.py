@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from provisioner.builder.request import URLS, Group, with_urls
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import ALIAS
 from provisioner.errors import InputError, Problem
 from provisioner.node.containers.daemons import qualified
@@ -45,7 +46,7 @@ class RepoMap:
         return cls(tuple(map(_pair, items)))
 
     def url(self, url: str) -> str | None:
-        """By the first of the longest starts that match. None for one that is to be left out."""
+        """Map it by the longest prefix that matches. None if it is to be left out."""
         starts = [pair for pair in self.pairs if _rest(url, pair[0]) is not None]
         if not starts:
             return url
@@ -55,11 +56,12 @@ class RepoMap:
     def repository(self, id: str | None, url: str, is_list: bool) -> tuple[str, bool] | None:
         """By dnf's id, else by its URL: where it is, and whether that is a list of mirrors."""
         new = self.url(id) if id and self.url(id) != id else self.url(url)
-        if new is None or new == url:
-            return None if new is None else (url, is_list)
-        return (
-            (new, True) if re.search("metalink|mirrorlist", new) else (new.partition("?")[0], False)
-        )
+        if new is None:
+            return None
+        if new == url:
+            return url, is_list
+        is_list = bool(re.search("metalink|mirrorlist", new))
+        return new if is_list else new.partition("?")[0], is_list
 
     def image(self, name: str) -> str:
         """A registry is mapped as a repository is. An image's name has no scheme."""
@@ -69,33 +71,28 @@ class RepoMap:
 
 
 def _pair(item: str) -> tuple[str, str]:
-    old, _, new = (part.strip().rstrip("/") for part in _split(item))
+    # A mirror list's URL has equals signs of its own.
+    match = re.fullmatch(rf"(.*?)=\s*((?:https?:|file:|/).*|{LEAVE_OUT}\s*)", item)
+    halves = match.groups() if match else item.partition("=")[::2]
+    old, new = (half.strip().rstrip("/") for half in halves)
     if redact(item) != item:
-        problem = Problem(
+        raise refusal(
             "A value of --repo-map has a password in it, which other users could read.",
             "Put the login in ~/.netrc.",
         )
-        raise InputError(problem)
     if new.startswith("/"):
         new = f"file://{new}"
     if not old or not (new == LEAVE_OUT or re.fullmatch(URL, new)):
-        problem = Problem(
+        raise refusal(
             f"--repo-map {item!r:.80} is not FROM=TO with a URL as TO.",
             "Write --repo-map http://mirror.example/debian=URL. FROM can also be a name from the "
             f"request, and TO can be {LEAVE_OUT}.",
         )
-        raise InputError(problem)
     return old, new
 
 
-def _split(item: str) -> tuple[str, str, str]:
-    """A mirror list's URL has equals signs of its own."""
-    match = re.fullmatch(rf"(.*?)(=)\s*((?:https?:|file:|/).*|{LEAVE_OUT}\s*)", item)
-    return (match[1], match[2], match[3]) if match else item.partition("=")
-
-
 def _rest(url: str, start: str) -> str | None:
-    """A start without a scheme stands for any. It ends where a part of the URL ends."""
+    """The URL after the prefix `start`, or None. A prefix without a scheme matches any scheme."""
     url, start = (re.sub(r"^file:/+", "file:///", each) for each in (url, start))
     if not re.match(r"[a-z+]+:(?!\d)", start):
         url = re.sub(SCHEME, "", url)
@@ -103,11 +100,8 @@ def _rest(url: str, start: str) -> str | None:
     return rest if url.startswith(start) and rest[:1] in ("", "/", "?") else None
 
 
-# A request's URLs and registries: hidden inside the site, and looked up outside.
-
-
 class Aliases:
-    """Gives each of the site's own servers a name that tells nothing."""
+    """Gives each of the site's own servers a name that reveals nothing."""
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
@@ -119,28 +113,29 @@ class Aliases:
         url = hide(url)
         scheme, _, rest = url.partition("://")
         host, *segments = rest.partition("?")[0].split("/")
-        telling = [number for number, each in enumerate(segments, 1) if _tells(each)]
-        if url.startswith(ALIAS) or (_is_public(host) and not telling):
+        revealing = _up_to_last_revealing(segments)
+        if url.startswith(ALIAS) or (_is_public(host) and not revealing):
             return url
-        return self._hidden(
-            "/".join([f"{scheme}://{host}", *segments[: max(telling, default=0)]]), url
-        )
+        return self._hidden("/".join([f"{scheme}://{host}", *revealing]), url)
 
     def image(self, name: str) -> str:
         registry, *folders, _ = qualified(name).split("/")
-        telling = [number for number, each in enumerate(folders, 1) if _tells(each)]
-        if _is_public(registry) and not telling:
+        revealing = _up_to_last_revealing(folders)
+        if _is_public(registry) and not revealing:
             return name
-        return self._hidden(
-            "/".join([registry, *folders[: max(telling, default=0)]]), qualified(name)
-        )
+        return self._hidden("/".join([registry, *revealing]), qualified(name))
 
     def _hidden(self, start: str, whole: str) -> str:
         name = self.names.setdefault(start, f"mirror-{len(self.names) + 1}")
         return ALIAS + name + whole.removeprefix(start)
 
 
-def _tells(segment: str) -> bool:
+def _up_to_last_revealing(segments: list[str]) -> list[str]:
+    ends = (number for number, each in enumerate(segments, 1) if _is_revealing(each))
+    return segments[: max(ends, default=0)]
+
+
+def _is_revealing(segment: str) -> bool:
     is_host = HOST.fullmatch(segment) and not (_is_public(segment) or FILE.search(segment))
     return segment == HIDDEN or bool(is_host)
 
@@ -162,13 +157,13 @@ def hidden(group: Group, aliases: Aliases) -> Group:
 
 
 def mapped(group: Group, repo_map: RepoMap) -> Group:
-    """The images keep their names, by which the nodes know them."""
+    """Apply --repo-map to the URLs. Images keep the names that the nodes know them by."""
 
     def required(url: str) -> str:
         found = repo_map.url(url)
         if found is None:
             cause = f"--repo-map leaves out {url}, which a setting names."
-            raise InputError(Problem(cause, "Map it to a URL."))
+            raise refusal(cause, "Map it to a URL.")
         return found
 
     # A vendor's own URL can be mapped too, though no setting names it.

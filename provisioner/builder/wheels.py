@@ -23,6 +23,7 @@ from packaging.utils import canonicalize_name
 from provisioner.builder.context import BuildContext, run
 from provisioner.builder.downloads import mark_used
 from provisioner.builder.own_package import NAME, own_wheel
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Controller, Wheel
 from provisioner.bundle.writer import Blob
 from provisioner.catalog import load_catalog
@@ -37,9 +38,6 @@ BLAMED = r"(?:requested \(constraint\)|No matching distribution found for) ([\w.
 UNREACHED = r"(?:after connection broken by|Could not fetch URL) .*"
 MOST_ROUNDS = 8
 EXAMPLE = "--controller 3.12,x86_64"
-
-
-# What Python packages say of themselves, and which of them another machine needs.
 
 
 @dataclass(frozen=True)
@@ -109,9 +107,9 @@ def licence(package: Distribution) -> str:
 
 
 def closure(
-    roots: Iterable[Requirement], at_hand: Mapping[str, Distribution], target: Interpreter
+    roots: Iterable[Requirement], available: Mapping[str, Distribution], target: Interpreter
 ) -> tuple[set[str], list[Requirement]]:
-    """The names that `roots` lead to, and all that is asked of those that are absent or unfit."""
+    """The names that `roots` depend on, and the requirements that `available` does not meet."""
     asked: dict[str, set[Requirement]] = {}
     unmet = set()
     waiting = list(roots)
@@ -121,7 +119,7 @@ def closure(
         if requirement in asked.setdefault(name, set()):
             continue
         asked[name].add(requirement)
-        package = at_hand.get(name)
+        package = available.get(name)
         if package and requirement.specifier.contains(package.version, prereleases=True):
             waiting += requirements(package, target, requirement.extras)
         else:
@@ -141,16 +139,13 @@ def requirements(
     return found
 
 
-# pip, with the operator's own configuration, fetching wheels for another machine.
-
-
 def download(
     wanted: Sequence[Requirement],
     pins: Mapping[str, str],
     target: Interpreter,
     context: BuildContext,
 ) -> list[Path]:
-    """`wanted` and what pip takes them to need. A pin that cannot be kept is given up."""
+    """Run `pip download` with the operator's configuration. A pin that fails is dropped."""
     while True:
         folder = context.folder("wheels")
         constraints = folder / "constraints.txt"
@@ -190,11 +185,10 @@ def pip() -> list[str]:
     for folder in filter(None, (sysconfig.get_config_var("WHEEL_PKG_DIR"), bundled)):
         for wheel in sorted(Path(folder).glob("pip-*.whl"), reverse=True):
             return [sys.executable, str(wheel / "pip")]
-    problem = Problem(
+    raise refusal(
         f"A bundle needs pip for provision's own wheels, and {sys.executable} does not have it.",
         "Run `apt-get install python3-venv` on Debian or Ubuntu, or install pip into that Python.",
     )
-    raise InputError(problem)
 
 
 def _failed(complaint: str, target: Interpreter) -> Problem:
@@ -224,7 +218,7 @@ def check_controller(python: str, machine: str) -> None:
     else:
         return
     fix = f"Name the Python that will run provision there, and `uname -m`, as in {EXAMPLE}."
-    raise InputError(Problem(cause, fix))
+    raise refusal(cause, fix)
 
 
 def fetch_controller(
@@ -265,10 +259,10 @@ def fetch_wheels(
     target: Interpreter,
     context: BuildContext,
 ) -> list[Blob]:
-    """The same question gets the same wheels for as long as the cache is kept."""
-    question = json.dumps([repr(target), sorted(map(str, roots)), sorted(pins.items())])
+    """The same arguments get the same wheels for as long as the cache is kept."""
+    key = json.dumps([repr(target), sorted(map(str, roots)), sorted(pins.items())])
     folder = context.cache / "wheels"
-    index = folder / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
+    index = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
     with contextlib.suppress(OSError, ValueError):
         known = json.loads(index.read_text())
         blobs = [Blob.of(folder / sha256 / name) for sha256, name in known]
@@ -280,14 +274,13 @@ def fetch_wheels(
     listing.write_text(json.dumps([[blob.sha256, blob.source.name] for blob in fetched]))
     try:
         for blob in fetched:
-            _keep(blob.source, folder / blob.sha256)
-        _keep(listing, folder)
+            _store(blob.source, folder / blob.sha256)
+        _store(listing, folder)
     except OSError as cause:
-        problem = Problem(
+        raise refusal(
             f"{folder} cannot be written: {cause.strerror}.",
             "Make room for the cache, or put it elsewhere with --cache.",
-        )
-        raise InputError(problem) from None
+        ) from None
     return fetched
 
 
@@ -306,19 +299,18 @@ def _resolve(
             name = name_of(read_wheel(path))
             if name in renewed or name not in paths:
                 paths[name] = path
-        at_hand = {name: read_wheel(path) for name, path in paths.items()}
-        names, unmet = closure(roots, at_hand, target)
+        available = {name: read_wheel(path) for name, path in paths.items()}
+        names, unmet = closure(roots, available, target)
         if not unmet:
             return [paths[name] for name in sorted(names)]
-    problem = Problem(
+    raise refusal(
         f"No set of wheels for {target} was found that has {listed(unmet)}.",
         f"Make the bundle with a provision that runs on Python {target.python}.",
     )
-    raise InputError(problem)
 
 
-def _keep(source: Path, folder: Path) -> None:
-    """Another build may be reading the same file."""
+def _store(source: Path, folder: Path) -> None:
+    """Copy a file into the cache atomically, since another build may be reading it."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as part:
         Path(shutil.copy(source, part)).replace(folder / source.name)
@@ -329,11 +321,10 @@ def _glibc(libc: str | None) -> int:
         return OLDEST_GLIBC
     match = re.fullmatch(r"2\.([1-9][0-9])(\.[0-9]+)*", libc)
     if not match:
-        problem = Problem(
+        raise refusal(
             f"The controller's C library, {libc!r:.40}, is not a version of glibc such as 2.28.",
             f"Use a controller that has glibc, and name it as in {EXAMPLE}.",
         )
-        raise InputError(problem)
     return int(match[1])
 
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from provisioner.errors import InputError, Problem
 
 COPY_AGAIN = "Copy it again from where it was made, or make it again."
+NO_ROOM = "Free some space, or write to another disk."
 WRITE_FIXES = {
-    errno.ENOSPC: "Free some space, or write to another disk.",
-    errno.EDQUOT: "Free some space, or write to another disk.",
+    errno.ENOSPC: NO_ROOM,
+    errno.EDQUOT: NO_ROOM,
     errno.EFBIG: "Write to another file system. For a bundle on FAT32, give --split 4G.",
 }
 

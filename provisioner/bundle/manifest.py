@@ -11,10 +11,10 @@ from provisioner.value import Value
 FORMAT = 2
 MANIFEST, SIGNATURE, LAUNCHER = "manifest.json", "manifest.json.sig", "install.pyz"
 LARGEST_MANIFEST = 16 * 1024 * 1024
-# How a name starts whose host is not told: alias:NAME, and then the path below it.
+# The prefix of a URL or image whose host is hidden: alias:NAME, and then the path below it.
 ALIAS = "alias:"
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
-# Relative, and with nothing in it that a shell, apt or a file system would take amiss.
+# Relative, and with nothing in it that a shell, apt or a file system could misread.
 PART = r"[A-Za-z0-9_][A-Za-z0-9_.+~^@=%-]{0,254}"
 Name = Annotated[str, StringConstraints(pattern=rf"^{PART}$")]
 RelativePath = Annotated[str, StringConstraints(pattern=rf"^{PART}(/{PART}){{0,7}}$")]
@@ -33,7 +33,7 @@ class Member(Value):
 
 
 class SignedIndex(Value):
-    """A vendor's own index, through which its signature reaches a package. From format 2 on."""
+    """A vendor's signed index, whose checksums cover a package. From format 2 on."""
 
     release: Sha256
     """apt's Release or dnf's repomd.xml, which has the checksum of the index."""
@@ -173,15 +173,13 @@ class Manifest(Value):
     """The size of the parts that it was written in."""
 
 
-# What the files that a bundle's contents name are called, in the tar and once unpacked.
-
-
 class Named(NamedTuple):
     kind: Kind
     name: str
     sha256: str
     describes: bool = False
-    """It says what other files are, so a plan reads it and an update always holds it."""
+    """Whether it is an index, a key or the like. A plan reads those, so an update always holds
+    them."""
 
 
 def repository_folder(repository: Repository) -> str:
@@ -192,15 +190,12 @@ def runfile_name(runfile: Runfile) -> str:
     return f"NVIDIA-Linux-{runfile.machine}-{runfile.version}.run"
 
 
-def image_blobs(image: Image) -> tuple[str, ...]:
-    return (image.manifest, image.config, *image.layers)
-
-
 def blob_name(sha256: str) -> str:
     return f"blobs/sha256/{sha256}"
 
 
 def named(contents: Contents) -> Iterator[Named]:
+    """The names of the files that the contents refer to, in the tar and once unpacked."""
     for repository in contents.repositories:
         folder = repository_folder(repository)
         for path, sha256 in repository.index.items():
@@ -215,7 +210,7 @@ def named(contents: Contents) -> Iterator[Named]:
     for runfile in contents.runfiles:
         yield Named("runfiles", runfile_name(runfile), runfile.sha256)
     for image in contents.images:
-        for sha256 in image_blobs(image):
+        for sha256 in (image.manifest, image.config, *image.layers):
             yield Named("images", blob_name(sha256), sha256, sha256 not in image.layers)
     for controller in contents.controllers:
         for wheel in controller.wheels:

@@ -39,7 +39,7 @@ def _index(entries: list[Descriptor]) -> bytes:
 
 
 def layout_files(bundle: Opened) -> Iterator[tuple[str, bytes]]:
-    """By their paths in the layout."""
+    """The files' contents, by their paths in the layout."""
     by_name: dict[str, list[Descriptor]] = {}
     for image in bundle.manifest.contents.images:
         by_name.setdefault(image.name, []).append(_descriptor(bundle, image))

@@ -41,15 +41,12 @@ KINDS = {
 NAME_A_BUNDLE = "Name a file that `provision bundle create` made. It cannot be repacked."
 
 
-# A bundle that has passed its checks, and the reading of its files where they lie.
-
-
 class Part(Value):
     path: str
     size: int
 
 
-def read_range(parts: Sequence[Part], offset: int, left: int) -> Iterator[bytes]:
+def _read_range(parts: Sequence[Part], offset: int, left: int) -> Iterator[bytes]:
     """`left` bytes of the tar in pieces, or as many as there are."""
     for part in parts:
         if left and offset < part.size:
@@ -65,6 +62,8 @@ def read_range(parts: Sequence[Part], offset: int, left: int) -> Iterator[bytes]
 
 
 class Opened(Value):
+    """A bundle that has passed its checks. Its files are read in place."""
+
     name: str
     """As the operator gave it."""
     id: Sha256
@@ -91,7 +90,7 @@ class Opened(Value):
     def read(self, sha256: str, start: int = 0) -> Iterator[bytes]:
         """A member from `start` on, in pieces. Raises OSError if the file has shrunk or gone."""
         offset, size = self.places[sha256]
-        return read_range(self.parts, offset + start, size - start)
+        return _read_range(self.parts, offset + start, size - start)
 
 
 def part_path(base: Path, number: int) -> Path:
@@ -99,7 +98,7 @@ def part_path(base: Path, number: int) -> Path:
 
 
 def run_of_parts(base: Path, first: int = 1) -> list[Path]:
-    """Up to the first gap."""
+    """The numbered parts that exist, up to the first gap."""
     names = (part_path(base, number) for number in range(first, MOST_PARTS + 1))
     return list(itertools.takewhile(Path.is_file, names))
 
@@ -110,7 +109,7 @@ def begins_a_bundle(path: Path) -> bool:
 
 
 def tail_size(manifest: Manifest) -> int:
-    """What no cut may go through, so that Python can run the last part."""
+    """The size of the installer and the tar's end, which Python needs in one part to run it."""
     return tar.extent(member for member in manifest.members[-1:] if member.path == LAUNCHER)
 
 
@@ -150,7 +149,7 @@ def find_parts(path: Path, base: Path | None) -> tuple[Part, ...]:
 
 
 def check_part_sizes(base: Path, parts: Sequence[Part], manifest: Manifest, total: int) -> None:
-    """Names the part at fault where they do not add up to `total`."""
+    """If the parts do not add up to `total`, raise an error that names the faulty one."""
     split = manifest.split or max(part.size for part in parts)
     if sum(part.size for part in parts) == total or total > split * MOST_PARTS:
         return
@@ -202,7 +201,7 @@ class Archive:
     def read(self, offset: int, size: int) -> bytes:
         if offset + size > self.size:
             raise self.truncated()
-        return b"".join(read_range(self.parts, offset, size))
+        return b"".join(_read_range(self.parts, offset, size))
 
     def truncated(self, total: int | None = None) -> InputError:
         if self.base:
@@ -212,7 +211,7 @@ class Archive:
         return refusal(f"{self.name} is truncated: it has {self.size} bytes{wanted}.")
 
     def altered(self, how: str, offset: int = 0, size: int = 1) -> InputError:
-        """Names the parts that hold these bytes."""
+        """The error for damage at these bytes, which names the parts that hold them."""
         if len(self.parts) == 1:
             return refusal(f"{self.name} is damaged or was altered: {how}.")
         names = []
@@ -279,7 +278,7 @@ class Archive:
         return self.read(entry.start, entry.size)
 
     def check_frame(self, head: bytes, members: Sequence[Member]) -> None:
-        """Every byte but the members' contents."""
+        """Check every byte but the members' contents."""
         offset, total = len(head), len(head) + tar.extent(members)
         if self.read(0, offset) != head:
             raise self.altered("it was repacked, or its first headers have changed", 0, offset)
@@ -287,7 +286,7 @@ class Archive:
             if start > self.size:
                 raise self.truncated(total)
             if self.read(offset, start - offset) != tar.header(member.path, member.size):
-                raise self.altered(self._stranger(offset, members, position), offset)
+                raise self.altered(self._unexpected(offset, members, position), offset)
             padding, end = tar.padding(member.size), start + member.size
             offset = end + len(padding)
             if offset > self.size:
@@ -297,13 +296,15 @@ class Archive:
         if total > self.size:
             raise self.truncated(total)
         if self.read(offset, len(tar.END)) != tar.END:
-            raise self.altered(self._stranger(offset, members, len(members)), offset, len(tar.END))
+            raise self.altered(
+                self._unexpected(offset, members, len(members)), offset, len(tar.END)
+            )
         if total < self.size:
             extra = self.size - total
             raise self.altered(f"it has {extra} bytes of trailing data", total, extra)
 
-    def _stranger(self, offset: int, members: Sequence[Member], position: int) -> str:
-        """What is at `offset`, where the member at `position` should be, or else the end."""
+    def _unexpected(self, offset: int, members: Sequence[Member], position: int) -> str:
+        """Describe what is at `offset` in place of the member at `position`, or of the end."""
         paths = [member.path for member in members]
         entry = self.entry(offset)
         if entry is None:

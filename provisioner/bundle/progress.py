@@ -1,4 +1,4 @@
-"""How long work on a bundle tells the operator what it is doing."""
+"""How slow work on a bundle reports its progress."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -17,5 +17,5 @@ class Reporter:
 
     @contextlib.contextmanager
     def transfer(self, title: str, total: int | None) -> Iterator[Advance]:
-        """Yields what is to be told of each further number of bytes."""
+        """Yield a function to call with each further number of bytes."""
         yield lambda _: None

@@ -11,36 +11,13 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from provisioner.bundle import tar
+from provisioner.bundle import manifest as model
+from provisioner.bundle import parts, tar
 from provisioner.bundle.errors import reading, refusal, writing
-from provisioner.bundle.installer.vouching import (
-    operator_vouches,
-    other_digest,
-    unvouched,
-    was_made_here,
-)
-from provisioner.bundle.manifest import (
-    FORMAT,
-    IMAGES,
-    LARGEST_MANIFEST,
-    LAUNCHER,
-    MANIFEST,
-    SIGNATURE,
-    Manifest,
-    Member,
-    named,
-    paths,
-)
+from provisioner.bundle.installer import vouching
+from provisioner.bundle.manifest import FORMAT, LAUNCHER, MANIFEST, SIGNATURE, Manifest, Member
 from provisioner.bundle.oci import layout_files
-from provisioner.bundle.parts import (
-    NAME_A_BUNDLE,
-    Archive,
-    Opened,
-    Voucher,
-    check_part_sizes,
-    find_parts,
-    split_base,
-)
+from provisioner.bundle.parts import NAME_A_BUNDLE, Archive, Opened, Voucher
 from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.signature import LARGEST_SIGNATURE, check_signature, trusted_keys
 from provisioner.bundle.writer import staging, uninterrupted
@@ -48,8 +25,8 @@ from provisioner.wording import excerpt, listed
 
 
 @dataclass(frozen=True)
-class Framed:
-    """A bundle of which all but the members' contents has been checked."""
+class _Framed:
+    """A bundle whose signature, manifest and headers are checked, but not yet its contents."""
 
     opened: Opened
     archive: Archive
@@ -58,7 +35,7 @@ class Framed:
     signature: bytes | None
 
     def checked(self, member: Member, advance: Advance) -> Iterator[bytes]:
-        """Its pieces, which are good only if the last is followed by no InputError."""
+        """Yield a member in pieces. A wrong checksum raises InputError only after the last."""
         digest = hashlib.sha256()
         with reading(self.opened.name):
             for piece in self.opened.read(member.sha256):
@@ -81,7 +58,7 @@ def open_bundle(
 
     With `trust` or `digests`, one of them must vouch for it. Without, it may be that nothing does.
     """
-    framed = open_frame(path, trust, digests)
+    framed = _open_frame(path, trust, digests)
     members = framed.opened.manifest.members
     if contents:
         with reporter.transfer(f"Checking {path.name}", sum(m.size for m in members)) as advance:
@@ -91,12 +68,12 @@ def open_bundle(
     return framed.opened
 
 
-def open_frame(path: Path, trust: Path | None, digests: Collection[str] = ()) -> Framed:
+def _open_frame(path: Path, trust: Path | None, digests: Collection[str] = ()) -> _Framed:
     with reading(path):
-        base = split_base(path)
-        archive = Archive(str(path), find_parts(path, base), base)
+        base = parts.split_base(path)
+        archive = Archive(str(path), parts.find_parts(path, base), base)
         first = archive.first_entry()
-        text = archive.content(first, LARGEST_MANIFEST)
+        text = archive.content(first, model.LARGEST_MANIFEST)
         after = first.start + first.size + len(tar.padding(first.size))
         signature = _signature(archive, after)
         signer, voucher = _vouching(archive, text, signature, trust, digests)
@@ -106,7 +83,7 @@ def open_frame(path: Path, trust: Path | None, digests: Collection[str] = ()) ->
         head = tar.head(text, signature)
         if base:
             total = len(head) + tar.extent(manifest.members)
-            check_part_sizes(base, archive.parts, manifest, total)
+            parts.check_part_sizes(base, archive.parts, manifest, total)
         archive.check_frame(head, manifest.members)
     opened = Opened(
         name=archive.name,
@@ -117,7 +94,7 @@ def open_frame(path: Path, trust: Path | None, digests: Collection[str] = ()) ->
         signer=signer,
         vouched_by=voucher,
     )
-    return Framed(opened, archive, text, signature)
+    return _Framed(opened, archive, text, signature)
 
 
 def _signature(archive: Archive, offset: int) -> bytes | None:
@@ -149,13 +126,13 @@ def _vouching(
             "or check its line's namespaces and dates.",
         )
     if digests:
-        raise refusal(*other_digest(archive.name, bundle_id))
+        raise refusal(*vouching.other_digest(archive.name, bundle_id))
     if trust:
         raise refusal(
             f"{archive.name} is not signed, and --trust asks for a signature.",
             "Have it made again with --sign KEY, or give its digest with --digest.",
         )
-    return signer, "made-here" if was_made_here(bundle_id) else None
+    return signer, "made-here" if vouching.was_made_here(bundle_id) else None
 
 
 def _parse(name: str, text: bytes) -> Manifest:
@@ -208,32 +185,27 @@ def _faults(manifest: Manifest) -> Iterator[str]:
     if manifest.inherited and manifest.since is None:
         yield "it inherits files, and from no bundle"
     stored = {member.sha256 for member in manifest.members}
-    for file in named(manifest.contents):
+    for file in model.named(manifest.contents):
         if file.sha256 not in sums:
             yield f"{file.kind}/{file.name} is neither a member nor inherited"
         elif file.describes and file.sha256 not in stored:
             yield f"{file.kind}/{file.name} cannot be inherited"
 
 
-# The rule that a bundle is used only if something vouches for it.
-
-
 def vouched(bundle: Opened, may_ask: bool) -> Opened:
-    """Raises InputError, unless the operator says yes where nothing else vouches."""
+    """Refuse a bundle that nothing vouches for, unless the operator confirms its digest."""
     if bundle.vouched_by:
         return bundle
-    if may_ask and operator_vouches(bundle.name, bundle.id, bundle.signer):
+    if may_ask and vouching.operator_vouches(bundle.name, bundle.id, bundle.signer):
         return bundle.model_copy(update={"vouched_by": "operator"})
-    raise refusal(*unvouched(bundle.name, bundle.signer))
-
-
-# Writing a bundle's files into a folder, checked in the same pass.
+    raise refusal(*vouching.unvouched(bundle.name, bundle.signer))
 
 
 def unpack_bundle(
     path: Path, folder: Path, trust: Path | None, digests: Collection[str], reporter: Reporter
 ) -> Opened:
-    framed = open_frame(path, trust, digests)
+    """Write the bundle's files into a folder, and check them in the same pass."""
+    framed = _open_frame(path, trust, digests)
     bundle = vouched(framed.opened, may_ask=True)
     files = _files(bundle)
     size = sum(member.size for member in files.values())
@@ -244,7 +216,7 @@ def unpack_bundle(
                 for name, member in files.items():
                     _write(staged / name, framed.checked(member, advance))
             for name, text in layout_files(bundle):
-                _write(staged / IMAGES / name, [text])
+                _write(staged / model.IMAGES / name, [text])
             if framed.signature:
                 _write(staged / SIGNATURE, [framed.signature])
             _write(staged / MANIFEST, [framed.text])
@@ -261,7 +233,7 @@ def _files(bundle: Opened) -> dict[str, Member]:
     """What is stored once is written under each of its names."""
     stored = {member.sha256: member for member in bundle.manifest.members}
     files = {member.path: member for member in stored.values()}
-    for path, sha256 in paths(bundle.manifest.contents).items():
+    for path, sha256 in model.paths(bundle.manifest.contents).items():
         if sha256 in stored:
             files.setdefault(path, stored[sha256])
     return files
@@ -269,7 +241,7 @@ def _files(bundle: Opened) -> dict[str, Member]:
 
 @contextlib.contextmanager
 def _made(folder: Path) -> Iterator[None]:
-    """What is made here is removed again after a failure."""
+    """Create the folder, and remove it again if the block fails."""
     new = [each for each in (folder, *folder.parents) if not each.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)

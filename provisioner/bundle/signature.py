@@ -55,7 +55,7 @@ def sign_manifest(manifest: bytes, key: Path) -> bytes:
 
 
 def check_key(key: Path) -> None:
-    """Signs for a trial, away from the terminal, so that a passphrase is asked for only once."""
+    """Try the key without a terminal, so that its passphrase is asked for only once, later."""
     with reading(key):
         key.open("rb").close()
     signed = _sign(b"", key, stdin=subprocess.DEVNULL, start_new_session=True)
@@ -72,7 +72,7 @@ def _has_terminal() -> bool:
 
 
 def trusted_keys(trust: Path) -> list[str]:
-    """As the lines of an allowed_signers file."""
+    """The file's keys, as the lines of an allowed_signers file."""
     with reading(trust), open(trust, encoding="utf-8-sig", errors="replace") as file:
         keys = ssh_keygen.allowed_signers(file.read(LARGEST_TRUST))
     if not keys:

@@ -1,4 +1,4 @@
-"""Writing a bundle."""
+"""Writing a bundle. Its files are written in a hidden folder, and renamed once all are whole."""
 
 import contextlib
 import fcntl
@@ -18,38 +18,17 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from provisioner.bundle import tar
-from provisioner.bundle.errors import reading, refusal, writing
-from provisioner.bundle.manifest import (
-    LARGEST_MANIFEST,
-    LAUNCHER,
-    Base,
-    Contents,
-    Manifest,
-    Member,
-    named,
-    paths,
-)
-from provisioner.bundle.parts import (
-    MOST_PARTS,
-    PIECE,
-    Opened,
-    Part,
-    begins_a_bundle,
-    part_path,
-    part_sizes,
-    run_of_parts,
-    tail_size,
-)
+from provisioner.bundle import manifest as model
+from provisioner.bundle import parts, tar
+from provisioner.bundle.errors import NO_ROOM, reading, refusal, writing
+from provisioner.bundle.manifest import LAUNCHER, Base, Contents, Manifest, Member
+from provisioner.bundle.parts import MOST_PARTS, PIECE, Opened, Part
 from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.signature import check_key, check_signature, sign_manifest
 
 PREFIX = ".provision-partial-"
 SMALLEST_SPLIT = 1_000_000
 SIZE_FIX = "Give a size such as 700M or 4G. K, M, G and T count in 1000s; KiB to TiB in 1024s."
-
-
-# Files are written under a hidden folder, and get their names only once all are whole.
 
 
 @contextlib.contextmanager
@@ -83,7 +62,7 @@ def staging(parent: Path, size: int) -> Iterator[Path]:
     if disk.total and disk.free < size:
         raise refusal(
             f"{parent} has {decimal(disk.free)} free, and {decimal(size)} is needed.",
-            "Free some space, or write to another disk.",
+            NO_ROOM,
         )
     folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
     try:
@@ -105,7 +84,7 @@ def uninterrupted() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def write_parts(folder: Path, sizes: Sequence[int], pieces: Iterator[bytes]) -> list[Path]:
+def _write_parts(folder: Path, sizes: Sequence[int], pieces: Iterator[bytes]) -> list[Path]:
     files = [folder / str(number) for number in range(len(sizes))]
     rest = memoryview(b"")
     for path, left in zip(files, sizes, strict=True):
@@ -119,24 +98,24 @@ def write_parts(folder: Path, sizes: Sequence[int], pieces: Iterator[bytes]) -> 
     return files
 
 
-def superseded(output: Path, parts: int | None) -> list[Path]:
-    """The files of an earlier bundle that a new one, in so many parts, does away with."""
-    old = run_of_parts(output)
-    found = old if old and begins_a_bundle(old[0]) else []
-    if parts:
+def _superseded(output: Path, count: int | None) -> list[Path]:
+    """The files of an earlier bundle that must go when a new one has `count` parts."""
+    old = parts.run_of_parts(output)
+    found = old if old and parts.begins_a_bundle(old[0]) else []
+    if count:
         # A reader would take these for more of the new one.
-        after = run_of_parts(output, parts + 1)
-        stale = itertools.takewhile(lambda path: not begins_a_bundle(path), after)
+        after = parts.run_of_parts(output, count + 1)
+        stale = itertools.takewhile(lambda path: not parts.begins_a_bundle(path), after)
         found = [*found, *stale, *filter(Path.is_file, [output])]
     return list(dict.fromkeys(found))
 
 
-def output_paths(output: Path, parts: int | None) -> list[Path]:
-    return [part_path(output, n) for n in range(1, parts + 1)] if parts else [output]
+def _output_paths(output: Path, count: int | None) -> list[Path]:
+    return [parts.part_path(output, n) for n in range(1, count + 1)] if count else [output]
 
 
-def publish(files: Sequence[Path], names: Sequence[Path], old: Sequence[Path]) -> None:
-    """The old first part goes first and the new one comes last, so no mixture looks whole."""
+def _publish(files: Sequence[Path], names: Sequence[Path], old: Sequence[Path]) -> None:
+    """Remove the old first part first and add the new one last, so no mixture looks whole."""
     with uninterrupted():
         for path in old:
             path.unlink()
@@ -188,9 +167,9 @@ def _check_split(split: int | None) -> None:
         raise refusal(f"--split is {decimal(split)}, and a part needs at least 1M.", SIZE_FIX)
 
 
-def _check_place(output: Path, parts: int | None, since: Opened | None) -> None:
+def _check_place(output: Path, count: int | None, since: Opened | None) -> None:
     kept = [Path(part.path) for part in since.parts] if since else []
-    for path in (output, *output_paths(output, parts), *superseded(output, parts)):
+    for path in (output, *_output_paths(output, count), *_superseded(output, count)):
         if path.is_symlink() or (path.exists() and not path.is_file()):
             kind = "a link" if path.is_symlink() else "a folder" if path.is_dir() else "a device"
             raise refusal(f"{path} is {kind}.", "Give -o the name of a file, such as site.bundle.")
@@ -216,7 +195,7 @@ def write_bundle(
     _check_split(split)
     manifest = _manifest(contents, blobs, launcher, since, split)
     text = manifest.model_dump_json(indent=1).encode() + b"\n"
-    if len(text) > LARGEST_MANIFEST:
+    if len(text) > model.LARGEST_MANIFEST:
         raise refusal(
             f"The manifest would take {decimal(len(text))}, more than a bundle's may.",
             "Make several bundles, each for some of the nodes.",
@@ -231,15 +210,15 @@ def write_bundle(
     head = tar.head(text, signature)
     sizes = _sizes(len(head) + tar.extent(manifest.members), manifest)
     count = len(sizes) if split else None
-    names = output_paths(output, count)
+    names = _output_paths(output, count)
     with writing(output):
         _check_place(output, count, since)
         with staging(output.parent, sum(sizes)) as folder:
             total = sum(member.size for member in manifest.members)
             with reporter.transfer(f"Writing {output.name}", total) as advance:
                 pieces = _pieces(head, manifest, blobs, launcher or b"", advance)
-                files = write_parts(folder, sizes, pieces)
-            publish(files, names, superseded(output, count))
+                files = _write_parts(folder, sizes, pieces)
+            _publish(files, names, _superseded(output, count))
     return Opened(
         name=str(output),
         id=hashlib.sha256(text).hexdigest(),
@@ -261,7 +240,7 @@ def _manifest(
     split: int | None,
 ) -> Manifest:
     old = (*since.manifest.members, *since.manifest.inherited) if since else ()
-    always = {each.sha256 for each in named(contents) if each.describes}
+    always = {each.sha256 for each in model.named(contents) if each.describes}
     # An update serves alone, so each package that it holds has its vendor's signature with it.
     had = {each.sha256 for each in old}
     new = (p for each in contents.repositories for p in each.packages if p.sha256 not in had)
@@ -273,7 +252,7 @@ def _manifest(
         last.append(Member(path=LAUNCHER, sha256=sha256, size=len(launcher)))
     seen = {member.sha256 for member in last}
     members, inherited = [], []
-    for path, sha256 in paths(contents).items():
+    for path, sha256 in model.paths(contents).items():
         if sha256 in seen:
             continue
         seen.add(sha256)
@@ -301,14 +280,14 @@ def _text(name: str) -> str:
 def _sizes(total: int, manifest: Manifest) -> list[int]:
     if manifest.split is None:
         return [total]
-    tail = tail_size(manifest)
+    tail = parts.tail_size(manifest)
     least = max(tail, -(-total // MOST_PARTS))
     if manifest.split < least:
         raise refusal(
             f"Parts of {decimal(manifest.split)} are too small for a bundle of {decimal(total)}.",
             f"Give --split {-(-least // 1_000_000)}M or more.",
         )
-    return part_sizes(total, manifest.split, tail)
+    return parts.part_sizes(total, manifest.split, tail)
 
 
 def _pieces(

@@ -38,7 +38,7 @@ def carry_out(session: Session) -> int:
 
 
 def _apply_with_question(session: Session) -> int:
-    # Both runs then use one refresh of the package lists.
+    # The plan and the run that follows it share one refresh of the package lists.
     session.job = session.job.with_variables({"__provision_lists": uuid.uuid4().hex})
     planned = session.run("plan")
     changing = {name: each for name, each in planned.outcomes().items() if each.changes}
@@ -68,7 +68,5 @@ def _remove_lists(session: Session, planned: Progress) -> None:
 
 def _agrees(changing: list[Outcome]) -> bool:
     reboots = sum(any(c.disruption is Disruption.REBOOT for c in each.changes) for each in changing)
-    question = f"Change {counted(len(changing), 'node')}" + (
-        f" and reboot {reboots}" if reboots else ""
-    )
-    return agrees(f"{question}?")
+    rebooting = f" and reboot {reboots}" if reboots else ""
+    return agrees(f"Change {counted(len(changing), 'node')}{rebooting}?")

@@ -1,6 +1,5 @@
 """provision bundle"""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,10 @@ from provisioner.cli.bundle_progress import print_bundle
 from provisioner.cli.options import DIGEST, SHARED, UPGRADE, Request, with_options
 from provisioner.cli.plan import folder_of_surveys
 from provisioner.cli.verbs import AnyOrder
-from provisioner.errors import InputError, Problem
 from provisioner.report.text import printable
+
+if TYPE_CHECKING:
+    from provisioner.bundle.parts import Opened
 
 FROM_SURVEY = click.option(
     "--from-survey",
@@ -108,40 +109,9 @@ def request(
 
     The file has no host name, address or secret of the site's.
     """
-    from provisioner.builder import request as builder_request
-    from provisioner.builder import urls
-    from provisioner.builder.request import request_text
-    from provisioner.builder.urls import RepoMap
-    from provisioner.cli.bundle_build import needs_of_inventory
+    from provisioner.cli.bundle_build import write_request
 
-    mirrors, aliases = RepoMap.parse(repo_map), urls.Aliases()
-    if not output.parent.is_dir():
-        raise InputError(Problem(f"There is no folder {output.parent}.", "Correct --output."))
-    asked = Request.of(values)
-    needs = needs_of_inventory(asked, from_survey)
-    groups = tuple(urls.hidden(urls.mapped(each, mirrors), aliases) for each in needs.groups)
-    text = request_text(
-        builder_request.Request(format=1, controllers=needs.controllers, systems=groups)
-    )
-    try:
-        output.write_text(text, encoding="utf-8")
-    except OSError as failure:
-        raise InputError(Problem(f"{output}: {failure.strerror}.", "Correct --output.")) from None
-
-    lines = [f"Wrote {output}, {text.count(chr(10))} lines. Read it before it leaves the site."]
-    if aliases.names:
-        lines += ["", "It does not say that:"]
-        lines += [f"  {name} is {place}" for place, name in aliases.names.items()]
-    maps = "".join(f" --repo-map {name}=URL" for name in aliases.names.values())
-    lines += [
-        "",
-        "Outside, run:",
-        f"  provision bundle create --request {output.name}{maps} -o site.bundle",
-    ]
-    click.echo("\n".join(map(printable, lines)), err=asked.as_json)
-    if asked.as_json:
-        names = {name: place for place, name in aliases.names.items()}
-        click.echo(json.dumps({"schema": 1, "request": str(output), "aliases": names}))
+    write_request(output, from_survey, repo_map, Request.of(values))
     return 0
 
 
@@ -153,14 +123,14 @@ def create(**values: Any) -> int:
     The nodes are those of an inventory, live or as surveyed earlier, or those of --request and
     --target. It needs no root.
     """
-    from provisioner.cli.bundle_build import Order, make
+    from provisioner.cli.bundle_build import CreateOptions, make
 
-    order = Order(**{name: values.pop(name) for name in Order.__dataclass_fields__})
-    make(order, Request.of(values))
+    given = CreateOptions(**{name: values.pop(name) for name in CreateOptions.__dataclass_fields__})
+    make(given, Request.of(values))
     return 0
 
 
-def checked(file: Path, trust: Path | None, digests: tuple[str, ...]) -> "Opened":
+def _checked(file: Path, trust: Path | None, digests: tuple[str, ...]) -> "Opened":
     from provisioner.bundle.reader import open_bundle
     from provisioner.cli.bundle_progress import terminal_reporter
 
@@ -180,15 +150,11 @@ def verify(file: Path, trust: Path | None, digest: tuple[str, ...], as_json: boo
     """Check a bundle's signature, its manifest and every file."""
     from provisioner.report.bundle import update_note, verified_document, verified_line
 
-    bundle = checked(file, trust, digest)
+    bundle = _checked(file, trust, digest)
     click.echo(verified_document(bundle) if as_json else verified_line(bundle))
     if not as_json and (note := update_note(bundle.manifest)):
         click.echo(note)
     return 0
-
-
-if TYPE_CHECKING:
-    from provisioner.bundle.parts import Opened
 
 
 @click.command()
@@ -205,7 +171,7 @@ def show(
 
     if sbom == "-" and as_json:
         raise click.UsageError("--json and --sbom - would both print. Give --sbom a file's name.")
-    bundle = checked(file, trust, digest)
+    bundle = _checked(file, trust, digest)
     if sbom == "-":
         click.echo(sbom_of(bundle))
         return 0
@@ -238,7 +204,6 @@ def unpack(file: Path, folder: Path, trust: Path | None, digest: tuple[str, ...]
     from provisioner.bundle.reader import unpack_bundle
     from provisioner.cli.bundle_progress import terminal_reporter
     from provisioner.report.bundle import update_note, verified_line
-    from provisioner.report.text import printable
 
     reporter = terminal_reporter()
     bundle = unpack_bundle(file, folder, trust, digest, reporter)

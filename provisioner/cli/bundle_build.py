@@ -1,6 +1,7 @@
 """The work of `bundle request` and `bundle create`, which only those two import."""
 
 import contextlib
+import json
 import os
 import platform
 import re
@@ -13,24 +14,16 @@ from pathlib import Path
 
 import click
 
-from provisioner.builder import request as builder_request
+from provisioner.builder import request as stored
+from provisioner.builder import urls
 from provisioner.builder.build import Additions, gather
 from provisioner.builder.context import BuildContext
 from provisioner.builder.describe import describe
 from provisioner.builder.downloads import Downloads, bounded
 from provisioner.builder.own_package import launcher
-from provisioner.builder.request import (
-    CARRIED,
-    PACKAGE_NAME,
-    ControllerWish,
-    Group,
-    exported_settings,
-    overridden,
-    read_request,
-)
 from provisioner.builder.targets import MACHINES, local_mirrors, parse_target
 from provisioner.builder.trust import given_keys
-from provisioner.builder.urls import RepoMap
+from provisioner.bundle.errors import refusal
 from provisioner.bundle.installer.vouching import remember_made, was_made_here
 from provisioner.bundle.parts import Opened
 from provisioner.bundle.progress import Reporter
@@ -39,30 +32,28 @@ from provisioner.bundle.writer import check_output, parse_size, write_bundle
 from provisioner.cli.bundle_progress import print_bundle, terminal_reporter
 from provisioner.cli.options import Request
 from provisioner.cli.session import open_session
-from provisioner.errors import InputError, Problem
 from provisioner.report.text import printable
 from provisioner.runner.options import Options
 from provisioner.runner.startup import start_ansible
 from provisioner.runner.workspace import workspace
 from provisioner.survey.openpgp import Keyring
 
-# The site's inventory may name the bundles that it has.
+# Overrides an inventory that names the site's earlier bundles.
 NO_BUNDLE = '{"provision_bundle": [], "provision_bundle_trust": null}'
-
-
-# What `bundle request` and `bundle create` learn from an inventory.
 
 
 @dataclass
 class Needs:
-    groups: tuple[Group, ...] = ()
-    controllers: tuple[ControllerWish, ...] = ()
+    """What a bundle must hold, as an inventory, a request or --target gives it."""
+
+    groups: tuple[stored.Group, ...] = ()
+    controllers: tuple[stored.ControllerSpec, ...] = ()
     keys: dict[str, Keyring] = field(default_factory=dict)
     logins: dict[str, str] = field(default_factory=dict, repr=False)
     """By image."""
 
 
-def needs_of_inventory(request: Request, surveys: Path | None) -> Needs:
+def _needs_of_inventory(request: Request, surveys: Path | None) -> Needs:
     options = replace(request.options, extra_vars=(*request.options.extra_vars, NO_BUNDLE))
     needs, nodes = Needs(), {}
     with open_session("bundle", replace(request, options=options, as_json=True)) as session:
@@ -71,10 +62,10 @@ def needs_of_inventory(request: Request, surveys: Path | None) -> Needs:
         for record, origins, controller in surveyed_nodes(session, surveys):
             needs.keys |= origins.keys
             nodes[record.name] = record.node(), origins.model_copy(update={"keys": {}})
-            wish = ControllerWish(
+            spec = stored.ControllerSpec(
                 python=controller.python, machine=controller.machine, libc=controller.glibc
             )
-            needs.controllers = tuple(dict.fromkeys((*needs.controllers, wish)))
+            needs.controllers = tuple(dict.fromkeys((*needs.controllers, spec)))
             if record.settings.registry_login:
                 login = session.job.inputs.variables[record.name]["provision_registry_login"]
                 needs.logins[record.settings.test_image] = str(login).strip()
@@ -82,8 +73,8 @@ def needs_of_inventory(request: Request, surveys: Path | None) -> Needs:
     return needs
 
 
-def given_settings(options: Options) -> dict[str, object]:
-    """Those of -e, where there is no inventory."""
+def _given_settings(options: Options) -> dict[str, object]:
+    """The settings that -e gives, for a bundle that is made without an inventory."""
     if not options.extra_vars:
         return {}
     alone = replace(
@@ -96,12 +87,45 @@ def given_settings(options: Options) -> dict[str, object]:
         (settings,) = read_inputs(alone, space).settings.values()
     if settings.os_update:
         cause = "provision_os_update needs the names of the nodes' packages, which only they know."
-        raise InputError(Problem(cause, "Give that setting to `provision bundle request`."))
-    return exported_settings(settings, also=tuple(settings.model_fields_set.intersection(CARRIED)))
+        raise refusal(cause, "Give that setting to `provision bundle request`.")
+    return stored.exported_settings(
+        settings, also=tuple(settings.model_fields_set.intersection(stored.EXPORTED))
+    )
+
+
+def write_request(
+    output: Path, from_survey: Path | None, repo_map: tuple[str, ...], request: Request
+) -> None:
+    mirrors, aliases = urls.RepoMap.parse(repo_map), urls.Aliases()
+    if not output.parent.is_dir():
+        raise refusal(f"There is no folder {output.parent}.", "Correct --output.")
+    needs = _needs_of_inventory(request, from_survey)
+    groups = tuple(urls.hidden(urls.mapped(each, mirrors), aliases) for each in needs.groups)
+    wanted = stored.Request(format=1, controllers=needs.controllers, systems=groups)
+    text = stored.request_text(wanted)
+    try:
+        output.write_text(text, encoding="utf-8")
+    except OSError as failure:
+        raise refusal(f"{output}: {failure.strerror}.", "Correct --output.") from None
+
+    lines = [f"Wrote {output}, {text.count(chr(10))} lines. Read it before it leaves the site."]
+    if aliases.names:
+        lines += ["", "It does not say that:"]
+        lines += [f"  {name} is {place}" for place, name in aliases.names.items()]
+    maps = "".join(f" --repo-map {name}=URL" for name in aliases.names.values())
+    lines += [
+        "",
+        "Outside, run:",
+        f"  provision bundle create --request {output.name}{maps} -o site.bundle",
+    ]
+    click.echo("\n".join(map(printable, lines)), err=request.as_json)
+    if request.as_json:
+        names = {name: place for place, name in aliases.names.items()}
+        click.echo(json.dumps({"schema": 1, "request": str(output), "aliases": names}))
 
 
 @dataclass(frozen=True)
-class Order:
+class CreateOptions:
     output: Path
     from_survey: Path | None
     requests: tuple[Path, ...]
@@ -119,35 +143,33 @@ class Order:
     cache_limit: str
 
 
-def make(order: Order, request: Request) -> None:
+def make(given: CreateOptions, request: Request) -> None:
     reporter = terminal_reporter()
     # The operator's own pairs come first, and so win.
-    repo_map = RepoMap((*RepoMap.parse(order.repo_map).pairs, *local_mirrors().pairs))
-    split = None if order.split is None else parse_size(order.split)
-    cache_limit = parse_size(order.cache_limit)
-    since = open_bundle(order.since, None, reporter, contents=False) if order.since else None
-    check_output(order.output, order.sign, split, since)
-    keys, controllers = given_keys(order.keys), tuple(map(_controller, order.controllers))
-    for name in order.packages:
-        if not re.fullmatch(PACKAGE_NAME, name):
-            raise InputError(
-                Problem(f"{name!r:.60} is not a package's name.", "Correct --package.")
-            )
+    repo_map = urls.RepoMap((*urls.RepoMap.parse(given.repo_map).pairs, *local_mirrors().pairs))
+    split = None if given.split is None else parse_size(given.split)
+    cache_limit = parse_size(given.cache_limit)
+    since = open_bundle(given.since, None, reporter, contents=False) if given.since else None
+    check_output(given.output, given.sign, split, since)
+    keys, controllers = given_keys(given.keys), tuple(map(_controller, given.controllers))
+    for name in given.packages:
+        if not re.fullmatch(stored.PACKAGE_NAME, name):
+            raise refusal(f"{name!r:.60} is not a package's name.", "Correct --package.")
 
-    needs = _needs(order, request)
+    needs = _needs(given, request)
     this_one = _controller(f"{sys.version_info.major}.{sys.version_info.minor}")
     controllers = tuple(dict.fromkeys((*needs.controllers, *controllers))) or (this_one,)
-    wanted = builder_request.Request(format=1, controllers=controllers, systems=needs.groups)
-    more = Additions(order.packages, order.images, order.files, keys, needs.keys, needs.logins)
-    with _workshop(order.cache, cache_limit, repo_map, reporter) as context:
+    wanted = stored.Request(format=1, controllers=controllers, systems=needs.groups)
+    more = Additions(given.packages, given.images, given.files, keys, needs.keys, needs.logins)
+    with _build_context(given.cache, cache_limit, repo_map, reporter) as context:
         contents, blobs = gather(wanted, more, context)
         bundle = write_bundle(
-            order.output,
+            given.output,
             contents,
             blobs,
             launcher=launcher(),
             since=since,
-            sign=order.sign,
+            sign=given.sign,
             split=split,
             reporter=reporter,
         )
@@ -160,32 +182,32 @@ def make(order: Order, request: Request) -> None:
         click.echo(printable(line), err=request.as_json)
 
 
-def _needs(order: Order, request: Request) -> Needs:
+def _needs(given: CreateOptions, request: Request) -> Needs:
     options = request.options
-    if not (order.requests or order.targets):
-        return needs_of_inventory(request, order.from_survey)
-    if options.inventory or options.limit or order.from_survey:
+    if not (given.requests or given.targets):
+        return _needs_of_inventory(request, given.from_survey)
+    if options.inventory or options.limit or given.from_survey:
         cause = "--request and --target take the place of an inventory and its surveys."
-        raise InputError(Problem(cause, "Give one or the other. -e gives settings to either."))
-    requests = list(map(read_request, order.requests))
-    groups = [*(each for read in requests for each in read.systems)]
-    groups += [parse_target(text) for text in order.targets]
-    settings, upgrade = given_settings(options), "upgrade" in options.switches
+        raise refusal(cause, "Give one or the other. -e gives settings to either.")
+    requests = list(map(stored.read_request, given.requests))
+    groups = [each for read in requests for each in read.systems]
+    groups += [parse_target(text) for text in given.targets]
+    settings, upgrade = _given_settings(options), "upgrade" in options.switches
     return Needs(
-        groups=tuple(overridden(each, settings, upgrade) for each in groups),
+        groups=tuple(stored.overridden(each, settings, upgrade) for each in groups),
         controllers=tuple(each for read in requests for each in read.controllers),
     )
 
 
-def _controller(text: str) -> ControllerWish:
+def _controller(text: str) -> stored.ControllerSpec:
     python, _, machine = (word.strip().lower() for word in text.partition(","))
     machine = machine or platform.machine()
-    return ControllerWish(python=python, machine=MACHINES.get(machine, machine))
+    return stored.ControllerSpec(python=python, machine=MACHINES.get(machine, machine))
 
 
 @contextlib.contextmanager
-def _workshop(
-    cache: Path | None, limit: int, repo_map: RepoMap, reporter: Reporter
+def _build_context(
+    cache: Path | None, limit: int, repo_map: urls.RepoMap, reporter: Reporter
 ) -> Iterator[BuildContext]:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     cache = (cache or Path(home, "provision")).absolute()
@@ -196,7 +218,7 @@ def _workshop(
     except OSError as failure:
         cause = f"{failure.filename or 'The cache'}: {failure.strerror or failure}."
         fix = "Make room there, or name other folders with --cache and TMPDIR."
-        raise InputError(Problem(cause, fix)) from None
+        raise refusal(cause, fix) from None
 
 
 def _next_steps(bundle: Opened) -> list[str]:
@@ -205,7 +227,7 @@ def _next_steps(bundle: Opened) -> list[str]:
     earlier = f" --bundle {shlex.quote(base.name)}" if base else ""
     trust = " --trust KEYS" if bundle.signer else f" --digest sha256:{bundle.id}"
     also = ""
-    if base and not bundle.signer:  # nobody has vouched for what --since names
+    if base and not bundle.signer:  # the bundle that --since names may come from elsewhere
         also = f" --digest {f'sha256:{base.id}' if was_made_here(base.id) else 'EARLIER_DIGEST'}"
     return [
         "",

@@ -1,4 +1,4 @@
-"""Work on a bundle, on standard error: bars on a terminal, a few plain lines elsewhere."""
+"""Progress of work on a bundle, on standard error: bars on a terminal, plain lines elsewhere."""
 
 import contextlib
 import threading
@@ -6,16 +6,9 @@ import time
 from collections.abc import Iterator
 
 import click
+from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
-from rich.progress import (
-    BarColumn,
-    DownloadColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-    TransferSpeedColumn,
-)
 from rich.text import Text
 
 from provisioner.bundle.parts import Opened
@@ -53,16 +46,16 @@ class Lines(Reporter):
 
 
 class Bars(Lines):
-    """Between transfers the terminal is free, as for a passphrase."""
+    """The bars stop between transfers, so that ssh-keygen can ask for a passphrase."""
 
     def __init__(self, console: Console) -> None:
         super().__init__(console)
-        self.progress = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            DownloadColumn(),
-            TransferSpeedColumn(),
-            TimeRemainingColumn(),
+        self.progress = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.DownloadColumn(),
+            bars.TransferSpeedColumn(),
+            bars.TimeRemainingColumn(),
             console=console,
             transient=True,
             refresh_per_second=5,

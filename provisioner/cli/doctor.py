@@ -18,14 +18,14 @@ CONTROLLER = "This machine"
 )
 @with_options(*BUNDLE, *SHARED)
 def doctor(accept_host_keys: bool, **values: Any) -> int:
-    """Check this machine, and the way in to each node.
+    """Check this machine, and the connection to each node.
 
     Name, port, host key, login, sudo, Python, clock, and from the node each repository and
     registry that its plan needs. Each failure comes with its fix. Nodes are not changed.
     """
     from rich.text import Text
 
-    from provisioner.cli.remote import counting, finding_lines, open_fleet, say
+    from provisioner.cli.remote import counting, finding_lines, open_fleet
     from provisioner.outcome import Outcome, State, exit_status, has_error
     from provisioner.report import remote, text
 
@@ -34,18 +34,18 @@ def doctor(accept_host_keys: bool, **values: Any) -> int:
 
         own = tuple(check_controller(fleet.targets))
         controller = Outcome(state=State.FAILED if has_error(own) else State.OK, findings=own)
-        say(session, finding_lines(session, {CONTROLLER: controller}))
+        session.show(finding_lines(session, {CONTROLLER: controller}))
         if not own:
-            say(session, [Text.assemble((CONTROLLER, "bold"), ": ", ("ok", "green")), Text()])
+            session.show([Text.assemble((CONTROLLER, "bold"), ": ", ("ok", "green")), Text()])
         results = {}
         if has_error(own):
-            say(session, [Text("No node was checked.")])
+            session.say("No node was checked.")
         else:
             with counting(session, fleet, "Checking"):
                 results = fleet.each(lambda target: examine(fleet, target, accept_host_keys))
             keys, outcomes = remote.without_own_keys(results)
-            say(session, [*remote.check_lines(results), *keys])
-            say(session, [*finding_lines(session, outcomes), text.tally(outcomes)])
+            session.show([*remote.check_lines(results), *keys])
+            session.show([*finding_lines(session, outcomes), text.tally(outcomes)])
         if session.request.as_json:
             summary = controller.model_dump(mode="json", include={"state", "findings"})
             print(remote.document(results, controller=summary))

@@ -11,7 +11,7 @@ EXAMPLE = "provision exec -i prod -- nvidia-smi -L"
 
 class Exec(click.Command):
     def __init__(self, *arguments: Any, params: list[click.Parameter], **options: Any) -> None:
-        # The other verbs ignore -b. Here some would mean root by it, and some clush's grouping.
+        # Other verbs ignore -b. Here it is refused: Ansible means root by it, and clush grouping.
         kept = [each for each in params if each.name != "become"]
         super().__init__(*arguments, params=kept, **options)  # type: ignore[misc]
 
@@ -64,7 +64,7 @@ def exec_command(
       provision exec -i prod -- nvidia-smi -L
       provision exec -i prod --sudo -- 'dmesg | grep -c Xid'
     """
-    from provisioner.cli.remote import counting, finding_lines, open_fleet, say
+    from provisioner.cli.remote import counting, finding_lines, open_fleet
     from provisioner.outcome import exit_status
     from provisioner.report import remote, text
 
@@ -83,5 +83,5 @@ def exec_command(
                 else:
                     session.output.print(block)
         outcomes = remote.outcomes(results)
-        say(session, [*finding_lines(session, outcomes), text.tally(outcomes)], aside=True)
+        session.show([*finding_lines(session, outcomes), text.tally(outcomes)], session.errors)
         return exit_status(each.state for each in results.values())

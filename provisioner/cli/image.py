@@ -17,7 +17,7 @@ from provisioner.settings.types import IMAGE_NAME
 if TYPE_CHECKING:
     from provisioner.imaging.recipes import Base, Recipe
 
-# As registries have it: only the host and the tag may have capitals.
+# By the rule of registries, only the host and the tag may have capitals.
 TAG = r"([A-Za-z0-9][\w.-]*(:\d+)?/)?[a-z0-9]+(([./]|__?|-+)[a-z0-9]+)*(:\w[\w.-]{0,127})?"
 
 
@@ -69,10 +69,8 @@ def cdsw(cuda: str | None, repo: str | None, fingerprint: tuple[str, ...], **com
     from provisioner.builder.request import settings_from
     from provisioner.platforms.cdsw.recipe import recipe
 
-    given = {"driver_repo_key_fingerprint": fingerprint} | (
-        {"driver_repo_url": repo} if repo else {}
-    )
-    settings = settings_from(given)
+    mirror = {"driver_repo_url": repo} if repo else {}
+    settings = settings_from({"driver_repo_key_fingerprint": fingerprint} | mirror)
     url, keys = settings.driver_repo_url, settings.driver_repo_key_fingerprint
     return _build(lambda base: recipe(base, cuda, url, keys), **common)
 
@@ -89,9 +87,8 @@ def cdsw(cuda: str | None, repo: str | None, fingerprint: tuple[str, ...], **com
 def mofed(archive: Path, **common: Any) -> int:
     """An image with MLNX_OFED's user space."""
     from provisioner.imaging import recipes
-    from provisioner.imaging.recipes import folder_of
 
-    folder_of(archive)
+    recipes.folder_of(archive)  # refuses a bad archive before the base is pulled
     return _build(lambda base: recipes.recipe(base, archive), **common)
 
 
@@ -130,7 +127,7 @@ def _build(
             f"{tag} names no registry, and would be pushed to Docker Hub. Start it with your "
             "registry, or with docker.io/ if you mean that, or give --no-push."
         )
-    # As for Ctrl-C, the container must go: it can hold a password.
+    # SIGTERM must remove the build's container as Ctrl-C does: it can hold a password.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     builder = Engine(engine, lambda line: click.echo(printable(line), err=True))
     found = builder.base(base)
@@ -139,9 +136,8 @@ def _build(
     builder.build(found, recipe, tag)
     if push:
         builder.push(tag)
-    click.echo(
-        f"Built{' and pushed' if push else ''} {tag}.\n{recipe.next_steps.format(image=tag)}"
-    )
+    click.echo(f"Built{' and pushed' if push else ''} {tag}.")
+    click.echo(recipe.next_steps.format(image=tag))
     return 0
 
 

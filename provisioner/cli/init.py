@@ -51,10 +51,9 @@ def init(
       kubectl get nodes -o wide | provision init prod
     """
     from provisioner.inventory import new
-    from provisioner.inventory.new import first_settings
 
     new.check_name(name)
-    settings = first_settings(extra_vars, user, private_key)
+    settings = new.first_settings(extra_vars, user, private_key)
     found = _gather(hosts or (() if sys.stdin is None or sys.stdin.isatty() else ("-",)))
     files = {new.HOSTS_FILE: new.hosts_text(found), new.SETTINGS_FILE: new.settings_text(settings)}
     folder = new.write_inventory(name, files)
@@ -70,7 +69,7 @@ def init(
     if groups := found.groups():
         _say(f"Groups: {listed(groups)}", "  ")
     _say(f"The login and the settings are in {folder}/{new.SETTINGS_FILE}.")
-    click.echo("\nNext, check the way in to each host:")
+    click.echo("\nNext, check the connection to each host:")
     click.echo(f"  provision doctor -i {new.inventory_argument(name)}")
     return ExitStatus.OK
 
@@ -103,7 +102,7 @@ def _gather(sources: tuple[str, ...]) -> "HostList":
 
 
 def _is_file(source: str) -> bool:
-    """A file that is missing must not become a host."""
+    """Whether it is, or looks like, a file. A missing file must not be taken for a host."""
     if os.path.exists(source) and not os.path.isdir(source):
         return True
     return "/" in source.removeprefix("node/") or source.lower().endswith(FILE_SUFFIXES)

@@ -45,9 +45,8 @@ def logs(
     nvidia-bug-report.sh.
     """
     from rich.filesize import decimal
-    from rich.text import Text
 
-    from provisioner.cli.remote import counting, finding_lines, open_fleet, say
+    from provisioner.cli.remote import counting, finding_lines, open_fleet
     from provisioner.outcome import exit_status
     from provisioner.report import remote, text
 
@@ -60,12 +59,10 @@ def logs(
         with create(path) as archive, counting(session, fleet, "Gathering"):
             results = Gathering(fleet, session.job.inputs, archive, limits).run()
         outcomes = remote.outcomes(results)
-        closing = (
-            f"Wrote {path} ({decimal(path.stat().st_size)}).",
-            "Secrets were removed by value and by look. Read it before you pass it on.",
-        )
-        say(session, [*finding_lines(session, outcomes), text.tally(outcomes)])
-        say(session, (Text(text.printable(line)) for line in closing))
+        session.show([*finding_lines(session, outcomes), text.tally(outcomes)])
+        session.say(f"Wrote {path} ({decimal(path.stat().st_size)}).")
+        session.say("Known passwords, and text that looks like a key or token, were removed.")
+        session.say("Read it before you pass it on.")
         if session.request.as_json:
             print(remote.document(results, archive=str(path)))
         return exit_status(each.state for each in results.values())

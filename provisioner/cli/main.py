@@ -94,7 +94,7 @@ def provision() -> None:
 
     \b
       provision init prod hosts.txt    write an inventory
-      provision doctor -i prod         check the way in to each node
+      provision doctor -i prod         check the connection to each node
       provision plan -i prod           see what would change
       provision -i prod                do it
       provision report --last          write report.html
@@ -141,9 +141,8 @@ def _run() -> int:
 def _tell(problem: Problem) -> None:
     from rich.console import Console
 
-    from provisioner.report.text import wrapped
+    from provisioner.report.text import width_of, wrapped
 
-    console = Console(stderr=True)
-    width = console.width if console.is_terminal else None
+    width = width_of(Console(stderr=True))
     lines = (*wrapped(problem.cause, "Error: ", width), *wrapped(problem.fix, "  Fix: ", width))
     click.echo("\n".join(lines), err=True)

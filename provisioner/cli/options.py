@@ -58,7 +58,7 @@ SHARED = (
         metavar="FILE",
         help="Read the sudo password.",
     ),
-    # Habit only: provision always becomes root.
+    # Accepted for Ansible's users, and ignored: provision always becomes root.
     click.option("-b", "--become", is_flag=True, hidden=True, expose_value=False),
     click.option(
         "-J",
@@ -157,12 +157,12 @@ ROLLOUT = (
         "--drain-timeout",
         type=click.IntRange(1, 86400),
         metavar="SECONDS",
-        help="How long a node's work has to end.  [default: 3600]",
+        help="How long to wait for a node's work to end.  [default: 3600]",
     ),
     click.option(
         "--force",
         is_flag=True,
-        help="With no scheduler, end the processes, guests and containers that outlast it.",
+        help="End the work that no scheduler owns, if it outlasts --drain-timeout.",
     ),
 )
 CONSENT = (

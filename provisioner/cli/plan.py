@@ -62,6 +62,4 @@ def show_plan(request: Request) -> int:
         from provisioner.cli.session import open_session  # which gives the standby a head start
 
         with open_session("plan", request) as session:
-            progress = session.run("plan")
-            session.show_plans(progress, session.output)
-            return session.finish(progress)
+            return session.finish_plan(session.run("plan"))

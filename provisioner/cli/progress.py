@@ -32,8 +32,7 @@ class Hooks(NamedTuple):
 
 class _Watcher(Observer):
     def __init__(self, console: Console, live: bool, hooks: Hooks) -> None:
-        self.console, self.hooks = console, hooks
-        self.lines = None if live else console
+        self.console, self.live, self.hooks = console, live, hooks
 
     def batch_begins(self, number: int, names: list[str]) -> None:
         self._say(f"Batch {number}: {host_ranges(names)}")
@@ -52,8 +51,8 @@ class _Watcher(Observer):
         self.hooks.node_done()
 
     def _say(self, line: str) -> None:
-        if self.lines:
-            self.lines.print(Text(printable(line)))
+        if not self.live:
+            self.console.print(Text(printable(line)))
 
     def plans_made(self) -> None:
         self.hooks.plans_made()

@@ -17,7 +17,7 @@ def can_ask() -> bool:
 
 @contextlib.contextmanager
 def terminal() -> Iterator[Console]:
-    """For what a question is about. Inside, standard error is the terminal too."""
+    """A console on the operator's terminal. Inside the block, standard error goes there too."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.suppress(OSError))  # it has hung up, and nobody says yes
         if not sys.stderr.isatty() and (descriptor := open_terminal()) is not None:

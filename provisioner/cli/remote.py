@@ -1,7 +1,7 @@
-"""What doctor, exec and logs share: a session with its fleet, and their last lines."""
+"""What doctor, exec and logs share: a session with its fleet, progress and findings."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
@@ -25,7 +25,7 @@ def open_fleet(verb: str, values: dict[str, Any]) -> Iterator[tuple[Session, "Fl
 
 @contextlib.contextmanager
 def counting(session: Session, fleet: "Fleet", doing: str) -> Iterator[None]:
-    """Progress, on a terminal."""
+    """On a terminal, show how many nodes are done."""
     if not session.errors.is_interactive:
         yield
         return
@@ -34,15 +34,6 @@ def counting(session: Session, fleet: "Fleet", doing: str) -> Iterator[None]:
         yield
 
 
-def say(session: Session, lines: Iterable[Text], aside: bool = False) -> None:
-    """With `aside`, on standard error."""
-    for line in lines:
-        session.job.log.write(line.plain, echo=False)
-        (session.errors if aside else session.output).print(line)
-
-
 def finding_lines(session: Session, outcomes: Mapping[str, Outcome]) -> Iterator[Text]:
-    yield from text.finding_lines(
-        outcomes, session.output.width if session.output.is_terminal else None
-    )
+    yield from text.finding_lines(outcomes, text.width_of(session.output))
     yield from text.explain_hint(outcomes)

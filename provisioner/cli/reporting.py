@@ -47,7 +47,7 @@ def of_nodes(
 
 
 def _add_plan(session: Session, verified: Progress) -> None:
-    """A verification plans no changes. The plan comes second, since it heeds the last one."""
+    """Add the changes that are due. The plan runs second, since it reads the last verification."""
     planned = session.run("plan")
     for name, outcome in planned.outcomes().items():
         node = verified.nodes[name]
@@ -57,7 +57,7 @@ def _add_plan(session: Session, verified: Progress) -> None:
 
 
 def of_record(name: str | None, as_json: bool, files: Mapping[str, str]) -> ExitStatus:
-    """With no name, of the last run."""
+    """Report a recorded run: the one that `name` names, or else the last."""
     if name == "":
         raise click.BadParameter("it is empty. Name a record.", param_hint="--from-run")
     _check(files)

@@ -31,18 +31,16 @@ from provisioner.cli.session import open_session
     help="Undo a first install too, which removes the driver or the toolkit.",
 )
 @with_options(*BUNDLE, *SHARED)
-@click.option("-C", "--check", is_flag=True, help="Say what would go back, and change nothing.")
+@click.option(
+    "-C", "--check", is_flag=True, help="Say what would be rolled back, and change nothing."
+)
 def rollback(check: bool, **values: Any) -> int:
     """Undo the newest run that changed any of the nodes.
 
-    Their kernel, driver, packages and config files go back, from what each node has kept: it needs
-    no repository, and takes from a bundle only the test image's name.
+    Each node's kernel, driver, packages and config files come from its own restore point. That
+    needs no repository, and takes from a bundle only the test image's name.
     Consent, batches and draining are as for `provision apply`.
     """
     with open_session("rollback", Request.of(values)) as session:
         session.job = session.job.with_variables({"__provision_is_rollback": True})
-        if not check:
-            return carry_out(session)
-        progress = session.run("plan")
-        session.show_plans(progress, session.output)
-        return session.finish(progress)
+        return session.finish_plan(session.run("plan")) if check else carry_out(session)

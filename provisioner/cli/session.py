@@ -29,22 +29,23 @@ from provisioner.runner.workspace import workspace
 from provisioner.settings.model import PREFIX
 from provisioner.stages.lock_owner import operator
 
-# Room for a node's result, set aside while nodes are being changed.
-RESULT_BYTES = 16 << 10
-
 if TYPE_CHECKING:
     from provisioner.runner.run import Job
 
+# Disk space that is reserved for each node's result while nodes are being changed.
+RESULT_BYTES = 16 << 10
+
 
 class Recorder:
+    """Keeps the run's record on the disk up to date."""
+
     def __init__(self, verb: str, job: "Job") -> None:
         self.verb, self.log, self.failed = verb, job.log, False
         self._reserve, self._next_save = 0, 0.0
         # Beside the log, unless the operator has put that elsewhere.
         usual = default_path(verb)
-        self.path = (job.log.path if job.log.path.parent == usual.parent else usual).with_suffix(
-            ".json"
-        )
+        beside = job.log.path if job.log.path.parent == usual.parent else usual
+        self.path = beside.with_suffix(".json")
         given = {
             name: each.model_dump(mode="json", exclude_defaults=True)
             for name, each in job.inputs.settings.items()
@@ -64,7 +65,7 @@ class Recorder:
         )
 
     def begun(self, playbook: str) -> None:
-        """A run whose question is declined has been a plan, and no more."""
+        """Record the verb by the playbook, so that a declined run is recorded as a plan."""
         # A rollback's plan does not compare the nodes with their settings, as `plan` does.
         planned = "rollback --check" if self.verb == "rollback" else "plan"
         verb = planned if playbook.endswith("plan") else self.verb
@@ -78,7 +79,7 @@ class Recorder:
         self._save(plans=self._masked(progress.outcomes()))
 
     def progressed(self, progress: Progress) -> None:
-        """The nodes that are done. On a large fleet this is left a tenth of the time."""
+        """Save the results so far. On a large fleet, saving takes at most a tenth of the time."""
         if (began := time.monotonic()) >= self._next_save:
             self._save(results=self._masked(progress.results()))
             self._next_save = began + 10 * (time.monotonic() - began)
@@ -96,7 +97,7 @@ class Recorder:
         )
 
     def _masked(self, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
-        """A finding can quote a node."""
+        """Mask secrets in findings, which can quote a node's output."""
 
         def masked(outcome: Outcome) -> Outcome:
             findings = (
@@ -132,12 +133,8 @@ def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-if TYPE_CHECKING:
-    from provisioner.runner.run import Job
-
-
 class Session:
-    def __init__(self, request: Request, job: "Job", verb: str = "apply") -> None:
+    def __init__(self, request: Request, job: "Job", verb: str) -> None:
         self.request, self.job = request, job
         self.recorder = Recorder(verb, job)
         self.errors = Console(stderr=True, soft_wrap=True, highlight=False)
@@ -181,33 +178,36 @@ class Session:
         self.job = self.job.with_variables({"__provision_approved": str(path)})
 
     def show_plans(self, progress: Progress, console: Console) -> None:
-        self._show(text.plan_lines(progress.outcomes(), text.width_of(console)), console)
-
-    def show_warnings(self) -> None:
-        self._show(
-            text.warning_lines(self.job.inputs.warnings, text.width_of(self.errors)), self.errors
-        )
+        self.show(text.plan_lines(progress.outcomes(), text.width_of(console)), console)
 
     def show_findings(self, progress: Progress, console: Console, asking: bool = False) -> None:
-        self._show(text.finding_lines(progress.outcomes(), text.width_of(console), asking), console)
+        self.show(text.finding_lines(progress.outcomes(), text.width_of(console), asking), console)
+
+    def finish_plan(self, progress: Progress) -> ExitStatus:
+        self.show_plans(progress, self.output)
+        return self.finish(progress)
 
     def finish(self, progress: Progress) -> ExitStatus:
         outcomes = progress.outcomes()
         status = exit_status(outcome.state for outcome in outcomes.values())
         self.recorder.ended(progress)
         seconds = {name: node.seconds or 0 for name, node in progress.nodes.items()}
-        self._show(text.table_lines(outcomes, seconds, text.width_of(self.output)), self.output)
+        self.show(text.table_lines(outcomes, seconds, text.width_of(self.output)))
         self.show_findings(progress, self.output)
         log = Text(f"Log: {self.job.log.whereabouts}")
-        self._show([text.tally(outcomes), *text.explain_hint(outcomes), log], self.output)
+        self.show([text.tally(outcomes), *text.explain_hint(outcomes), log])
         if self.request.as_json:
             print(json_document(outcomes, self.job.inputs.warnings, self.job.options.limit))
         return status
 
-    def _show(self, lines: Iterable[Text], console: Console) -> None:
+    def show(self, lines: Iterable[Text], console: Console | None = None) -> None:
+        """Log the lines, and print them, by default as the command's output."""
         for line in lines:
             self.job.log.write(line.plain, echo=False)
-            console.print(line)
+            (console or self.output).print(line)
+
+    def say(self, line: str) -> None:
+        self.show([Text(text.printable(line))])
 
 
 @contextlib.contextmanager
@@ -226,5 +226,6 @@ def open_session(verb: str, request: Request) -> Iterator[Session]:
         with open_log(request.log_file, verb, inputs.secrets, echo=options.verbose > 0) as log:
             session = Session(request, Job(options, inputs, space, log), verb)
             prune()
-            session.show_warnings()
+            warnings = text.warning_lines(inputs.warnings, text.width_of(session.errors))
+            session.show(warnings, session.errors)
             yield session

@@ -11,13 +11,13 @@ import threading
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-# What waits for a reader that has stalled. Beyond it, output is left to the log.
+# How much output is queued for a stalled reader. The rest goes only to the log.
 MOST_WAITING = 32 << 20
 READER_LEFT = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
 
 
 class _Backlog:
-    """One for both streams, which keeps their order."""
+    """Output that waits for its reader. Both streams share one, which keeps their order."""
 
     def __init__(self) -> None:
         self.items: queue.Queue[tuple[_Stream, bytes] | None] = queue.Queue()
@@ -87,7 +87,7 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 
 def guard() -> None:
-    """Put these streams in the place of Python's."""
+    """Replace sys.stdout and sys.stderr with these streams."""
     # The log or a socket would otherwise take the number of a stream that was closed.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _ERRORS.descriptor:
         os.set_inheritable(descriptor, True)
@@ -122,14 +122,17 @@ def open_terminal() -> int | None:
 
 
 def fall_back_to_terminal() -> None:
-    """Ctrl-C ends `tee` too, and an operator who then sees nothing presses it again."""
+    """If the output's pipe breaks, write to the terminal.
+
+    Ctrl-C ends `tee` too, and an operator who then sees nothing presses it again.
+    """
     if _ERRORS.spare is None:
         _OUTPUT.spare = _ERRORS.spare = open_terminal()
 
 
 @contextlib.contextmanager
 def without_waiting() -> Iterator[None]:
-    """Nothing inside waits for a reader, such as a pager or a frozen terminal. The end does."""
+    """Queue output until the block ends, if a pager or a frozen terminal does not read it."""
     backlog = _OUTPUT.backlog = _ERRORS.backlog = _Backlog()
     writer = threading.Thread(target=backlog.serve, daemon=True)
     writer.start()

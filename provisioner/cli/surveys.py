@@ -8,12 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rich.text import Text
-
 from provisioner.cli.session import Session
 from provisioner.errors import InputError, ParseError, Problem
 from provisioner.outcome import ExitStatus, Outcome
-from provisioner.report.text import printable
 from provisioner.runner.events import NodeProgress, Progress
 from provisioner.stages import replay
 from provisioner.stages.saved import VARIABLE, Sharing
@@ -37,21 +34,18 @@ def plan_and_save(session: Session, folder: Path) -> ExitStatus:
     for name in older:
         with contextlib.suppress(OSError):
             paths[name].replace(f"{paths[name]}{OLD}")
-    session.show_plans(progress, session.output)
-    status = session.finish(progress)
+    status = session.finish_plan(progress)
 
     count = len(paths) - len(missed)
-    _say(session, f"Saved {counted(count, 'survey')} in {folder}.")
+    session.say(f"Saved {counted(count, 'survey')} in {folder}.")
     if missed:
-        _say(session, f"Not saved: {host_ranges(missed)}.")
+        session.say(f"Not saved: {host_ranges(missed)}.")
     if aside := [name for name in older if not paths[name].exists()]:
-        _say(
-            session, f"The older survey of {host_ranges(aside)} now ends in {OLD}, and is not used."
-        )
+        session.say(f"The older survey of {host_ranges(aside)} now ends in {OLD}, and is not used.")
     if kept := [name for name in older if paths[name].exists()]:
-        _say(session, f"The folder still has an older survey of {host_ranges(kept)}.")
+        session.say(f"The folder still has an older survey of {host_ranges(kept)}.")
     if count:
-        _say(session, f"Next, on a machine with a network: {_next_command(session, folder)}")
+        session.say(f"Next, on a machine with a network: {_next_command(session, folder)}")
     return status
 
 
@@ -70,20 +64,17 @@ def replayed(session: Session, folder: Path) -> tuple[Progress, list[datetime]]:
 
 def plan_from(session: Session, folder: Path) -> ExitStatus:
     progress, times = replayed(session, folder)
-    session.show_plans(progress, session.output)
-    status = session.finish(progress)
+    status = session.finish_plan(progress)
     if times:
         ages = dict.fromkeys(_age(each) for each in (max(times), min(times)))
-        _say(
-            session, f"Planned from {counted(len(times), 'saved survey')}, {' to '.join(ages)} old."
-        )
+        session.say(f"Planned from {counted(len(times), 'saved survey')}, {' to '.join(ages)} old.")
     return status
 
 
 def surveyed_nodes(
     session: Session, folder: Path | None
 ) -> Iterator[tuple[Record, Origins, SavedController]]:
-    """From the folder, else from the nodes. Ends with an InputError if one must be left out."""
+    """Read the folder, or else survey the nodes. Ends in InputError if a survey is unusable."""
     failed: dict[str, Outcome | None] = {}
     if folder is None:
         folder = session.job.space.new_path("surveys")
@@ -180,8 +171,3 @@ def _age(taken: datetime) -> str:
     seconds = (datetime.now(UTC) - taken).total_seconds()
     whole = (counted(int(seconds // size), unit) for unit, size in UNITS if seconds >= size)
     return next(whole, "under a minute")
-
-
-def _say(session: Session, line: str) -> None:
-    session.job.log.write(line, echo=False)
-    session.output.print(Text(printable(line)))

@@ -57,7 +57,7 @@ class AnyOrder(click.Group):
         return None
 
     def _takes_value(self, name: str) -> bool:
-        """As the first verb that has the option would have it."""
+        """Whether the option takes a value, in the first verb that has it."""
         if "=" in name:
             return False
         options = (each for each in _parameters(self) if isinstance(each, click.Option))

@@ -3,6 +3,7 @@
 import json
 import re
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,8 @@ from urllib.parse import quote
 from rich.cells import cell_len
 from rich.filesize import decimal
 
-from provisioner.bundle.manifest import (
-    ALIAS,
-    LAUNCHER,
-    Image,
-    Manifest,
-    Package,
-    Repository,
-    repository_folder,
-    runfile_name,
-)
+from provisioner.bundle import manifest as model
+from provisioner.bundle.manifest import ALIAS, LAUNCHER, Image, Manifest, Package, Repository
 from provisioner.bundle.oci import architecture
 from provisioner.bundle.parts import Opened
 from provisioner.node.containers.daemons import qualified, split_name
@@ -67,10 +60,9 @@ def _size(bundle: Opened) -> int:
 
 def _sizes(manifest: Manifest) -> dict[str, int]:
     """The bytes stored under each of the tar's top names."""
-    sizes: dict[str, int] = {}
+    sizes = Counter[str]()
     for member in manifest.members:
-        top = member.path.partition("/")[0]
-        sizes[top] = sizes.get(top, 0) + member.size
+        sizes[member.path.partition("/")[0]] += member.size
     return sizes
 
 
@@ -135,19 +127,19 @@ def _tables(bundle: Opened) -> Iterator[tuple[Row, Sequence[Row]]]:
         for each in contents.targets
     ]
     yield ("TARGET", "KERNELS", "GPUS", "DRIVER", "TOOLKIT", "ENGINE"), targets
-    held: list[Row] = []
+    rows: list[Row] = []
     for repository in contents.repositories:
         packages = [package.sha256 for package in repository.packages]
         what = counted(len(packages), "package")
-        held.append((what, repository_folder(repository), size(packages)))
-    held += [(f"runfile {r.version}", r.machine, size([r.sha256])) for r in contents.runfiles]
-    held += [(f"image {i.name}", i.machine, size(i.layers)) for i in contents.images]
+        rows.append((what, model.repository_folder(repository), size(packages)))
+    rows += [(f"runfile {r.version}", r.machine, size([r.sha256])) for r in contents.runfiles]
+    rows += [(f"image {i.name}", i.machine, size(i.layers)) for i in contents.images]
     for controller in contents.controllers:
         wheels = [wheel.sha256 for wheel in controller.wheels]
         what = f"provision, in {counted(len(wheels), 'wheel')}"
-        held.append((what, f"Python {controller.python} {controller.machine}", size(wheels)))
-    held += [(f"file {each.name}", "-", size([each.sha256])) for each in contents.files]
-    yield ("CONTENT", "FOR", "SIZE"), held
+        rows.append((what, f"Python {controller.python} {controller.machine}", size(wheels)))
+    rows += [(f"file {each.name}", "-", size([each.sha256])) for each in contents.files]
+    yield ("CONTENT", "FOR", "SIZE"), rows
     if len(bundle.parts) > 1:
         yield ("PART", "SIZE"), [(Path(p.path).name, decimal(p.size)) for p in bundle.parts]
 
@@ -161,7 +153,7 @@ def _aligned(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def sbom(bundle: Opened) -> str:
-    """The same bundle under the same name gives the same text."""
+    """A CycloneDX document. The same bundle under the same name gives the same text."""
     manifest = bundle.manifest
     components = {each["bom-ref"]: each for each in _components(manifest)}
     for each in components.values():
@@ -259,7 +251,7 @@ def _components(manifest: Manifest) -> Iterator[Component]:
     for repository in contents.repositories:
         yield from (_package(repository, package) for package in repository.packages)
     for runfile in contents.runfiles:
-        name = runfile_name(runfile)
+        name = model.runfile_name(runfile)
         yield _file("device-driver", name, runfile.sha256, runfile.version, "NVIDIA")
     yield from map(_image, contents.images)
     for wheel in (wheel for each in contents.controllers for wheel in each.wheels):

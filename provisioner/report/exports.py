@@ -47,14 +47,14 @@ def junit_text(fleet: Fleet) -> str:
     for node, outcome in fleet.nodes.items():
         seconds = f"{fleet.seconds.get(node, 0):.3f}"
         case = SubElement(suite, "testcase", classname=name, name=_text(node), time=seconds)
-        story = "\n".join(map(_text, _story(outcome)))
+        details = "\n".join(map(_text, _details(outcome)))
         if outcome.state not in WELL:
             verdict = SubElement(case, VERDICTS.get(outcome.state, "failure"))
-            verdict.attrib, verdict.text = {"message": _text(_reason(outcome))}, story
+            verdict.attrib, verdict.text = {"message": _text(_reason(outcome))}, details
             if verdict.tag != "skipped":
                 verdict.set("type", outcome.state)
-        elif story:
-            SubElement(case, "system-out").text = story
+        elif details:
+            SubElement(case, "system-out").text = details
     for each in (root, suite):
         each.set("tests", str(len(fleet.nodes)))
         each.set("failures", str(len(suite.findall("*/failure"))))
@@ -72,7 +72,7 @@ def _reason(outcome: Outcome) -> str:
     return f"{outcome.state}: {reason}" if reason else outcome.state
 
 
-def _story(outcome: Outcome) -> Iterator[str]:
+def _details(outcome: Outcome) -> Iterator[str]:
     for finding in map(for_reading, outcome.findings):
         yield f"{finding.severity} [{finding.code}] {finding.message}"
         if finding.fix:
@@ -88,11 +88,9 @@ def _text(text: str) -> str:
     return legal.replace("[[ATTACHMENT|", "[[ ATTACHMENT|")
 
 
-# The fleet in Prometheus' text format, for node_exporter's textfile collector.
-
-
 def metrics_text(fleet: Fleet) -> str:
     # So that the files of two fleets, or of a plan and a verification, can lie side by side.
+    """For node_exporter's textfile collector."""
     shared = {"inventory": fleet.name, "basis": str(fleet.basis), "limit": fleet.limit}
     # By their labels: one series that is given twice would spoil the whole file.
     series: dict[str, dict[str, int]] = {name: {} for name in HELP}

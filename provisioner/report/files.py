@@ -13,7 +13,7 @@ FIX = "Give --output a file in a folder that you can write to."
 
 
 def check_writable(path: Path) -> None:
-    """Before the nodes are asked, which can take minutes."""
+    """Fail early, since surveying the nodes can take minutes."""
     try:
         if path.is_dir():
             raise InputError(Problem(f"{path} is a folder.", FIX))

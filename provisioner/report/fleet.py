@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from provisioner.errors import InputError, Problem
-from provisioner.files import state_folder
+from provisioner.files import SUFFIXES, state_folder
 from provisioner.outcome import Change, Outcome, State, error
 from provisioner.runner.record import RUN_FILE, RunRecord, read_record, spare_folders
 from provisioner.wording import host_ranges
@@ -19,26 +19,18 @@ VERIFIED_AND_PLANNED = (
     "nothing to change. Pending means that they passed, and that changes are due."
 )
 WELL = (State.OK, State.CHANGED)
-# What an inventory's file is called inside the folder that gives it its name.
+# An inventory whose file has one of these names is named after its folder.
 PLAIN_NAMES = ("hosts", "inventory")
 
 
 class Basis(StrEnum):
-    """What the states rest on."""
+    """The kind of run that the states come from."""
 
     PLAN = "plan"
     SURVEYS = "surveys"
     VERIFY = "verify"
     APPLY = "apply"
     ROLLBACK = "rollback"
-
-    @property
-    def is_tested(self) -> bool:
-        return self in (Basis.VERIFY, Basis.APPLY)
-
-    @property
-    def meaning(self) -> str:
-        return MEANINGS[self]
 
 
 MEANINGS = {
@@ -50,7 +42,7 @@ MEANINGS = {
     "It does not say whether changes are due.",
     Basis.APPLY: "A run that applied the settings: ok and changed mean that a node's GPUs then "
     f"passed {_TESTS}.",
-    Basis.ROLLBACK: "A rollback. Changed means that a node was put back and then verified; "
+    Basis.ROLLBACK: "A rollback. Changed means that a node was rolled back and then verified; "
     "ok may mean only that it had nothing to undo.",
 }
 
@@ -61,13 +53,13 @@ class Fleet:
     """The inventory's."""
     basis: Basis
     taken: datetime
-    """When the nodes were so. Of several saved surveys, the oldest."""
+    """When the nodes had these states. For several saved surveys, the time of the oldest."""
     nodes: Mapping[str, Outcome]
     seconds: Mapping[str, float] = field(default_factory=dict)
     limit: str | None = None
     operator: str | None = None
     planned: bool = False
-    """Whether a verification was joined by a plan."""
+    """Whether a plan followed the verification."""
 
     @property
     def knows_changes(self) -> bool:
@@ -75,7 +67,7 @@ class Fleet:
 
     @property
     def meaning(self) -> str:
-        return VERIFIED_AND_PLANNED if self.planned else self.basis.meaning
+        return VERIFIED_AND_PLANNED if self.planned else MEANINGS[self.basis]
 
     @property
     def headline(self) -> str:
@@ -83,7 +75,7 @@ class Fleet:
         well = sum(each.state in WELL for each in self.nodes.values())
         if self.planned:
             one, many = "is verified and up to date", "are verified and up to date"
-        elif self.basis.is_tested:
+        elif self.basis in (Basis.VERIFY, Basis.APPLY):
             one, many = "is verified", "are verified"
         elif self.basis is Basis.ROLLBACK:
             one, many = "ended well", "ended well"
@@ -96,7 +88,7 @@ class Fleet:
 
 
 def with_plan(verified: Outcome, planned: Outcome) -> Outcome:
-    """Health and drift in one. A failed verification decides the state, and else the plan does."""
+    """Merge the two. A failed verification decides the state, and otherwise the plan does."""
     said = {finding.code for finding in verified.findings}
     more = (finding for finding in planned.findings if finding.code not in said)
     return verified.model_copy(
@@ -126,9 +118,7 @@ def fleet_name(sources: Iterable[str]) -> str:
         elif path.stem in PLAIN_NAMES and path.parent.name not in ("", ".."):
             names.append(path.parent.name)
         else:
-            names.append(
-                path.stem if path.suffix in (".yml", ".yaml", ".json", ".ini") else path.name
-            )
+            names.append(path.stem if path.suffix in SUFFIXES else path.name)
     return ", ".join(dict.fromkeys(filter(None, names))) or "inventory"
 
 
@@ -143,14 +133,14 @@ def _records() -> list[Path]:
 
 
 def continued(path: Path) -> Path:
-    """Where a record went on, if its disk filled."""
+    """The record's copy in a spare folder, if its disk filled during the run, or else `path`."""
     spares = (folder / path.name for folder in spare_folders())
     found = [each for each in spares if RUN_FILE.fullmatch(path.name) and each.exists()]
     return max(found, key=lambda each: each.stat().st_mtime_ns, default=path)
 
 
 def last_record() -> Path:
-    """One that cannot be read is not passed over: the report would be of an older run."""
+    """An unreadable record is an error: skipping it would silently report an older run."""
     for path in _records():
         if _basis(read_record(path)):
             return path

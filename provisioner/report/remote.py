@@ -23,7 +23,7 @@ MARKS: dict[str, tuple[str, str]] = {
     "skipped": ("-", ""),
 }
 # Control characters but tab and line feed, and those that reorder the text around them.
-DRIVING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 RULE = "-" * 15
 
 
@@ -75,9 +75,9 @@ def outcomes(results: Mapping[str, Result]) -> dict[str, Outcome]:
 
 
 def visible(output: str) -> str:
-    """Lines and tabs stay. What could drive a terminal is shown as its escape."""
+    """Escape what could control a terminal. Line feeds and tabs stay."""
     lines = output.replace("\r\n", "\n")
-    return DRIVING.sub(lambda match: match[0].encode("unicode_escape").decode(), lines)
+    return UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), lines)
 
 
 def output_blocks(results: Mapping[str, Executed]) -> Iterator[Text | str]:
@@ -119,7 +119,7 @@ def check_lines(results: Mapping[str, Examined]) -> Iterator[Text]:
 
 
 def without_own_keys(results: Mapping[str, Examined]) -> tuple[list[Text], dict[str, Outcome]]:
-    """New keys as a list, one line a node, and outcomes in which their findings are alike."""
+    """List new host keys apart, and take them out of the findings so that those can be grouped."""
     listed, shown = [], outcomes(results)
     for name, each in results.items():
         ending = f": {each.host_key}"

@@ -52,7 +52,7 @@ def for_reading(finding: Finding) -> Finding:
 
 
 def printable(text: str) -> str:
-    """A node's text must not be able to drive the terminal."""
+    """Replace control characters, so that a node's text cannot control the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
@@ -195,7 +195,7 @@ def wrapped(text: str, prefix: str, width: int | None) -> list[str]:
 
 
 def _folded(cell: str, width: int) -> list[str]:
-    """After a comma, where there is one."""
+    """Wrap a cell, after a comma where it has one."""
     lines = [""]
     for part in re.split(r"(?<=,)", cell):
         if lines[-1] and len(lines[-1] + part) > width:

@@ -25,50 +25,54 @@ Engine = Literal["auto", "docker", "podman", "containerd", "crio", "none"]
 
 class ChangeSettings(Value):
     batch: Share | None = None
-    """How many nodes may change at once, idle or serving: a count, or a percentage of those that
-    change. By default, 10% of the serving nodes, and all the idle ones after their canaries. Where
-    nodes differ in it, the smallest holds. The same as `--batch`."""
+    """How many nodes may change at once: a count, or a percentage of the nodes that have changes.
+    By default that is 10% of the serving nodes, and all idle nodes once their canaries have passed.
+    If nodes have different values, the smallest applies. The same as `--batch`."""
 
     max_failures: Share = "1"
-    """The rollout stops once so many of its nodes have failed: a count or a percentage. Where nodes
-    differ in it, the smallest holds. The same as `--max-failures`."""
+    """How many nodes may fail before the rollout stops: a count or a percentage. If nodes have
+    different values, the smallest applies. The same as `--max-failures`."""
 
     drain_timeout: types.Seconds = 3600
-    """How many seconds a node's work has to end. After that the node goes back into service
-    unchanged. The same as `--drain-timeout`."""
+    """How many seconds to wait for a node's work to end. If it has not ended by then, the node is
+    resumed unchanged. The same as `--drain-timeout`."""
 
     drain_command: secrets.DrainCommand | None = None
-    """Secret: a shell command, run on the controller, that takes the node `$PROVISION_HOST` out of
-    service and returns when its jobs have ended. It replaces [the built-in ways](draining.md)."""
+    """A shell command that drains the node `$PROVISION_HOST`, and returns when its jobs have ended.
+    It runs on the controller, in place of [the built-in draining](draining.md), and needs
+    `provision_resume_command`. It is treated as a secret."""
 
     resume_command: secrets.ResumeCommand | None = None
-    """Secret: the command that puts it back. Each of the two needs the other."""
+    """A shell command that puts the node `$PROVISION_HOST` back into service. It runs on the
+    controller, and needs `provision_drain_command`. It is treated as a secret."""
 
     force: types.Switch = False
-    """End the processes, virtual machines, containers and pods that no scheduler or controller
-    owns, if they are still there after `provision_drain_timeout`. The same as `--force`."""
+    """End the processes, virtual machines, containers and pods that still run after
+    `provision_drain_timeout`, if no scheduler or Kubernetes workload owns them. The same as
+    `--force`."""
 
     background_services: Annotated[tuple[str, ...], types.CommaSeparated] = ()
-    """The site's own services and programs that are [nobody's work](draining.md#what-is-work), such
-    as a monitoring agent: names of units or processes, or shell patterns."""
+    """Your own services and programs that a drain [does not wait for](draining.md#what-is-work),
+    such as a monitoring agent. Give names of units or processes, or shell patterns."""
 
     rollback: types.Switch = True
-    """Roll a node back if it worked before a change and fails verification after it.
-    `--no-rollback` turns that off, and allows an upgrade that could not be rolled back."""
+    """Roll a node back if it worked before a change and fails verification after it. Turning this
+    off, as `--no-rollback` does, also allows an upgrade that cannot be rolled back."""
 
     retry: types.Switch = False
-    """Try a version again that was rolled back on this node. The same as `--retry`."""
+    """Try a version again, although it was rolled back on this node. The same as `--retry`."""
 
     rollback_further: types.Switch = False
-    """Have `provision rollback` undo the change before one that it has undone already. The same as
-    `--further`."""
+    """If the newest run has been rolled back already, have `provision rollback` undo the run before
+    it. The same as `rollback --further`."""
 
     rollback_each: types.Switch = False
     """Have `provision rollback` undo each node's own last change, whichever run made it. The same
-    as `--each`."""
+    as `rollback --each`."""
 
     rollback_uninstall: types.Switch = False
-    """Have `provision rollback` undo a first install too. The same as `--uninstall`."""
+    """Have `provision rollback` undo a first install too, which removes the driver or the toolkit.
+    The same as `rollback --uninstall`."""
 
 
 class Settings(
@@ -86,67 +90,72 @@ class Settings(
     """One node's settings. A field `x` is the inventory variable `provision_x`."""
 
     driver_version: types.DriverVersion = "auto"
-    """`auto`, a branch (`580`) or an exact version (`"580.178.04"`). With `auto` an installed
-    driver keeps its version, and a new node takes the version of its peers (same OS and GPU
-    model), else the first preferred branch that suits its GPUs and is offered for its OS.
-    A branch keeps whatever version of it is installed."""
+    """The NVIDIA driver: `auto`, a branch (`580`) or an exact version (`"580.178.04"`). With
+    `auto`, an installed driver keeps its version, and a new node gets the version of the other
+    nodes with its OS and GPU model. If there are none, it gets the first preferred branch that
+    supports its GPUs and is available for its OS. With a branch, an installed driver of that branch
+    keeps its version."""
 
     driver_source: Annotated[
         Literal["auto", "nvidia", "distro", "runfile", "none"], types.Keyword
     ] = "auto"
-    """`nvidia` is NVIDIA's repository, `distro` the distribution's packages, and `none` a driver
-    that is managed elsewhere and only verified. `runfile` is NVIDIA's `.run` installer, which
-    needs an exact version and its checksum. `auto` is the source in use, otherwise `nvidia`."""
+    """Where the driver comes from. `nvidia` is NVIDIA's repository, and `distro` is the
+    distribution's packages. `runfile` is NVIDIA's `.run` installer, which needs an exact version
+    and its checksum. With `none`, you manage the driver and provision only verifies it. `auto`
+    keeps the source of an installed driver, and is otherwise `nvidia`."""
 
     driver_modules: Annotated[Literal["auto", "open", "proprietary"], types.Keyword] = "auto"
-    """The kernel module flavour. `auto` is the flavour in use if it suits the GPUs, otherwise
-    open where possible."""
+    """Which of NVIDIA's kernel modules to use. `auto` keeps the installed kind if it supports the
+    GPUs, and otherwise takes the open ones where possible."""
 
     driver_packages: Annotated[tuple[types.PackageName, ...], types.CommaSeparated] = ()
-    """Packages to install in place of the catalog's compute-only set. Put the kernel module's
-    package first: its version is the driver's."""
+    """The driver packages to install, in place of the default compute-only set. Put the kernel
+    module's package first: its version is taken as the driver's."""
 
     driver_runfile_sha256: types.Checksums = ()
-    """The SHA-256 checksums that the `.run` file may have. Needed to install from one."""
+    """The SHA-256 checksums to accept for the `.run` file. An install from a `.run` file needs
+    one."""
 
     module_options: types.ModuleOptions = Field(default_factory=dict)
     """Options of the kernel modules, such as `{NVreg_RestrictProfilingToAdminUsers: 0}`. Those
     that start with `uvm_` go to nvidia-uvm."""
 
     signing_key: secrets.SigningKey | None = None
-    """For Secure Boot: the private key that DKMS signs the module with, as PEM text (from a vault,
-    say) or a path on the controller. By default, the node's own DKMS key."""
+    """For Secure Boot: the private key that DKMS signs the module with, as PEM text (such as from a
+    vault) or a path on the controller. By default, each node uses its own DKMS key."""
 
     signing_certificate: types.Certificates | None = None
-    """That key's certificate, as PEM text or a path on the controller."""
+    """The certificate of `provision_signing_key`, as PEM text or a path on the controller."""
 
     fabric_manager: types.Switch = True
-    """Run the fabric manager where there are NVSwitches. Turn it off where something else does,
+    """Run NVIDIA's fabric manager on nodes with NVSwitches. Turn it off if something else runs it,
     such as the hypervisor."""
 
     mig: types.Mig = "auto"
-    """The MIG layout, made again at every boot: `keep` (leave it alone), `off`, a list of profiles
-    for every GPU (`[3g.20gb, 3g.20gb]`), or lists by GPU index, with `all` for the rest
-    (`{0: [7g.40gb], all: off}`). `auto` undoes a layout that provision made, and leaves any other
-    alone."""
+    """The MIG layout, which is created again at every boot. Give a list of profiles for every GPU
+    (`[3g.20gb, 3g.20gb]`), or lists by GPU index, with `all` for the rest (`{0: [7g.40gb], all:
+    off}`). `off` turns MIG off, and `keep` leaves it as it is. `auto` removes a layout that
+    provision made, and leaves any other as it is."""
 
     dcgm: types.Switch = False
     """Install DCGM and run its service."""
 
     toolkit_version: types.ToolkitVersion = "auto"
-    """The NVIDIA Container Toolkit: `auto` or an exact version (`"1.20.0"`). With `auto` an
-    installed one of 1.19.1 or later stays, as does a vendor's own build of 1.17.8 or later. Any
+    """The NVIDIA Container Toolkit: `auto` or an exact version (`"1.20.0"`). With `auto`, a node
+    keeps an installed toolkit of 1.19.1 or later, or a vendor's own build of 1.17.8 or later. Any
     other node gets the newest."""
 
     kernel_version: types.KernelVersion = "keep"
-    """`keep`, `latest` or an exact release as `uname -r` prints it."""
+    """The kernel to run: `keep` (the node's own), `latest`, or an exact release as `uname -r`
+    prints it."""
 
     kernel_hold: types.Switch = True
-    """Have the OS's own updates bring only kernels that the pinned driver will serve: those of the
-    series that it is known to build for, or those that have its signed modules."""
+    """Keep the OS's own updates from installing a kernel that the pinned driver may not work with.
+    They can still install kernels of a series that the driver is known to build for, or kernels
+    that have its signed modules."""
 
     replace_desktop: types.Switch = False
-    """Go ahead on a host whose desktop runs on an NVIDIA card, and would lose its driver."""
+    """Change a host even if its desktop runs on an NVIDIA card and would lose its driver."""
 
     os_update: types.Switch = False
     """Upgrade the OS packages of GPU nodes, as `apt-get upgrade` or `dnf upgrade` does. The
@@ -157,20 +166,20 @@ class Settings(
     a setting names an exact version. The same as `--upgrade`."""
 
     engine: Annotated[Engine, types.Keyword] = "auto"
-    """The container engine. `auto` is the kubelet's runtime, else what is installed, else Docker;
-    but `none` where Enroot, Apptainer or a batch scheduler serves. `none` leaves out the toolkit
-    and the test container."""
+    """The container engine. `auto` is the kubelet's runtime, or else the installed engine, or else
+    Docker; on a node that uses Enroot, Apptainer or a batch scheduler instead, it is `none`. With
+    `none`, the node gets no container toolkit and runs no test container."""
 
     docker_source: Annotated[Literal["distro", "docker"], types.Keyword] = "distro"
-    """Where a missing Docker comes from: the distribution's packages or Docker's repository.
-    On EL it is always Docker's."""
+    """Where to install Docker from, if it is missing: the distribution's packages or Docker's own
+    repository. RHEL and its clones always use Docker's."""
 
     platforms: Annotated[tuple[Annotated[Platform, types.Keyword], ...], types.CommaSeparated] = ()
-    """The cluster software to configure. Each has a page under docs/platforms."""
+    """The cluster software to configure on the node. Each platform has settings of its own."""
 
     gpu_count: types.Count | None = None
-    """How many GPUs the node must have. By default, as many as the PCI bus shows; set it to catch
-    a card that has left the bus altogether."""
+    """How many GPUs the node must have. By default, as many as the PCI bus shows. Set it to catch a
+    card that has dropped off the bus."""
 
     test_image: types.ImageName = "ubuntu:24.04"
     """The image of the test container. Any image with glibc will do: the toolkit supplies
@@ -184,39 +193,41 @@ class Settings(
     `verify --deep`."""
 
     proxy: types.Proxy | None = None
-    """The HTTP proxy for the package manager and the container engine. By default, each keeps
-    what it has."""
+    """The HTTP proxy for the package manager and the container engine. By default, their own proxy
+    settings are left as they are."""
 
     proxy_login: secrets.ProxyLogin | None = None
-    """`user:password` for that proxy."""
+    """`user:password` for `provision_proxy`."""
 
     no_proxy: types.Hosts = ()
-    """The hosts and domains to reach without it."""
+    """The hosts and domains to reach without `provision_proxy`."""
 
     ca_certificate: types.Certificates | None = None
     """Private certificate authorities for the node to trust, as PEM text or a path on the
     controller."""
 
     bundle: Annotated[tuple[types.FilePath, ...], types.OneOrMore] = ()
-    """The bundles on the controller that packages and images come from, in place of any network.
-    The same as `--bundle`."""
+    """The bundle files on the controller that packages and images come from, in place of any
+    network. The same as `--bundle`."""
 
     bundle_trust: types.FilePath | None = None
-    """The file of keys, one of which must have signed each bundle. The same as `--trust`."""
+    """A file of public SSH keys. A bundle is accepted if one of them has signed it. The same as
+    `--trust`."""
 
     bundle_digest: types.Checksums = ()
-    """The digests that `bundle create` printed, which vouch for those bundles. The same as
+    """The digests of the bundles to accept, as `provision bundle create` printed them. The same as
     `--digest`."""
 
     bundle_key_fingerprint: types.Fingerprints = ()
-    """OpenPGP keys that may sign a bundle's packages, besides those that the node trusts, its
-    distribution's, EPEL's and those of the other settings."""
+    """The fingerprints of more OpenPGP keys that may sign a bundle's packages. The keys that the
+    node trusts, its distribution's, EPEL's and those in the other settings are always accepted."""
 
     bundle_images: Annotated[tuple[types.ImageName, ...], types.CommaSeparated] = ()
-    """Images besides the test image to put in a bundle, and from it into this node's engine."""
+    """More container images to put in a bundle, besides the test image. They are loaded from it
+    into the node's engine."""
 
     reboot: types.Switch = False
-    """Allow a reboot where one is due. The same as `--reboot`."""
+    """Allow a reboot of a node whose plan needs one. The same as `--reboot`."""
 
     approve: types.Switch = False
     """Allow a restart, reboot or driver change on a serving node. The same as `--yes`."""
@@ -233,12 +244,14 @@ class Settings(
     driver_runfile_url: types.RunfileUrl = (
         "https://us.download.nvidia.com/tesla/{version}/NVIDIA-Linux-{arch}-{version}.run"
     )
-    """The `.run` file. `{arch}` becomes `x86_64` or `aarch64`."""
+    """The URL of the `.run` file. `{version}` becomes the driver's version, and `{arch}` becomes
+    `x86_64` or `aarch64`."""
 
     epel_url: types.EpelUrl = (
         "https://dl.fedoraproject.org/pub/epel/epel-release-latest-{major}.noarch.rpm"
     )
-    """The package that adds EPEL, which has DKMS, to RHEL. Its clones bring their own."""
+    """The URL of the package that adds EPEL to RHEL, for DKMS. `{major}` becomes the release, such
+    as `9`. RHEL's clones use their own package."""
 
     driver_repo_url: types.DriverUrl = (
         "https://developer.download.nvidia.com/compute/cuda/repos/{dist}/{arch}"
@@ -247,10 +260,12 @@ class Settings(
     becomes `x86_64` or `sbsa`."""
 
     driver_repo_key_url: types.DriverUrl | None = None
-    """Its signing key. By default, NVIDIA's key file in the repository."""
+    """The URL of the driver repository's signing key. By default, NVIDIA's key file in that
+    repository."""
 
     driver_repo_key_fingerprint: types.Fingerprints = ()
-    """The fingerprints that this key file may hold. By default, NVIDIA's for the node's OS."""
+    """The fingerprints to accept for the driver repository's key. By default, NVIDIA's for the
+    node's OS."""
 
     toolkit_repo_url: types.ToolkitUrl = (
         "https://nvidia.github.io/libnvidia-container/stable/{format}/{arch}"
@@ -259,18 +274,19 @@ class Settings(
     `arm64`, and on EL `x86_64` or `aarch64`."""
 
     toolkit_repo_key_url: types.ToolkitUrl = "https://nvidia.github.io/libnvidia-container/gpgkey"
-    """Its signing key."""
+    """The URL of the toolkit repository's signing key."""
 
     toolkit_repo_key_fingerprint: types.Fingerprints = ("C95B321B61E88C1809C4F759DDCAE044F796ECB0",)
-    """The fingerprints that this key file may hold."""
+    """The fingerprints to accept for the toolkit repository's key."""
 
     docker_repo_url: types.DockerUrl = "https://download.docker.com/linux/{os}"
     """Docker's repository, for `provision_docker_source: docker`. `{os}` becomes `ubuntu`,
     `debian`, `rhel` or `centos`."""
 
     docker_repo_key_url: types.DockerUrl | None = None
-    """Its signing key. By default, the file `gpg` in the repository."""
+    """The URL of the Docker repository's signing key. By default, the file `gpg` in that
+    repository."""
 
     docker_repo_key_fingerprint: types.Fingerprints = ("9DC858229FC7DD38854AE2D88D81803C0EBFCD88",)
-    """The fingerprints that this key file may hold. On EL the default is that of Docker's key for
-    rpm packages."""
+    """The fingerprints to accept for the Docker repository's key. On RHEL and its clones, the
+    default is that of Docker's key for rpm packages."""

@@ -31,7 +31,7 @@ def _bytes(value: object, what: str) -> bytes:
 
 
 def certificates(value: object) -> str:
-    """As PEM, and without whatever else the file held."""
+    """The certificates alone, as PEM. The file may also hold a key, which is dropped."""
     data = _bytes(value, "a certificate")
     blocks = re.findall(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", data, re.S)
     try:
@@ -54,16 +54,12 @@ def private_key(value: object) -> str:
     ).decode()
 
 
-# The module signing key and its certificate must be a pair that a kernel can check.
-
-
 def signing_problems(variables: Mapping[str, object]) -> dict[str, Problem]:
-    """By variable name. Each of the two that is given has passed validation by itself."""
-    given = [name for name in (KEY, CERTIFICATE) if variables.get(name) is not None]
-    if len(given) == 1:
-        other = CERTIFICATE if given == [KEY] else KEY
-        return {given[0]: Problem(f"{given[0]} is set without {other}.", "Set both, or neither.")}
-    if not given:
+    """Check that the signing key and its certificate are a pair that a kernel can use.
+
+    Each has passed validation by itself. The problems are by variable name.
+    """
+    if variables.get(KEY) is None or variables.get(CERTIFICATE) is None:
         return {}
     text = private_key(variables[KEY]).encode()
     key = serialization.load_pem_private_key(text, None, unsafe_skip_rsa_key_validation=True)

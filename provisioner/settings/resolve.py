@@ -1,4 +1,4 @@
-"""Resolve settings from Ansible's host variables, for the driver and the playbooks alike."""
+"""Resolve settings from Ansible's host variables, for the command and the playbooks alike."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -14,20 +14,17 @@ from provisioner.settings.validate import InvalidSettings, cannot_be, is_setting
 from provisioner.wording import excerpt, host_ranges
 
 # Evaluated early too: a missing vault password is bad input, not a failure of each node.
-CONNECTION_VARIABLES = frozenset(
-    f"ansible_{name}"
-    for name in (
-        "connection",
-        "host",
-        "port",
-        "user",
-        "password",
-        "ssh_pass",
-        "ssh_private_key_file",
-        "become_password",
-        "become_pass",
-    )
-)
+CONNECTION_VARIABLES = {
+    "ansible_connection",
+    "ansible_host",
+    "ansible_port",
+    "ansible_user",
+    "ansible_password",
+    "ansible_ssh_pass",
+    "ansible_ssh_private_key_file",
+    "ansible_become_password",
+    "ansible_become_pass",
+}
 VAULT_FIX = "Give the right vault password with --ask-vault-pass or --vault-password-file."
 
 
@@ -120,7 +117,7 @@ def _not_evaluated(name: str, failure: AnsibleError) -> Problem:
 
 
 def plain(value: object) -> object:
-    """Shed Ansible's subclasses of the built-in types."""
+    """Convert Ansible's subclasses of the built-in types to those types."""
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, Mapping):

@@ -19,10 +19,6 @@ SWITCHED_OFF = ("mig",)
 
 
 def schema_text() -> str:
-    return json.dumps(settings_schema(), indent=2) + "\n"
-
-
-def settings_schema() -> Schema:
     defaults, meanings = Settings().model_dump(mode="json"), descriptions()
     properties = {
         PREFIX + name: {
@@ -33,7 +29,7 @@ def settings_schema() -> Schema:
         for name, field in sorted(Settings.model_json_schema()["properties"].items())
     }
     variables = {"$ref": "#"}
-    return {
+    schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Settings of provision",
         "description": "A file of Ansible variables, or a YAML inventory.",
@@ -58,6 +54,7 @@ def settings_schema() -> Schema:
             "switch": {"anyOf": [{"type": "boolean"}, {"enum": [0, 1]}, _one_of(BOOLEANS)]},
         },
     }
+    return json.dumps(schema, indent=2) + "\n"
 
 
 def _spellings(name: str, strict: Schema) -> list[Schema]:
@@ -108,5 +105,5 @@ def _words(words: Iterable[str]) -> str:
 
 
 def _any_case(word: str) -> str:
-    """A schema's patterns have no flags."""
+    """A pattern for the word in any letter case: a schema's patterns have no flags."""
     return re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", word)

@@ -37,7 +37,7 @@ def _url_login(value: object) -> str:
 
 
 def _password(value: object) -> str:
-    """By the rule of Determined's own client."""
+    """Check it by the rule of Determined's own client."""
     kinds = ("[A-Z]", "[a-z]", "[0-9]", ".{8}")
     if not (isinstance(value, str) and all(re.search(kind, value) for kind in kinds)):
         raise ValueError(

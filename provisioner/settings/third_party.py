@@ -24,15 +24,11 @@ MIRROR = "It takes {dist} and {arch} in place of the node's OS and architecture.
 UNMANAGED = "With none, the driver is only verified."
 
 
-def _no_value(_: object) -> None:
-    return None
-
-
 @dataclass(frozen=True)
 class Counterpart:
     owner: str
     setting: str
-    convert: Convert = _no_value
+    convert: Convert | None = None
     remark: str = ""
 
     @property
@@ -41,7 +37,7 @@ class Counterpart:
 
     def suggestion(self, theirs: object) -> str | None:
         """A line of YAML. Only a value that passes validation is shown, and so no password."""
-        value = self.convert(theirs)
+        value = self.convert(theirs) if self.convert and theirs is not None else None
         if value is None or value in ("", [], {}):
             return None
         try:
@@ -66,7 +62,7 @@ def _one_of(**ours: object) -> Convert:
 
 
 def _version(value: object) -> str | None:
-    """Of a package's version, as 3:580.126.09-1.el9, or of name=version."""
+    """The driver's version in a package's, such as 3:580.126.09-1.el9, or in name=version."""
     found = re.search(r"(?:^|[=:])(\d+(?:\.\d+)*)(?:$|-)", str(value).strip())
     return found[1] if found and not isinstance(value, float) else None
 
@@ -202,11 +198,8 @@ COUNTERPARTS: Mapping[str, Counterpart] = {
 }
 
 
-# Warn, once each, of the variables that another tool read and provision does not.
-
-
 class InventoryWarning(Finding):
-    """About the inventory, and so of no one node."""
+    """A warning about the inventory, which belongs to no one node."""
 
     variable: str
     counterpart: str
@@ -222,11 +215,13 @@ class _Use:
 
 
 class Leftovers:
+    """Collects the variables that another tool read and provision does not, to warn of each."""
+
     def __init__(self) -> None:
         self._uses: dict[str, _Use] = {}
 
     def look(self, host: str, variables: Mapping[str, Any]) -> None:
-        """A host that has the counterpart too has moved over, and may still serve both tools."""
+        """A host that also sets the counterpart is skipped: its inventory may serve both tools."""
         for key in variables:
             if key in COUNTERPARTS and COUNTERPARTS[key].variable not in variables:
                 name = "".join(key)
@@ -242,7 +237,7 @@ class Leftovers:
 def _value(variables: Mapping[str, Any], name: str) -> object:
     try:
         return plain(variables[name])
-    except AnsibleError:  # it can rest on a role's defaults, or on facts
+    except AnsibleError:  # it can depend on a role's defaults, or on facts
         return None
 
 
@@ -250,8 +245,7 @@ def _warning(name: str, use: _Use) -> InventoryWarning:
     counterpart = COUNTERPARTS[name]
     hosts_by_line: dict[str | None, list[str]] = {}
     for shown, value in use.values.items():
-        line = None if value is None else counterpart.suggestion(value)
-        hosts_by_line.setdefault(line, []).extend(use.hosts[shown])
+        hosts_by_line.setdefault(counterpart.suggestion(value), []).extend(use.hosts[shown])
     lines = [
         f"{line} for {excerpt(host_ranges(hosts))}" if len(hosts_by_line) > 1 else line
         for line, hosts in hosts_by_line.items()

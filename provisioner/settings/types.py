@@ -1,4 +1,4 @@
-"""The kinds of value that a setting takes. Each pattern also keeps a value from being code."""
+"""The kinds of value that a setting takes. The patterns also keep shell and Jinja code out."""
 
 import re
 from collections.abc import Callable
@@ -20,9 +20,8 @@ def _text(pattern: str, expected: str) -> Callable[[object], str]:
         if isinstance(value, float):
             raise ValueError("must be quoted: without quotes it is a number, and can lose digits")
         text = str(value).strip()
-        if isinstance(value, bool | list | dict | None) or not re.fullmatch(
-            pattern, text, re.ASCII
-        ):
+        is_text = not isinstance(value, bool | list | dict | None)
+        if not (is_text and re.fullmatch(pattern, text, re.ASCII)):
             raise ValueError(f"must be {expected}")
         return text
 
@@ -64,11 +63,9 @@ def _whole_number(value: object) -> object:
 
 def _items(value: object) -> Any:
     """`-e` and INI give a list as 'a,b'."""
-    return (
-        [item.strip() for item in value.split(",") if item.strip()]
-        if isinstance(value, str)
-        else value
-    )
+    if not isinstance(value, str):
+        return value
+    return [item.strip() for item in value.split(",") if item.strip()]
 
 
 def _fingerprint(value: object) -> str:
@@ -174,5 +171,5 @@ def parse_share(value: object) -> str:
 
 
 def share_of(share: str, nodes: int) -> int:
-    """A percentage is rounded down, but never to nothing."""
+    """How many nodes a count or a percentage is. A percentage is rounded down, to 1 at least."""
     return max(1, nodes * int(share[:-1]) // 100) if share.endswith("%") else int(share)

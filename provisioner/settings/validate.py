@@ -8,9 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from provisioner.errors import Problem
-from provisioner.settings import secrets
+from provisioner.settings import pem, secrets
 from provisioner.settings.model import PREFIX, Settings
-from provisioner.settings.pem import signing_problems
 
 
 class InvalidSettings(Exception):
@@ -21,7 +20,7 @@ class InvalidSettings(Exception):
 
 
 def is_setting(variable: str) -> bool:
-    """Other letter case counts, so that such a variable is refused and not ignored."""
+    """The prefix counts in any letter case, so that PROVISION_X is refused and not ignored."""
     return variable.lower().startswith(PREFIX)
 
 
@@ -39,16 +38,18 @@ def validate(variables: Mapping[str, object]) -> Settings:
                 for detail in failure.errors()
             }
         ) from None
-    if problems := signing_problems(variables) | _lone_command(settings):
+    if problems := pem.signing_problems(variables) | _unpaired(variables):
         raise InvalidSettings(problems)
     return settings
 
 
-def _lone_command(settings: Settings) -> dict[str, Problem]:
-    if bool(settings.drain_command) == bool(settings.resume_command):
-        return {}
-    given, lacking = secrets.COMMANDS if settings.drain_command else secrets.COMMANDS[::-1]
-    return {given: Problem(f"{given} is set without {lacking}.", "Set both, or neither.")}
+def _unpaired(variables: Mapping[str, object]) -> dict[str, Problem]:
+    return {
+        given: Problem(f"{given} is set without {lacking}.", "Set both, or neither.")
+        for pair in ((pem.KEY, pem.CERTIFICATE), secrets.COMMANDS)
+        for given, lacking in (pair, pair[::-1])
+        if variables.get(given) is not None and variables.get(lacking) is None
+    }
 
 
 def _problem(name: str, detail: ErrorDetails) -> Problem:
@@ -70,7 +71,7 @@ def _problem(name: str, detail: ErrorDetails) -> Problem:
 
 
 def cannot_be(value: object) -> str:
-    """The value is left out if a login or another variable may have run into it."""
+    """Words for a bad value. It is not quoted if it may contain a password."""
     may_be_secret = re.search(r"(?i)=|:[^\s:]*@|pass|login|token", str(value))
     return "is not usable" if may_be_secret else f"cannot be {value!r:.80}"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from provisioner.builder.context import Besides
+from provisioner.builder.context import ExtraPackages
 from provisioner.catalog import load_catalog
 from provisioner.planning.model import DryRun, Node
 from provisioner.planning.plan import plan_node
@@ -52,7 +52,9 @@ def build(system, folder, url, fingerprint, settings):
     driver = settings["provision_driver_repo_url"].format(
         dist=f"rhel{rocky.major}", arch=dnf.foreign.system.architecture.nvidia
     )
-    packages = dnf.closure(offers.request, Besides(tied=["kernel", "sudo"]), {driver: "driver"})
+    packages = dnf.closure(
+        offers.request, ExtraPackages(tied=["kernel", "sudo"]), {driver: "driver"}
+    )
     lay_out(packages, folder / "repository")
     install = offers.request.commands["install"]
     return {
@@ -134,9 +136,9 @@ def test_a_node_with_older_packages_needs_what_is_tied(tmp_path):
         source = Source(url=small_rpms.publish(new, signer), keys=(signer.fingerprint,))
     dnf = resolver(context(tmp_path), [source], [signer.key])
 
-    without = dnf.closure(question("compiler"), Besides(), {})
+    without = dnf.closure(question("compiler"), ExtraPackages(), {})
     assert not dnf_would_install(root, lay_out(without, tmp_path / "without"), "compiler")
     tied = [each.name.removesuffix("-1-1.noarch.rpm") for each in installed]
-    packages = dnf.closure(question("compiler"), Besides(tied=tied), {})
+    packages = dnf.closure(question("compiler"), ExtraPackages(tied=tied), {})
     installs = dnf_would_install(root, lay_out(packages, tmp_path / "with"), "compiler")
     assert set(installs) == names(packages) - {"spy-data"}  # the node's own will do

@@ -7,7 +7,7 @@ import pytest
 
 from provisioner.builder.apt import AptResolver
 from provisioner.builder.apt_root import Machine, Root
-from provisioner.builder.context import Besides
+from provisioner.builder.context import ExtraPackages
 from provisioner.errors import InputError
 from provisioner.planning.packages.apt import PINNED
 from provisioner.planning.packages.pins import pin
@@ -79,7 +79,7 @@ def apt(top, signer):
 
 
 def closure(apt, *specs, files=(), **besides):
-    return apt.closure(question(*specs, files=files), Besides(**besides), {})
+    return apt.closure(question(*specs, files=files), ExtraPackages(**besides), {})
 
 
 def names(packages):

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.builder.apt_keys import key_path
-from provisioner.builder.context import Besides
+from provisioner.builder.context import ExtraPackages
 from provisioner.planning.model import Repository
 from provisioner.planning.packages.apt import Apt
 from provisioner.steps import File
@@ -44,7 +44,7 @@ def own(build, url, keys):
 
 
 def had(apt):
-    return [package.name for package in apt.closure(TOOL, Besides(), {})]
+    return [package.name for package in apt.closure(TOOL, ExtraPackages(), {})]
 
 
 def keyring_package(*keyrings):
@@ -82,7 +82,7 @@ def test_a_vendors_repository_comes_with_the_question(tmp_path, web, keys):
     web.asked.clear()
     assert apt.dry_run(asked) == answer
     assert web.asked == []
-    origins = {p.name: p.origin for p in apt.closure(asked, Besides(), {f"{url}/": "driver"})}
+    origins = {p.name: p.origin for p in apt.closure(asked, ExtraPackages(), {f"{url}/": "driver"})}
     assert origins == {"driver": "driver", "tool": "system"}
     assert "Unable to locate" in apt.dry_run(question("driver")).simulations["install"].failure
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.builder import build
-from provisioner.builder.context import Besides
+from provisioner.builder.context import ExtraPackages
 from provisioner.bundle import writer
 from provisioner.bundle.manifest import Contents, Manifest
 from provisioner.bundle.progress import Reporter
@@ -50,7 +50,7 @@ def make(kind, folder, signer, names=("tool",), since=None, name="site.bundle"):
     else:
         tools, source = small_rpms, Source(url=top.as_uri(), id="own", keys=[signer.fingerprint])
     resolver, blobs = tools.resolver(shop, [source], [signer.key]), {}
-    found = resolver.closure(tools.question(*names), Besides(), {})
+    found = resolver.closure(tools.question(*names), ExtraPackages(), {})
     repository = build._repository(SYSTEMS[manager][1], manager, found, shop, blobs)
     contents = Contents(repositories=[repository])
     return writer.write_bundle(folder / name, contents, blobs, since=since, reporter=Reporter())

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from provisioner.builder import dnf, dnf_solver
-from provisioner.builder.context import Besides
+from provisioner.builder.context import ExtraPackages
 from provisioner.builder.dnf_solver import Repo, expanded, mapped
 from provisioner.builder.urls import RepoMap
 from provisioner.bundle.writer import Blob
@@ -79,7 +79,7 @@ def on_base(world, tmp_path):
 
 
 def closure(resolver, *specs, **besides):
-    return resolver.closure(question(*specs), Besides(**besides), {})
+    return resolver.closure(question(*specs), ExtraPackages(**besides), {})
 
 
 def vendor(world, tmp_path, signer, *specs, **more):
@@ -120,7 +120,7 @@ def test_names_must_be_had_and_others_only_if_offered(on_base):
 def test_a_plan_that_installs_nothing(on_base):
     nothing = question().model_copy(update={"commands": {}})
     assert on_base().dry_run(nothing).simulations == {}
-    assert on_base().closure(nothing, Besides(tied=["spy", "macros"]), {}) == {}
+    assert on_base().closure(nothing, ExtraPackages(tied=["spy", "macros"]), {}) == {}
 
 
 @pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
@@ -154,7 +154,7 @@ def test_streams_and_locks_bind_the_install_but_not_the_offers(
 def test_an_index_stands_for_its_packages_only_under_the_right_key(world, tmp_path):
     origins = {world.bare.as_uri(): "toolkit"}
     asked = vendor(world, tmp_path, world.other, "tool")
-    (package,) = resolver(context(tmp_path), []).closure(asked, Besides(), origins)
+    (package,) = resolver(context(tmp_path), []).closure(asked, ExtraPackages(), origins)
     assert package.origin == "toolkit"
 
     asked = vendor(world, tmp_path, world.ours, "tool")
@@ -162,7 +162,7 @@ def test_an_index_stands_for_its_packages_only_under_the_right_key(world, tmp_pa
     complaint = f"vendor: its index has no good signature by {world.ours.fingerprint}"
     assert wrong.dry_run(asked).update_failures == (complaint,)
     with pytest.raises(InputError, match=complaint):
-        wrong.closure(asked, Besides(), origins)
+        wrong.closure(asked, ExtraPackages(), origins)
 
 
 def test_unsigned_packages_of_a_sites_repository_need_a_signed_index(world, tmp_path):
@@ -214,14 +214,14 @@ def test_epel_is_mapped_and_its_release_package_stays_out(world, on_base):
         ("epel-testing", False),
     ]
     assert [each.failure for each in answer.simulations.values()] == [None, None]
-    assert names(mapped.closure(asked, Besides(), {})) == {"dkms"}
+    assert names(mapped.closure(asked, ExtraPackages(), {})) == {"dkms"}
 
 
 def test_a_release_package_by_url_says_what_is_trusted(world, tmp_path):
     asked = question("dkms", prepare=(world.epel / "epel-release-9-1.noarch.rpm").as_uri())
     for keys, warnings in (([], 1), ([world.other.key], 0)):
         shop = context(tmp_path, f"epel={world.epel}")
-        assert names(resolver(shop, [], keys).closure(asked, Besides(), {})) == {"dkms"}
+        assert names(resolver(shop, [], keys).closure(asked, ExtraPackages(), {})) == {"dkms"}
         said = f"{world.other.fingerprint} is trusted only because it came from file:"
         assert [said in each for each in shop.reporter.warnings] == [True] * warnings
     unsigned = question("dkms", prepare=(world.bare / "tool-1-1.noarch.rpm").as_uri())
@@ -330,7 +330,7 @@ def test_an_index_refuses_packages_that_are_not_what_they_are_called(on_base, tm
 
 def test_a_machine_without_dnf_is_told_how_to_get_it(monkeypatch):
     monkeypatch.setattr(dnf_solver, "PYTHONS", ("/nonexistent", "false"))
-    monkeypatch.setattr(dnf, "dnf_python", dnf_solver.dnf_python.__wrapped__)
+    monkeypatch.setattr(dnf_solver, "dnf_python", dnf_solver.dnf_python.__wrapped__)
     with pytest.raises(InputError, match="dnf install python3-dnf"):
         dnf.DnfResolver.check_tools()
 

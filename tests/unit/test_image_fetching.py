@@ -104,7 +104,7 @@ def test_a_broken_build_resumes_and_a_damaged_cache_is_mended(registry, context,
 
     registry.faults[second] = ["stall"]
     with monkeypatch.context() as patch:
-        patch.setattr(builder_images, "SILENCE", 2)
+        patch.setattr(builder_images, "STALL_TIMEOUT", 2)
         image, blobs = fetch_image("app:1", "x86_64", context)
     assert registry.sent.count(first) == 1
 

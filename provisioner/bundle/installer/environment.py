@@ -31,7 +31,7 @@ class Wheel(NamedTuple):
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """The folder is ours alone. If what follows fails, it is again as it was."""
+    """Lock the folder. If the block fails, restore the folder to what it was."""
     existed = os.path.lexists(folder)
     fresh = not existed or (folder.is_dir() and not any(folder.iterdir()))
     if not (fresh or (folder / RECORD).is_file()):

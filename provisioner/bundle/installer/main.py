@@ -72,7 +72,7 @@ def main(argv: List[str]) -> int:
     return 0
 
 
-def parse_arguments(argv: List[str]) -> argparse.Namespace:
+def _parse_arguments(argv: List[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=f"python3 {argv[0]}", description="Install provision from a bundle, with no network."
     )
@@ -91,7 +91,7 @@ def parse_arguments(argv: List[str]) -> argparse.Namespace:
 
 
 def start(argv: List[str]) -> None:
-    options = parse_arguments(argv)
+    options = _parse_arguments(argv)
     archive = Archive(options.source)
     try:
         digests = [parse_digest(each) for each in options.digest]
@@ -139,7 +139,7 @@ def choose(bundle: Bundle, argv: List[str]) -> List[Wheel]:
 
 
 def _program(python: str) -> Optional[str]:
-    """A version manager has names on PATH that do not run."""
+    """That Python's command, if it runs. A version manager has names on PATH that do not."""
     name, quiet = f"python{python}", subprocess.DEVNULL
     if shutil.which(name) and subprocess.call([name, "-V"], stdout=quiet, stderr=quiet) == 0:
         return name
@@ -147,12 +147,12 @@ def _program(python: str) -> Optional[str]:
 
 
 def gather(wheels: List[Wheel], bundles: List[Bundle], folder: Path) -> Dict[Wheel, bytes]:
-    """Each wheel that is at hand. The folder must have the others."""
+    """The content of each wheel that the bundles hold. The folder must have the others."""
     had, contents, missing = installed(folder), {}, []
     for wheel in wheels:
-        holder = next((each for each in bundles if wheel.sha256 in each.paths), None)
-        if holder:
-            contents[wheel] = holder.archive.checked(holder.paths[wheel.sha256], wheel.sha256)
+        source = next((each for each in bundles if wheel.sha256 in each.paths), None)
+        if source:
+            contents[wheel] = source.archive.checked(source.paths[wheel.sha256], wheel.sha256)
         elif had.get(wheel.name) != wheel:
             missing.append(wheel.name)
     if missing:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, List, Optional, Tuple
 
 NAMESPACE = "provision-bundle"
-# ssh-keygen would pass over anything after the last line, which nobody has signed.
-# ssh-keygen would pass over anything after the last line, which nobody has signed.
+# ssh-keygen would ignore anything after the last line, which nobody has signed.
 ARMOUR = rb"-----BEGIN SSH SIGNATURE-----\n([A-Za-z0-9+/=]+\n)+-----END SSH SIGNATURE-----\n"
 PUBLIC_KEY = r"(?:ssh|ecdsa|sk)-\S+\s+AAAA[A-Za-z0-9+/]+"
 

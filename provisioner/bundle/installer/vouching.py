@@ -69,7 +69,7 @@ def unvouched(name: str, signer: Optional[str]) -> Tuple[str, str]:
 
 
 def other_digest(name: str, bundle_id: str) -> Tuple[str, str]:
-    """The cause of the refusal, and its fix. Too little of the digest is told to paste it."""
+    """The cause of the refusal, and its fix. The digest is cut short, so it cannot be pasted."""
     return (
         f"{name} has the digest sha256:{bundle_id[:12]}..., which --digest does not name.",
         "Give --digest once for each bundle. If that was done, this is not the bundle that was "
@@ -78,7 +78,7 @@ def other_digest(name: str, bundle_id: str) -> Tuple[str, str]:
 
 
 def operator_vouches(name: str, bundle_id: str, signer: Optional[str]) -> bool:
-    """Asks, if standard input is a terminal. An answer from a pipe is nobody's."""
+    """Ask the operator, if standard input is a terminal. An answer from a pipe does not count."""
     if not os.isatty(0):
         return False
     question = (
