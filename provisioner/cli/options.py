@@ -202,13 +202,13 @@ def with_options(*options: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:
     return decorate
 
 
-def with_help(**texts: str) -> Callable[[click.Command], click.Command]:
-    """Describe shared options, by parameter name, by what they mean for this verb."""
+def with_help(**texts: str | None) -> Callable[[click.Command], click.Command]:
+    """Describe shared options, by parameter name, by what they mean for a verb. None hides one."""
 
     def decorate(command: click.Command) -> click.Command:
         options = {each.name: each for each in command.params if isinstance(each, click.Option)}
         for name, text in texts.items():
-            options[name].help = text
+            options[name].help, options[name].hidden = text, text is None
         return command
 
     return decorate
@@ -216,3 +216,5 @@ def with_help(**texts: str) -> Callable[[click.Command], click.Command]:
 
 # For a verb that installs nothing from a bundle.
 BUNDLE_HELP = with_help(bundle="The bundle that the nodes are installed from. May repeat.")
+# For a verb that runs no playbook.
+WITHOUT_VERBOSE = with_help(verbose=None)

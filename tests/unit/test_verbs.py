@@ -61,3 +61,9 @@ def test_plan_takes_the_options_of_apply_and_does_not_describe_them_as_changes()
         for verb in ("plan", "apply")
     )
     assert [name for name in ("approve", "force", "reboot") if plan[name] == apply[name]] == []
+
+
+@pytest.mark.parametrize("verb", ["doctor", "exec", "logs", "plan"])
+def test_verbose_is_accepted_everywhere_and_listed_where_a_playbook_runs(verb):
+    result = CliRunner().invoke(provision, [verb, "-v", "--help"])
+    assert (result.exit_code, "--verbose" in result.stdout) == (0, verb == "plan")
