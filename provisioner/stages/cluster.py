@@ -152,7 +152,7 @@ def hold_back(store: Store) -> None:
             finding = error(
                 "platform-leader-failed",
                 f"The node is verified, but {name} failed on {leaders}.",
-                "See to that node's finding, and run provision again.",
+                "Resolve that node's finding, and run provision again.",
             )
             store.save(end(record, State.SKIPPED, finding))
 

@@ -261,5 +261,5 @@ def _not_loaded(engine: str, image: Image, result: Command) -> Finding:
         f"{TITLES[engine]} could not load {image.name}: {said}",
         "Make room on the disk that it names, and run provision again."
         if full
-        else f"Put right what {TITLES[engine]} names, and run provision again.",
+        else f"Fix what {TITLES[engine]} names, and run provision again.",
     )

@@ -185,7 +185,7 @@ def restore(record: Record, call: RemoteCall) -> Record:
         finding = error(
             "rollback-failed",
             f"The config files could not all be put back: {failure}",
-            "See to that, and run `provision rollback` again.",
+            "Resolve that, and run `provision rollback` again.",
         )
         raise RemoteError(State.FAILED, finding)
     return record

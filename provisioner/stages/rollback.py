@@ -157,14 +157,14 @@ def _rollback_finding(
         return error(
             "rolled-back",
             f"{failed}. It was rolled back to {has} and kernel {before.kernel}, and is verified.",
-            f"See to that failure, and run again{retry}.",
+            f"Resolve that failure, and run again{retry}.",
         )
     if is_back:
         doubt = " in the same way, so the change may not be the cause" if same else ""
         message = f"{failed}. It was rolled back, and still fails{doubt}."
-        return error("rollback-failed", message, "See to its other findings, and run provision.")
+        return error("rollback-failed", message, "Resolve its other findings, and run provision.")
     message = f"{failed}, and its rollback is not finished."
-    fix = "See to its other findings, and run `provision rollback`."
+    fix = "Resolve its other findings, and run `provision rollback`."
     return error("rollback-failed", message, fix)
 
 
