@@ -10,19 +10,19 @@ from tests.manual import commands
 
 # The guides to bundles and platforms need a site of their own, which their tests build.
 PAGES = ("usage", "toolkit", "surveys", "report", "upgrades", "draining", "rollback")
-# What is typed where a command shows changes that are due.
+# The commands that show pending changes, and so exit 3.
 PENDING = ("plan -i prod --upgrade", "rollback -i prod --limit gpu07 --check")
 NO_PLATFORM = {"provision_platforms": []}
 
 
 def type_in(folder, arguments):
     """Any question is answered with yes. Returns the exit status and the screen."""
-    way_in = {"ANSIBLE_SSH_COMMON_ARGS": f"-F {folder}/ssh_config"}
+    ssh_options = {"ANSIBLE_SSH_COMMON_ARGS": f"-F {folder}/ssh_config"}
     child = pexpect.spawn(
         str(BIN / "provision"),
         arguments,
         cwd=folder,
-        env=environment(folder, TERM="dumb", **way_in),
+        env=environment(folder, TERM="dumb", **ssh_options),
         encoding="utf-8",
         dimensions=(24, 80),
         timeout=900,
@@ -62,6 +62,28 @@ def test_the_readmes_four_commands_take_a_mixed_fleet_to_verified_as_a_sudo_user
     for node in nodes[:3]:
         said = node.run(f"docker run --rm --gpus all {lab.services.test_image} nvidia-smi -L")
         assert said.stdout.count("GPU-") == 2
+
+
+def test_a_first_node_and_its_first_patches(site, lab):
+    site.names = ["first01"]
+    (node,) = lab.add(spec("first01"))
+    node.run("echo 'ops ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/zz-ops")
+    folder = site.folder
+    (folder / "ssh_config").write_text(
+        f"HostName {node.address}\nIdentityFile {lab.ssh_key}\n"
+        f"UserKnownHostsFile {folder}/known_hosts\n"
+    )
+    init, *rest = commands(ROOT / "docs/first-node.md")
+    assert type_in(folder, init)[0] == 0
+    mirrors = folder / "inventory/prod/host_vars/gpu01.json"
+    mirrors.parent.mkdir()
+    mirrors.write_text(json.dumps(lab.settings() | NO_PLATFORM))
+
+    # Both pages' plans have changes: the install, then the lab's newer kernel.
+    for arguments in (*rest, *commands(ROOT / "docs/patching.md")):
+        expected = 3 if arguments[0] == "plan" else 0
+        assert type_in(folder, arguments)[0] == expected, arguments
+    assert type_in(folder, ["plan", "-i", "prod"])[0] == 0
 
 
 def test_from_a_list_of_hosts_to_a_report_and_on_through_the_manual(site, lab):
