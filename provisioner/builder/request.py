@@ -1,4 +1,4 @@
-"""What a site needs, and nothing else about it. A stored format: see docs/bundle-format.md."""
+"""What a site needs, and nothing else about it. A stored format."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

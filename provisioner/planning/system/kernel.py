@@ -237,7 +237,7 @@ def _plan_rivals(node: Node, old_initramfs: bool, draft: Draft) -> None:
         draft.repair(
             "nouveau-bound",
             f"The GPUs are held by {rivals}.",
-            "blacklists that, rebuilds the initramfs and reboots",
+            "blacklists the module, rebuilds the initramfs and reboots",
         )
     elif old_initramfs:
         message = "An initramfs is older than the blacklist, and would give the GPUs to nouveau."

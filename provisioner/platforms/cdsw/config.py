@@ -140,7 +140,7 @@ def _restart_note(exists: bool) -> Finding:
         "cdsw-restart-needed",
         "CDSW reads a changed cdsw.conf only when it starts.",
         "Once it is changed, run `cdsw restart` on the master, then `cdsw reset` "
-        "(`cdsw stop` from 1.7) and `cdsw join` on each worker.",
+        "(`cdsw stop` from 1.6) and `cdsw join` on each worker.",
     )
 
 
