@@ -22,6 +22,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
+def duration(seconds: int) -> str:
+    """In the largest unit that is exact: '1 h', '90 min', '45 s'."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= size and seconds % size == 0:
+            return f"{seconds // size} {unit}"
+    return f"{seconds} s"
+
+
 def excerpt(text: str, lines: int = 3) -> str:
     """The first lines of a program's complaint, as one line of bounded length."""
     kept = [" ".join(line.split()) for line in text.splitlines() if line.strip()][:lines]

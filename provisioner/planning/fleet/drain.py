@@ -16,7 +16,7 @@ from provisioner.survey import journal
 from provisioner.survey.activity import LASTING
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import SUBJECT, Drained, Excluded, Hold, Scheduler
-from provisioner.wording import listed
+from provisioner.wording import duration, listed
 
 # The changes that leave a pod running, unless Docker is what runs it.
 RESTARTS = {"containerd-restart", "crio-restart", "docker-restart", "memlock-restart"}
@@ -193,7 +193,7 @@ def _daemons(node: Node) -> Iterator[str]:
 
 def _summary(node: Node, step: DrainStep) -> str:
     """It names no job or container: they come and go between this plan and the one at the drain."""
-    timeout, names = _duration(node.settings.drain_timeout), titles(step.schedulers)
+    timeout, names = duration(node.settings.drain_timeout), titles(step.schedulers)
     if names:
         summary = f"Drain the node in {names}, and wait up to {timeout} for its work to finish"
         forced = ", then stop what no scheduler owns"
@@ -201,14 +201,6 @@ def _summary(node: Node, step: DrainStep) -> str:
         summary = f"Wait up to {timeout} for the affected processes and containers to exit"
         forced = ", then stop them"
     return summary + (forced if node.settings.force else "")
-
-
-def _duration(seconds: int) -> str:
-    """In the largest unit that is exact: '1 h', '90 min', '45 s'."""
-    for unit, size in (("h", 3600), ("min", 60)):
-        if seconds >= size and seconds % size == 0:
-            return f"{seconds // size} {unit}"
-    return f"{seconds} s"
 
 
 def titles(schedulers: Iterable[Scheduler]) -> str:
