@@ -9,6 +9,8 @@ from typing import Any, Dict, Iterator, List, Optional, Set, Union
 from provisioner.node.system import Json, listing, matches, read, redact
 
 LISTS = "/var/lib/apt/lists"
+# A site can have apt keep its lists compressed. A _Packages.diff_Index is no list.
+LIST = r"_Packages(\.(lz4|gz|xz|zst|bz2|lzma))?$"
 INFO = "/var/lib/dpkg/info"
 # The toolkit's, and those that are numbered as a driver is.
 INSTALLED = (
@@ -31,6 +33,25 @@ MAINTAINER = rb"Package: (\S+)\n(?:.+\n)*?Maintainer: (.*)"
 VERSION = rb"Package: (\S+)\n(?:.+\n)*?Version: (.*)"
 
 
+def _lists(folder: str) -> List[str]:
+    return [path for path in matches(f"{folder}/*_Packages*") if re.search(LIST, path)]
+
+
+def _content(path: str) -> Union[bytes, mmap.mmap]:
+    """Empty if it cannot be read. A plain file is mapped, since it may be too long to read."""
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        if re.search(r"_Packages\.\w+$", path):
+            unpack = ["/usr/lib/apt/apt-helper", "cat-file", path]
+            return subprocess.check_output(unpack, stderr=subprocess.DEVNULL, timeout=20)
+        with open(path, "rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return b""
+
+
+def _scan(path: str, pattern: bytes) -> List[Any]:
+    return re.findall(pattern, _content(path))
+
+
 def origins(survey: Json, lists: str = LISTS, info: str = INFO) -> Json:
     """Which lists have the driver's and the toolkit's installed packages.
 
@@ -43,14 +64,14 @@ def origins(survey: Json, lists: str = LISTS, info: str = INFO) -> Json:
         if file.endswith(".list") and name in installed:
             owned.setdefault(name, []).extend((read(f"{info}/{file}") or "").splitlines())
     return {
-        "lists": list(_lists(lists, installed)) if installed else [],
+        "lists": list(_listings(lists, installed)) if installed else [],
         "empty": [name for name in installed if _is_empty(owned.get(name, []))],
     }
 
 
-def _lists(folder: str, installed: Dict[str, str]) -> Iterator[Json]:
+def _listings(folder: str, installed: Dict[str, str]) -> Iterator[Json]:
     releases = {re.sub("(In)?Release$", "", path): path for path in matches(f"{folder}/*Release")}
-    for path in matches(f"{folder}/*_Packages", f"{folder}/*_Packages.*"):
+    for path in _lists(folder):
         above = max(filter(path.startswith, releases), key=len, default=None)
         field = re.search(r"(?m)^Origin: *(.*)", (above and read(releases[above])) or "")
         origin = field.group(1) if field else ""
@@ -63,28 +84,15 @@ def _lists(folder: str, installed: Dict[str, str]) -> Iterator[Json]:
 def _listed(path: str, installed: Dict[str, str]) -> List[str]:
     """Those that the list has at the installed version."""
     found: Set[str] = set()
-    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-        text = _content(path)
-        for version in set(installed.values()):
-            for match in re.finditer(re.escape(f"\nVersion: {version}\n".encode()), text):
-                start = text.rfind(b"\n\n", 0, match.start()) + 1
-                end = text.find(b"\n\n", match.start())
-                stanza = text[start : end if end > 0 else None].decode("utf-8", "replace")
-                names = re.findall(r"(?m)^Package: (\S+)", stanza)
-                found.update(name for name in names if installed.get(name) == version)
+    text = _content(path)
+    for version in set(installed.values()):
+        for match in re.finditer(re.escape(f"\nVersion: {version}\n".encode()), text):
+            start = text.rfind(b"\n\n", 0, match.start()) + 1
+            end = text.find(b"\n\n", match.start())
+            stanza = text[start : end if end > 0 else None].decode("utf-8", "replace")
+            names = re.findall(r"(?m)^Package: (\S+)", stanza)
+            found.update(name for name in names if installed.get(name) == version)
     return sorted(found)
-
-
-def _content(path: str) -> Union[bytes, mmap.mmap]:
-    if not path.endswith("_Packages"):  # a site can have apt keep its lists compressed
-        unpack = ["/usr/lib/apt/apt-helper", "cat-file", path]
-        return subprocess.check_output(unpack, stderr=subprocess.DEVNULL, timeout=20)
-    return _mapped(path)
-
-
-def _mapped(path: str) -> mmap.mmap:
-    with open(path, "rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _is_empty(owned: List[str]) -> bool:
@@ -102,18 +110,11 @@ def offered_kernels(survey: Json) -> Optional[Dict[str, List[str]]]:
         stanza = b"Package: " + re.escape(name.encode()) + rb"\n(?:.+\n)*?Version: (\S+)"
         found[name] = [
             each.decode("ascii", "replace")
-            for path in matches(f"{LISTS}/*_Packages")
+            for path in _lists(LISTS)
             if not re.search(unwanted, path.rpartition("_dists_")[2])
             for each in _scan(path, stanza)
         ]
     return found
-
-
-def _scan(path: str, pattern: bytes) -> List[Any]:
-    """As `re.findall`, in a file that may be too long to read."""
-    with contextlib.suppress(OSError, ValueError):
-        return re.findall(pattern, _mapped(path))
-    return []
 
 
 def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
@@ -122,13 +123,13 @@ def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
     Only such a repository has them, and from another maintainer. In a dry run, `root` has apt's
     configuration.
     """
-    every = matches(f"{lists}/*Packages")
     sources = read(f"{root}{SOURCES}components.sources") or ""
     components = re.findall(r"(?m)^Components: (.*)", sources)
     marks = [f"_{name}_binary-" for line in components for name in line.split()]
     has_nvidias = bool(read(f"{root}{SOURCES}driver.sources"))
     if not (marks or has_nvidias):
         return []
+    every = _lists(lists)
     added = [
         path
         for path in every
@@ -145,7 +146,7 @@ def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
 
 def _is_nvidias(path: str) -> bool:
     """By the label that the pin goes by. The repository is flat, so its Release lies beside."""
-    stem = path[: -len("Packages")]
+    stem = path.rpartition("Packages")[0]
     return "Label: NVIDIA CUDA\n" in (read(f"{stem}InRelease") or read(f"{stem}Release") or "")
 
 
