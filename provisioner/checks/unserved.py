@@ -8,12 +8,11 @@ from provisioner.checks.evidence import GPUS, fell_off, is_hidden, kernel_said, 
 from provisioner.checks.module_refused import last_attempt, load_refusal
 from provisioner.node.fabric import ONLINING
 from provisioner.outcome import Finding, error
-from provisioner.survey.fabric import MOVABLE
+from provisioner.survey.fabric import MOVABLE, SMI_NOTHING_FOUND
 from provisioner.survey.facts import Facts
 from provisioner.survey.system import PciDevice
 from provisioner.wording import listed
 
-SMI_NO_DEVICES = 6
 SMI_GPU_LOST = 15
 MEMORY_MODE = "NVreg_CoherentGPUMemoryMode"
 # The second is the older name. Each takes UUIDs.
@@ -32,7 +31,7 @@ def unseen(facts: Facts) -> list[PciDevice]:
     if smi is None or is_hidden(facts):
         return []
     absent = [gpu for gpu in facts.gpus if gpu.address not in seen]
-    if smi.report or smi.status == SMI_NO_DEVICES:
+    if smi.report or smi.status == SMI_NOTHING_FOUND:
         return absent
     # It gives up at the GPU that it names, and so says nothing of the others.
     named = [gpu for gpu in absent if gpu.address in smi.complaint.lower()]

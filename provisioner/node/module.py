@@ -14,6 +14,9 @@ BOOT_UNIT = "provision-nvidia-devices.service"
 RUNFILE_UNIT = "/usr/local/lib/systemd/system/nvidia-persistenced.service"
 PERSISTENCE_DROP_IN = "/etc/systemd/system/nvidia-persistenced.service.d/10-provision-mode.conf"
 RELOAD_NOTE = "/run/provision-reload.json"
+# A copy of the options file from when the module was loaded. A boot or a reload removes it, so an
+# option asks for one reload at most, even if the module never reports it.
+LOADED_WITH = "/run/provision-module-options"
 OWN_HEADER = "# Written by provision"
 # Added to the collector's lists of what to survey.
 WANTS: Dict[str, Tuple[str, ...]] = {
@@ -26,7 +29,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
         "/sys/module/nvidia_drm/refcnt",
         "/sys/module/nvidia_uvm/parameters/*",
         "/etc/dkms/framework.conf.d/*provision-*",
-        "/run/provision-module-options",
+        LOADED_WITH,
         RELOAD_NOTE,
         PERSISTENCE_DROP_IN,
     ),

@@ -14,7 +14,7 @@ import time
 from typing import Dict, Iterator, List, Optional
 
 from provisioner.node import module, out_of_tree, system
-from provisioner.node.module import RELOAD_NOTE
+from provisioner.node.module import LOADED_WITH, RELOAD_NOTE
 from provisioner.node.system import Json, discard, listing, matches, read, replacing, run
 from provisioner.node.units import control
 
@@ -22,7 +22,6 @@ FORMAT = 1
 LOCK = "/run/provision-reload.lock"
 # Any nvidia-smi, and the packages' own scripts, would load the old module again.
 BAR = "/run/modprobe.d/00-provision-reload.conf"
-LOADED_WITH = "/run/provision-module-options"
 MODULES = "/sys/module"
 DEVICES = ("/dev/nvidia*", "/dev/nvidia-caps*/*", "/dev/gdrdrv")
 BUSY_TIMEOUT = 15

@@ -191,9 +191,9 @@ def _driver_options(node: Node) -> Options | None:
         choice = select.choose_driver(node, system, source)
     except select.NoDriverFits:
         return None
-    if not choice.is_open:
+    if not choice.is_branch:
         return None
-    offered = map(upstream, select.offered_versions(node, system, choice))
+    offered = map(upstream, select.offered_by(node, choice.source, choice.packages[0]))
     installed = select.installed_driver(node.facts)
     have = {installed.version} if installed and installed.source == source else set()
     versions = {version for version in (*offered, *have) if satisfies(version, choice.wish)}

@@ -33,7 +33,7 @@ from provisioner.planning.wsl import check_windows, plan_without_systemd, plan_w
 from provisioner.settings.model import Settings
 from provisioner.steps import Steps, VerifyStep
 from provisioner.survey.wsl import Windows
-from provisioner.versions import is_exact, satisfies
+from provisioner.versions import branch_of, is_exact, satisfies
 
 
 def plan_node(node: Node) -> Plan:
@@ -144,7 +144,7 @@ class _Planner:
         suppliers.leave_driver(node, draft)
         if self.settled:
             plan_stale(node.facts, draft)
-        plan_fabric(node, system, target, draft)
+        plan_fabric(node, target, draft)
         if system:
             tests = plan_containers(node, system, engine, self.exact, bool(target), draft)
             start_docker_later(node, system, kernels, draft)
@@ -190,10 +190,10 @@ class _Planner:
         source, position = select.source_of(node), len(draft.changes)
         try:
             if select.uses_runfile(node):
-                target = plan_runfile(node, system, kernels, draft)
+                target = plan_runfile(node, kernels, draft)
             elif source:
                 choice = select.choose_driver(node, system, source)
-                draft.findings.extend(select.check_choice(node, choice))
+                draft.findings.extend(select.check_branch(node, branch_of(choice.wish)))
                 target = plan_driver_packages(node, system, choice, kernels, draft)
                 self.wanted = choice.wish
             else:

@@ -4,9 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from provisioner.checks import run_active
-from provisioner.checks.driver import check_count, check_devices, check_driver, check_fabric
+from provisioner.checks.driver import (
+    check_count,
+    check_devices,
+    check_driver,
+    check_fabric,
+    no_gpu_found,
+)
 from provisioner.checks.hardware import check_hardware
-from provisioner.checks.loading import no_gpu_found
 from provisioner.checks.wsl import check_windows_driver, fixed_in_windows
 from provisioner.errors import ParseError
 from provisioner.node import journal

@@ -78,8 +78,6 @@ class SmiGpu(Value):
     mig_pending: bool = False
     """The MIG mode after the next reset."""
     mig_devices: int = 0
-    module_id: int | None = None
-    """Its place on a baseboard."""
     fabric_state: str | None = None
     """'Completed', 'In Progress' or 'Not Started'. None before Hopper, and without NVSwitches."""
     fabric_status: str | None = None
@@ -210,7 +208,6 @@ def _parse_gpu(gpu: ElementTree.Element, index: int) -> SmiGpu:
         mig_supported=mig is not None,
         mig_pending=(_text(gpu, "mig_mode/pending_mig") or mig) == "Enabled",
         mig_devices=len(gpu.findall("mig_devices/mig_device")),
-        module_id=_number(gpu, "platformInfo/module_id") or _number(gpu, "gpu_module_id"),
         fabric_state=_text(gpu, "fabric/state"),
         fabric_status=_text(gpu, "fabric/status"),
         fabric_health=_text(gpu, "fabric/health/summary"),

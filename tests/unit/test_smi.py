@@ -100,9 +100,4 @@ def test_no_real_gpu_raises_an_alarm(name):
 @needs_captures
 def test_the_mig_fields_of_a_real_a100():
     (gpu,) = parse_report((CAPTURES / "xml/a100-sxm4-v12.xml").read_text()).gpus
-    assert (gpu.mig_supported, gpu.mig_pending, gpu.mig_devices, gpu.module_id) == (
-        True,
-        True,
-        4,
-        4,
-    )
+    assert (gpu.mig_supported, gpu.mig_pending, gpu.mig_devices) == (True, True, 4)

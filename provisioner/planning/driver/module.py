@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from provisioner.checks.loading import mismatch, standing_refusal
+from provisioner.checks.driver import check_devices, mismatch, standing_refusal
 from provisioner.checks.module_refused import OFF_THE_BUS
 from provisioner.checks.unserved import lacks_firmware
 from provisioner.node.module import BOOT_UNIT, RUNFILE_UNIT
@@ -231,12 +231,9 @@ def plan_services(node: Node, draft: Draft) -> tuple[tuple[str, ...], tuple[str,
         message = "nvidia-persistenced is masked, so an idle GPU is set up anew for every job."
         fix = "Run `systemctl unmask nvidia-persistenced` on the node."
         draft.findings.append(warning("persistenced-masked", message, fix))
-    if facts.driver.loaded and not facts.driver.uvm_device:
-        draft.repair(
-            "uvm-device-missing",
-            "/dev/nvidia-uvm does not exist, so CUDA cannot start in a container.",
-            "loads nvidia-uvm and creates the device, now and at every boot",
-        )
+    for fault in check_devices(facts):
+        how = "loads nvidia-uvm and creates the device, now and at every boot"
+        draft.repair(fault.code, fault.message, how)
     if draft.loads_anew:
         return (), (BOOT_UNIT, *start)
     if facts.driver.loaded is None or not facts.driver.uvm_device:

@@ -5,18 +5,14 @@ import re
 from collections.abc import Iterator
 
 from provisioner.checks.unserved import MEMORY_MODE, memory_not_movable
+from provisioner.node.module import LOADED_WITH, MODULE_NAMES
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.model import Draft, Node
 from provisioner.steps import HEADER, File
 from provisioner.wording import listed
 
 PATH = "/etc/modprobe.d/provision-options.conf"
-# A copy of the options file from when the module was loaded. A boot or a reload removes it, so an
-# option asks for one reload at most, even if the module never reports it.
-LOADED_WITH = "/run/provision-module-options"
 CHANGE = "driver-options"
-# Debian's own packages rename the modules.
-DEBIAN_NAMES = ("nvidia", "nvidia-current", "nvidia-current-open")
 NUMERIC = ("int", "uint", "long", "ulong")
 
 
@@ -32,7 +28,7 @@ def plan_options(node: Node, distro: bool, replaced: bool, draft: Draft) -> tupl
     """Returns the files to remove. `replaced` says that another driver takes this one's place."""
     facts, wanted = node.facts, node.settings.module_options
     written = facts.own_files[PATH].content if PATH in facts.own_files else None
-    names = DEBIAN_NAMES if distro and facts.os.id == "debian" else ("nvidia",)
+    names = MODULE_NAMES if distro and facts.os.id == "debian" else ("nvidia",)
     lines = (
         f"options {module}{'-uvm' if name.startswith('uvm_') else ''} {name}={value}\n"
         for module in names

@@ -4,12 +4,16 @@ from provisioner.catalog import Flavour
 from provisioner.outcome import Finding, error
 from provisioner.planning.bundle_index import BundleIndex
 from provisioner.planning.driver import select
-from provisioner.planning.driver.install import UNINSTALL, drop_driver_repository, note_mixture
-from provisioner.planning.driver.packages import Target
+from provisioner.planning.driver.packages import (
+    UNINSTALL,
+    Target,
+    drop_driver_repository,
+    note_mixture,
+)
 from provisioner.planning.driver.secure_boot import installer_options
-from provisioner.planning.model import DRIVER_INSTALL, Draft, Node, System
+from provisioner.planning.model import DRIVER_INSTALL, Draft, Node
 from provisioner.planning.packages.driver_parts import FABRIC, core_parts, driver_parts
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.site import unreachable
 from provisioner.planning.packages.transaction import executable_place, runfile_room
 from provisioner.planning.system.kernel import kernels_compiler
@@ -23,7 +27,7 @@ FIRST_TO_SKIP_LOADING = 550
 FIRST_WITH_MODULE_TYPE = 555
 
 
-def plan_runfile(node: Node, system: System, kernels: tuple[str, ...], draft: Draft) -> Target:
+def plan_runfile(node: Node, kernels: tuple[str, ...], draft: Draft) -> Target:
     """Raises NoDriverFits."""
     facts, driver, asked = node.facts, node.facts.driver, node.settings.driver_version
     present = driver.libraries if select.has_runfile(facts) else None
@@ -45,7 +49,7 @@ def plan_runfile(node: Node, system: System, kernels: tuple[str, ...], draft: Dr
         and (driver.dkms_source(version) is not None or driver.is_built(version, kernels))
     )
     if not whole:
-        _install(node, system, version, flavour, kernels, draft)
+        _install(node, version, flavour, kernels, draft)
     return Target(version, flavour, not whole, "runfile", branch=branch_of(version))
 
 
@@ -58,12 +62,7 @@ def _incomplete(missing: str) -> Finding:
 
 
 def _install(
-    node: Node,
-    system: System,
-    version: str,
-    flavour: Flavour,
-    kernels: tuple[str, ...],
-    draft: Draft,
+    node: Node, version: str, flavour: Flavour, kernels: tuple[str, ...], draft: Draft
 ) -> None:
     facts, needs, settings = node.facts, draft.needs, node.settings
     if not settings.driver_runfile_sha256:
@@ -75,7 +74,7 @@ def _install(
         path = _download(node, version, draft)
     needs.builds = True
 
-    helpers = filter(facts.packages.__contains__, system.family.distro.helpers)
+    helpers = filter(facts.packages.__contains__, system_of(node).family.distro.helpers)
     needs.remove += [
         name for name in (*driver_parts(facts), *helpers) if not FABRIC.fullmatch(name)
     ]

@@ -17,7 +17,7 @@ from provisioner.planning.packages.driver_parts import (
     origin,
 )
 from provisioner.planning.packages.from_bundle import FROM_NVIDIA
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import bare_url, driver_repository
 from provisioner.planning.system.kernel import BLACKLIST
 from provisioner.survey.facts import Facts
@@ -128,7 +128,7 @@ class Choice:
     """The first kernel that these modules are known not to compile for."""
 
     @property
-    def is_open(self) -> bool:
+    def is_branch(self) -> bool:
         return not is_exact(self.wish)
 
 
@@ -243,15 +243,9 @@ def choose_flavour(node: Node, wish: str, in_use: Flavour | None) -> Flavour:
     return in_use if in_use and in_use in flavours else default
 
 
-def offered_versions(
-    node: Node, system: System, choice: Choice, package: str | None = None
-) -> tuple[str, ...]:
-    """The versions that the chosen source offers, in any branch; by default, of the driver."""
-    return offered_by(node, system, choice.source, package or choice.packages[0])
-
-
-def offered_by(node: Node, system: System, source: PackageSource, name: str) -> tuple[str, ...]:
-    vendor = bare_url(driver_repository(node, system).url)
+def offered_by(node: Node, source: PackageSource, name: str) -> tuple[str, ...]:
+    """The versions of a package that this source offers, in any branch."""
+    vendor = bare_url(driver_repository(node, system_of(node)).url)
 
     def is_of_source(url: str) -> bool:
         nvidias = url == FROM_NVIDIA or bare_url(url) == vendor or NVIDIA_PATH in url
@@ -365,10 +359,6 @@ def note_misfit(node: Node, branch: int, flavour: Flavour, draft: Draft) -> None
         return
     for finding in _misfits(node, branch_of(module.version)):
         draft.repair(finding.code, finding.message, f"installs {branch} with the {flavour} modules")
-
-
-def check_choice(node: Node, choice: Choice) -> Iterator[Finding]:
-    return check_branch(node, branch_of(choice.wish))
 
 
 def check_branch(node: Node, branch: int) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ def _plan_manager_packages(work: Work, system: System, target: Target) -> bool:
     for name, kind in due.items():
         fitting = [each for each in node.offered(name) or () if upstream(each) == target.version]
         # The source's own build comes first: Ubuntu's depends on Ubuntu's driver.
-        preferred = [each for each in fitting if each in offered_by(node, system, source, name)]
+        preferred = [each for each in fitting if each in offered_by(node, source, name)]
         needs.install[name] = manager_of(node).newest(preferred or fitting)
         needs.query.append(name)
         _displace(work, name, kind)
@@ -144,11 +144,11 @@ def plan_fabric_manager(work: Work) -> None:
                 "if something else manages the switches.",
             )
         )
-    elif work.system and work.target:
+    elif node.system and work.target:
         if faults := list(_faults(node)):
             how = "installs the fabric manager at the driver's version, and runs it"
             draft.repair("fabric-manager-unfit", _sentence(faults), how)
-        _plan_service(work, replaced=_plan_manager_packages(work, work.system, work.target))
+        _plan_service(work, replaced=_plan_manager_packages(work, node.system, work.target))
     elif faults := list(_faults(node)):
         draft.findings.append(
             warning(

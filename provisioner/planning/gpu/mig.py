@@ -229,7 +229,7 @@ def plan_mig(work: Work) -> str | None:
     leaves = node.settings.mig == "auto"  # the unit runs once more, and is then removed
     if leaves and node.facts.unit(RIVAL).enabled:
         return None
-    if work.system is None:
+    if node.system is None:
         if differing:
             message = (
                 f"GPU {listed(differing)} differs from provision_mig, and provision changes "

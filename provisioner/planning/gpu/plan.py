@@ -12,7 +12,7 @@ from provisioner.planning.gpu.fabric_manager import plan_fabric_manager
 from provisioner.planning.gpu.mig import plan_mig
 from provisioner.planning.gpu.rdma import check_nccl, plan_memlock, plan_peermem
 from provisioner.planning.gpu.shared import Work, drop_guard, use_vendor_repository
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.driver_parts import record
 from provisioner.planning.system.support import check_baseboard
 from provisioner.planning.units import GPU_MEMORY, PERSISTENCED
@@ -70,7 +70,7 @@ def _plan_dcgm(work: Work, interrupted: bool) -> None:
     node, draft, unit = work.node, work.draft, work.node.facts.unit(UNIT)
     if not (node.settings.dcgm and work.branch):
         return
-    if work.system is None:
+    if node.system is None:
         if not unit.active:
             message = f"provision cannot install or start DCGM on {node.facts.os.title}."
             fix = "Do that yourself, or set provision_dcgm: false."
@@ -117,9 +117,9 @@ def _plan_package(work: Work) -> bool:
     return True
 
 
-def plan_fabric(node: Node, system: System | None, target: Target | None, draft: Draft) -> None:
-    """`target` is None for a driver that is managed elsewhere, and `system` for such a node."""
-    work = Work(node, system, target, draft)
+def plan_fabric(node: Node, target: Target | None, draft: Draft) -> None:
+    """`target` is None for a driver that is managed elsewhere."""
+    work = Work(node, target, draft)
     draft.findings.extend(check_baseboard(node))
     drop_guard(work)
     _plan_gpu_memory(work)
@@ -131,6 +131,6 @@ def plan_fabric(node: Node, system: System | None, target: Target | None, draft:
     _plan_dcgm(work, interrupted=bool(mig))
     plan_memlock(work)
     plan_peermem(work)
-    if not (node.settings.training and system):  # which puts it right
+    if not (node.settings.training and node.system):  # which puts it right
         draft.findings.extend(check_nccl(node))
     draft.steps["fabric"] = work.step()

@@ -57,7 +57,7 @@ def plan_memlock(work: Work) -> None:
         for name in UNITS
         if name in rdma.memlock and is_below(rdma.memlock[name].soft, rdma.ceiling)
     ]
-    ours = [name for name in low if work.system and facts.unit(UNITS[name]).active]
+    ours = [name for name in low if work.node.system and facts.unit(UNITS[name]).active]
     if others := [name for name in low if name not in ours]:
         fix = "Start it with `ulimit -l unlimited`, or with LimitMEMLOCK=infinity in its unit."
         draft.findings.append(warning("memlock-low", _too_low(work, others), fix))
@@ -73,7 +73,7 @@ def plan_memlock(work: Work) -> None:
     if ours:
         how = "lifts the limit in their units and for logins"
         draft.repair("memlock-low", _too_low(work, ours), how)
-    if work.system is None:
+    if work.node.system is None:
         return
 
     if work.set_up(None, *FILES):
@@ -111,7 +111,7 @@ def plan_peermem(work: Work) -> None:
     """nvidia-peermem lets RDMA reach GPU memory, and fits only the stack it was built against."""
     broken = _plan_rebuild(work)
     rdma = work.node.facts.fabric.rdma
-    if work.node.settings.training and work.system and rdma.adapters and not broken:
+    if work.node.settings.training and work.node.system and rdma.adapters and not broken:
         _plan_loading(work)
 
 

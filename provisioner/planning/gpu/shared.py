@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from provisioner.planning.driver.packages import Target
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import driver_repository, has_own_entry
 from provisioner.steps import Argv, FabricStep, File
@@ -20,7 +20,6 @@ class Work:
     """The fabric role's step while the subjects add to it."""
 
     node: Node
-    system: System | None
     target: Target | None
     draft: Draft
     files: list[File] = field(default_factory=list)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from provisioner.node.packages.snapshots import RUNFILE, STORE
 from provisioner.outcome import Finding, error, warning
-from provisioner.planning.driver.install import UNINSTALL
+from provisioner.planning.driver.packages import UNINSTALL
 from provisioner.planning.driver.runfile import FIRST_TO_SKIP_LOADING, installer
 from provisioner.planning.driver.select import has_runfile
 from provisioner.planning.model import Draft, Node
@@ -126,20 +126,19 @@ def check_moves(
 
 def packages_step(
     node: Node,
-    rollback: RollbackFacts,
     point: RestorePoint,
-    moves: Moves,
+    differences: Differences,
     kernels: tuple[str, ...],
     draft: Draft,
 ) -> PackagesStep | None:
-    facts, before = node.facts, point.before
+    facts, before, moves = node.facts, point.before, moves_of(differences)
     uninstalls, installs = runfile_moves(node, point)
     manager, commands = manager_of(node), [UNINSTALL] if uninstalls else list[Argv]()
     dkms_driver = before.driver if moves.has_driver and not before.runfile else None
     commands += manager.rollback(moves.returning, moves.leaving, dkms_driver)
-    if installs and before.driver and rollback.differences.runfile:
+    if installs and before.driver and differences.runfile:
         flavour = before.flavour or "proprietary"
-        argv = installer(node, rollback.differences.runfile, before.driver, flavour, kernels)
+        argv = installer(node, differences.runfile, before.driver, flavour, kernels)
         if branch_of(before.driver) < FIRST_TO_SKIP_LOADING and facts.driver.loaded:
             commands += [UNINSTALL] if has_runfile(facts) else []
             draft.needs.after_reboot.append(argv)

@@ -245,7 +245,7 @@ class _Planner:
         running = release if draft.reboot_reasons else node.facts.kernels.running
         kernels = tuple(dict.fromkeys((running, release)))
         self._name_packages()
-        step = packages.packages_step(node, rollback, point, self.moves, kernels, draft)
+        step = packages.packages_step(node, point, rollback.differences, kernels, draft)
         draft.steps["packages"] = step
         restore = self._files()
         if node.facts.gpus and not node.facts.windows:

@@ -220,6 +220,11 @@ def _before(node: Node, draft: Draft) -> Before:
 
 
 def _tries(node: Node, before: Before, draft: Draft) -> Iterator[tuple[str, str]]:
+    """Each kind of thing that the change replaces, with a title for the new one.
+
+    Nodes store the titles as the keys of `RestorePoints.rejected`. So the summaries of the driver's
+    install and of the module options must stay word for word, or a rejected change is tried again.
+    """
     settled, kernels = draft.settled, node.facts.kernels
     summaries = {change.id: change.summary for change in draft.changes}
     if DRIVER_INSTALL in summaries and (driver := settled.get("driver_version")):

@@ -51,8 +51,7 @@ def plan_kernel_version(node: Node, draft: Draft) -> tuple[str, ...]:
         draft.change(DEFAULT, f"Have the boot loader start kernel {wanted}")
     elif boots != wanted and by_hand:
         message = f"Kernel {wanted} is wanted, but the boot loader would start {boots}."
-        fix = by_hand
-        draft.findings.append(error("kernel-not-default", message, fix))
+        draft.findings.append(error("kernel-not-default", message, by_hand))
     if wanted != kernels.running:
         draft.reboot_reasons.append(f"start kernel {wanted}")
     return (wanted,)
