@@ -34,7 +34,7 @@ def naming(results: Iterable[tuple[str, Finding]]) -> Iterator[Finding]:
 
 def is_hidden(facts: Facts) -> bool:
     """Whether nvidia-smi was kept from the GPUs, so that its silence on them means nothing."""
-    return bool(facts.health.confinement and facts.health.confinement.failure)
+    return facts.health.confinement is not None and not facts.health.confinement.outside.ok
 
 
 def fell_off(facts: Facts, address: str) -> str | None:

@@ -38,10 +38,10 @@ def check_access(evidence: Evidence) -> Iterator[Finding]:
         # The number of a session or a job would make every node's message differ.
         cgroup = re.sub(r"\d+", "N", confinement.cgroup)
         denies = f"The login's cgroup ({cgroup}) denies it the GPUs, as on a Slurm node"
-        if confinement.failure:
+        if is_hidden(facts):
             yield error(
                 "slurm-hides-gpus",
-                f"{denies}, and so does a scope from systemd-run: {confinement.failure}",
+                f"{denies}, and so does a scope from systemd-run: {confinement.outside.complaint}",
                 "Do not reinstall the driver. Log in by a way that may open /dev/nvidia*, or make "
                 "`systemd-run --scope nvidia-smi` work for root.",
             )

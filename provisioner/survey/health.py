@@ -10,6 +10,7 @@ from pydantic import Field
 from provisioner.errors import ParseError
 from provisioner.node.health import LOAD_BEGINS, MODULES_DISABLED
 from provisioner.survey.raw import Survey, shaped
+from provisioner.survey.sections import RawConfinement
 from provisioner.survey.smi import UUID
 from provisioner.survey.system import parse_address
 from provisioner.value import Value
@@ -43,14 +44,6 @@ class Sxid(Xid):
     since_load: bool
 
 
-class Confinement(Value):
-    """A login whose cgroup denies it the GPUs."""
-
-    cgroup: str
-    failure: str | None
-    """Why the GPUs cannot be reached from outside that cgroup either."""
-
-
 class Health(Value):
     kernel_log: tuple[str, ...] = ()
     """What the kernel said of the driver since it booted, oldest first, without time stamps."""
@@ -60,7 +53,8 @@ class Health(Value):
     unresponsive: tuple[str, ...] = ()
     """The addresses of the GPUs whose configuration space reads as all ones."""
     slot_widths: dict[str, int] = Field(default_factory=dict)
-    confinement: Confinement | None = None
+    confinement: RawConfinement | None = None
+    """Set where the login's cgroup denies it the GPUs."""
     exercised: bool = False
     guest: bool = False
     """Whether the node is known to be a virtual machine."""
@@ -102,11 +96,6 @@ def parse_health(survey: Survey) -> Health:
     slots = {parse_address(address): slot for address, slot in raw.slots.items()}
     # 0 and 255 stand for a width that is not known.
     widths = {at: re.fullmatch(r"([1-9][0-9]?)\s*", slot.width or "") for at, slot in slots.items()}
-    confinement = None
-    if raw.confinement:
-        outside = raw.confinement.outside
-        failure = None if outside.ok else outside.complaint
-        confinement = Confinement(cgroup=raw.confinement.cgroup, failure=failure)
     loaded_at = max((n for n, (_, text) in enumerate(messages) if LOAD_BEGINS in text), default=-1)
     virtualization = survey.fabric.virtualization
     return Health(
@@ -137,7 +126,7 @@ def parse_health(survey: Survey) -> Health:
         # A virtual function has all ones for its ids too, but not for its class.
         unresponsive=tuple(at for at, slot in slots.items() if slot.header == "ff" * 16),
         slot_widths={address: int(width[1]) for address, width in widths.items() if width},
-        confinement=confinement,
+        confinement=raw.confinement,
         exercised=raw.exercised,
         guest=virtualization is not None and virtualization.stdout.strip() not in NO_HYPERVISOR,
         firmware=tuple(file[1] for path in survey.paths if (file := FIRMWARE.fullmatch(path))),

@@ -272,8 +272,7 @@ class _Planner:
         can_choose = manager_of(self.node).kernels.how_to_boot(wanted, boots) is None
         if can_choose and wanted in staying and (kernels.chosen or boots) != wanted:
             draft.change(kernel.DEFAULT, f"Have the boot loader start kernel {wanted}")
-            default = f"/boot/vmlinuz-{wanted}"
-            draft.steps["kernel"] = steps.KernelStep(files=(), initramfs=(), default=default)
+            kernel.plan_default((wanted,), draft)
             boots = wanted
         elif boots != wanted:
             draft.findings.append(_kernel_stays(wanted, boots, wanted in staying))
