@@ -15,7 +15,7 @@ from provisioner.node import signing, system
 from provisioner.planning.driver.secure_boot import DKMS_CONFIG, needs_signed_modules
 from provisioner.planning.system.kernel import dkms_override
 from provisioner.settings import secrets
-from provisioner.settings.pem import signing_problems
+from provisioner.settings.validate import InvalidSettings, validate
 from provisioner.survey.signing import parse_signature_lists
 from tests import keys
 from tests.unit import nodes
@@ -263,9 +263,11 @@ def test_no_key_leaves_the_node(tmp_path, monkeypatch, content, expected):
     ids=["key alone", "certificate alone", "no pair"],
 )
 def test_the_key_and_its_certificate_must_be_a_pair(variables, says):
-    (problem,) = signing_problems(variables).values()
+    with pytest.raises(InvalidSettings) as refusal:
+        validate(variables)
+    (problem,) = refusal.value.problems.values()
     assert says in problem.cause
-    assert signing_problems(SITE.settings) == {}
+    assert validate(SITE.settings).signing_key
 
 
 @pytest.mark.parametrize(
