@@ -86,7 +86,9 @@ def argument_specs(step: type[BaseModel] | Mapping[str, type[BaseModel]]) -> str
     steps = step if isinstance(step, Mapping) else {"main": step}
     specs = {"argument_specs": {name: _entry_point(each) for name, each in steps.items()}}
     body = yaml.safe_dump(specs, sort_keys=False, width=120)
-    return f"---\n# {NOTICE.format('provisioner/planning/steps')}\n{body}"
+    return (
+        f"---\n# {NOTICE.format('the steps of provisioner/steps.py and of the platforms')}\n{body}"
+    )
 
 
 def _entry_point(step: type[BaseModel]) -> dict[str, Any]:
@@ -105,6 +107,23 @@ def _entry_point(step: type[BaseModel]) -> dict[str, Any]:
     }
 
 
+def platform_tasks() -> str:
+    """One task a role, not a loop: under the free strategy, looped includes can run out of order."""
+    tasks = [
+        {
+            "name": f"Prepare for {each.name}",
+            "ansible.builtin.include_role": {"name": f"gpu.provision.{each.name}"},
+            "when": f"__provision_node.steps.platforms.{each.name} is defined"
+            " and not __provision_stopping",
+            "vars": {"__provision_step": f"{{{{ __provision_node.steps.platforms.{each.name} }}}}"},
+        }
+        for each in every_platform()
+        if "main" in each.steps
+    ]
+    body = yaml.safe_dump(tasks, sort_keys=False, width=120)
+    return f"---\n# {NOTICE.format('provisioner/platforms')}\n{body}"
+
+
 def generated() -> Iterator[tuple[Path, str]]:
     yield ROOT / "docs/settings.md", settings_page()
     yield ROOT / "docs/settings.schema.json", schema_text()
@@ -117,6 +136,7 @@ def generated() -> Iterator[tuple[Path, str]]:
     for each in every_platform():
         for phase, step in each.steps.items():
             roles.setdefault(each.name, {})[phase] = step
+    yield ROOT / "playbooks/stages/tasks/platforms.yml", platform_tasks()
     for role, steps in roles.items():
         yield ROOT / "roles" / role / "meta/argument_specs.yml", argument_specs(steps)
 

@@ -6,7 +6,7 @@ import os
 import re
 from typing import List, Optional, Sequence, Tuple
 
-from provisioner.node.system import Json, read, replacing, reveal, run, sync
+from provisioner.node.system import Json, read, relabel, replacing, reveal, sync
 
 # The line above provision's assignment is this, followed by the key.
 MARK = "# Set by provision: "
@@ -76,8 +76,7 @@ def replace(path: str, content: bytes, mode: int, owner: Tuple[int, int] = (-1, 
         file.write(content)
         os.fchown(file.fileno(), *owner)
         os.fchmod(file.fileno(), mode)
-    if os.path.exists("/sys/fs/selinux/enforce"):
-        run(["restorecon", path])
+    relabel(path)
 
 
 def _is_current(path: str, content: bytes, mode: int) -> bool:

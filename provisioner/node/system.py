@@ -234,30 +234,35 @@ def draft_of(path: str) -> str:
 
 
 @contextlib.contextmanager
-def replacing(path: str, mode: int = 0o600, durable: bool = True) -> Iterator[BinaryIO]:
+def replacing(
+    path: str, mode: int = 0o600, durable: bool = True, draft: str = ""
+) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole. It never writes through a link.
 
-    Only what a reboot discards anyway need not be `durable` against a power cut.
+    Only what a reboot discards anyway need not be `durable` against a power cut. A file that
+    other nodes may write at the same time needs a `draft` with a name of its own.
     """
-    draft = draft_of(path)
+    draft = draft or draft_of(path)
     discard(draft)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             os.fchmod(file.fileno(), mode)
             yield file
-        if durable:
-            commit(path)
-        else:
-            os.replace(draft, path)
+        (commit if durable else os.replace)(draft, path)
     finally:
         discard(draft)
 
 
-def commit(path: str) -> None:
+def commit(draft: str, path: str) -> None:
     """Replace the file with its draft, and flush both to the disk."""
-    sync(draft_of(path))
-    os.replace(draft_of(path), path)
+    sync(draft)
+    os.replace(draft, path)
     sync(os.path.dirname(path))
+
+
+def relabel(path: str) -> None:
+    if os.path.exists("/sys/fs/selinux/enforce"):
+        run(["restorecon", path])
 
 
 def discard(path: str) -> None:

@@ -23,7 +23,7 @@ from provisioner.planning.model import Draft, DryRunRequest, Node, PackageReques
 from provisioner.planning.packages.python import note_shell, plan_python
 from provisioner.planning.packages.site import plan_site
 from provisioner.planning.packages.transaction import plan_transaction
-from provisioner.planning.platforms import plan_cluster, plan_platforms, platforms_of
+from provisioner.planning.platforms import plan_cluster, plan_platforms
 from provisioner.planning.reload import plan_new_module
 from provisioner.planning.rollback.plan import plan_rollback
 from provisioner.planning.rollback.restore_point import plan_restore_point
@@ -99,8 +99,6 @@ class _Planner:
         note_shell(node, draft)
         restore_point = None if self.request else plan_restore_point(node, draft)
         plan_drain(node, draft, cluster.changes)
-        for each in platforms_of(node.settings):
-            each.plan_last(node, draft)
         plan_restart(node, self.exact, draft)
 
         blocked = has_error(draft.findings)

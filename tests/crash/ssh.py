@@ -16,7 +16,8 @@ def describe(command, script):
         call = json.loads(ast.literal_eval(packed[1]))
         given = call["arguments"]
         subject = given.get("title") or given.get("subject") or ""
-        return f"{call['module']}.{call['function']} {subject}".strip(), given.get("todo", [])
+        name = f"{call['module'].rpartition('.')[2]}.{call['function']}"
+        return f"{name} {subject}".strip(), given.get("todo", [])
     if module := re.search(r"ansible_module=['\"][\w.]*?(\w+)['\"]", script):
         return f"module {module[1]}", []
     return "reboot" if "shutdown" in command else "shell", []

@@ -2,8 +2,10 @@
 
 import pytest
 
+from provisioner.planning.rollback.plan import plan_rollback
 from provisioner.platforms.bright import apply as bright
 from provisioner.platforms.bright.facts import parse_transfers
+from provisioner.survey.restore_points import RollbackFacts
 from provisioner.survey.sections import Command
 from tests.unit import nodes
 from tests.unit.pipeline import module_of
@@ -103,3 +105,9 @@ def test_it_stays_locked_while_bright_would_boot_a_kernel_without_the_module(sto
 )
 def test_only_a_status_that_says_so_rules_an_installation_out(answer, busy):
     assert bool(parse_transfers(Command(**answer))) == busy
+
+
+def test_a_rollback_says_that_it_unlocks_an_image_that_an_earlier_run_left_locked(store):
+    image = planned(store, "apply", image=Head(store, True, HELD).case({}))
+    plan = plan_rollback(image.node(), RollbackFacts(should_work=False))
+    assert [change.id for change in plan.changes] == ["bright-unlock"]

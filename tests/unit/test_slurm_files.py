@@ -181,3 +181,17 @@ def test_a_trial_fails_where_slurmd_would_lose_a_gpu(etc, monkeypatch, said, ref
     answering(monkeypatch, stderr=f"slurmd-n1: {said}\nslurmd-n1: Gres Name=gpu Count=1\n")
     failure = slurm_change.perform("trial", str(etc / "slurm.conf"), "n1", {"trial": EDITS})
     assert failure == (f"slurmd said: slurmd-n1: {said}" if refused else None)
+
+
+def test_nodes_that_share_a_file_can_write_it_at_the_same_time(tmp_path, monkeypatch):
+    path = tmp_path / "gres.conf"
+    path.write_text("old")
+
+    def while_another_writes(text):
+        monkeypatch.setattr(slurm_change, "encoded", str.encode)
+        slurm_change._write(str(path), "theirs", str(path))
+        return text.encode()
+
+    monkeypatch.setattr(slurm_change, "encoded", while_another_writes)
+    slurm_change._write(str(path), "ours", str(path))
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("ours", [path])

@@ -61,14 +61,8 @@
   when: __provision_node.gpu_settings
 
 - name: Prepare the node for its platforms
-  ansible.builtin.include_role:
-    name: gpu.provision.{{ __provision_platform }}
-  loop: "{{ __provision_node.steps.platforms | default({}) | list }}"
-  loop_control:
-    loop_var: __provision_platform
-  when: not __provision_stopping
-  vars:
-    __provision_step: "{{ __provision_node.steps.platforms[__provision_platform] }}"
+  ansible.builtin.include_tasks: tasks/platforms.yml
+  when: "'platforms' in __provision_node.steps and not __provision_stopping"
 
 - name: Verify
   ansible.builtin.include_role:

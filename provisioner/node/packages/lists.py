@@ -11,7 +11,17 @@ import time
 from typing import Dict, List, Optional, Sequence
 
 from provisioner.node.packages import downloads
-from provisioner.node.system import Json, commit, draft_of, listing, matches, modified, read, run
+from provisioner.node.system import (
+    Json,
+    commit,
+    draft_of,
+    listing,
+    matches,
+    modified,
+    read,
+    relabel,
+    run,
+)
 
 PREFIX = "/var/tmp/provision-lists-"
 ABANDONED = 24 * 3600
@@ -96,7 +106,8 @@ def _hand_over(kept: str, own: str) -> None:
             newer = (modified(source) or 0) > (modified(target) or 0)
             if "_" in name and os.path.isfile(source) and newer:
                 shutil.move(source, draft_of(target))
-                commit(target)
+                commit(draft_of(target), target)
+                relabel(target)
 
 
 def tidy(folder: Optional[str], alone: bool) -> None:

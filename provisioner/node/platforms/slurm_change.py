@@ -159,8 +159,9 @@ def _changed(host: Host, edits: List[Json], load: Callable[[], None]) -> Iterato
 
 def _write(path: str, text: str, like: str) -> None:
     """In one step, with the owner, mode and SELinux label of `like`."""
-    with replacing(path) as file:
-        shutil.copystat(like, draft_of(path))
+    draft = draft_of(f"{path}.{os.urandom(6).hex()}")  # nodes can share the file, over NFS
+    with replacing(path, draft=draft) as file:
+        shutil.copystat(like, draft)
         os.fchown(file.fileno(), os.stat(like).st_uid, os.stat(like).st_gid)
         file.write(encoded(text))
 

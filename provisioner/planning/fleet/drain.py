@@ -98,8 +98,13 @@ def clears_gpus(change: Change) -> bool:
 
 def plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
     """Put a drain before the node's changes and a resume after them. Call it last."""
-    if node.settings.bright_image:
-        return
+    if not node.settings.bright_image:
+        _plan_drain(node, draft, of_cluster)
+    for each in platforms_of(node.settings):
+        each.plan_last(node, draft)
+
+
+def _plan_drain(node: Node, draft: Draft, of_cluster: Sequence[Change]) -> None:
     try:
         earlier = journal.entry(node.facts.journal, SUBJECT, Drained)
         excluded = journal.entry(node.facts.journal, slurm_drain.SUBJECT, Excluded)
