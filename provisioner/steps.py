@@ -163,11 +163,11 @@ class Leftovers(Value):
 class ActivateStep(Value):
     """Bring the driver into service, and describe the GPUs to the container engine."""
 
-    restart: tuple[str, ...]
+    restart: tuple[str, ...] = ()
     """The units to run again."""
-    start: tuple[str, ...]
+    start: tuple[str, ...] = ()
     """The units that must be running."""
-    cdi_specs: tuple[str, ...]
+    cdi_specs: tuple[str, ...] = ()
     """The CDI spec files to generate."""
     cdi_environment: dict[str, str] = Field(default_factory=dict)
     """The variables to generate them with."""

@@ -21,7 +21,7 @@ from typing import IO, Any
 
 from provisioner.errors import Failure, InputError, Problem
 from provisioner.imaging.recipes import FOLDER, Base, Recipe
-from provisioner.node.containers.daemons import qualified
+from provisioner.node.containers.daemons import qualified, variables_of
 from provisioner.node.system import redact
 from provisioner.survey.system import parse_assignments
 from provisioner.wording import excerpt
@@ -72,7 +72,7 @@ class Engine:
             release.get("VERSION_ID", ""),
             release.get("ID_LIKE", ""),
             release.get("MACHINE", ""),
-            _variables(self._config("image", image)),
+            variables_of(self._config("image", image)),
         )
 
     def build(self, base: Base, recipe: Recipe, tag: str) -> None:
@@ -82,7 +82,7 @@ class Engine:
         # An engine gives a container its client's proxy, with any password, and Docker keeps a
         # committed container's settings in the image. So only the script gets the proxy.
         with self._container(base, has_entry_point, {}) as name:
-            given = _variables(self._config("container", name)).items() - base.environment.items()
+            given = variables_of(self._config("container", name)).items() - base.environment.items()
         proxies = {key: url for key, url in sorted(given) if key.lower().endswith("_proxy")}
         masks = {key: base.environment.get(key, "") for key in proxies}
         with self._container(base, has_entry_point, masks) as name:
@@ -183,10 +183,6 @@ def _archive(recipe: Recipe, proxies: Mapping[str, str]) -> Callable[[IO[bytes]]
                     archive.addfile(member, file)
 
     return write
-
-
-def _variables(config: dict[str, Any]) -> dict[str, str]:
-    return dict(each.partition("=")[::2] for each in config.get("Env") or ())
 
 
 def _last(said: str) -> str:

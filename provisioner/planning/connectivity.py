@@ -45,9 +45,8 @@ def needed(node: Node, planned: bool = True, mirrored: bool = False) -> list[End
         return []
     system, found = node.system, []
     if system:
-        vendors, downloads, installs = (_planned_sources if planned else _bare_node_sources)(
-            node, system
-        )
+        sources = _planned_sources(node) if planned else _bare_node_sources(node, system)
+        vendors, downloads, installs = sources
         found += [each for vendor in vendors for each in _vendor(node, system, vendor)]
         for url in downloads:
             otherwise = f"point its setting at a mirror, {BUNDLE}"
@@ -62,7 +61,7 @@ def needed(node: Node, planned: bool = True, mirrored: bool = False) -> list[End
     return list(by_url.values())
 
 
-def _planned_sources(node: Node, system: System) -> tuple[list[Repository], list[str], bool]:
+def _planned_sources(node: Node) -> tuple[list[Repository], list[str], bool]:
     draft = draft_of(node)
     commands = draft.request.commands if draft.request else {}
     downloads = [word for word in commands.get("prepare", ()) if "://" in word]

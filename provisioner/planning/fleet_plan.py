@@ -106,21 +106,16 @@ def plan_fleet(
     for each in in_use:
         nodes = dict(each.revise_fleet(nodes))
 
-    def constrain(name: str, **constraints: object) -> None:
-        node = nodes[name]
-        nodes[name] = replace(node, constraints=node.constraints.model_copy(update=constraints))
+    def constrain(constraint: str, by_node: Mapping[str, object]) -> None:
+        for name in by_node.keys() & nodes.keys():
+            constraints = nodes[name].constraints.model_copy(update={constraint: by_node[name]})
+            nodes[name] = replace(nodes[name], constraints=constraints)
 
-    for name, version in peer_drivers({**(peers or {}), **nodes, **outside}).items():
-        if name in nodes:
-            constrain(name, peer_driver=version)
-    for name, version in _newest_for_all(nodes, _driver_options).items():
-        constrain(name, driver=version)
-    for name, version in _newest_for_all(nodes, _toolkit_options).items():
-        constrain(name, toolkit=version)
-    for name, differences in _compare_peers(nodes).items():
-        constrain(name, peer_findings=differences)
-    for name, by_platform in platform_constraints(nodes, members).items():
-        constrain(name, platforms=by_platform)
+    constrain("peer_driver", peer_drivers({**(peers or {}), **nodes, **outside}))
+    constrain("driver", _newest_for_all(nodes, _driver_options))
+    constrain("toolkit", _newest_for_all(nodes, _toolkit_options))
+    constrain("peer_findings", _compare_peers(nodes))
+    constrain("platforms", platform_constraints(nodes, members))
     plans = {name: plan_node(node) for name, node in nodes.items()}
 
     for each in (each for each in in_use if each.is_one_deployment):
@@ -128,18 +123,15 @@ def plan_fleet(
         everyone = (name for name, m in members.items() if deployment_of(m.settings) is each)
         all_seen = all(name in own or name in outside for name in everyone)
         for name, agreed in each.agree(own, plans, outside, all_seen).items():
-            constrain(name, agreements={each.name: agreed.model_dump(mode="json")})
+            constrain("agreements", {name: {each.name: agreed.model_dump(mode="json")}})
             plans[name] = plan_node(nodes[name])
     return {name: (nodes[name], plans[name]) for name in nodes}
 
 
 def takes_peer_driver(node: Node) -> bool:
     """Whether the node gets its peers' version: none is set, and it has none that it can keep."""
-    settings, installed, source = (
-        node.settings,
-        select.installed_driver(node.facts),
-        select.source_of(node),
-    )
+    settings, source = node.settings, select.source_of(node)
+    installed = select.installed_driver(node.facts)
     if not (node.facts.gpus and source) or node.facts.windows or is_exact(settings.driver_version):
         return False
     if installed is None or installed.source != source:

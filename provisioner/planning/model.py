@@ -243,7 +243,7 @@ class Draft:
     """For a node without a GPU, whose platform needs images from a bundle."""
     platform_steps: dict[str, dict[str, Any]] = field(default_factory=dict)
     request: DryRunRequest | None = None
-    """Set by a subject only where there is no package transaction to dry-run."""
+    """The dry run that is still needed."""
 
     @property
     def loads_anew(self) -> bool:
@@ -256,7 +256,7 @@ class Draft:
 
     def activate(self, **fields: object) -> None:
         """Set these fields of the activate role's step, which several subjects share."""
-        step = self.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
+        step = self.steps.get("activate") or ActivateStep()
         self.steps["activate"] = step.model_copy(update=fields)
 
     def plans(self, id: str) -> bool:

@@ -19,7 +19,7 @@ from provisioner.planning.fleet.drain import plan_drain
 from provisioner.planning.gpu.plan import plan_fabric
 from provisioner.planning.health import check_loadable, plan_health
 from provisioner.planning.leftovers import plan_leftovers
-from provisioner.planning.model import Draft, DryRunRequest, Node, PackageRequest, Plan, System
+from provisioner.planning.model import Draft, Node, PackageRequest, Plan, System
 from provisioner.planning.packages.python import note_shell, plan_python
 from provisioner.planning.packages.site import plan_site
 from provisioner.planning.packages.transaction import plan_transaction
@@ -45,7 +45,6 @@ def draft_of(node: Node) -> Draft:
     """The draft behind a node's plan. Unlike the plan, it is filled in even for a blocked node."""
     planner = _Planner(node)
     planner.plan()
-    planner.draft.request = planner.request
     return planner.draft
 
 
@@ -63,11 +62,9 @@ class _Planner:
     def __init__(self, node: Node) -> None:
         self.node = node
         self.draft = Draft()
-        self.request: DryRunRequest | None = None
         self.wanted: str | None = None
         self.settled = False
         """Whether the loaded driver stays as it is."""
-        self.verify = VerifyStep(image=node.settings.test_image, tests={})
 
     @property
     def exact(self) -> str | None:
@@ -76,17 +73,22 @@ class _Planner:
 
     def plan(self) -> Plan:
         node, draft = self.node, self.draft
+        verify = VerifyStep(image=node.settings.test_image, tests={})
         if refusal := support.refusal(node.facts) or suppliers.refusal(node):
-            return Plan(findings=(refusal,), steps=Steps(verify=self.verify), settled=node.settings)
+            return Plan(findings=(refusal,), steps=Steps(verify=verify), settled=node.settings)
         draft.findings.extend(support.check_node(node))
         windows = node.facts.windows
         draft.findings.extend(check_windows(node, windows) if windows else ())
-        if node.facts.gpus and windows:
-            self._wsl_node(windows)
-        elif node.facts.gpus:
-            self._gpu_node()
-        else:
-            self._other_node()
+        if node.facts.gpus:
+            draft.findings.extend(support.check_gpu_node(node))
+            verify = self._wsl_node(windows) if windows else self._gpu_node()
+            plan_platforms(node, self.exact, draft)
+        else:  # it gets only what its platforms ask for
+            draft.findings.extend(support.check_baseboard(node))
+            plan_platforms(node, None, draft)
+            verify = draft.verify or verify
+        if node.system and (node.facts.gpus or draft.needs != PackageRequest()):
+            draft.steps["packages"], draft.request = plan_transaction(node, node.system, draft)
         if windows and not windows.systemd:
             plan_without_systemd(node, windows, draft)
         self._bring_into_service()
@@ -95,15 +97,14 @@ class _Planner:
         draft.findings += cluster.findings
         draft.repairs += cluster.repairs
         python = plan_python(node, draft)
-        self.request = self.request or draft.request
         note_shell(node, draft)
-        restore_point = None if self.request else plan_restore_point(node, draft)
+        restore_point = None if draft.request else plan_restore_point(node, draft)
         plan_drain(node, draft, cluster.changes)
         plan_restart(node, self.exact, draft)
 
         blocked = has_error(draft.findings)
-        steps: dict[str, object] = {"verify": self.verify}
-        if not (blocked or self.request):
+        steps: dict[str, object] = {"verify": verify}
+        if not (blocked or draft.request):
             steps = {**draft.steps, "platforms": draft.platform_steps or None, **steps}
         # Notes describe the changes, and a blocked node gets none.
         findings = [f for f in draft.findings if not (blocked and f.severity == "info")]
@@ -117,13 +118,12 @@ class _Planner:
             restore_point=None if blocked else restore_point,
             cluster_changes=tuple(change.id for change in cluster.changes),
             wanted_driver=self.wanted,
-            request=None if blocked else self.request,
+            request=None if blocked else draft.request,
             settled=_settled(node.settings, draft.settled),
         )
 
-    def _gpu_node(self) -> None:
+    def _gpu_node(self) -> VerifyStep:
         node, draft = self.node, self.draft
-        draft.findings.extend(support.check_gpu_node(node))
         system, target, engine = node.system, None, "none"
         if system:
             draft.findings.extend(select.check_source(node))
@@ -144,37 +144,19 @@ class _Planner:
             plan_stale(node.facts, draft)
         plan_fabric(node, target, draft)
         if system:
-            tests = plan_containers(node, system, engine, self.exact, bool(target), draft)
+            tests = plan_containers(node, engine, self.exact, bool(target), draft)
             start_docker_later(node, system, kernels, draft)
             plan_leftovers(node, draft)
         else:
             tests = unmanaged_tests(node, draft)
-        self._platforms_and_packages()
-        self.verify = tests.model_copy(update={"gpus": gpus})
+        return tests.model_copy(update={"gpus": gpus})
 
-    def _wsl_node(self, windows: Windows) -> None:
+    def _wsl_node(self, windows: Windows) -> VerifyStep:
         node, draft, loaded = self.node, self.draft, self.node.facts.driver.loaded
-        draft.findings.extend(support.check_gpu_node(node))
         self.wanted = loaded.version if loaded else None
         gpus = plan_health(node, self.wanted, False, draft)
         tests = plan_wsl(node, windows, self.exact, draft)
-        self._platforms_and_packages()
-        self.verify = tests.model_copy(update={"gpus": gpus})
-
-    def _platforms_and_packages(self) -> None:
-        node, draft = self.node, self.draft
-        plan_platforms(node, self.exact, draft)
-        if node.system:
-            draft.steps["packages"], self.request = plan_transaction(node, node.system, draft)
-
-    def _other_node(self) -> None:
-        """It gets only what its platforms ask for."""
-        node, draft, system = self.node, self.draft, self.node.system
-        draft.findings.extend(support.check_baseboard(node))
-        plan_platforms(node, None, draft)
-        self.verify = draft.verify or self.verify
-        if system and draft.needs != PackageRequest():
-            draft.steps["packages"], self.request = plan_transaction(node, system, draft)
+        return tests.model_copy(update={"gpus": gpus})
 
     def _unmanaged_driver(self) -> None:
         asked, loaded = self.node.settings.driver_version, self.node.facts.driver.loaded

@@ -68,7 +68,7 @@ def plan_wsl(node: Node, windows: Windows, driver: str | None, draft: Draft) -> 
         return unmanaged_tests(node, draft).model_copy(update={"tests": DESKTOP_TESTS})
     if system is None:
         return unmanaged_tests(node, draft)
-    return plan_containers(node, system, select.choose_engine(node, draft), driver, False, draft)
+    return plan_containers(node, select.choose_engine(node, draft), driver, False, draft)
 
 
 def plan_without_systemd(node: Node, windows: Windows, draft: Draft) -> None:

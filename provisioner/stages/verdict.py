@@ -118,7 +118,7 @@ def _checks(
         host += (each for each in found if each.code not in told)
     yield from map(fixed_in_windows, host) if facts.windows else host
     if not faults:
-        yield from check_containers(facts, step.image, step.tests, runs, step.engine)
+        yield from check_containers(facts, step, runs)
 
 
 def _error_codes(findings: list[Finding]) -> set[str]:

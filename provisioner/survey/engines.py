@@ -8,7 +8,15 @@ from pydantic import Field
 
 from provisioner.errors import ParseError
 from provisioner.survey.raw import RawDocker, Survey, shaped
-from provisioner.survey.sections import CriConfig, DockerDetails, Process, RawContainerd, RawCrio
+from provisioner.survey.sections import (
+    CriConfig,
+    EnginesBase,
+    Podman,
+    Process,
+    RawContainerd,
+    RawCrio,
+    unparsed,
+)
 from provisioner.survey.smi import UUID
 from provisioner.value import Value
 from provisioner.versions import DRIVER_VERSION
@@ -45,25 +53,16 @@ class Crio(Value):
     """The default runtime's conmon, where the config names one."""
 
 
-class Podman(Value):
-    version: str
-    env_files: tuple[str, ...]
-
-
 class Selinux(Value):
     enforcing: bool = False
     allows_devices: bool | None = None
     """None without the policy for containers."""
 
 
-class Engines(Value):
-    docker: DockerDetails = DockerDetails()
+class Engines(EnginesBase):
     containerd: Containerd | None = None
     crio: Crio | None = None
     podman: Podman | None = None
-    rootless: bool = False
-    snap: bool = False
-    """Whether Docker's snap is there, on a system with no /snap."""
     microk8s: bool = False
     other_containers: bool = False
     """Whether an engine other than Docker may be running some."""
@@ -74,8 +73,6 @@ class Engines(Value):
     no_cgroups: bool = False
     runtime_mode: str = "auto"
     cdi_flags: tuple[str, ...] | None = None
-    cdi_missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    device_links: dict[str, bool] | None = None
     selinux: Selinux = Selinux()
 
 
@@ -84,14 +81,10 @@ def parse_engines(survey: Survey) -> Engines:
     toolkit = _toml(raw.toolkit_config) or {}
     podman, flags = raw.podman, raw.cdi_flags
     return Engines(
-        docker=raw.docker,
+        **unparsed(EnginesBase, raw),
         containerd=_containerd(raw.containerd) if raw.containerd else None,
         crio=_crio(raw.crio) if raw.crio else None,
-        podman=Podman(version=_version(podman.version), env_files=podman.env_files)
-        if podman
-        else None,
-        rootless=raw.rootless,
-        snap="/var/lib/snapd/snap/bin/docker" in survey.paths,
+        podman=podman and podman.model_copy(update={"version": _version(podman.version)}),
         microk8s="kubelite" in survey.processes,
         other_containers="conmon" in survey.processes
         or survey.kubelet_endpoint is not None
@@ -104,8 +97,6 @@ def parse_engines(survey: Survey) -> Engines:
         no_cgroups=_table(toolkit, "nvidia-container-cli").get("no-cgroups") is True,
         runtime_mode=str(_table(toolkit, "nvidia-container-runtime").get("mode", "auto")),
         cdi_flags=None if flags is None else tuple(filter(None, flags.split(","))),
-        cdi_missing=raw.cdi_missing,
-        device_links=raw.device_links,
         selinux=_selinux(raw.selinux),
     )
 

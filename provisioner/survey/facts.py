@@ -33,14 +33,17 @@ from provisioner.survey.packages import (
     parse_sources,
     web_pages,
 )
-from provisioner.survey.raw import ImageStore, OwnEpel, RawDisplay, Survey
+from provisioner.survey.raw import RawDisplay, Survey, SurveyBase
 from provisioner.survey.restore_points import RollbackFacts
+from provisioner.survey.sections import unparsed
 from provisioner.survey.site import Site, parse_site, reserved_ids
 from provisioner.survey.smi import Smi, SmiGpu, parse_smi
 from provisioner.survey.wsl import Windows, as_guest, parse_windows, reported_devices
 from provisioner.value import Value
 
 GPU_DAEMONS = tuple(DAEMONS)
+# The second is for a system with no /snap.
+DOCKER_SNAPS = ("/snap/bin/docker", "/var/lib/snapd/snap/bin/docker")
 
 
 class OwnFile(Value):
@@ -48,7 +51,7 @@ class OwnFile(Value):
     modified: float | None
 
 
-class Facts(Value):
+class Facts(SurveyBase):
     os: system.OperatingSystem
     boot_id: str
     is_controller: bool
@@ -66,11 +69,9 @@ class Facts(Value):
     own_files: dict[str, OwnFile]
     """The files that provision writes, by path."""
     units: dict[str, system.Unit] | None
-    programs: tuple[str, ...]
     docker: Docker
     docker_snap: bool
     cdi_specs: tuple[CdiSpec, ...]
-    kubelet_endpoint: str | None
     schedulers: tuple[str, ...]
     runs_containers: bool
     gpu_processes: tuple[str, ...]
@@ -81,26 +82,16 @@ class Facts(Value):
     module: ModuleFacts = ModuleFacts()
     site: Site = Site()
     displays: tuple[RawDisplay, ...] = ()
-    own_epel: OwnEpel | None = None
     web_pages: tuple[str, ...] = ()
     """The apt source lists that hold an error page, saved by a failed download."""
-    own_builds: tuple[str, ...] = ()
-    own_installs: tuple[str, ...] = ()
     surveyed: bool = True
     """False for a node that a request describes: its driver cannot be looked at."""
     windows: Windows | None = None
     """Under WSL. Then `pci` and `driver.loaded` are what nvidia-smi reports."""
     platforms: dict[str, Any] = Field(default_factory=dict)
     """Each platform's own facts, by its name. The stages add them."""
-    stores: dict[str, ImageStore] | None = None
-    """By engine. None if the survey did not ask for images."""
-    journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """By subject. `survey.journal.entry` reads one."""
-    identity: str | None = None
-    """The same for every name of one machine."""
     control_plane: tuple[str, ...] = ()
     """The central services of a cluster that it runs, such as etcd or slurmctld."""
-    clock_offset: int | None = None
     rollback: RollbackFacts | None = None
     """Only for a node that is to be rolled back. The stages add it."""
 
@@ -133,6 +124,7 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
     reserved = reserved_ids(survey)
     devices = (system.parse_device(each, reserved) for each in survey.pci or ())
     facts = Facts(
+        **unparsed(SurveyBase, survey),
         os=system.parse_os(survey),
         boot_id=boot_id,
         is_controller=boot_id == controller_boot_id,
@@ -153,11 +145,9 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
             if "provision-" in path or path.startswith("/etc/dnf/")
         },
         units=system.parse_units(survey.units),
-        programs=survey.programs,
         docker=docker,
-        docker_snap="/snap/bin/docker" in survey.paths,
+        docker_snap=any(path in survey.paths for path in DOCKER_SNAPS),
         cdi_specs=parse_cdi_specs(survey.files),
-        kubelet_endpoint=survey.kubelet_endpoint,
         schedulers=tuple(sorted(system.SCHEDULERS.intersection(survey.processes))),
         runs_containers=bool(docker.daemon and docker.daemon.containers)
         or not system.CONTAINER_MONITORS.isdisjoint(survey.processes),
@@ -168,15 +158,8 @@ def parse_survey(survey: Survey, controller_boot_id: str | None = None) -> Facts
         health=parse_health(survey),
         module=parse_module(survey),
         site=parse_site(survey),
-        identity=survey.identity,
         control_plane=survey.control_plane or (),
         displays=survey.displays or (),
-        own_epel=survey.own_epel,
-        own_builds=survey.own_builds,
-        own_installs=survey.own_installs,
-        stores=survey.stores,
-        journal=survey.journal,
-        clock_offset=survey.clock_offset,
     )
     windows = parse_windows(survey)
     return _under_windows(facts, survey, windows) if windows else facts

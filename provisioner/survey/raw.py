@@ -88,7 +88,27 @@ class PackageOrigins(Value):
     """Those that own nothing but documentation."""
 
 
-class Survey(Value):
+class SurveyBase(Value):
+    """What a survey and its facts share."""
+
+    programs: tuple[str, ...]
+    kubelet_endpoint: str | None
+    identity: str | None = None
+    """The same for every name of one machine."""
+    journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """By subject. `survey.journal.entry` reads one."""
+    clock_offset: int | None = None
+    """The seconds by which the node's clock is ahead of the controller's, plus those of a login."""
+    stores: dict[str, ImageStore] | None = None
+    """By engine, those that answered. Only a run with a bundle asks."""
+    own_epel: OwnEpel | None = None
+    own_builds: tuple[str, ...] = ()
+    """The packages installed by hand that a repository added by provision would replace."""
+    own_installs: tuple[str, ...] = ()
+    """The units that have no mark, and whose packages provision has installed all the same."""
+
+
+class Survey(SurveyBase):
     format: Literal[2]
     uid: int
     python: str
@@ -96,7 +116,6 @@ class Survey(Value):
     files: dict[str, str]
     paths: dict[str, float]
     libraries: tuple[str, ...]
-    programs: tuple[str, ...]
     pci: tuple[RawDevice, ...] | None
     modinfo: dict[str, str]
     packages: Command
@@ -106,7 +125,6 @@ class Survey(Value):
     secure_boot: RawSecureBoot | None
     processes: tuple[str, ...]
     gpu_holders: tuple[str, ...]
-    kubelet_endpoint: str | None
     docker: RawDocker
     engines: sections.RawEngines = sections.RawEngines()
     fabric: sections.RawFabric = sections.RawFabric()
@@ -117,22 +135,11 @@ class Survey(Value):
     activity: sections.RawActivity | None = None
     platforms: dict[str, Any] = Field(default_factory=dict)
     """What each platform of the node's has collected."""
-    stores: dict[str, ImageStore] | None = None
-    """By engine, those that answered. Only a run with a bundle asks."""
-    identity: str | None = None
     control_plane: tuple[str, ...] | None = None
-    journal: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    clock_offset: int | None = None
-    """The seconds by which the node's clock is ahead of the controller's, plus those of a login."""
     displays: tuple[RawDisplay, ...] | None = None
-    own_epel: OwnEpel | None = None
     package_origins: PackageOrigins | None = None
     kernel_offers: dict[str, tuple[str, ...]] | None = None
     """By metapackage, the versions in apt's lists. Only where the kernel is held."""
-    own_builds: tuple[str, ...] = ()
-    """The packages installed by hand that a repository added by provision would replace."""
-    own_installs: tuple[str, ...] = ()
-    """The units that have no mark, and whose packages provision has installed all the same."""
     kernel_modules: dict[str, tuple[str, ...]] | None = None
     """By release, which of the modules that can be packaged apart it has."""
     module_rules: tuple[tuple[str, str], ...] | None = None

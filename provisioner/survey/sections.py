@@ -1,6 +1,6 @@
 """The shapes of the survey's sections, each filled by its namesake in `provisioner.node`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -32,6 +32,11 @@ class Section(Value):
 
     The defaults are for a node that a request describes.
     """
+
+
+def unparsed(base: type[Value], raw: Value) -> dict[str, Any]:
+    """The fields that `raw` has from `base`. They need no parsing, and are facts as they are."""
+    return {name: getattr(raw, name) for name in base.model_fields}
 
 
 class RawProcess(Value):
@@ -184,26 +189,31 @@ class RawCrio(Value):
     """Excerpts, in the order in which they apply."""
 
 
-class RawPodman(Value):
+class Podman(Value):
     version: str
     env_files: tuple[str, ...] = ()
     """The site's config files that set the engine's `env`."""
 
 
-class RawEngines(Section):
+class EnginesBase(Value):
+    """What `RawEngines` and its facts share."""
+
     docker: DockerDetails = DockerDetails()
-    containerd: RawContainerd | None = None
-    crio: RawCrio | None = None
-    podman: RawPodman | None = None
     rootless: bool = False
     """Whether a user runs a rootless Docker or containerd."""
+    cdi_missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    device_links: dict[str, bool] | None = None
+    """By NVIDIA device, whether /dev/char has a link for it."""
+
+
+class RawEngines(EnginesBase, Section):
+    containerd: RawContainerd | None = None
+    crio: RawCrio | None = None
+    podman: Podman | None = None
     podman_proxy: str = ""
     toolkit_config: str = ""
     cdi_flags: str | None = None
     """The feature flags in nvidia-cdi-refresh.env."""
-    cdi_missing: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    device_links: dict[str, bool] | None = None
-    """By NVIDIA device, whether /dev/char has a link for it."""
     selinux: str = ""
     """What getenforce and getsebool print."""
 
@@ -359,20 +369,25 @@ class Disk(Value):
     noexec: bool = False
 
 
-class RawSite(Section):
-    python_version: tuple[int, int] = (3, 11)
+class SiteBase(Value):
+    """What `RawSite` and its facts share."""
+
     greeting: bool = False
     """Whether the login printed something before the survey did."""
     greeting_like_json: bool = False
     disks: dict[str, Disk] = Field(default_factory=dict)
-    boot_sizes: dict[str, int] = Field(default_factory=dict)
-    boot_options: tuple[str, ...] = ()
     lock_holder: str | None = None
     half_installed: tuple[str, ...] = ()
-    keyrings: dict[str, str] = Field(default_factory=dict)
-    dnf_files: dict[str, str] = Field(default_factory=dict)
     package_proxy: str | None = None
     shell_proxy: str | None = None
+
+
+class RawSite(SiteBase, Section):
+    python_version: tuple[int, int] = (3, 11)
+    boot_sizes: dict[str, int] = Field(default_factory=dict)
+    boot_options: tuple[str, ...] = ()
+    keyrings: dict[str, str] = Field(default_factory=dict)
+    dnf_files: dict[str, str] = Field(default_factory=dict)
 
 
 class RawWsl(Section):

@@ -14,9 +14,8 @@ from provisioner.node.smi import CONTAINED
 from provisioner.survey.dnf import DnfRepository, edited_sections, parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import Keyring, keyring_of, parse_keyring
 from provisioner.survey.raw import Survey
-from provisioner.survey.sections import Disk
+from provisioner.survey.sections import SiteBase, unparsed
 from provisioner.survey.system import Machine, parse_machine
-from provisioner.value import Value
 
 TRUST_BUNDLES = (
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -27,12 +26,9 @@ LOCK_LIST = "/etc/dnf/plugins/versionlock.list"
 ImageManager = Literal["Bright", "OSTree", "Warewulf", "GPU Operator"]
 
 
-class Site(Value):
+class Site(SiteBase):
     pythons: dict[str, tuple[int, int]] = Field(default_factory=dict)
     """By path, the one that ran the survey first."""
-    greeting: bool = False
-    greeting_like_json: bool = False
-    disks: dict[str, Disk] = Field(default_factory=dict)
     kernel_bytes: int = 0
     initramfs_bytes: int = 0
     early_rivals: tuple[str, ...] = ()
@@ -42,8 +38,6 @@ class Site(Value):
     gpu_operator: bool = False
     """Whether the GPU Operator manages it, also on top of OSTree."""
     machine: Machine = Machine()
-    lock_holder: str | None = None
-    half_installed: tuple[str, ...] = ()
     keyrings: dict[str, Keyring] = Field(default_factory=dict)
     """Those of apt's that can be read."""
     dnf_repositories: tuple[DnfRepository, ...] = ()
@@ -51,8 +45,6 @@ class Site(Value):
     dnf_edits: tuple[tuple[str, str], ...] = ()
     """The files and sections in which provision has set the proxy."""
     honours_lock_list: bool = True
-    package_proxy: str | None = None
-    shell_proxy: str | None = None
     trust_updated: float = 0
 
 
@@ -66,27 +58,21 @@ def parse_site(survey: Survey) -> Site:
         return max((n for p, n in sizes if p.startswith(prefix) and "rescue" not in p), default=0)
 
     return Site(
+        **unparsed(SiteBase, raw),
         pythons={survey.python: raw.python_version}
         | {match[0]: (3, int(match[1])) for match in versioned if match},
-        greeting=raw.greeting,
-        greeting_like_json=raw.greeting_like_json,
-        disks=raw.disks,
         kernel_bytes=largest("/boot/vmlinuz"),
         initramfs_bytes=largest("/boot/initr"),
         early_rivals=tuple(word for word in raw.boot_options if re.search("nouveau|nova", word)),
         image_manager=_image_manager(survey),
         gpu_operator=_has_operator(survey),
         machine=parse_machine(survey),
-        lock_holder=raw.lock_holder,
-        half_installed=raw.half_installed,
         keyrings=_keyrings(raw.keyrings),
         dnf_repositories=parse_dnf_repositories(raw.dnf_files),
         dnf_edits=edited_sections(raw.dnf_files),
         dnf_proxy=parse_ini(raw.dnf_files.get(DNF_CONFIG, "")).get("main", {}).get("proxy"),
         honours_lock_list=locking.get("enabled", "1").lower() in ("1", "true", "yes")
         and locking.get("locklist", LOCK_LIST) == LOCK_LIST,
-        package_proxy=raw.package_proxy,
-        shell_proxy=raw.shell_proxy,
         trust_updated=next((survey.paths[p] for p in TRUST_BUNDLES if p in survey.paths), 0),
     )
 

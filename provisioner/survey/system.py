@@ -9,6 +9,7 @@ from pydantic import Field
 
 from provisioner.catalog import is_vgpu
 from provisioner.errors import ParseError
+from provisioner.node.containers.engines import BATCH_DAEMONS
 from provisioner.survey.raw import RawDevice, Survey
 from provisioner.survey.sections import Command
 from provisioner.value import Value
@@ -16,19 +17,7 @@ from provisioner.versions import newest_kernel
 
 # As /proc/PID/comm shows them: cut to 15 characters.
 SCHEDULERS = frozenset(
-    {
-        "condor_startd",
-        "determined-agen",
-        "k3s-agent",
-        "k3s-server",
-        "kubelet",
-        "kubelite",
-        "nomad",
-        "pbs_mom",
-        "sbatchd",
-        "sge_execd",
-        "slurmd",
-    }
+    {*BATCH_DAEMONS, "determined-agen", "k3s-agent", "k3s-server", "kubelet", "kubelite"}
 )
 CONTAINER_MONITORS = frozenset({"containerd-shim", "conmon"})
 Image = Literal["DGX OS", "Lambda Stack", "AWS's Deep Learning AMI"]

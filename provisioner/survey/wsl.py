@@ -8,22 +8,17 @@ from provisioner.survey.raw import Survey
 from provisioner.survey.sections import RawWsl
 from provisioner.survey.smi import Smi
 from provisioner.survey.system import GPU_CLASSES, PciDevice
-from provisioner.value import Value
 
 Desktop = Literal["running", "stopped", "not-integrated"]
 UNKNOWN_MODEL = "ffff"
 
 
-class Windows(Value):
+class Windows(RawWsl):
     """The machine under a WSL distribution."""
 
-    generation: Literal[1, 2] = 2
-    has_device: bool = True
-    direct3d: bool = True
-    systemd: bool = True
-    init_script: bool = False
-    runs_boot_script: bool = False
-    desktop: Desktop | None = None
+    generation: Literal[1, 2]
+    has_device: bool
+    desktop: Desktop | None
     """None where Docker Desktop is not this distribution's Docker."""
 
 
@@ -34,12 +29,9 @@ def parse_windows(survey: Survey) -> Windows | None:
     # WSL 1 has no Linux kernel, and gives its release as 4.4.0-BUILD-Microsoft.
     emulated = survey.required("/proc/sys/kernel/osrelease").endswith("-Microsoft")
     return Windows(
+        **dict(raw),
         generation=1 if emulated else 2,
         has_device=DEVICE in survey.paths,
-        direct3d=raw.direct3d,
-        systemd=raw.systemd,
-        init_script=raw.init_script,
-        runs_boot_script=raw.runs_boot_script,
         desktop=_desktop(raw, has_own="dockerd" in survey.programs),
     )
 

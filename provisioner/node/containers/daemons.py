@@ -66,6 +66,11 @@ def proxy_variables(pid: str) -> Dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
+def variables_of(config: Json) -> Dict[str, str]:
+    """The environment in an image's or a container's config."""
+    return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+
+
 def safe_url(url: str) -> str:
     """A proxy may be given without a scheme, and its login must still not leave the node."""
     return redact(url if "://" in url or "@" not in url else f"http://{url}")

@@ -10,6 +10,7 @@ from typing import Any, Dict, List, Optional
 
 from provisioner.node import units
 from provisioner.node.containers import daemons, runs
+from provisioner.node.containers.daemons import variables_of
 from provisioner.node.system import Json, has_program, pids_named, read
 
 SOCKET = "/run/docker.sock"
@@ -129,13 +130,9 @@ def _info() -> Json:
         return {"error": f"{SOCKET}: {failure}"}
 
 
-def _variables(config: Json) -> Dict[str, str]:
-    return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
-
-
 def _container(id: str) -> Json:
     container = ask(f"/containers/{id}/json")
-    host, variables = container["HostConfig"], _variables(container["Config"])
+    host, variables = container["HostConfig"], variables_of(container["Config"])
     cgroups = read(f"/proc/{container.get('State', {}).get('Pid')}/cgroup")
     return {
         "name": container["Name"].lstrip("/"),
@@ -178,7 +175,7 @@ def _image(name: str) -> Optional[Json]:
         "id": found["Id"],
         "tags": found.get("RepoTags") or [],
         "digests": found.get("RepoDigests") or [],
-        "requirement": _variables(found.get("Config") or {}).get("NVIDIA_REQUIRE_CUDA", ""),
+        "requirement": variables_of(found.get("Config") or {}).get("NVIDIA_REQUIRE_CUDA", ""),
     }
 
 

@@ -16,6 +16,7 @@ PODMAN_CONFIGS = (
 )
 DEVICES = ("/dev/nvidia[0-9]*", "/dev/nvidiactl", "/dev/nvidia-uvm*", "/dev/nvidia-modeset")
 BATCH_DAEMONS = ("slurmd", "pbs_mom", "sbatchd", "sge_execd", "condor_startd", "nomad")
+EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
 SELINUX_BOOLEANS = ("container_use_devices", "container_use_xserver_devices")
 
 # Where the containers role keeps the drop-ins that it changes, until the engine has restarted.
@@ -33,15 +34,7 @@ WANTS: Dict[str, Tuple[str, ...]] = {
     "paths": ("/var/lib/snapd/snap/bin/docker",),
     "programs": ("cri-dockerd", "crictl", "crun", "getenforce", "kubelet", "runc", *BATCH_DAEMONS),
     "packages": ("containerd*", "podman", "podman-docker", "runc", "nftables"),
-    "units": (
-        "containerd.service",
-        "crio.service",
-        "k3s.service",
-        "k3s-agent.service",
-        "rke2-server.service",
-        "rke2-agent.service",
-        "provision-dev-char.service",
-    ),
+    "units": ("containerd.service", "crio.service", *EMBEDDING_UNITS, "provision-dev-char.service"),
 }
 
 

@@ -7,7 +7,7 @@ import re
 from typing import Dict, List, Optional
 
 from provisioner.node.containers import daemons, docker
-from provisioner.node.containers.containerd import EMBEDDED_SOCKET
+from provisioner.node.containers.containerd import CONFIG, EMBEDDED_SOCKET
 from provisioner.node.containers.daemons import aliases, full_name, split_name
 from provisioner.node.system import Json, has_program, matches, read, run
 
@@ -69,7 +69,7 @@ def _containerd(names: List[str], address: str) -> Optional[Json]:
     if address == EMBEDDED_SOCKET:
         ctr, root = ["k3s", "ctr"] if has_program("k3s") else [RKE2_CTR], "/var/lib/rancher"
     else:
-        root = setting((read("/etc/containerd/config.toml") or "").split("\n[")[0], "root") or root
+        root = setting((read(CONFIG) or "").split("\n[")[0], "root") or root
     listing = run([*ctr, "--address", address, "--namespace", "k8s.io", "images", "list"], 60)
     if listing["status"] != 0:
         return None

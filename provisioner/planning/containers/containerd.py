@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from provisioner.node.containers.containerd import CONFIG, EMBEDDED_SOCKET, SOCKET
 from provisioner.outcome import Finding, error
 from provisioner.planning.containers import select
 from provisioner.planning.containers.daemon import Daemon, name_missing_runtime, plan_daemon
@@ -14,9 +15,6 @@ from provisioner.survey.sections import CriConfig
 from provisioner.wording import listed
 
 UNIT = "containerd.service"
-CONFIG = "/etc/containerd/config.toml"
-SOCKET = "/run/containerd/containerd.sock"
-EMBEDDED_SOCKET = "/run/k3s/containerd/containerd.sock"
 RKE2_PROGRAMS = "/var/lib/rancher/rke2/bin"
 
 
@@ -30,9 +28,9 @@ def plan_containerd(node: Node, enable: tuple[str, ...], draft: Draft) -> Contai
         select.install_engine(node, "containerd", packages, ("containerd.io",), draft)
 
     path = state.config_path if state else CONFIG
-    config, live, process = (
-        (state.config, state.live, state.process) if state else (None, None, None)
-    )
+    config = state.config if state else None
+    live = state.live if state else None
+    process = state.process if state else None
     cdi = select.reads_cdi(node, "containerd")
     lacks = _lacks(config, cdi)
     if lacks:

@@ -3,18 +3,14 @@
 from collections.abc import Iterator
 
 from provisioner.outcome import Finding, warning
-from provisioner.planning.containers.running import (
-    gpus_flag_uses_hook,
-    in_systemd_cgroup,
-    is_hooked,
-)
-from provisioner.planning.containers.select import TITLES, is_missing
+from provisioner.planning.containers.select import TITLES, engine_version, is_missing
 from provisioner.planning.containers.toolkit import toolkit_release, uses_hook
-from provisioner.planning.fleet.work import has_gpus
+from provisioner.planning.fleet.work import asks_the_runtime, has_gpus, has_gpus_flag
 from provisioner.planning.model import Draft, Node
 from provisioner.planning.units import LINKS_UNIT
 from provisioner.steps import HEADER, File
 from provisioner.survey.facts import Facts
+from provisioner.survey.sections import DockerContainer
 from provisioner.versions import numbers
 from provisioner.wording import listed
 
@@ -40,6 +36,51 @@ WantedBy=multi-user.target
 )
 DEVICES_BOOLEAN = "container_use_devices"
 TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
+
+
+def is_hooked(node: Node, container: DockerContainer) -> bool:
+    """Whether only the toolkit's hook, of which systemd knows nothing, lets it use its GPUs."""
+    if container.privileged or any(path.startswith("/dev/nvidia") for path in container.devices):
+        return False
+    asks = has_gpus_flag(container) or asks_the_runtime(container)
+    return asks and (container.has_hook or gpus_flag_uses_hook(node, container.runtime))
+
+
+def in_systemd_cgroup(node: Node, container: DockerContainer) -> bool:
+    """Whether systemd manages the container's cgroup.
+
+    Under live-restore a container keeps its cgroup when Docker moves to another driver.
+    """
+    if container.in_scope is None:
+        return node.facts.engines.docker.cgroup_driver != "cgroupfs"
+    return container.in_scope
+
+
+def gpus_flag_uses_hook(node: Node, runtime: str) -> bool:
+    """A Docker that would serve --gpus through CDI falls back on the hook where CDI is off."""
+    if runtime == "nvidia":
+        return uses_hook(node)
+    old = engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_drops_hook)
+    return old or node.facts.docker.config.cdi is False
+
+
+def check_hooked(node: Node) -> Iterator[Finding]:
+    docker = node.facts.engines.docker
+    hooked = [each for each in docker.containers or () if is_hooked(node, each)]
+    names = [each.name for each in hooked if in_systemd_cgroup(node, each)]
+    is_cured = docker.cgroup_driver == "cgroupfs" or not any(
+        gpus_flag_uses_hook(node, each.runtime) for each in hooked
+    )
+    if names and docker.cgroup_driver:
+        cure = "" if uses_hook(node) else ", or with --runtime=nvidia beside --gpus"
+        yield warning(
+            "reload-strips-gpus",
+            f"`systemctl daemon-reload` would take the GPUs from {listed(names, most=4)}, which "
+            "got them through the toolkit's hook.",
+            "Restart them when they may stop: what Docker starts now is safe."
+            if is_cured
+            else f"Start such containers with --device nvidia.com/gpu=all{cure}.",
+        )
 
 
 def unlinked_devices(facts: Facts) -> list[str]:

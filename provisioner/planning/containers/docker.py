@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from provisioner.node.containers.engines import EMBEDDING_UNITS
 from provisioner.outcome import Disruption, Finding, error, info, warning
-from provisioner.planning.containers import running, select
+from provisioner.planning.containers import device_access, running, select
 from provisioner.planning.containers.daemon import Daemon, name_missing_runtime, plan_daemon
 from provisioner.planning.containers.toolkit import installed_toolkit
 from provisioner.planning.model import Draft, Node
@@ -82,10 +83,10 @@ def _plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
     facts, docker = node.facts, node.facts.engines.docker
     exposed = docker.cgroup_driver == "systemd"
     known = installs or exposed or docker.configured_cgroup_driver is not None
-    if not (known and running.gpus_flag_uses_hook(node, docker.default_runtime)) or (
+    if not (known and device_access.gpus_flag_uses_hook(node, docker.default_runtime)) or (
         facts.windows and not facts.windows.systemd
     ):
-        draft.findings += running.check_hooked(node)
+        draft.findings += device_access.check_hooked(node)
         return False
 
     newer = f"move to Docker {node.catalog.toolkit.docker_drops_hook} or later"
@@ -105,10 +106,10 @@ def _plan_cgroupfs(node: Node, installs: bool, draft: Draft) -> bool:
         if exposed:
             draft.repair("reload-strips-gpus", f"{EXPOSED}.", "moves Docker to the cgroupfs driver")
         else:
-            draft.findings += running.check_hooked(node)
+            draft.findings += device_access.check_hooked(node)
         return True
     if exposed:
-        draft.findings += [finding, *running.check_hooked(node)]
+        draft.findings += [finding, *device_access.check_hooked(node)]
     return False
 
 
@@ -124,7 +125,7 @@ def _may_serve_a_kubelet(node: Node) -> bool:
         or not KUBELET_PROGRAMS.isdisjoint(facts.programs)
         or not KUBELET_PLATFORMS.isdisjoint(node.settings.platforms)
         or owns_pods(node)
-        or any(unit.active or unit.enabled for unit in map(facts.unit, select.EMBEDDING_UNITS))
+        or any(unit.active or unit.enabled for unit in map(facts.unit, EMBEDDING_UNITS))
     )
 
 
@@ -145,7 +146,7 @@ def plan_docker(node: Node, enable: tuple[str, ...], draft: Draft) -> Containers
     merge = _missing_config(node)
     draft.findings += [*_check(node, merge), *_check_repeats(node), *_check_proxy(node)]
     draft.findings += running.check_determined(node)
-    if select.has_docker_snap(facts):
+    if facts.docker_snap:
         return None  # its daemon has another unit and another config
     adds, details = bool(merge), facts.engines.docker
     cgroupfs, old = _plan_cgroupfs(node, installs, draft), details.configured_cgroup_driver
@@ -181,7 +182,7 @@ def plan_packages(node: Node, draft: Draft) -> bool:
         sets = system_of(node).release.docker_packages, node.catalog.systems.docker_ce_packages
         select.install_engine(node, "docker", *sets, draft)
         _add_client(node, draft)
-    elif not select.has_docker_snap(node.facts):
+    elif not node.facts.docker_snap:
         _plan_client(node, draft)
     return installs
 
@@ -223,7 +224,7 @@ def check_answers(node: Node) -> Iterator[Finding]:
 
 def _check(node: Node, merge: dict[str, Any]) -> Iterator[Finding]:
     docker = node.facts.docker
-    if select.has_docker_snap(node.facts):
+    if node.facts.docker_snap:
         yield error(
             "docker-snap",
             "Docker is installed as a snap, which cannot see the driver's libraries.",

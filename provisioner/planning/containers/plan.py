@@ -7,9 +7,9 @@ from provisioner.planning.containers.containerd import containerd_tests, plan_co
 from provisioner.planning.containers.crio import crio_tests, plan_crio
 from provisioner.planning.containers.daemon import plan_daemon
 from provisioner.planning.containers.podman import plan_podman, podman_tests
-from provisioner.planning.containers.select import engine_in_use, has_docker_snap
+from provisioner.planning.containers.select import engine_in_use
 from provisioner.planning.fleet.drain import AT_ACTIVATION, clears_gpus
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.site import plan_site
 from provisioner.planning.units import LINKS_UNIT
 from provisioner.steps import ActivateStep, Argv, ContainersStep, EngineTest, FabricStep, VerifyStep
@@ -24,13 +24,13 @@ TESTS = {"podman": podman_tests, "containerd": containerd_tests, "crio": crio_te
 
 
 def plan_containers(
-    node: Node, system: System, engine: str, driver: str | None, managed: bool, draft: Draft
+    node: Node, engine: str, driver: str | None, managed: bool, draft: Draft
 ) -> VerifyStep:
     """`driver` is the version that the node will have; `managed` says that provision keeps it."""
     if engine == "none":
         toolkit.unpin_toolkit(node, draft)  # nothing would move it any more
         return VerifyStep(image=node.settings.test_image, tests={})
-    refresh_units = toolkit.plan_toolkit(node, system, draft)
+    refresh_units = toolkit.plan_toolkit(node, draft)
     step = PLANNERS[engine](node, refresh_units, draft) or ContainersStep()
     links = device_access.plan_links(node, engine, draft)
     formats, renew = toolkit.plan_cdi_format(node, engine, draft)
@@ -62,8 +62,6 @@ def plan_containers(
         tests = {}
     elif specs := toolkit.plan_cdi(node, driver, will_refresh, draft, renew or new_layout):
         draft.steps["activate"] = ActivateStep(
-            restart=(),
-            start=(),
             cdi_specs=specs,
             cdi_environment=toolkit.cdi_environment(node, engine),
             cdi_prefix=tuple(OUTSIDE) if node.facts.health.confinement else (),
@@ -150,7 +148,7 @@ def plan_plain_docker(node: Node, draft: Draft, installable: bool = True) -> Non
     """Docker on a node without a GPU. It is planned once, however many platforms ask for it."""
     if draft.verify:
         return
-    if installable and node.system and not has_docker_snap(node.facts):
+    if installable and node.system and not node.facts.docker_snap:
         plan_site(node, node.system, draft)
         daemon = docker.docker_daemon(node, installs=docker.plan_packages(node, draft))
         step = plan_daemon(node, daemon, False, (), draft)

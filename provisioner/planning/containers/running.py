@@ -4,67 +4,19 @@ from collections.abc import Collection, Iterable, Iterator
 
 from provisioner.node.platforms.determined import PREFIX as OWN_DETERMINED
 from provisioner.outcome import Change, Finding, error, warning
-from provisioner.planning.containers.select import engine_version
-from provisioner.planning.containers.toolkit import uses_hook
 from provisioner.planning.driver.busy import RELOAD
 from provisioner.planning.fleet import work
 from provisioner.planning.fleet.drain import RESUME
 from provisioner.planning.model import Draft, Node, Plan
 from provisioner.planning.platforms import owns_pods
-from provisioner.steps import ActivateStep, DrainStep
+from provisioner.steps import DrainStep
 from provisioner.survey.facts import Facts
 from provisioner.survey.journal import Scheduler
 from provisioner.survey.sections import Container, DockerContainer
-from provisioner.versions import numbers
 from provisioner.wording import listed
 
 STALE = "container-driver-stale"
 RESTART = "containers-restart"
-
-
-def is_hooked(node: Node, container: DockerContainer) -> bool:
-    """Whether only the toolkit's hook, of which systemd knows nothing, lets it use its GPUs."""
-    if container.privileged or any(path.startswith("/dev/nvidia") for path in container.devices):
-        return False
-    asks = work.has_gpus_flag(container) or work.asks_the_runtime(container)
-    return asks and (container.has_hook or gpus_flag_uses_hook(node, container.runtime))
-
-
-def in_systemd_cgroup(node: Node, container: DockerContainer) -> bool:
-    """Whether systemd manages the container's cgroup.
-
-    Under live-restore a container keeps its cgroup when Docker moves to another driver.
-    """
-    if container.in_scope is None:
-        return node.facts.engines.docker.cgroup_driver != "cgroupfs"
-    return container.in_scope
-
-
-def gpus_flag_uses_hook(node: Node, runtime: str) -> bool:
-    """A Docker that would serve --gpus through CDI falls back on the hook where CDI is off."""
-    if runtime == "nvidia":
-        return uses_hook(node)
-    old = engine_version(node, "docker") < numbers(node.catalog.toolkit.docker_drops_hook)
-    return old or node.facts.docker.config.cdi is False
-
-
-def check_hooked(node: Node) -> Iterator[Finding]:
-    docker = node.facts.engines.docker
-    hooked = [each for each in docker.containers or () if is_hooked(node, each)]
-    names = [each.name for each in hooked if in_systemd_cgroup(node, each)]
-    is_cured = docker.cgroup_driver == "cgroupfs" or not any(
-        gpus_flag_uses_hook(node, each.runtime) for each in hooked
-    )
-    if names and docker.cgroup_driver:
-        cure = "" if uses_hook(node) else ", or with --runtime=nvidia beside --gpus"
-        yield warning(
-            "reload-strips-gpus",
-            f"`systemctl daemon-reload` would take the GPUs from {listed(names, most=4)}, which "
-            "got them through the toolkit's hook.",
-            "Restart them when they may stop: what Docker starts now is safe."
-            if is_cured
-            else f"Start such containers with --device nvidia.com/gpu=all{cure}.",
-        )
 
 
 def check_determined(node: Node) -> Iterator[Finding]:
@@ -172,5 +124,4 @@ def plan_restart(node: Node, driver: str | None, draft: Draft) -> None:
         draft.changes.insert(ids.index(RESUME), Change(id=RESTART, summary=f"Restart {what}"))
     else:
         return
-    step = draft.steps.get("activate") or ActivateStep(restart=(), start=(), cdi_specs=())
-    draft.steps["activate"] = step.model_copy(update={"restarts_stale": True})
+    draft.activate(restarts_stale=True)

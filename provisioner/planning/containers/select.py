@@ -1,6 +1,6 @@
 """Which container engine serves a node, at what version, and how it is installed."""
 
-from provisioner.node.containers.engines import BATCH_DAEMONS
+from provisioner.node.containers.engines import BATCH_DAEMONS, EMBEDDING_UNITS
 from provisioner.outcome import Finding, error, info, warning
 from provisioner.planning.model import Draft, Node, System
 from provisioner.planning.packages.manager import system_of
@@ -18,7 +18,6 @@ PACKAGES = {
     "containerd": ("containerd.io", "containerd"),
     "crio": (),
 }
-EMBEDDING_UNITS = ("k3s.service", "k3s-agent.service", "rke2-server.service", "rke2-agent.service")
 # Kubernetes distributions whose containerd has a config and a unit of its own kind.
 THIRD_PARTY_SOCKETS = ("microk8s", "k0s")
 # Naming one of these platforms asks for Docker.
@@ -62,11 +61,7 @@ def _is_unknown_containerd(node: Node, engine: str) -> bool:
 
 def has_docker(facts: Facts) -> bool:
     """podman-docker's `docker` is not Docker, so the daemon is what counts."""
-    return "dockerd" in facts.programs or facts.docker.running or has_docker_snap(facts)
-
-
-def has_docker_snap(facts: Facts) -> bool:
-    return facts.docker_snap or facts.engines.snap
+    return "dockerd" in facts.programs or facts.docker.running or facts.docker_snap
 
 
 def embedding_unit(facts: Facts) -> str | None:

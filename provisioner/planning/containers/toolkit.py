@@ -3,9 +3,9 @@
 from provisioner.outcome import Finding, error, warning
 from provisioner.planning.containers.select import TITLES, engine_version
 from provisioner.planning.driver.suppliers import brings_toolkit
-from provisioner.planning.model import Draft, Node, System
+from provisioner.planning.model import Draft, Node
 from provisioner.planning.packages.driver_parts import origin
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
 from provisioner.planning.packages.repositories import toolkit_repository
 from provisioner.planning.units import REFRESH_UNITS, REFRESHED_SPEC
 from provisioner.steps import HEADER, File
@@ -101,7 +101,7 @@ def offered_toolkits(node: Node) -> set[str]:
     return {version for version in whole if "~" not in version}
 
 
-def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
+def plan_toolkit(node: Node, draft: Draft) -> tuple[str, ...]:
     """Returns the units to enable."""
     if adopted := _vendors_build(node):
         _adopt(node, adopted, draft)
@@ -122,7 +122,7 @@ def plan_toolkit(node: Node, system: System, draft: Draft) -> tuple[str, ...]:
     whole = version is not None and all(facts.version_of(n) == version for n in toolkit.packages)
     if not whole or wants_newest_toolkit(node):
         draft.needs.query += toolkit.packages
-        draft.needs.repositories.append(toolkit_repository(node, system))
+        draft.needs.repositories.append(toolkit_repository(node, system_of(node)))
     if version:
         draft.settled["toolkit_version"] = upstream(version)
         _check_age(node, version, draft)
@@ -154,7 +154,7 @@ def unpin_toolkit(node: Node, draft: Draft) -> None:
 
 
 def plan_cdi(
-    node: Node, driver: str | None, will_refresh: bool, draft: Draft, renew: bool = False
+    node: Node, driver: str | None, will_refresh: bool, draft: Draft, renew: bool
 ) -> tuple[str, ...]:
     """Returns the spec files to generate. With `renew`, that is all of them."""
     facts = node.facts

@@ -1,7 +1,7 @@
 """Does a test container see the same GPUs as the host?"""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from provisioner.catalog import load_catalog
 from provisioner.outcome import Finding, error
@@ -14,9 +14,9 @@ from provisioner.planning.containers.device_access import (
 )
 from provisioner.planning.containers.docker import client_missing
 from provisioner.planning.containers.images import ANOTHER_IMAGE, copy_without_digest, digest_fix
-from provisioner.planning.containers.select import TITLES, has_docker_snap
+from provisioner.planning.containers.select import TITLES
 from provisioner.planning.containers.toolkit import newer_specs, staleness, toolkit_skew
-from provisioner.steps import EngineTest
+from provisioner.steps import EngineTest, VerifyStep
 from provisioner.survey.facts import Facts
 from provisioner.survey.raw import ContainerRuns
 from provisioner.survey.sections import Command
@@ -84,7 +84,7 @@ def _run_failure(facts: Facts, engine: EngineTest, message: str, output: str) ->
         return error("runtime-not-registered", message, fix)
     if says("unsatisfied condition: cuda"):
         return error("image-needs-newer-driver", message, ANOTHER_IMAGE)
-    if says("libnvidia-ml") and engine.name == "docker" and has_docker_snap(facts):
+    if says("libnvidia-ml") and engine.name == "docker" and facts.docker_snap:
         return error("docker-snap", message, "Run `snap remove docker`, then provision again.")
     if says("Insufficient Permissions") and engines.selinux.enforcing:
         fix = f"Run `setsebool -P {DEVICES_BOOLEAN} on`. `ausearch -m avc` shows what was denied."
@@ -108,16 +108,11 @@ def _run_failure(facts: Facts, engine: EngineTest, message: str, output: str) ->
 
 
 def check_containers(
-    facts: Facts,
-    image: str,
-    tests: Mapping[str, Sequence[str]],
-    runs: ContainerRuns | None,
-    engine: EngineTest | None = None,
+    facts: Facts, step: VerifyStep, runs: ContainerRuns | None
 ) -> Iterator[Finding]:
-    if not tests:
+    if not step.tests:
         return
-    engine = engine or EngineTest()
-    title = TITLES[engine.name]
+    engine, title = step.engine, TITLES[step.engine.name]
     if runs is None:
         yield error(
             "engine-not-running",
@@ -127,12 +122,12 @@ def check_containers(
     elif engine.name == "docker" and facts.engines.docker.client is False:
         yield client_missing("Run provision: it installs the client, or says why it cannot.")
     elif not runs.pull.ok:
-        yield pull_failure(facts, engine, image, runs.pull)
+        yield pull_failure(facts, engine, step.image, runs.pull)
     else:
         yield from _unloaded_runtime(facts, engine)
-        for name, options in tests.items():
+        for name, options in step.tests.items():
             run = runs.tests.get(name, Command(status=None, stderr="it was not started"))
-            yield from _check_run(facts, engine, " ".join(options), image, run)
+            yield from _check_run(facts, engine, " ".join(options), step.image, run)
 
 
 def _check_run(

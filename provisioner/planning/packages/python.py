@@ -62,7 +62,8 @@ def _from_bundle(node: Node, draft: Draft) -> list[Artifact]:
     draft.findings.extend(from_bundle.check_system(node))
     if node.dry_run is None:
         commands, index = python_command(node), from_bundle.index(node)
-        draft.request = DryRunRequest(keys={}, files={}, query=(), commands=commands, index=index)
+        own = DryRunRequest(keys={}, files={}, query=(), commands=commands, index=index)
+        draft.request = draft.request or own
     elif failure := node.dry_run.simulation("python").failure:
         draft.findings.append(lacks_dependency(node, node.bundle, failure))
     artifacts = from_bundle.artifacts(node, ["python"])
