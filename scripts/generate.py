@@ -108,7 +108,7 @@ def _entry_point(step: type[BaseModel]) -> dict[str, Any]:
 
 
 def platform_tasks() -> str:
-    """One task a role, not a loop: under the free strategy, looped includes can run out of order."""
+    """One task a role: under the free strategy, looped includes can run out of order."""
     tasks = [
         {
             "name": f"Prepare for {each.name}",

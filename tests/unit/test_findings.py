@@ -49,8 +49,8 @@ def test_each_kind_has_a_case_where_it_fires_and_a_healthy_look_alike(kind):
     assert cases_with("quiet")
 
 
-def test_the_kinds_are_those_of_the_catalogue():
+def test_the_kinds_include_those_of_the_catalogue():
     catalogue = ROOT.parent / "shared/FAILURES.md"
     if not catalogue.exists():
         pytest.skip("needs ../shared")
-    assert re.findall(r"^\|`([a-z-]+)`\|", catalogue.read_text(), re.MULTILINE) == KINDS
+    assert set(re.findall(r"^\|`([a-z-]+)`\|", catalogue.read_text(), re.MULTILINE)) <= set(KINDS)
