@@ -1,4 +1,4 @@
-"""Progress on standard error: a live view on a terminal, plain lines elsewhere."""
+"""Progress on standard error: a live view where a terminal can redraw it, else plain lines."""
 
 import contextlib
 import time

@@ -147,7 +147,7 @@ class Session:
 
         self.recorder.begun(playbook)
         progress = Progress.of(self.job.inputs.hosts)
-        live = self.errors.is_terminal and not self.request.options.verbose
+        live = self.errors.is_interactive and not self.request.options.verbose
         # Only the live view's own console can print above it.
         console = self.errors if live and self.output.is_terminal else self.output
 

@@ -6,7 +6,9 @@ from importlib import metadata
 import click
 import pexpect
 import pytest
+from rich.console import Console
 
+from provisioner.cli.bundle_progress import Bars, Lines, terminal_reporter
 from provisioner.cli.main import provision
 from provisioner.report import text
 from scripts.example_fleet import example_fleet
@@ -60,6 +62,19 @@ def test_a_run_fits_names_explain_once_and_heeds_no_color(site):
     assert (too_wide(output), COLOUR.search(output)) == ([], None)
     assert output.count("provision explain ") == 1
     assert COLOUR.search(on_terminal(site({}), "report", "--last"))
+
+
+@pytest.mark.parametrize(("term", "is_plain"), [("dumb", True), ("xterm", False)])
+def test_a_terminal_that_cannot_redraw_gets_plain_progress(site, term, is_plain):
+    output = on_terminal(site({}), "-i", "prod", "--yes", TERM=term)
+    assert len(re.findall(r"(?m)^\S+: unreachable\r$", output)) == (2 if is_plain else 0)
+
+
+@pytest.mark.parametrize(("term", "kind"), [("dumb", Lines), ("xterm", Bars)])
+def test_a_bundles_progress_suits_the_terminal_too(monkeypatch, term, kind):
+    monkeypatch.setenv("TERM", term)
+    monkeypatch.setattr(Console, "is_terminal", True)
+    assert type(terminal_reporter()) is kind
 
 
 @pytest.mark.parametrize(
