@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, WITHOUT_VERBOSE, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, REMOTE_HELP, SHARED, with_options
 
 CONTROLLER = "This machine"
 
 
 @BUNDLE_HELP
-@WITHOUT_VERBOSE
+@REMOTE_HELP
 @click.command(epilog="Exit status: 0 no check failed, 1 some did, 2 bad input.")
 @click.option(
     "--accept-host-keys",

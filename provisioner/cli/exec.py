@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import SHARED, WITHOUT_VERBOSE, with_options
+from provisioner.cli.options import REMOTE_HELP, SHARED, with_options
 
 EXAMPLE = "provision exec -i prod -- nvidia-smi -L"
 
@@ -30,7 +30,7 @@ class Exec(click.Command):
         return rest
 
 
-@WITHOUT_VERBOSE
+@REMOTE_HELP
 @click.command(
     "exec",
     cls=Exec,

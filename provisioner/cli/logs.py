@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, WITHOUT_VERBOSE, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, REMOTE_HELP, SHARED, with_options
 
 
 @BUNDLE_HELP
-@WITHOUT_VERBOSE
+@REMOTE_HELP
 @click.command(
     epilog="Exit status: 0 the archive is whole; 1 it lacks a node, or a part of one; 2 bad input."
 )

@@ -40,7 +40,7 @@ SHARED = (
         "--forks",
         type=click.IntRange(1),
         metavar="N",
-        help="Nodes at once.  [default: up to 50]",
+        help="Nodes at once.  [default: all, as far as this machine allows]",
     ),
     click.option("-u", "--user", metavar="USER", help="Log in as this user."),
     click.option("--private-key", "--key-file", metavar="FILE", help="Log in with this key."),
@@ -217,4 +217,4 @@ def with_help(**texts: str | None) -> Callable[[click.Command], click.Command]:
 # For a verb that installs nothing from a bundle.
 BUNDLE_HELP = with_help(bundle="The bundle that the nodes are installed from. May repeat.")
 # For a verb that runs no playbook.
-WITHOUT_VERBOSE = with_help(verbose=None)
+REMOTE_HELP = with_help(verbose=None, forks="Nodes at once.  [default: 50]")
