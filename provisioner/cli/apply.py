@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, CONSENT, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, CONSENT, SHARED, options_of, with_options
 from provisioner.cli.plan import show_plan
 from provisioner.cli.question import agrees, can_ask, terminal
 from provisioner.cli.session import Session, open_session
@@ -24,15 +24,15 @@ def apply(check: bool, **values: Any) -> int:
     If standard input is a terminal, it shows the plan there and asks once; the answer permits all
     that was shown, reboots included. Otherwise, or with --yes, it asks nothing.
     """
-    request = Request.of(values)
+    options = options_of(values)
     if check:
-        return show_plan(request)
-    with open_session("apply", request) as session:
+        return show_plan(options)
+    with open_session("apply", options) as session:
         return carry_out(session)
 
 
 def carry_out(session: Session) -> int:
-    if "approve" in session.request.options.switches or not can_ask():
+    if "approve" in session.options.settings or not can_ask():
         return session.finish(session.run("site", announce=True))
     return _apply_with_question(session)
 

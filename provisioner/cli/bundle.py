@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from provisioner.cli.bundle_progress import print_bundle
-from provisioner.cli.options import DIGEST, SHARED, UPGRADE, Request, with_options
+from provisioner.cli.options import DIGEST, SHARED, UPGRADE, options_of, with_options
 from provisioner.cli.plan import folder_of_surveys
 from provisioner.cli.verbs import AnyOrder
 from provisioner.report.text import printable
@@ -111,7 +111,7 @@ def request(
     """
     from provisioner.cli.bundle_build import write_request
 
-    write_request(output, from_survey, repo_map, Request.of(values))
+    write_request(output, from_survey, repo_map, options_of(values))
     return 0
 
 
@@ -126,7 +126,7 @@ def create(**values: Any) -> int:
     from provisioner.cli.bundle_build import CreateOptions, make
 
     given = CreateOptions(**{name: values.pop(name) for name in CreateOptions.__dataclass_fields__})
-    make(given, Request.of(values))
+    make(given, options_of(values))
     return 0
 
 

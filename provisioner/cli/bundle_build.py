@@ -30,7 +30,6 @@ from provisioner.bundle.progress import Reporter
 from provisioner.bundle.reader import open_bundle
 from provisioner.bundle.writer import check_output, parse_size, write_bundle
 from provisioner.cli.bundle_progress import print_bundle, terminal_reporter
-from provisioner.cli.options import Request
 from provisioner.cli.session import open_session
 from provisioner.report.text import printable
 from provisioner.runner.options import Options
@@ -53,10 +52,10 @@ class Needs:
     """By image."""
 
 
-def _needs_of_inventory(request: Request, surveys: Path | None) -> Needs:
-    options = replace(request.options, extra_vars=(*request.options.extra_vars, NO_BUNDLE))
+def _needs_of_inventory(options: Options, surveys: Path | None) -> Needs:
+    options = replace(options, extra_vars=(*options.extra_vars, NO_BUNDLE), as_json=True)
     needs, nodes = Needs(), {}
-    with open_session("bundle", replace(request, options=options, as_json=True)) as session:
+    with open_session("bundle", options) as session:
         from provisioner.cli.surveys import surveyed_nodes
 
         for record, origins, controller in surveyed_nodes(session, surveys):
@@ -94,12 +93,12 @@ def _given_settings(options: Options) -> dict[str, object]:
 
 
 def write_request(
-    output: Path, from_survey: Path | None, repo_map: tuple[str, ...], request: Request
+    output: Path, from_survey: Path | None, repo_map: tuple[str, ...], options: Options
 ) -> None:
     mirrors, aliases = urls.RepoMap.parse(repo_map), urls.Aliases()
     if not output.parent.is_dir():
         raise refusal(f"There is no folder {output.parent}.", "Correct --output.")
-    needs = _needs_of_inventory(request, from_survey)
+    needs = _needs_of_inventory(options, from_survey)
     groups = tuple(urls.hidden(urls.mapped(each, mirrors), aliases) for each in needs.groups)
     wanted = stored.Request(format=1, controllers=needs.controllers, systems=groups)
     text = stored.request_text(wanted)
@@ -118,8 +117,8 @@ def write_request(
         "Outside, run:",
         f"  provision bundle create --request {output.name}{maps} -o site.bundle",
     ]
-    click.echo("\n".join(map(printable, lines)), err=request.as_json)
-    if request.as_json:
+    click.echo("\n".join(map(printable, lines)), err=options.as_json)
+    if options.as_json:
         names = {name: place for place, name in aliases.names.items()}
         click.echo(json.dumps({"schema": 1, "request": str(output), "aliases": names}))
 
@@ -143,7 +142,7 @@ class CreateOptions:
     cache_limit: str
 
 
-def make(given: CreateOptions, request: Request) -> None:
+def make(given: CreateOptions, options: Options) -> None:
     reporter = terminal_reporter()
     # The operator's own pairs come first, and so win.
     repo_map = urls.RepoMap((*urls.RepoMap.parse(given.repo_map).pairs, *local_mirrors().pairs))
@@ -156,7 +155,7 @@ def make(given: CreateOptions, request: Request) -> None:
         if not re.fullmatch(stored.PACKAGE_NAME, name):
             raise refusal(f"{name!r:.60} is not a package's name.", "Correct --package.")
 
-    needs = _needs(given, request)
+    needs = _needs(given, options)
     this_one = _controller(f"{sys.version_info.major}.{sys.version_info.minor}")
     controllers = tuple(dict.fromkeys((*needs.controllers, *controllers))) or (this_one,)
     wanted = stored.Request(format=1, controllers=controllers, systems=needs.groups)
@@ -177,22 +176,21 @@ def make(given: CreateOptions, request: Request) -> None:
         remember_made(bundle.id)
     except OSError as failure:
         reporter.warn(f"This machine too will need the bundle's --digest: {failure}.")
-    print_bundle(bundle, request.as_json)
+    print_bundle(bundle, options.as_json)
     for line in _next_steps(bundle):
-        click.echo(printable(line), err=request.as_json)
+        click.echo(printable(line), err=options.as_json)
 
 
-def _needs(given: CreateOptions, request: Request) -> Needs:
-    options = request.options
+def _needs(given: CreateOptions, options: Options) -> Needs:
     if not (given.requests or given.targets):
-        return _needs_of_inventory(request, given.from_survey)
+        return _needs_of_inventory(options, given.from_survey)
     if options.inventory or options.limit or given.from_survey:
         cause = "--request and --target take the place of an inventory and its surveys."
         raise refusal(cause, "Give one or the other. -e gives settings to either.")
     requests = list(map(stored.read_request, given.requests))
     groups = [each for read in requests for each in read.systems]
     groups += [parse_target(text) for text in given.targets]
-    settings, upgrade = _given_settings(options), "upgrade" in options.switches
+    settings, upgrade = _given_settings(options), "upgrade" in options.settings
     return Needs(
         groups=tuple(stored.overridden(each, settings, upgrade) for each in groups),
         controllers=tuple(each for read in requests for each in read.controllers),

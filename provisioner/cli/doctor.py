@@ -47,7 +47,7 @@ def doctor(accept_host_keys: bool, **values: Any) -> int:
             keys, outcomes = remote.without_own_keys(results)
             session.show([*remote.check_lines(results), *keys])
             session.show([*finding_lines(session, outcomes), text.tally(outcomes)])
-        if session.request.as_json:
+        if session.options.as_json:
             summary = controller.model_dump(mode="json", include={"state", "findings"})
             print(remote.document(results, controller=summary))
         return exit_status([controller.state, *(each.state for each in results.values())])

@@ -74,7 +74,7 @@ def exec_command(
 
         with counting(session, fleet, "Running"):
             results = execute(fleet, Order(command, sudo, deadline, max_output))
-        if session.request.as_json:
+        if session.options.as_json:
             print(remote.document(results))
         else:
             # Not through the log: the output may hold secrets.

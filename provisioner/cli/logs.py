@@ -64,6 +64,6 @@ def logs(
         session.say(f"Wrote {path} ({decimal(path.stat().st_size)}).")
         session.say("Known passwords, and text that looks like a key or token, were removed.")
         session.say("Read it before you pass it on.")
-        if session.request.as_json:
+        if session.options.as_json:
             print(remote.document(results, archive=str(path)))
         return exit_status(each.state for each in results.values())

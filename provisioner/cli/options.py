@@ -1,7 +1,6 @@
 """The options that the verbs share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,32 +80,23 @@ SHARED = (
 UPGRADE = click.option(
     "--upgrade", is_flag=True, help="Take the branch's newest driver and the newest toolkit."
 )
-SWITCHES = (
-    "reboot",
-    "approve",
-    "upgrade",
-    "deep",
-    "force",
-    "retry",
-    "rollback_each",
-    "rollback_further",
-    "rollback_uninstall",
-)
-VALUES = ("batch", "max_failures", "drain_timeout")
 STANDARD_OUTPUT = "-"
 
 
-def _digests(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-    try:
-        return tuple(map(parse_digest, given))
-    except ValueError as failure:
-        raise click.BadParameter(f"it {failure}.") from None
+def _parsed_by(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    def callback(_: click.Context, __: click.Parameter, given: Any) -> Any:
+        try:
+            return None if given is None else parse(given)
+        except ValueError as failure:
+            raise click.BadParameter(f"it {failure}.") from None
+
+    return callback
 
 
 DIGEST = click.option(
     "--digest",
     multiple=True,
-    callback=_digests,
+    callback=_parsed_by(lambda given: tuple(map(parse_digest, given))),
     metavar="SHA256",
     help="Accept the bundle for which `bundle create` printed this. May repeat.",
 )
@@ -124,13 +114,6 @@ BUNDLE = (
 )
 
 
-def _share(_: click.Context, __: click.Parameter, value: str | None) -> str | None:
-    try:
-        return None if value is None else parse_share(value)
-    except ValueError as failure:
-        raise click.BadParameter(f"it {failure}.") from None
-
-
 # For a verb that can change a serving node.
 ROLLOUT = (
     click.option("--reboot", is_flag=True, help="Allow a reboot where one is due."),
@@ -144,13 +127,13 @@ ROLLOUT = (
     click.option(
         "--batch",
         metavar="N|N%",
-        callback=_share,
+        callback=_parsed_by(parse_share),
         help="Nodes to change at once.  [default: 10% of the serving, and all idle ones]",
     ),
     click.option(
         "--max-failures",
         metavar="N|N%",
-        callback=_share,
+        callback=_parsed_by(parse_share),
         help="Stop the rollout once so many have failed.  [default: 1]",
     ),
     click.option(
@@ -177,20 +160,14 @@ CONSENT = (
 )
 
 
-@dataclass(frozen=True)
-class Request:
-    options: Options
-    as_json: bool
-    log_file: Path | None
-
-    @classmethod
-    def of(cls, values: dict[str, Any]) -> "Request":
-        as_json, log_file = values.pop("as_json"), values.pop("log_file")
-        switches = tuple(name for name in SWITCHES if values.pop(name, False))
-        settings = [(name, str(value)) for name in VALUES if (value := values.pop(name, None))]
-        settings += [("rollback", "false")] if values.pop("no_rollback", False) else []
-        options = Options(switches=switches, settings=tuple(settings), **values)
-        return cls(options, as_json, log_file)
+def options_of(values: dict[str, Any]) -> Options:
+    """A flag that is no field of Options gives the setting that its parameter is named for."""
+    own = {name: values.pop(name) for name in Options.__dataclass_fields__ if name in values}
+    no_rollback = values.pop("no_rollback", False)
+    settings = {name: each if each is True else str(each) for name, each in values.items() if each}
+    if no_rollback:
+        settings["rollback"] = "false"
+    return Options(**own, settings=settings)
 
 
 def with_options(*options: Callable[[Verb], Verb]) -> Callable[[Verb], Verb]:

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, CONSENT, SHARED, Request, with_help, with_options
+from provisioner.cli.options import BUNDLE, CONSENT, SHARED, options_of, with_help, with_options
+from provisioner.runner.options import Options
 from provisioner.runner.standby import standby
 
 
@@ -44,22 +45,22 @@ def folder_of_surveys(_: click.Context, __: click.Parameter, name: str | None) -
 @with_options(*SHARED)
 def plan(save_survey: Path | None, from_survey: Path | None, **values: Any) -> int:
     """Say what would change, and why. Changes nothing."""
-    request, folder = Request.of(values), save_survey or from_survey
+    options, folder = options_of(values), save_survey or from_survey
     if folder is None:
-        return show_plan(request)
+        return show_plan(options)
     if save_survey and from_survey:
         raise click.UsageError("Give --save-survey or --from-survey, not both.")
     from provisioner.cli.session import open_session
 
-    with open_session("plan", request) as session:
+    with open_session("plan", options) as session:
         from provisioner.cli import surveys
 
         return (surveys.plan_and_save if save_survey else surveys.plan_from)(session, folder)
 
 
-def show_plan(request: Request) -> int:
+def show_plan(options: Options) -> int:
     with standby():
         from provisioner.cli.session import open_session  # which gives the standby a head start
 
-        with open_session("plan", request) as session:
+        with open_session("plan", options) as session:
             return session.finish_plan(session.run("plan"))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from provisioner.cli.options import Request
+from provisioner.cli.options import options_of
 from provisioner.cli.session import Session, open_session
 from provisioner.outcome import Outcome
 from provisioner.report import text
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def open_fleet(verb: str, values: dict[str, Any]) -> Iterator[tuple[Session, "Fleet"]]:
-    with open_session(verb, Request.of(values)) as session:
+    with open_session(verb, options_of(values)) as session:
         from provisioner.remote.fleet import Fleet
 
         yield session, Fleet.of(session.job)

@@ -9,7 +9,7 @@ from provisioner.cli.options import (
     BUNDLE_HELP,
     SHARED,
     STANDARD_OUTPUT,
-    Request,
+    options_of,
     with_options,
 )
 from provisioner.cli.plan import folder_of_surveys
@@ -66,11 +66,11 @@ def report(outputs: tuple[str, ...], kind: str | None, **values: Any) -> int:
     if values["as_json"] and STANDARD_OUTPUT in files:
         raise click.UsageError("--json and --output - both want standard output.")
     if given not in (["last"], ["from_run"]):
-        request = Request.of(values)
+        options = options_of(values)
         try:
-            return reporting.of_nodes(request, source["verify"], source["from_survey"], files)
+            return reporting.of_nodes(options, source["verify"], source["from_survey"], files)
         except InputError as failure:
-            if given or request.options.inventory:
+            if given or options.inventory:
                 raise
             *others, last = failure.problems
             fix = f"{last.fix} To report your last run, give --last."

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from provisioner.cli import surveys
-from provisioner.cli.options import STANDARD_OUTPUT, Request
+from provisioner.cli.options import STANDARD_OUTPUT
 from provisioner.cli.session import Session, open_session
 from provisioner.errors import Failure, InputError, Problem
 from provisioner.outcome import ExitStatus, exit_status, json_document
@@ -20,18 +20,19 @@ from provisioner.report.files import check_writable, write_whole
 from provisioner.report.fleet import Fleet, continued, last_record, recorded_fleet, with_plan
 from provisioner.report.web import page_text
 from provisioner.runner.events import Progress
+from provisioner.runner.options import Options
 from provisioner.runner.record import read_record
 
 FORMATS = {"html": page_text, "csv": csv_text, "junit": junit_text, "prometheus": metrics_text}
 
 
 def of_nodes(
-    request: Request, verify: bool, folder: Path | None, files: Mapping[str, str]
+    options: Options, verify: bool, folder: Path | None, files: Mapping[str, str]
 ) -> ExitStatus:
     """`files` are the formats by file name."""
     _check(files)
     verb = "verify" if verify else "plan"
-    with open_session(verb, request) as session:
+    with open_session(verb, options) as session:
         if STANDARD_OUTPUT in files:
             session.output = session.errors
         progress = surveys.replayed(session, folder)[0] if folder else session.run(verb)

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from provisioner.cli.apply import carry_out
-from provisioner.cli.options import BUNDLE, BUNDLE_HELP, ROLLOUT, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, ROLLOUT, SHARED, options_of, with_options
 from provisioner.cli.session import open_session
 
 
@@ -41,6 +41,6 @@ def rollback(check: bool, **values: Any) -> int:
     needs no repository, and takes from a bundle only the test image's name.
     Consent, batches and draining are as for `provision apply`.
     """
-    with open_session("rollback", Request.of(values)) as session:
+    with open_session("rollback", options_of(values)) as session:
         session.job = session.job.with_variables({"__provision_is_rollback": True})
         return session.finish_plan(session.run("plan")) if check else carry_out(session)

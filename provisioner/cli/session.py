@@ -16,13 +16,13 @@ from rich.text import Text
 
 from provisioner.cli import streams
 from provisioner.cli.bundle_progress import terminal_reporter
-from provisioner.cli.options import Request
 from provisioner.cli.progress import Hooks, watch
 from provisioner.node.redaction import hidden
 from provisioner.outcome import ExitStatus, Outcome, exit_status, json_document
 from provisioner.report import text
 from provisioner.runner.events import Progress
 from provisioner.runner.log import default_path, open_log
+from provisioner.runner.options import Options
 from provisioner.runner.record import RunRecord, prune, spare_folders, write_record
 from provisioner.runner.startup import start_ansible
 from provisioner.runner.workspace import workspace
@@ -134,11 +134,13 @@ def _now() -> datetime:
 
 
 class Session:
-    def __init__(self, request: Request, job: "Job", verb: str) -> None:
-        self.request, self.job = request, job
+    def __init__(self, job: "Job", verb: str) -> None:
+        self.job, self.options = job, job.options
         self.recorder = Recorder(verb, job)
         self.errors = Console(stderr=True, soft_wrap=True, highlight=False)
-        self.output = self.errors if request.as_json else Console(soft_wrap=True, highlight=False)
+        self.output = self.errors
+        if not self.options.as_json:
+            self.output = Console(soft_wrap=True, highlight=False)
         self.interrupted = False
 
     def run(self, playbook: str, announce: bool = False) -> Progress:
@@ -147,7 +149,7 @@ class Session:
 
         self.recorder.begun(playbook)
         progress = Progress.of(self.job.inputs.hosts)
-        live = self.errors.is_interactive and not self.request.options.verbose
+        live = self.errors.is_interactive and not self.options.verbose
         # Only the live view's own console can print above it.
         console = self.errors if live and self.output.is_terminal else self.output
 
@@ -196,8 +198,8 @@ class Session:
         self.show_findings(progress, self.output)
         log = Text(f"Log: {self.job.log.whereabouts}")
         self.show([text.tally(outcomes), *text.explain_hint(outcomes), log])
-        if self.request.as_json:
-            print(json_document(outcomes, self.job.inputs.warnings, self.job.options.limit))
+        if self.options.as_json:
+            print(json_document(outcomes, self.job.inputs.warnings, self.options.limit))
         return status
 
     def show(self, lines: Iterable[Text], console: Console | None = None) -> None:
@@ -211,8 +213,7 @@ class Session:
 
 
 @contextlib.contextmanager
-def open_session(verb: str, request: Request) -> Iterator[Session]:
-    options = request.options
+def open_session(verb: str, options: Options) -> Iterator[Session]:
     with workspace() as space:
         start_ansible(space)
         from provisioner.runner.inputs import read_inputs
@@ -223,8 +224,8 @@ def open_session(verb: str, request: Request) -> Iterator[Session]:
             print("Warning: your Ansible configuration turns host key checks off.", file=sys.stderr)
         # From here on the run outlives its terminal, as under nohup.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        with open_log(request.log_file, verb, inputs.secrets, echo=options.verbose > 0) as log:
-            session = Session(request, Job(options, inputs, space, log), verb)
+        with open_log(options.log_file, verb, inputs.secrets, echo=options.verbose > 0) as log:
+            session = Session(Job(options, inputs, space, log), verb)
             prune()
             warnings = text.warning_lines(inputs.warnings, text.width_of(session.errors))
             session.show(warnings, session.errors)

@@ -159,7 +159,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _next_command(session: Session, folder: Path) -> str:
-    options = session.request.options
+    options = session.options
     words = [word for each in options.inventory for word in ("-i", each)]
     words += ["--limit", options.limit] if options.limit else []
     command = shlex.join(["provision", "bundle", "create", *words, "--from-survey", str(folder)])

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, Request, with_options
+from provisioner.cli.options import BUNDLE, BUNDLE_HELP, SHARED, options_of, with_options
 from provisioner.cli.session import open_session
 
 
@@ -27,5 +27,5 @@ def verify(frameworks: tuple[str, ...], **values: Any) -> int:
             raise click.BadParameter("it must be NAME=IMAGE.", param_hint="--framework")
         setting = json.dumps({"provision_frameworks": ",".join(frameworks)})
         values["extra_vars"] = (*values["extra_vars"], setting)
-    with open_session("verify", Request.of(values)) as session:
+    with open_session("verify", options_of(values)) as session:
         return session.finish(session.run("verify"))

@@ -139,8 +139,7 @@ def _as_limit(hosts: Iterable[str], space: Workspace) -> str:
 
 def _flagged(options: Options) -> str:
     """The settings that flags give, as YAML."""
-    settings = dict.fromkeys(options.switches, "true")
-    settings |= {name: json.dumps(value) for name, value in options.settings}
+    settings = {name: json.dumps(value) for name, value in options.settings.items()}
     if options.bundle:
         settings["bundle"] = f"[{', '.join(map(_as_text, options.bundle))}]"
     if options.trust is not None:

@@ -1,6 +1,8 @@
 """What the operator asked for, in Ansible's terms."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Options:
     bundle: tuple[str, ...] = ()
     trust: str | None = None
     digest: tuple[str, ...] = ()
-    switches: tuple[str, ...] = ()
-    """The settings that flags turn on, without their prefix."""
-    settings: tuple[tuple[str, str], ...] = ()
-    """Those that flags give a value, as plain words."""
+    as_json: bool = False
+    log_file: Path | None = None
+    settings: Mapping[str, str | bool] = field(default_factory=dict)
+    """Those that flags give, without their prefix."""
