@@ -1,9 +1,6 @@
 """Progress on standard error: a live view where a terminal can redraw it, else plain lines."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -24,15 +21,11 @@ def _status(node: NodeProgress) -> tuple[str, bool]:
     return node.activity, False
 
 
-class Hooks(NamedTuple):
-    plans_made: Callable[[], None]
-    node_done: Callable[[], None]
-    ended: Callable[[], None]
+class ProgressLines(Observer):
+    """A line for each event, unless the live view shows it."""
 
-
-class _Watcher(Observer):
-    def __init__(self, console: Console, live: bool, hooks: Hooks) -> None:
-        self.console, self.live, self.hooks = console, live, hooks
+    def __init__(self, console: Console, live: bool) -> None:
+        self.console, self.live = console, live
 
     def batch_begins(self, number: int, names: list[str]) -> None:
         self._say(f"Batch {number}: {host_ranges(names)}")
@@ -48,24 +41,13 @@ class _Watcher(Observer):
 
     def node_done(self, name: str, outcome: Outcome) -> None:
         self._say(f"{name}: {outcome.state}")
-        self.hooks.node_done()
 
     def _say(self, line: str) -> None:
         if not self.live:
             self.console.print(Text(printable(line)))
 
-    def plans_made(self) -> None:
-        self.hooks.plans_made()
 
-    def ended(self) -> None:
-        self.hooks.ended()
-
-
-@contextlib.contextmanager
-def watch(progress: Progress, console: Console, live: bool, hooks: Hooks) -> Iterator[Observer]:
-    if not live:
-        yield _Watcher(console, False, hooks)
-        return
+def live_view(progress: Progress, console: Console) -> Live:
     spinner = Spinner("dots" if console.encoding.startswith("utf") else "line")
 
     def view() -> RenderableType:
@@ -79,11 +61,10 @@ def watch(progress: Progress, console: Console, live: bool, hooks: Hooks) -> Ite
         table.add_row("", Text(duration(time.monotonic() - progress.started), "dim"))
         return table
 
-    with Live(
+    return Live(
         console=console,
         get_renderable=view,
         transient=True,
         refresh_per_second=5,
         redirect_stdout=False,
-    ):
-        yield _Watcher(console, True, hooks)
+    )

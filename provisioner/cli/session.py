@@ -16,12 +16,12 @@ from rich.text import Text
 
 from provisioner.cli import streams
 from provisioner.cli.bundle_progress import terminal_reporter
-from provisioner.cli.progress import Hooks, watch
+from provisioner.cli.progress import ProgressLines, live_view
 from provisioner.node.redaction import hidden
 from provisioner.outcome import ExitStatus, Outcome, exit_status, json_document
 from provisioner.report import text
 from provisioner.runner.events import Progress
-from provisioner.runner.log import default_path, open_log
+from provisioner.runner.log import Log, default_path
 from provisioner.runner.options import Options
 from provisioner.runner.record import RunRecord, prune, spare_folders, write_record
 from provisioner.runner.startup import start_ansible
@@ -147,27 +147,34 @@ class Session:
         """With `announce`, the plans are printed before they are applied."""
         from provisioner.runner.run import run_playbook
 
-        self.recorder.begun(playbook)
+        session, recorder = self, self.recorder
+        recorder.begun(playbook)
         progress = Progress.of(self.job.inputs.hosts)
         live = self.errors.is_interactive and not self.options.verbose
         # Only the live view's own console can print above it.
         console = self.errors if live and self.output.is_terminal else self.output
 
-        def on_plans() -> None:
-            if playbook not in ("plan", "verify"):
-                self.recorder.planned(progress)
-            if announce:
-                self.show_plans(progress, console)
+        class Watcher(ProgressLines):
+            def plans_made(self) -> None:
+                if playbook not in ("plan", "verify"):
+                    recorder.planned(progress)
+                if announce:
+                    session.show_plans(progress, console)
 
-        def on_node() -> None:
-            if progress.changing:
-                self.recorder.progressed(progress)
+            def node_done(self, name: str, outcome: Outcome) -> None:
+                super().node_done(name, outcome)
+                if progress.changing:
+                    recorder.progressed(progress)
+
+            def ended(self) -> None:
+                # The record comes before the summary, which may wait for its reader.
+                recorder.ended(progress)
 
         if playbook == "site":
             streams.fall_back_to_terminal()
-        # The record comes before the summary, which may wait for its reader.
-        hooks = Hooks(on_plans, on_node, lambda: self.recorder.ended(progress))
-        with streams.without_waiting(), watch(progress, self.errors, live, hooks) as observer:
+        view = live_view(progress, self.errors) if live else contextlib.nullcontext()
+        with streams.without_waiting(), view:
+            observer = Watcher(self.errors, live)
             self.interrupted = not run_playbook(playbook, self.job, progress, observer)
         return progress
 
@@ -224,7 +231,8 @@ def open_session(verb: str, options: Options) -> Iterator[Session]:
             print("Warning: your Ansible configuration turns host key checks off.", file=sys.stderr)
         # From here on the run outlives its terminal, as under nohup.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        with open_log(options.log_file, verb, inputs.secrets, echo=options.verbose > 0) as log:
+        log = Log(options.log_file, verb, inputs.secrets, echo=options.verbose > 0)
+        with contextlib.closing(log):
             session = Session(Job(options, inputs, space, log), verb)
             prune()
             warnings = text.warning_lines(inputs.warnings, text.width_of(session.errors))

@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -23,12 +23,14 @@ LEAST_SPARE_ROOM = 32 << 20
 
 
 class Log:
-    """If its file takes no more, it goes on in a spare folder, under `spare_name`."""
+    """If its file takes no more, it goes on in a spare folder."""
 
-    def __init__(self, path: Path, spare_name: str, secrets: Iterable[str], echo: bool) -> None:
+    def __init__(self, path: Path | None, verb: str, secrets: Iterable[str], echo: bool) -> None:
+        usual = default_path(verb)
+        path = path or usual
         self.path, self._echo = path, echo
         self.parts = [path]
-        self._spares = (folder / spare_name for folder in spare_folders(create=True))
+        self._spares = (folder / usual.name for folder in spare_folders(create=True))
         self._file: TextIO | None = None
         self._secrets = [secret for secret in secrets if len(secret) >= SHORTEST_MASKED]
         try:
@@ -100,11 +102,3 @@ def _open(path: Path) -> TextIO:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY, 0o600)
     return os.fdopen(descriptor, "a", encoding="utf-8", errors="replace")
-
-
-@contextlib.contextmanager
-def open_log(path: Path | None, verb: str, secrets: Iterable[str], echo: bool) -> Iterator[Log]:
-    """With no `path`, in the state folder."""
-    usual = default_path(verb)
-    with contextlib.closing(Log(path or usual, usual.name, secrets, echo)) as log:
-        yield log
