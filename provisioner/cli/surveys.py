@@ -4,7 +4,7 @@ import contextlib
 import os
 import shlex
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,12 +52,13 @@ def plan_and_save(session: Session, folder: Path) -> ExitStatus:
 def replayed(session: Session, folder: Path) -> tuple[Progress, list[datetime]]:
     """The nodes' plans, and when their surveys were taken."""
     _check(folder)
+    inputs = session.job.inputs
     records, times, sharing = {}, [], Sharing()
-    for record in _new_records(session):
+    for record in inputs.new_records().values():
         document = saved.read(folder, record.name)
         records[record.name] = sharing.shared(replay.surveyed(record, document))
         times += [document.taken] if document else []
-    planned = replay.plan(records, folder, session.job.inputs.limited, session.job.inputs.members)
+    planned = replay.plan(records, folder, inputs.limited, inputs.members)
     session.recorder.read(folder, min(times, default=None))
     return _progress({name: each.outcome for name, each in planned.items()}), times
 
@@ -85,7 +86,8 @@ def surveyed_nodes(
         failed = {name: each for name, each in outcomes.items() if each.findings}
     else:
         _check(folder)
-    for record in (each for each in _new_records(session) if each.name not in failed):
+    records = session.job.inputs.new_records().values()
+    for record in (each for each in records if each.name not in failed):
         document = saved.read(folder, record.name)
         record = replay.surveyed(record, document)
         if document and record.facts and not record.final:
@@ -110,16 +112,6 @@ def surveyed_nodes(
 def _run_saving(session: Session, playbook: str, folder: Path) -> Progress:
     session.job = session.job.with_variables({VARIABLE: str(folder.absolute())})
     return session.run(playbook)
-
-
-def _new_records(session: Session) -> Iterable[Record]:
-    inputs = session.job.inputs
-    return (
-        Record(
-            name=name, mode="plan", settings=inputs.settings[name], bundle_index=inputs.index_file
-        )
-        for name in inputs.hosts
-    )
 
 
 def _progress(outcomes: Mapping[str, Outcome | None]) -> Progress:

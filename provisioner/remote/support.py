@@ -44,10 +44,7 @@ class Gathering:
         self.surveys: Path = fleet.space.new_path("surveys")
         self.surveys.mkdir()
         self.redactor = Redactor(_secrets(fleet, inputs), inputs.settings)
-        self.records = {
-            name: Record(name=name, mode="plan", settings=settings, bundle_index=inputs.index_file)
-            for name, settings in inputs.settings.items()
-        }
+        self.records = inputs.new_records()
         self.left: dict[str, float] = {}
         """The seconds that each node has left."""
 

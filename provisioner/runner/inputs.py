@@ -3,10 +3,9 @@
 import getpass
 import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ansible import constants, context
 from ansible.cli import CLI
@@ -21,8 +20,8 @@ from yaml.resolver import Resolver
 from provisioner.bundle.progress import Reporter
 from provisioner.errors import InputError, Problem
 from provisioner.inventory.loader import SettingsLoader
-from provisioner.planning.platforms import Member
 from provisioner.runner.inventory import (
+    Inventory,
     find_sources,
     means_this_machine,
     read_extra_vars,
@@ -31,38 +30,37 @@ from provisioner.runner.inventory import (
 from provisioner.runner.options import Options
 from provisioner.runner.plugins import collections_root
 from provisioner.runner.workspace import Workspace
-from provisioner.settings.model import PREFIX, Settings
+from provisioner.settings.model import PREFIX
 from provisioner.settings.resolve import connection_problem
-from provisioner.settings.third_party import InventoryWarning
 from provisioner.stages.bundles import check_bundles
+from provisioner.stages.state import Record
 from provisioner.text import read_bytes
 from provisioner.wording import excerpt
 
 
-@dataclass(frozen=True)
-class Inputs:
-    sources: tuple[str, ...]
-    hosts: tuple[str, ...]
+@dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the secrets
+class Inputs(Inventory):
     arguments: tuple[str, ...]
     """For ansible-playbook: the extra variables and passwords, each behind a pipe."""
     vault_ids: tuple[str, ...] = ()
     """As NAME@PIPE."""
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    settings: Mapping[str, Settings] = field(default_factory=dict, repr=False)
-    limited: bool = False
-    """Whether the inventory has other hosts."""
-    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)
-    members: Mapping[str, Member] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = ()
     index_file: str | None = None
     """Describes the bundles, which have been checked."""
     local: bool = False
     """Whether the one host is this machine, which then needs no SSH."""
-    login_password: str | None = field(default=None, repr=False)
-    sudo_password: str | None = field(default=None, repr=False)
+    login_password: str | None = None
+    sudo_password: str | None = None
     """These two as the flags gave them."""
-    warnings: tuple[InventoryWarning, ...] = ()
     limit: str | None = None
     """For ansible-playbook, in place of a --limit that it would misread."""
+
+    def new_records(self) -> dict[str, Record]:
+        """For a plan that is made without a playbook."""
+        return {
+            name: Record(name=name, mode="plan", settings=settings, bundle_index=self.index_file)
+            for name, settings in self.settings.items()
+        }
 
 
 def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = None) -> Inputs:
@@ -107,8 +105,7 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
         variable = f"__provision_bundle_index: {_as_text(bundle_index)}"
         extra.append("@" + space.pipe(variable.encode()))
     return Inputs(
-        sources=sources,
-        hosts=tuple(inventory.settings),
+        **vars(inventory),
         arguments=(
             *(f"--extra-vars={item}" for item in extra),
             *(f"{flag}={space.pipe(text.encode())}" for flag, text in passwords.items() if text),
@@ -118,15 +115,10 @@ def read_inputs(options: Options, space: Workspace, reporter: Reporter | None = 
             *(password.decode(errors="replace") for _, password in vaults),
             *filter(None, passwords.values()),
         ),
-        settings=inventory.settings,
-        limited=inventory.limited,
-        variables=inventory.variables,
-        members=inventory.members,
         index_file=bundle_index,
         local=means_this_machine(options, sources, inventory.variables),
         login_password=passwords["--connection-password-file"],
         sudo_password=passwords["--become-password-file"],
-        warnings=inventory.warnings,
         limit=_as_limit(inventory.settings, space) if inventory.limit_is_ours else None,
     )
 

@@ -7,7 +7,7 @@ import os
 import re
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -97,17 +97,22 @@ def _how_to_name_one() -> str:
     return f"Give --inventory a path, a name, or hosts with a comma (gpu01,gpu02).{known}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inventory:
-    settings: dict[str, Settings]
+    sources: tuple[str, ...]
+    settings: Mapping[str, Settings]
     """Of the hosts to work on."""
-    limited: bool
+    limited: bool = False
     """Whether there are others."""
-    variables: Mapping[str, Mapping[str, Any]]
-    members: dict[str, Member]
+    variables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    members: Mapping[str, Member] = field(default_factory=dict)
     warnings: tuple[InventoryWarning, ...] = ()
     limit_is_ours: bool = False
     """Whether Ansible by itself would read --limit otherwise."""
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        return tuple(self.settings)
 
 
 def read_extra_vars(loader: DataLoader, files: Iterable[str]) -> dict[str, bytes]:
@@ -143,7 +148,7 @@ def read_inventory(loader: DataLoader, sources: tuple[str, ...], limit: str | No
         members = find_members(variables, settings, everyone)
     limited = len(hosts) < len(everyone)
     return Inventory(
-        settings, limited, variables, members, leftovers.warnings(), patterns is not None
+        sources, settings, limited, variables, members, leftovers.warnings(), patterns is not None
     )
 
 

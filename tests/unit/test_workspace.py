@@ -5,7 +5,7 @@ from provisioner.runner.inputs import Inputs
 from provisioner.runner.options import Options
 from provisioner.runner.workspace import workspace
 
-INPUTS = Inputs(sources=("/site/prod",), hosts=tuple("abcdefgh"), arguments=("--extra-vars=@p",))
+INPUTS = Inputs(("/site/prod",), dict.fromkeys("abcdefgh"), arguments=("--extra-vars=@p",))
 
 
 def test_a_pipe_gives_its_secret_to_each_reader_and_leaves_nothing():
