@@ -70,10 +70,10 @@ def exec_command(
     from provisioner.report import remote, text
 
     with open_fleet("exec", values) as (session, fleet):
-        from provisioner.remote.fleet import Order, execute
+        from provisioner.remote.fleet import execute
 
         with counting(session, fleet, "Running"):
-            results = execute(fleet, Order(command, sudo, deadline, max_output))
+            results = execute(fleet, command, sudo, deadline, max_output)
         if session.options.as_json:
             print(remote.document(results))
         else:

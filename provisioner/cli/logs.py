@@ -54,11 +54,10 @@ def logs(
     path = output or Path(time.strftime("provision-logs-%Y%m%d-%H%M%S.tar.gz"))
     with open_fleet("logs", values) as (session, fleet):
         from provisioner.remote.node_logs import create
-        from provisioner.remote.support import Gathering, Limits
+        from provisioner.remote.support import Gathering
 
-        limits = Limits(deadline, max_size << 20, not no_bug_report)
         with create(path) as archive, counting(session, fleet, "Gathering"):
-            results = Gathering(fleet, session.job.inputs, archive, limits).run()
+            results = Gathering(fleet, archive, deadline, max_size << 20, not no_bug_report).run()
         outcomes = remote.outcomes(results)
         session.show([*finding_lines(session, outcomes), text.tally(outcomes)])
         session.say(f"Wrote {path} ({decimal(path.stat().st_size)}).")

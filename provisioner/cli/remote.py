@@ -20,7 +20,7 @@ def open_fleet(verb: str, values: dict[str, Any]) -> Iterator[tuple[Session, "Fl
     with open_session(verb, options_of(values)) as session:
         from provisioner.remote.fleet import Fleet
 
-        yield session, Fleet.of(session.job)
+        yield session, Fleet(session.job)
 
 
 @contextlib.contextmanager

@@ -7,41 +7,36 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from provisioner.errors import ParseError
+from provisioner.limits import MIB
 from provisioner.outcome import Finding, State, error
 from provisioner.remote import openssh
 from provisioner.remote.channels import ProgramStreams
 from provisioner.remote.connection import Connection
-from provisioner.remote.shell import MIB, Ran, Shell, interrupted
+from provisioner.remote.shell import Ran, Shell, interrupted
 from provisioner.remote.target import Target, targets_of
 from provisioner.report.remote import Executed
-from provisioner.runner.call import MOST_FORKS
 from provisioner.runner.run import Job, configured
-from provisioner.runner.workspace import Workspace
 from provisioner.stages.remote_call import RemoteError
 
 Result = TypeVar("Result")
+MOST_FORKS = 50
 FILES_A_NODE = 12
 
 
-@dataclass
 class Fleet:
-    targets: Sequence[Target]
-    space: Workspace
-    forks: int = MOST_FORKS
-    on_progress: Callable[[int, int], None] = lambda done, total: None
-    stop: threading.Event = field(default_factory=threading.Event)
-    """Set by Ctrl-C or a signal, which ends every node's command."""
-    _pipes: dict[str, str] = field(default_factory=dict, repr=False)
-
-    @classmethod
-    def of(cls, job: Job) -> "Fleet":
-        forks = int(str(job.options.forks or configured("DEFAULT_FORKS") or MOST_FORKS))
-        return cls(targets_of(job.inputs, job.options), job.space, _affordable(forks))
+    def __init__(self, job: Job) -> None:
+        self.inputs, self.space = job.inputs, job.space
+        self.targets = targets_of(job.inputs, job.options)
+        forks = job.options.forks or configured("DEFAULT_FORKS") or MOST_FORKS
+        self.forks = _affordable(int(str(forks)))
+        self.on_progress: Callable[[int, int], None] = lambda done, total: None
+        self.stop = threading.Event()
+        """Set by Ctrl-C or a signal, which ends every node's command."""
+        self._pipes: dict[str, str] = {}
 
     def each(
         self, work: Callable[[Target], Result], targets: Sequence[Target] | None = None
@@ -101,36 +96,27 @@ def _affordable(forks: int) -> int:
     return max((soft - 100) // FILES_A_NODE, 1)
 
 
-@dataclass(frozen=True)
-class Order:
-    """What `provision exec` is to run."""
-
-    words: Sequence[str]
-    root: bool
-    deadline: int
-    most_mib: int
-
-    @property
-    def line(self) -> str:
-        """One word is a shell's command line. Several reach the program as they are."""
-        return self.words[0] if len(self.words) == 1 else shlex.join(self.words)
-
-
-def execute(fleet: Fleet, order: Order) -> dict[str, Executed]:
+def execute(
+    fleet: Fleet, words: Sequence[str], root: bool, deadline: int, most_mib: int
+) -> dict[str, Executed]:
+    """One word is a shell's command line. Several reach the program as they are."""
+    line = words[0] if len(words) == 1 else shlex.join(words)
     alike: dict[Executed, Executed] = {}  # so that a thousand equal outputs are kept once
 
     def on_node(target: Target) -> Executed:
-        result = _execute(fleet, target, order)
+        result = _execute(fleet, target, line, root, deadline, most_mib)
         return alike.setdefault(result, result)
 
     return fleet.each(on_node)
 
 
-def _execute(fleet: Fleet, target: Target, order: Order) -> Executed:
+def _execute(
+    fleet: Fleet, target: Target, line: str, root: bool, deadline: int, most_mib: int
+) -> Executed:
     with fleet.connection(target) as connection:
         try:
             shell = fleet.enter(target, connection)
-            ran = shell.command(order.line, order.deadline, order.most_mib * MIB, order.root)
+            ran = shell.command(line, deadline, most_mib * MIB, root)
         except RemoteError as failure:
             state = State.FAILED if failure.state is State.FAILED else State.UNREACHABLE
             return Executed(state=state, findings=(failure.finding,))
@@ -146,16 +132,16 @@ def _execute(fleet: Fleet, target: Target, order: Order) -> Executed:
         status=ran.status,
         stdout=ran.stdout.decode(errors="backslashreplace"),
         stderr=ran.stderr.decode(errors="backslashreplace"),
-        findings=(*connection.notes, *_cut_short(ran, order)),
+        findings=(*connection.notes, *_cut_short(ran, deadline, most_mib)),
     )
 
 
-def _cut_short(ran: Ran, order: Order) -> list[Finding]:
+def _cut_short(ran: Ran, deadline: int, most_mib: int) -> list[Finding]:
     if ran.end == "deadline":
-        message = f"The command was still running after {order.deadline} s, and was ended."
+        message = f"The command was still running after {deadline} s, and was ended."
         return [error("command-timed-out", message, "Allow it longer with --deadline.")]
     if ran.end == "too-much":
-        message = f"The command printed more than {order.most_mib} MiB, and was ended."
+        message = f"The command printed more than {most_mib} MiB, and was ended."
         fix = "Send its output to a file on the node, or raise --max-output."
         return [error("output-too-large", message, fix)]
     if ran.end == "lost":

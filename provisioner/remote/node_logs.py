@@ -17,9 +17,10 @@ from pathlib import Path
 
 from provisioner.errors import Failure, InputError, Problem
 from provisioner.files import replacing
+from provisioner.limits import MIB
 from provisioner.node import journal
 from provisioner.remote.redaction import Redactor
-from provisioner.remote.shell import MIB, Ran, Shell, interrupted
+from provisioner.remote.shell import Ran, Shell, interrupted
 
 ELSEWHERE = "Name another file with --output."
 LONGEST_FILE = 8 * MIB

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Literal
 
 from provisioner.errors import ParseError
+from provisioner.limits import MIB
 from provisioner.outcome import State, error
 from provisioner.remote.channels import Channel, Streams
 from provisioner.remote.target import Become, Target
@@ -19,7 +20,6 @@ from provisioner.stages import chroot, diagnosis, script
 from provisioner.stages.remote_call import NodeFunction, RemoteError
 from provisioner.wording import excerpt
 
-MIB = 1 << 20
 GRACE = 2
 """Seconds between SIGTERM and SIGKILL."""
 LONGEST_ANSWER = 64 * MIB

@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -17,7 +16,6 @@ from provisioner.remote.shell import Shell
 from provisioner.remote.target import Target
 from provisioner.report import remote, text
 from provisioner.report.remote import Gathered
-from provisioner.runner.inputs import Inputs
 from provisioner.stages import replay, saved
 from provisioner.stages.outcomes import end
 from provisioner.stages.plan import plan_with_answers
@@ -29,22 +27,17 @@ from provisioner.wording import grouped, listed
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Limits:
-    seconds: int
-    """For each node."""
-    size: int
-    """Bytes of logs from all nodes, before compression."""
-    bug_report: bool = True
-
-
 class Gathering:
-    def __init__(self, fleet: Fleet, inputs: Inputs, archive: Archive, limits: Limits) -> None:
-        self.fleet, self.inputs, self.archive, self.limits = fleet, inputs, archive, limits
+    def __init__(
+        self, fleet: Fleet, archive: Archive, seconds: int, size: int, bug_report: bool
+    ) -> None:
+        """`seconds` are for each node. `size` is the bytes of all their logs, uncompressed."""
+        self.fleet, self.inputs, self.archive = fleet, fleet.inputs, archive
+        self.seconds, self.size, self.bug_report = seconds, size, bug_report
         self.surveys: Path = fleet.space.new_path("surveys")
         self.surveys.mkdir()
-        self.redactor = Redactor(_secrets(fleet, inputs), inputs.settings)
-        self.records = inputs.new_records()
+        self.redactor = Redactor(_secrets(fleet), self.inputs.settings)
+        self.records = self.inputs.new_records()
         self.left: dict[str, float] = {}
         """The seconds that each node has left."""
 
@@ -63,8 +56,8 @@ class Gathering:
         return results
 
     def _gather_node(self, target: Target) -> Gathered:
-        name, limits = target.name, self.limits
-        deadline = time.monotonic() + limits.seconds
+        name = target.name
+        deadline = time.monotonic() + self.seconds
         with self.fleet.connection(target) as connection:
             try:
                 shell = self.fleet.enter(target, connection)
@@ -73,7 +66,7 @@ class Gathering:
                 finding = self._end(name, failure)
                 return Gathered(state=State.UNREACHABLE, findings=(finding,))
             folder = f"nodes/{path_of(Path(), name).stem.replace('..', '%2E%2E')}"
-            share = limits.size // len(self.records)
+            share = self.size // len(self.records)
             logs = NodeLogs(shell, self.archive, folder, self.redactor, share, deadline)
             findings = [*connection.notes, *self._gather(shell, logs)]
         self.left[name] = deadline - time.monotonic()
@@ -91,14 +84,14 @@ class Gathering:
     def _gather(self, shell: Shell, logs: NodeLogs) -> list[Finding]:
         name, findings = shell.target.name, []
         # A node that hangs in its survey is the one whose logs are wanted.
-        call = _within(shell, time.monotonic() + self.limits.seconds / 3)
+        call = _within(shell, time.monotonic() + self.seconds / 3)
         try:
             self.records[name] = saved.survey(self.records[name], call, self.surveys)
         except (RemoteError, ParseError) as failure:
             findings.append(self._end(name, failure))
             logs.root = findings[0].code not in ("sudo-refused", "not-root")
         try:
-            logs.gather(self.limits.bug_report)
+            logs.gather(self.bug_report)
         except RemoteError as failure:
             findings.append(failure.finding)
         return findings
@@ -167,7 +160,8 @@ def _within(shell: Shell, deadline: float) -> RemoteCall:
     return call
 
 
-def _secrets(fleet: Fleet, inputs: Inputs) -> set[str]:
+def _secrets(fleet: Fleet) -> set[str]:
+    inputs = fleet.inputs
     found: set[str | None] = {*inputs.secrets}
     for target in fleet.targets:
         login = target.login

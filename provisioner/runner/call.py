@@ -25,8 +25,6 @@ BUNDLE_FORK_BYTES = 96 * 2**20
 FORK_FILES, OWN_FILES = 4, 64
 # Ansible's own default.
 FEWEST = 5
-# For the verbs that reach nodes without Ansible.
-MOST_FORKS = 50
 # Ansible's default, and a dead node is noticed in half a minute.
 SSH_ARGS = (
     "-C -o ControlMaster=auto -o ControlPersist=60s "
