@@ -89,8 +89,8 @@ def _text(text: str) -> str:
 
 
 def metrics_text(fleet: Fleet) -> str:
-    # So that the files of two fleets, or of a plan and a verification, can lie side by side.
     """For node_exporter's textfile collector."""
+    # So that the files of two fleets, or of a plan and a verification, can lie side by side.
     shared = {"inventory": fleet.name, "basis": str(fleet.basis), "limit": fleet.limit}
     # By their labels: one series that is given twice would spoil the whole file.
     series: dict[str, dict[str, int]] = {name: {} for name in HELP}
