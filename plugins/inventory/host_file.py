@@ -23,8 +23,7 @@ class InventoryModule(Decoding, BaseFileInventoryPlugin):  # type: ignore[misc]
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         # Not at the top: Ansible loads this plugin for every inventory.
-        from provisioner.inventory.host_lists import read_hosts
-        from provisioner.inventory.hosts import HostList
+        from provisioner.inventory.host_lists import HostList, read_hosts
 
         super().parse(inventory, loader, path, cache)
         found = HostList()

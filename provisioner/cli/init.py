@@ -14,7 +14,7 @@ from provisioner.report.text import printable
 from provisioner.wording import counted, excerpt, host_ranges, listed
 
 if TYPE_CHECKING:
-    from provisioner.inventory.hosts import HostList
+    from provisioner.inventory.host_lists import HostList
 
 FILE_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".yml", ".yaml", ".ini", ".lst", ".list", ".xlsx")
 STANDARD_INPUT = "standard input"
@@ -80,8 +80,7 @@ def _say(text: str, indent: str = "") -> None:
 
 
 def _gather(sources: tuple[str, ...]) -> "HostList":
-    from provisioner.inventory.host_lists import read_hosts
-    from provisioner.inventory.hosts import HostList, Row
+    from provisioner.inventory.host_lists import HostList, Row, read_hosts
     from provisioner.text import decode, read_bytes, read_stream
 
     found = HostList()

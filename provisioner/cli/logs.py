@@ -53,8 +53,7 @@ def logs(
 
     path = output or Path(time.strftime("provision-logs-%Y%m%d-%H%M%S.tar.gz"))
     with open_fleet("logs", values) as (session, fleet):
-        from provisioner.remote.node_logs import create
-        from provisioner.remote.support import Gathering
+        from provisioner.remote.support import Gathering, create
 
         with create(path) as archive, counting(session, fleet, "Gathering"):
             results = Gathering(fleet, archive, deadline, max_size << 20, not no_bug_report).run()

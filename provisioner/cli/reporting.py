@@ -1,7 +1,10 @@
 """The work of `provision report`: get the fleet's states, and write the files."""
 
+import contextlib
 import os
+import stat
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,17 +16,59 @@ from provisioner.cli import surveys
 from provisioner.cli.options import STANDARD_OUTPUT
 from provisioner.cli.session import Session, open_session
 from provisioner.errors import Failure, InputError, Problem
+from provisioner.files import replacing
 from provisioner.outcome import ExitStatus, exit_status, json_document
 from provisioner.report import text
 from provisioner.report.exports import csv_text, junit_text, metrics_text
-from provisioner.report.files import check_writable, write_whole
 from provisioner.report.fleet import Fleet, continued, last_record, recorded_fleet, with_plan
 from provisioner.report.web import page_text
 from provisioner.runner.events import Progress
 from provisioner.runner.options import Options
 from provisioner.runner.record import read_record
 
+FIX = "Give --output a file in a folder that you can write to."
 FORMATS = {"html": page_text, "csv": csv_text, "junit": junit_text, "prometheus": metrics_text}
+
+
+def _check(files: Mapping[str, str]) -> None:
+    """Fail early, since surveying the nodes can take minutes."""
+    for path in (_path(name) for name in files if name != STANDARD_OUTPUT):
+        try:
+            if path.is_dir():
+                raise InputError(Problem(f"{path} is a folder.", FIX))
+            if not _is_stream(path):
+                tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+        except OSError as failure:
+            raise InputError(_unwritable(path, failure)) from None
+
+
+def _unwritable(path: Path, failure: OSError) -> Problem:
+    return Problem(f"{path} cannot be written: {failure.strerror}.", FIX)
+
+
+def write_whole(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """No reader ever sees half of the file. `mode` is for a new file, less the umask."""
+    try:
+        if _is_stream(path):
+            path.write_bytes(content)
+        else:
+            _replace(Path(os.path.realpath(path)), content, mode)
+    except OSError as failure:
+        raise Failure(_unwritable(path, failure)) from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, such as /dev/null, must not be replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    with replacing(path, mode) as file:
+        with contextlib.suppress(OSError):
+            old = path.stat()
+            os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+            os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        file.write(content)
 
 
 def of_nodes(
@@ -87,12 +132,6 @@ def of_record(name: str | None, as_json: bool, files: Mapping[str, str]) -> Exit
 def _path(name: str) -> Path:
     """A shell leaves the ~ of --output=~/report.html as it is."""
     return Path(os.path.expanduser(name))
-
-
-def _check(files: Mapping[str, str]) -> None:
-    for name in files:
-        if name != STANDARD_OUTPUT:
-            check_writable(_path(name))
 
 
 def _write(fleet: Fleet, files: Mapping[str, str], console: Console) -> None:

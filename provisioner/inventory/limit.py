@@ -89,8 +89,7 @@ def _from_file(
     path: Path, hosts: Collection[str], groups: Collection[str], budget: ranges.Budget
 ) -> list[str]:
     # Imported here, to keep them out of every run's start-up time.
-    from provisioner.inventory.host_lists import read_hosts, without_remark
-    from provisioner.inventory.hosts import NAME, HostList
+    from provisioner.inventory.host_lists import NAME, HostList, read_hosts, without_remark
 
     known = {*hosts, *groups}
     lines = lines_of(decode(read_bytes(path), str(path)), str(path))

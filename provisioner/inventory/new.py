@@ -12,7 +12,7 @@ import yaml
 
 from provisioner.errors import InputError, Problem
 from provisioner.files import FOLDER, SUFFIXES
-from provisioner.inventory.hosts import USER, HostList
+from provisioner.inventory.host_lists import USER, HostList
 from provisioner.inventory.passwords import PARSER
 from provisioner.inventory.yaml_text import invalid_yaml, tidy_settings
 from provisioner.settings import secrets

@@ -1,21 +1,28 @@
-"""Doctor's checks: of this machine, and of each node as far as those before them allow."""
+"""Doctor's checks: of this machine, and of each node, through its shell, as far as it answers."""
 
 import os
+import re
+import shlex
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from provisioner.builder.solve import NOTHING_SEEN
 from provisioner.catalog import load_catalog
 from provisioner.errors import ParseError
 from provisioner.node import redaction
 from provisioner.outcome import Finding, Severity, State, error, has_error, warning
 from provisioner.planning import connectivity
+from provisioner.planning.connectivity import Endpoint
 from provisioner.planning.model import Node
+from provisioner.planning.packages.manager import DIRECT
+from provisioner.planning.packages.repositories import host_of
 from provisioner.planning.system import support
-from provisioner.remote import probes
 from provisioner.remote.connection import is_exposed, step_of
 from provisioner.remote.fleet import Fleet
 from provisioner.remote.shell import Shell
@@ -25,11 +32,168 @@ from provisioner.runner.call import playbook_program
 from provisioner.runner.plugins import collections_root
 from provisioner.stages import on_node
 from provisioner.stages.remote_call import RemoteError
+from provisioner.stages.script import interpreters
 from provisioner.stages.state import Record
+from provisioner.survey.facts import Facts, parse_survey
+from provisioner.survey.raw import Survey
 
+SECONDS = 20
+PART = "provision-part:"
+GLANCE = f"""
+show() {{ for path; do [ -r "$path" ] && printf '\\n{PART}%s\\n' "$path" && cat "$path"; done; }}
+show /etc/os-release /proc/sys/kernel/osrelease /proc/sys/kernel/random/boot_id
+show /etc/apt/sources.list /etc/apt/sources.list.d/*.list /etc/apt/sources.list.d/*.sources
+show /etc/yum.repos.d/*.repo /etc/dnf/dnf.conf
+for device in /sys/bus/pci/devices/*; do
+  grep -qs 0x10de "$device/vendor" && show "$device/device" "$device/class"
+done
+printf '\\n{PART}machine\\n'; uname -m
+"""
+MIRRORED = """
+grep -qsE '^[^#]*(mirror|insecure)' /etc/docker/daemon.json /etc/containers/registries.conf \
+  /etc/containers/registries.conf.d/*.conf /etc/containerd/config.toml ||
+  grep -qs host /etc/containerd/certs.d/*/hosts.toml
+"""
+# For an EL node without curl, whose dnf has a Python. It answers as curl is told to.
+BY_PYTHON = """
+import sys, urllib.request
+try:
+    print("status", urllib.request.urlopen(sys.argv[1]).status, "000")
+except Exception as failure:
+    print("failed:", getattr(failure, "reason", failure))
+    print("status %03d 000" % getattr(failure, "code", 0))
+"""
+# A bare Debian has no curl, but apt's helper goes just the way that apt does. To be told the
+# wrong size stops it at the first byte. The proxy, which can hold a login, is on no command line.
+LOOK = f"""
+folder=$(mktemp -d) || exit
+trap 'rm -rf "$folder"' EXIT
+trap exit TERM
+export LC_ALL=C
+look() (
+  number=$1 url=$2 host=$3 proxy=$4
+  helper=/usr/lib/apt/apt-helper
+  set --
+  if [ -n "$proxy" ]; then
+    unset no_proxy NO_PROXY HTTPS_PROXY ALL_PROXY all_proxy http_proxy https_proxy
+    [ "$proxy" = {DIRECT} ] || export http_proxy="$proxy" https_proxy="$proxy"
+    for key in http::Proxy https::Proxy "http::Proxy::$host" "https::Proxy::$host"; do
+      printf 'Acquire::%s "%s";\\n' "$key" "$proxy"
+    done >"$folder/$number.conf"
+    set -- -c "$folder/$number.conf"
+  fi
+  if [ -x $helper ] && [ -e /etc/debian_version ] && [ -d /etc/apt/apt.conf.d ]; then
+    [ -s "$folder/ca" ] && set -- "$@" -o "Acquire::https::CaInfo=$folder/ca"
+    timeout --foreground {SECONDS} $helper "$@" -o Acquire::Retries=0 \
+      -o Acquire::http::Timeout={SECONDS // 2 - 1} -o "APT::Sandbox::User=$(id -un)" \
+      download-file "$url" "$folder/$number.file" Checksum-FileSize:1
+  elif command -v curl >/dev/null; then
+    set --
+    [ -s "$folder/ca" ] && set -- --cacert "$folder/ca"
+    curl -q "$@" -gsSL -m {SECONDS} --max-filesize 100000 -o /dev/null \
+      -w '\\nstatus %{{http_code}} %{{http_connect}}\\n' --url "$url"
+  else
+    [ -s "$folder/ca" ] && export SSL_CERT_FILE="$folder/ca"
+    python=$(command -v python3 || echo /usr/libexec/platform-python)
+    timeout --foreground {SECONDS} "$python" -IBc {shlex.quote(BY_PYTHON)} "$url"
+  fi >"$folder/$number.said" 2>&1
+)
+either() {{
+  look "$@"
+  case $2 in */Release) grep -qs '  404  ' "$folder/$1.said" || return ;; *) return ;; esac
+  look "$1" "${{2%Release}}InRelease" "$3" "$4"
+}}
+trust() {{
+  cat /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt
+  printf '\\n%s\\n' "$1"
+}} >"$folder/ca" 2>/dev/null
+"""
 CONNECTION_CHECKS = CHECKS[: CHECKS.index("login") + 1]
 OLDEST_PYTHON = (3, 6)
 CLOCK_WARNS = 30
+
+
+def python_script(interpreter: str | None) -> str:
+    """Prints the version of the Python that the survey would run on."""
+    program = shlex.quote("import sys; print('%d.%d' % sys.version_info[:2])")
+    attempts = (f"{shlex.join(argv)} -B -c {program} && exit" for argv in interpreters(interpreter))
+    return "\n".join(attempts)
+
+
+def parse_python(text: str) -> tuple[int, int] | None:
+    found = re.search(r"^(\d{1,2})\.(\d{1,3})$", text, re.MULTILINE)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def parse_glance(text: str) -> Facts:
+    """The node's system, its GPUs and its repositories, as if nothing were installed."""
+    files = _parts(text)
+    folders = [path.removesuffix("/class") for path in files if path.endswith("/class")]
+    devices = [
+        {
+            "address": folder.rpartition("/")[2],
+            "device": files.get(f"{folder}/device"),
+            "class": files[f"{folder}/class"],
+            "driver": None,
+        }
+        for folder in folders
+    ]
+    dnf = {path: files[path] for path in files if path.startswith(("/etc/yum", "/etc/dnf"))}
+    machine = files.pop("machine", "").strip()
+    seen = {"machine": machine, "files": files, "pci": devices, "site": {"dnf_files": dnf}}
+    try:
+        return parse_survey(Survey.model_validate(NOTHING_SEEN | seen))
+    except ValidationError:
+        raise ParseError("its system cannot be identified") from None
+
+
+def look_script(
+    endpoints: Sequence[Endpoint], secrets: Mapping[str, str], authorities: str | None
+) -> str:
+    """Tries them all at once."""
+    lines = [LOOK, *([f"trust {shlex.quote(authorities)}"] if authorities else [])]
+    for number, each in enumerate(endpoints):
+        proxy = each.proxy or ""
+        for placeholder, secret in secrets.items():
+            proxy = proxy.replace(placeholder, secret)
+        lines.append(f"either {shlex.join((str(number), each.url, host_of(each.url), proxy))} &")
+    lines.append("wait")
+    for number in range(len(endpoints)):
+        lines.append(f"printf '\\n{PART}{number}\\n'; head -c 4000 \"$folder/{number}.said\"")
+    return "\n".join(lines)
+
+
+def parse_looks(text: str, count: int) -> list[tuple[int | None, str]]:
+    """For each endpoint, the HTTP status of its answer, or why there was none."""
+    parts = _parts(text)
+    if len(parts) != count:
+        raise ParseError("its check of the repositories was cut short")
+    return [_parse_look(said) for said in parts.values()]
+
+
+def _parse_look(said: str) -> tuple[int | None, str]:
+    if curl := re.search(r"^status (\d{3}) (\d{3})$", said, re.MULTILINE):
+        status, tunnel = int(curl[1]), int(curl[2])
+        if status:
+            return status, ""
+        if tunnel >= 400:
+            return (407, "") if tunnel == 407 else (None, f"the proxy answers {tunnel}")
+        return None, "".join(re.findall(r"^(?:curl: \(\d+\)|failed:) (.*)", said, re.MULTILINE)[:1])
+    if "unexpected size" in said or "Hash Sum mismatch" in said:
+        return 200, ""
+    failed = re.search(r"^E: Failed to fetch \S+ +(.*?)(?: \[IP: .*)?$", said, re.MULTILINE)
+    if failed is None:
+        return None, " ".join(said.split())[:200] or f"no answer in {SECONDS} s"
+    if answered := re.match(r"(\d{3})  ", failed[1]):
+        return int(answered[1]), ""
+    if tunnelled := re.search(r"from proxy: HTTP/\S+ (\d{3})", failed[1]):
+        return (407, "") if tunnelled[1] == "407" else (None, f"the proxy answers {tunnelled[1]}")
+    return None, failed[1]
+
+
+def _parts(text: str) -> dict[str, str]:
+    pieces = re.split(rf"\n{PART}(.*)\n", text)
+    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
 
 
 def examine(fleet: Fleet, target: Target, record_keys: bool) -> Examined:
@@ -112,7 +276,7 @@ class _Examination:
 
     def _python(self, shell: Shell, root: bool) -> Iterator[Finding]:
         named = self.target.python if not (self.target.python or "auto").startswith("auto") else ""
-        version = probes.parse_python(shell.ask(probes.python_script(named), root).text)
+        version = parse_python(shell.ask(python_script(named), root).text)
         if version is None:
             yield error(
                 "python-missing",
@@ -144,13 +308,13 @@ class _Examination:
             record = Record(name=target.name, mode="plan", settings=settings)
             node = on_node.survey(record, shell.call).node()
         else:
-            facts = probes.parse_glance(shell.ask(probes.GLANCE, root).text)
+            facts = parse_glance(shell.ask(GLANCE, root).text)
             node = Node(settings, facts, load_catalog())
-        mirrored = shell.ask(probes.MIRRORED, root).status == 0
+        mirrored = shell.ask(MIRRORED, root).status == 0
         endpoints = connectivity.needed(node, surveys, mirrored)
-        script = probes.look_script(endpoints, target.secrets, settings.ca_certificate)
-        ran = shell.ask(script, root, at_least=3 * probes.SECONDS)
-        answers = probes.parse_looks(ran.text, len(endpoints))
+        script = look_script(endpoints, target.secrets, settings.ca_certificate)
+        ran = shell.ask(script, root, at_least=3 * SECONDS)
+        answers = parse_looks(ran.text, len(endpoints))
         judged = {
             each: connectivity.judge(node, each, *answer)
             for each, answer in zip(endpoints, answers, strict=True)

@@ -6,8 +6,7 @@ import pytest
 
 from provisioner import ranges
 from provisioner.errors import InputError
-from provisioner.inventory.host_lists import read_hosts
-from provisioner.inventory.hosts import HostList
+from provisioner.inventory.host_lists import HostList, read_hosts
 from provisioner.text import decode
 
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from provisioner.planning import connectivity
-from provisioner.remote.probes import PART, look_script, parse_looks
+from provisioner.remote.doctor import PART, look_script, parse_looks
 from provisioner.settings.validate import validate
 from provisioner.stages import on_node
 from provisioner.stages.state import Record

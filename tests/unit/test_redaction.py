@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from provisioner.remote.node_logs import plain_name, unpacked
 from provisioner.remote.redaction import Redactor, inventory_secrets
+from provisioner.remote.support import plain_name, unpacked
 
 REDACTOR = Redactor(inventory_secrets({"provision_proxy_login": "ops:p@ss w/rd", "a_token": True}))
 START, END = (f"-----{edge} RSA PRIVATE KEY-----" for edge in ("BEGIN", "END"))

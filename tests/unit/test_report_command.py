@@ -10,9 +10,9 @@ from click import UsageError
 from click.testing import CliRunner
 
 from provisioner.cli.main import provision as command
+from provisioner.cli.reporting import write_whole
 from provisioner.errors import Failure, InputError
 from provisioner.outcome import Outcome, State
-from provisioner.report.files import write_whole
 from provisioner.report.fleet import fleet_name, recorded_fleet
 from provisioner.runner.record import RunRecord, write_record
 from scripts.example_fleet import example_fleet

@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from provisioner.cli.main import VERBS, provision
+from provisioner.cli.options import options_of
 from provisioner.cli.verbs import _parameters
 
 
@@ -67,3 +68,19 @@ def test_plan_takes_the_options_of_apply_and_does_not_describe_them_as_changes()
 def test_verbose_is_accepted_everywhere_and_listed_where_a_playbook_runs(verb):
     result = CliRunner().invoke(provision, [verb, "-v", "--help"])
     assert (result.exit_code, "--verbose" in result.stdout) == (0, verb == "plan")
+
+
+@pytest.mark.parametrize(
+    ("line", "settings"),
+    [
+        ("apply --json -f 3", {}),
+        ("apply -y --no-rollback", {"approve": True, "rollback": "false"}),
+        ("plan --batch 10% --drain-timeout 5", {"batch": "10%", "drain_timeout": "5"}),
+        ("rollback --each --reboot", {"rollback_each": True, "reboot": True}),
+        ("verify --deep", {"deep": True}),
+    ],
+)
+def test_flags_give_their_settings_and_no_others(line, settings):
+    verb, *flags = line.split()
+    values = provision.commands[verb].make_context(verb, flags).params
+    assert options_of(values).settings == settings
