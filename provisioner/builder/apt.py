@@ -1,40 +1,96 @@
-"""The resolver for Debian and Ubuntu."""
+"""The resolver for Debian and Ubuntu, and how it gets the keys of their sources."""
 
 import contextlib
 import hashlib
+import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from debian.arfile import ArError, ArFile
 from debian.deb822 import Deb822
 
 from provisioner.builder import trust
 from provisioner.builder.apt_index import Index, Record, write_index
-from provisioner.builder.apt_keys import key_path, published_keys, vendor_key
 from provisioner.builder.apt_root import LISTS, Entry, Lists, Machine, Root, Updater
 from provisioner.builder.context import BuildContext, ExtraPackages, TargetSystem, require
-from provisioner.builder.downloads import AT_ONCE, Wanted
+from provisioner.builder.downloads import AT_ONCE, DownloadFailed, Downloads, Wanted
+from provisioner.builder.trust import key_path
 from provisioner.bundle.manifest import ALIAS, Origin, Package
 from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, ParseError, Problem
 from provisioner.node.packages.apt import MEASURE
+from provisioner.node.packages.sandbox import MOST_KEY_BYTES
 from provisioner.planning.model import DryRunRequest
 from provisioner.planning.packages.repositories import bare_url
 from provisioner.survey.dry_run import DryRunResult, Simulation, parse_dry_run, parse_simulation
-from provisioner.survey.openpgp import single_keys
+from provisioner.survey.openpgp import Keyring, keyring_of, single_keys
 from provisioner.survey.packages import parse_sources
 from provisioner.survey.raw import RawDryRun
 from provisioner.survey.sections import Command
-from provisioner.versions import DRIVER_VERSION, upstream
+from provisioner.versions import DRIVER_VERSION, newest, upstream
 from provisioner.wording import listed
 
+KEYRING_PACKAGES = ("debian-archive-keyring", "ubuntu-keyring")
 UPPER_BOUNDS = ("=", "<<", "<=", "<")
 Solve = Callable[[Sequence[str], bool], Simulation]
 """Simulates an install of the packages, along with the plan's or alone."""
 PINS = "etc/apt/preferences.d"
 INSTALL = ("apt-get", "install")
+
+
+def vendor_key(downloads: Downloads, wanted: Wanted) -> Command:
+    """Fetch a key, in the form that a node's dry run returns it."""
+    try:
+        with open(downloads.fetch(wanted).source, "rb") as file:
+            data = file.read(MOST_KEY_BYTES)
+        binary = data[:1] >= b"\x80"
+        return Command(stdout=keyring_of(data).text if binary else data.decode("ascii", "replace"))
+    except DownloadFailed as failure:
+        return Command(status=1, stderr=failure.reason)
+    except ParseError as failure:
+        return Command(status=1, stderr=str(failure))
+
+
+def published_keys(updater: Updater, entry: Entry) -> dict[str, Keyring]:
+    """The keys in a mirror's keyring package. One is trusted only if its fingerprint is known."""
+    if "main" not in entry.components:
+        return {}
+    main = replace(entry, components=("main",), keys=())
+    index = Index([(main, updater.update(main, None))], updater.architecture)
+    found: dict[str, Keyring] = {}
+    for name in KEYRING_PACKAGES:
+        records = {record.version: record for record in index.records(name)}
+        if version := newest(records):
+            with contextlib.suppress(InputError, ArError, OSError, tarfile.TarError):
+                deb = updater.context.downloads.fetch(records[version].wanted(updater.machine))
+                for content in _keyrings(deb.source, updater):
+                    with contextlib.suppress(ParseError):
+                        found = single_keys(content) | found
+    return found
+
+
+def _keyrings(deb: Path, updater: Updater) -> Iterator[bytes]:
+    with open(deb, "rb") as file:
+        members = ArFile(fileobj=file).getmembers()
+        data = next((each for each in members if each.name.startswith("data.tar")), None)
+        if data is None:
+            return
+        packed = updater.context.folder("keyring") / f"data{Path(data.name).suffix}"
+        packed.write_bytes(data.read())
+    # Ubuntu packs with zstd, which apt can read and Python cannot.
+    helper = (str(updater.machine.helper), *updater.machine.options)
+    plain = subprocess.run([*helper, "cat-file", packed], capture_output=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(plain)) as tar:
+        for member in tar:
+            is_keyring = member.isfile() and member.name.endswith((".gpg", ".pgp", ".asc"))
+            if is_keyring and "removed" not in member.name and (content := tar.extractfile(member)):
+                yield content.read()
 
 
 class Closure:

@@ -153,6 +153,4 @@ def write_index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blo
     release = RELEASE.format(hashlib.sha256(index).hexdigest(), len(index)).encode()
     folder.mkdir(parents=True, exist_ok=True)
     files = {"Packages": index, "Release": release}
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    return {name: Blob.of(folder / name) for name in files}
+    return {name: Blob.write(folder / name, content) for name, content in files.items()}

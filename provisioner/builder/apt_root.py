@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import urllib.parse
 import urllib.request
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from provisioner.builder.context import BuildContext, run
 from provisioner.builder.downloads import locked, login_for, mark_used
 from provisioner.catalog import load_catalog
 from provisioner.node.system import matches, read
+from provisioner.survey.entries import SCHEMES
 from provisioner.survey.openpgp import Keyring
+from provisioner.survey.packages import sources_entry
 from provisioner.survey.sections import Command
 from provisioner.wording import excerpt
 
@@ -62,7 +64,6 @@ OWN_POLICIES = (
     "/etc/crypto-policies/back-ends/*sequoia.config",
     "/var/lib/crypto-config/profiles/current/*sequoia.config",
 )
-SCHEMES = ("http://", "https://", "file:/")
 UPDATE = ("--quiet", "--allow-releaseinfo-change", "--option=pkgCacheFile::Generate=false")
 # A mirror that cannot be reached is only a warning to apt, with exit status 0.
 FAILURE = re.compile(r"^(?:E: |W: (?=Failed to fetch|Some index))", re.MULTILINE)
@@ -159,11 +160,6 @@ def _key_policy() -> str | None:
     return default and re.sub(r"(?m)^(sha1\.second_preimage_resistance).*", r'\1="always"', default)
 
 
-def stanza(url: str, suite: str, components: Iterable[str]) -> str:
-    fields = {"Types": "deb", "URIs": url, "Suites": suite, "Components": " ".join(components)}
-    return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
-
-
 def _with_login(url: str) -> str:
     """The URL with its host's login from ~/.netrc. apt's own netrc cannot hold every password."""
     parts = urllib.parse.urlsplit(url)
@@ -182,7 +178,7 @@ class Entry:
 
     @property
     def stanza(self) -> str:
-        return stanza(self.url, self.suite, self.components)
+        return sources_entry(self.url, self.suite, self.components)
 
 
 @dataclass(frozen=True)
@@ -223,7 +219,7 @@ def _fetch(root: Root, entry: Entry, keys: list[Keyring] | None, lists: Path) ->
     """Returns why it failed, if it did."""
     if not entry.url.startswith(SCHEMES):
         return "it is not an http, https or file URL"
-    text = stanza(_with_login(entry.url), entry.suite, entry.components)
+    text = sources_entry(_with_login(entry.url), entry.suite, entry.components)
     root.write(
         "etc/apt/sources.list.d/only.sources", text + ("Trusted: yes\n" if keys is None else "")
     )

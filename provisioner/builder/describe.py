@@ -200,15 +200,9 @@ def _parts(node: Node) -> Iterator[Part]:
 
 def _planner_adds(node: Node, source: Source) -> bool:
     """Whether it is a vendor's repository, unless it is a mirror whose key only the node has."""
-    system = node.system
-    if system is None:
+    if node.system is None:
         return True
-    for make in (
-        repositories.driver_repository,
-        repositories.toolkit_repository,
-        repositories.docker_repository,
-    ):
-        vendor = make(node, system)
+    for vendor in repositories.vendor_repositories(node):
         if repositories.bare_url(vendor.url) == repositories.bare_url(source.url):
             mirrored = repositories.is_set(node, f"{vendor.name}_repo_url")
             return not mirrored or any(map(vendor.is_key, source.keys))

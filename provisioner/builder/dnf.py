@@ -1,5 +1,6 @@
 """Packages for EL nodes, from this machine's dnf."""
 
+import functools
 import gzip
 import hashlib
 import re
@@ -22,9 +23,8 @@ from provisioner.node.system import redact
 from provisioner.planning.model import DryRunRequest
 from provisioner.planning.packages.repositories import bare_url
 from provisioner.survey.dnf import dnf_complaint, parse_dnf_repositories, whole_name
-from provisioner.survey.dry_run import DryRunResult, Simulation, parse_dry_run
+from provisioner.survey.dry_run import READERS, DryRunResult, Simulation
 from provisioner.survey.openpgp import Keyring, keyring_of, packets_in, single_keys
-from provisioner.survey.raw import RawDryRun
 from provisioner.survey.sections import Command
 from provisioner.wording import listed
 
@@ -76,11 +76,11 @@ def write_index(packages: Mapping[Package, Blob], folder: Path) -> dict[str, Blo
     files, entries = {}, ""
     for kind, text in (("primary", primary), ("filelists", filelists)):
         path, content = f"repodata/{kind}.xml.gz", text.encode()
-        files[path] = _written(folder / path, gzip.compress(content, mtime=0))
+        files[path] = Blob.write(folder / path, gzip.compress(content, mtime=0))
         inner = hashlib.sha256(content).hexdigest()
         entries += ENTRY.format(kind=kind, blob=files[path], inner=inner, path=path)
     path = "repodata/repomd.xml"
-    return files | {path: _written(folder / path, REPOMD.format(entries).encode())}
+    return files | {path: Blob.write(folder / path, REPOMD.format(entries).encode())}
 
 
 def _check_names(packages: Mapping[Package, Blob], primary: str) -> None:
@@ -95,11 +95,6 @@ def _check_names(packages: Mapping[Package, Blob], primary: str) -> None:
                 f"What its repository gave as {package.file} is another package.",
                 "Name another mirror with --repo-map.",
             )
-
-
-def _written(path: Path, content: bytes) -> Blob:
-    path.write_bytes(content)
-    return Blob.of(path)
 
 
 def _created(packages: Mapping[Package, Blob], folder: Path) -> tuple[str, str]:
@@ -145,8 +140,8 @@ class DnfResolver:
         self.check_tools()
         self.target, self.context = target, context
         self.solver, self.trust = Solver(target, context), Trust(context, target.keys)
-        self._fetched: dict[str, Keyring | str] = {}
-        self._additions: dict[str, Addition] = {}
+        self._key_at = functools.cache(self._fetch_key)
+        self._addition_of = functools.cache(self._add)
 
     @staticmethod
     def check_tools() -> None:
@@ -166,13 +161,11 @@ class DnfResolver:
             "prepare": NOTHING.model_copy(update={"failure": addition.failure}),
             "install": _simulation(answer),
         }
-        listing = Command(stdout="\n".join(answer.offers))
-        raw = RawDryRun(keys={}, update=Command(), versions=listing, simulations={})
         return DryRunResult(
             keys={path: key for path, key in keys.items() if isinstance(key, Keyring)},
             key_failures={path: key for path, key in keys.items() if isinstance(key, str)},
             update_failures=tuple(f"{name}: {cause}" for name, cause in failures.items()),
-            available=parse_dry_run(raw, "dnf").available,
+            available=READERS["dnf"].available("\n".join(answer.offers)),
             simulations={name: known.get(name, NOTHING) for name in request.commands},
             added=parse_dnf_repositories(dict(addition.files)),
         )
@@ -220,10 +213,7 @@ class DnfResolver:
 
     def _keys(self, request: DryRunRequest) -> dict[str, Keyring | str]:
         """By path: the key, or why it cannot be fetched."""
-        for url in request.keys.values():
-            if url not in self._fetched:
-                self._fetched[url] = self._fetch_key(url)
-        return {path: self._fetched[url] for path, url in request.keys.items()}
+        return {path: self._key_at(url) for path, url in request.keys.items()}
 
     def _fetch_key(self, url: str) -> Keyring | str:
         try:
@@ -237,16 +227,14 @@ class DnfResolver:
         return keyring
 
     def _addition(self, request: DryRunRequest) -> Addition:
-        if "prepare" not in request.commands:
-            return Addition()
-        spec = request.commands["prepare"][-1]
-        if spec not in self._additions:
-            try:
-                add = self._add_by_url if "://" in spec else self._add_by_name
-                self._additions[spec] = add(spec)
-            except DownloadFailed as failure:
-                self._additions[spec] = Addition(failure.problems[0].cause)
-        return self._additions[spec]
+        command = request.commands.get("prepare")
+        return self._addition_of(command[-1]) if command else Addition()
+
+    def _add(self, spec: str) -> Addition:
+        try:
+            return self._add_by_url(spec) if "://" in spec else self._add_by_name(spec)
+        except DownloadFailed as failure:
+            return Addition(failure.problems[0].cause)
 
     def _add_by_name(self, name: str) -> Addition:
         """Its dependencies are on every node, and none of this goes into the bundle."""

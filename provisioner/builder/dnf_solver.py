@@ -15,12 +15,13 @@ from typing import Any
 from xml.etree import ElementTree
 
 from provisioner.builder.context import BuildContext, ExtraPackages, TargetSystem, missing_tool, run
-from provisioner.builder.downloads import FAILURES, Wanted, login_for, open_url, reason_of
+from provisioner.builder.downloads import Wanted, login_for, open_url
 from provisioner.builder.urls import RepoMap
 from provisioner.bundle.errors import refusal
 from provisioner.errors import InputError
+from provisioner.node.packages.downloads import FAILURES, reason_of
 from provisioner.node.system import redact
-from provisioner.survey.dnf import parse_dnf_repositories, parse_ini
+from provisioner.survey.dnf import expand_variables, parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import Keyring
 from provisioner.survey.site import LOCK_LIST
 from provisioner.value import Value
@@ -84,16 +85,7 @@ def expanded(text: str, target: TargetSystem) -> str:
         "ociregion": "",
         "ocidomain": "oracle.com",
     }
-
-    def value(match: re.Match[str]) -> str:
-        name = match[1] or match[2]
-        if match[3] == "+":
-            return match[4] if values.get(name) else ""
-        if match[3] == "-":
-            return values.get(name) or match[4]
-        return values.get(name, match[0])
-
-    return re.sub(r"\$(?:(\w+)|\{(\w+)(?::([+-])([^}]*))?\})", value, text)
+    return expand_variables(text, values)
 
 
 def mapped(repo: Repo, repo_map: RepoMap) -> Repo | None:

@@ -5,7 +5,6 @@ import contextlib
 import errno
 import fcntl
 import hashlib
-import http.client
 import netrc
 import os
 import re
@@ -24,6 +23,7 @@ from typing import IO, Any, NamedTuple
 from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.writer import Blob
 from provisioner.errors import InputError, Problem
+from provisioner.node.packages.downloads import FAILURES, reason_of
 from provisioner.node.system import redact
 from provisioner.wording import listed
 
@@ -42,7 +42,6 @@ STALL_TIMEOUT = 30
 PAUSES = (1, 3, 9)
 """In seconds, before each further attempt."""
 TRANSIENT = (408, 416, 425, 429, 500, 502, 503, 504)
-FAILURES = (OSError, ValueError, http.client.HTTPException)
 
 
 class Entry(NamedTuple):
@@ -276,11 +275,6 @@ def _is_transient(url: str, cause: Exception) -> bool:
         return cause.code in TRANSIENT
     permanent = isinstance(cause, ValueError) or "CERTIFICATE" in str(cause)
     return not (permanent or url.startswith("file:"))
-
-
-def reason_of(cause: Exception) -> object:
-    """An HTTP error itself, or the error that urllib has wrapped."""
-    return cause if hasattr(cause, "code") else getattr(cause, "reason", cause)
 
 
 def _failed(url: str, cause: Exception) -> DownloadFailed:

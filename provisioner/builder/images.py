@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -19,7 +18,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from provisioner.builder.context import BuildContext, require
-from provisioner.builder.downloads import mark_used
+from provisioner.builder.downloads import locked, mark_used
 from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Image
 from provisioner.bundle.progress import Advance
@@ -281,8 +280,7 @@ def _own_cache(context: BuildContext) -> Iterator[Path]:
     """Lock the image cache, and remove the partial layers that a killed build left."""
     cache = context.cache.absolute() / "images"
     (cache / "blobs").mkdir(parents=True, exist_ok=True)
-    with open(cache / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(cache / "lock"):
         try:
             shutil.rmtree(cache / "arriving", ignore_errors=True)
             yield cache

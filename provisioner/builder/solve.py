@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from provisioner.builder.apt_keys import key_path
 from provisioner.builder.context import BuildContext, ExtraPackages, Resolver
 from provisioner.builder.downloads import Wanted
 from provisioner.builder.request import Group, Kind, Part, settings_from
+from provisioner.builder.trust import key_path
 from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import Covered, Origin, Package, Runfile
 from provisioner.bundle.writer import Blob
@@ -18,9 +18,9 @@ from provisioner.outcome import Finding, Severity
 from provisioner.planning.containers.select import engine_in_use
 from provisioner.planning.driver.select import source_of, uses_runfile
 from provisioner.planning.model import DryRun, DryRunRequest, Node, Plan
-from provisioner.planning.packages import repositories
 from provisioner.planning.packages.driver_parts import NVIDIA_PATH
-from provisioner.planning.packages.manager import manager_of
+from provisioner.planning.packages.manager import manager_of, system_of
+from provisioner.planning.packages.repositories import vendor_repositories
 from provisioner.planning.plan import draft_of, plan_node
 from provisioner.settings.model import Settings
 from provisioner.stages.plan import DRY_RUNS
@@ -230,8 +230,7 @@ def _also(group: Group, kind: Kind) -> Iterator[str]:
     if "driver" in kind.has:
         # Even if the driver is left out, its module is built for each new kernel.
         node = bare_node(group, kind, settings)
-        assert node.system is not None
-        yield from node.system.family.build_packages or node.catalog.systems.build_packages
+        yield from system_of(node).family.build_packages or node.catalog.systems.build_packages
         yield from map(manager_of(node).kernels.headers, kind.kernels)
 
 
@@ -245,9 +244,8 @@ def _settle(
         errors = obstacles(node, plan)
         if not errors:
             return node, plan
-        dispensable = {PARTS[each.code] for each in errors if each.code in PARTS} & set(
-            kind.has
-        ) - present
+        unavailable = {PARTS[each.code] for each in errors if each.code in PARTS}
+        dispensable = unavailable.intersection(kind.has) - present
         if not dispensable:
             raise InputError(*(_problem(group, kind, each) for each in errors))
         context.reporter.warn(
@@ -281,16 +279,11 @@ def _title(group: Group, kind: Kind) -> str:
 
 
 def _origins(node: Node) -> Mapping[str, Origin]:
-    system = node.system
-    assert system is not None
+    driver, toolkit, docker = (each.url for each in vendor_repositories(node))
     own = [each.url for each in node.facts.sources]
     own += [url for each in node.facts.site.dnf_repositories for url in each.urls]
     mirrors = (url for url in own if NVIDIA_PATH in url)
-    return {
-        **dict.fromkeys((*mirrors, repositories.driver_repository(node, system).url), "driver"),
-        repositories.toolkit_repository(node, system).url: "toolkit",
-        repositories.docker_repository(node, system).url: "docker",
-    }
+    return {**dict.fromkeys((*mirrors, driver), "driver"), toolkit: "toolkit", docker: "docker"}
 
 
 def _runfiles(node: Node, context: BuildContext) -> Iterator[tuple[Runfile, Blob]]:

@@ -14,6 +14,7 @@ from provisioner.builder.targets import default_system
 from provisioner.bundle.errors import refusal
 from provisioner.bundle.manifest import SignedIndex
 from provisioner.bundle.writer import Blob
+from provisioner.catalog.archives import load_archives
 from provisioner.errors import ParseError
 from provisioner.node.packages.signatures import unlisted
 from provisioner.node.system import matches
@@ -135,7 +136,11 @@ def detached(in_release: bytes) -> tuple[bytes, bytes]:
 
 
 def _blob(content: bytes, context: BuildContext) -> Blob:
-    sha256 = hashlib.sha256(content).hexdigest()
-    path = context.scratch / f"evidence-{sha256}"
-    path.write_bytes(content)
-    return Blob(path, sha256, len(content))
+    return Blob.write(context.scratch / f"evidence-{hashlib.sha256(content).hexdigest()}", content)
+
+
+def key_path(source: Source) -> str:
+    """A path to stand for a source's Signed-By. The planner knows a distribution's by its name."""
+    digest = hashlib.sha256(" ".join(sorted(set(source.keys))).encode()).hexdigest()[:16]
+    owners = (f"{os}-archive" for os, each in load_archives().items() if each.keys & {*source.keys})
+    return f"/etc/apt/keyrings/{next(owners, 'site')}-{digest}.asc"

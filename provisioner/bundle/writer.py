@@ -25,6 +25,7 @@ from provisioner.bundle.manifest import LAUNCHER, Base, Contents, Manifest, Memb
 from provisioner.bundle.parts import MOST_PARTS, PIECE, Opened, Part
 from provisioner.bundle.progress import Advance, Reporter
 from provisioner.bundle.signature import check_key, check_signature, sign_manifest
+from provisioner.node.system import sync
 
 PREFIX = ".provision-partial-"
 SMALLEST_SPLIT = 1_000_000
@@ -123,11 +124,7 @@ def _publish(files: Sequence[Path], names: Sequence[Path], old: Sequence[Path]) 
             file.replace(name)
     # Not every file system can sync a folder.
     with contextlib.suppress(OSError):
-        descriptor = os.open(names[0].parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(str(names[0].parent))
 
 
 @dataclass(frozen=True)
@@ -140,6 +137,11 @@ class Blob:
     def of(cls, source: Path) -> "Blob":
         with open(source, "rb") as file:
             return cls(source, hashlib.file_digest(file, "sha256").hexdigest(), file.tell())
+
+    @classmethod
+    def write(cls, path: Path, content: bytes) -> "Blob":
+        path.write_bytes(content)
+        return cls(path, hashlib.sha256(content).hexdigest(), len(content))
 
 
 def parse_size(text: str) -> int:

@@ -20,9 +20,9 @@ from provisioner.builder.build import Additions, gather
 from provisioner.builder.context import BuildContext
 from provisioner.builder.describe import describe
 from provisioner.builder.downloads import Downloads, bounded
-from provisioner.builder.own_package import launcher
 from provisioner.builder.targets import MACHINES, local_mirrors, parse_target
 from provisioner.builder.trust import given_keys
+from provisioner.builder.wheels import launcher
 from provisioner.bundle.errors import refusal
 from provisioner.bundle.installer.vouching import remember_made, was_made_here
 from provisioner.bundle.parts import Opened

@@ -88,7 +88,7 @@ class _Planner:
             plan_platforms(node, None, draft)
             verify = draft.verify or verify
         if node.system and (node.facts.gpus or draft.needs != PackageRequest()):
-            draft.steps["packages"], draft.request = plan_transaction(node, node.system, draft)
+            draft.steps["packages"], draft.request = plan_transaction(node, draft)
         if windows and not windows.systemd:
             plan_without_systemd(node, windows, draft)
         self._bring_into_service()

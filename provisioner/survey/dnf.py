@@ -1,6 +1,7 @@
 """Parse dnf's repository files, and its output in a dry run."""
 
 import re
+from collections.abc import Mapping
 
 from provisioner.node.files import PROXY_MARK
 from provisioner.node.packages.snapshots import KERNEL_PACKAGE
@@ -11,6 +12,7 @@ from provisioner.wording import excerpt
 STEP = re.compile(r"^---> Package (\S+)\.(\w+) (\d\S*) will be (.*)", re.MULTILINE)
 ARRIVES = ("installed", "an upgrade", "a downgrade", "reinstalled", "obsoleting")
 LEAVES = ("erased", "obsoleted")
+VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::([-+])([^{}]*))?\}")
 
 
 class DnfRepository(Value):
@@ -32,6 +34,19 @@ def parse_ini(text: str) -> dict[str, dict[str, str]]:
     for name, body in zip(parts[1::2], parts[2::2], strict=True):
         sections.setdefault(name, {}).update(re.findall(r"(?m)^(\w+) *= *(.*?)\s*$", body))
     return sections
+
+
+def expand_variables(text: str, variables: Mapping[str, str]) -> str:
+    """Expand variables as dnf does: one that is not set stays as it is written."""
+
+    def value(match: re.Match[str]) -> str:
+        given = variables.get(match[1] or match[2])
+        if match[3] is None:
+            return match[0] if given is None else given
+        other = expand_variables(match[4], variables)
+        return (given or other) if match[3] == "-" else (other if given else "")
+
+    return VARIABLE.sub(value, text)
 
 
 def edited_sections(files: dict[str, str]) -> tuple[tuple[str, str], ...]:

@@ -97,7 +97,7 @@ def _bytes(label: str, text: str) -> int:
     return int(float(match[1][:15]) * 1024 ** " kMG".index(match[2] or " ")) if match else 0
 
 
-def _by_package(rows: Iterable[tuple[str, str, str]]) -> Available:
+def by_package(rows: Iterable[tuple[str, str, str]]) -> Available:
     available: Available = {}
     for name, version, url in rows:
         available[name] = (*available.get(name, ()), AvailableVersion(version=version, url=url))
@@ -119,7 +119,7 @@ def _dnf_simulation(command: Command) -> Simulation:
 def parse_madison(text: str) -> Available:
     """Parse `apt-cache madison`."""
     row = rf"^ *(\S+) \| +({PACKAGE_VERSION}) \| (\S+) .*Packages$"
-    return _by_package(re.findall(row, text, re.MULTILINE))
+    return by_package(re.findall(row, text, re.MULTILINE))
 
 
 def parse_simulation(command: Command) -> Simulation:
@@ -163,5 +163,5 @@ class Reader(NamedTuple):
 
 READERS: dict[Manager, Reader] = {
     "apt": Reader(parse_madison, parse_simulation, lambda raw, _: of_apt(raw)),
-    "dnf": Reader(lambda text: _by_package(dnf.parse_repoquery(text)), _dnf_simulation, of_dnf),
+    "dnf": Reader(lambda text: by_package(dnf.parse_repoquery(text)), _dnf_simulation, of_dnf),
 }

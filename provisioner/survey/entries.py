@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from debian.deb822 import Deb822
 
-from provisioner.survey.dnf import parse_dnf_repositories, parse_ini
+from provisioner.survey.dnf import expand_variables, parse_dnf_repositories, parse_ini
 from provisioner.survey.openpgp import BEGIN, Keyring, single_keys, subkeys
 from provisioner.survey.packages import parse_sources
 from provisioner.survey.sections import RawOrigins
@@ -16,7 +16,6 @@ from provisioner.survey.system import OperatingSystem
 CRB = re.compile(r"crb|powertools|codeready-builder-for-rhel-\d+-\w+-rpms|ol\d+_codeready_builder")
 EPEL = re.compile(r"epel|ol\d+_developer_epel")
 SCHEMES = ("http://", "https://", "file:/")
-VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::([-+])([^{}]*))?\}")
 
 Keys = dict[str, Keyring]
 Entry = tuple[dict[str, object], Keys]
@@ -75,7 +74,7 @@ def of_dnf(raw: RawOrigins, os: OperatingSystem) -> Iterator[Entry]:
     variables = _variables(raw, os)
     files = {
         # dnf.conf can hold repositories too.
-        path.removesuffix(".repo") + ".repo": _expanded(text, variables)
+        path.removesuffix(".repo") + ".repo": expand_variables(text, variables)
         for path, text in _site_files(raw).items()
     }
     for each in parse_dnf_repositories(files):
@@ -98,19 +97,6 @@ def _variables(raw: RawOrigins, os: OperatingSystem) -> dict[str, str]:
     parts = {"releasever": release, "releasever_major": major, "releasever_minor": minor}
     own = {} if "releasever" in raw.variables else provided
     return parts | own | raw.variables | dict.fromkeys(("arch", "basearch"), raw.architecture)
-
-
-def _expanded(text: str, variables: Mapping[str, str]) -> str:
-    """Expand variables as dnf does: one that is not set stays as it is written."""
-
-    def value(match: re.Match[str]) -> str:
-        given = variables.get(match[1] or match[2])
-        if match[3] is None:
-            return match[0] if given is None else given
-        other = _expanded(match[4], variables)
-        return (given or other) if match[3] == "-" else (other if given else "")
-
-    return VARIABLE.sub(value, text)
 
 
 def _dnf_keys(raw: RawOrigins, urls: tuple[str, ...]) -> Keys:

@@ -1,7 +1,7 @@
 """Installed packages, and the repositories that apt reads."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from debian.deb822 import Deb822
@@ -95,6 +95,18 @@ def parse_sources(files: dict[str, str]) -> tuple[AptSource, ...]:
         if path.startswith("/etc/apt/sources.list")
         for source in (_stanzas if path.endswith(".sources") else _lines)(path, files[path])
     )
+
+
+def sources_entry(url: str, suite: str, components: Iterable[str], key: str | None = None) -> str:
+    """The text of one entry in a .sources file."""
+    fields = {
+        "Types": "deb",
+        "URIs": url,
+        "Suites": suite,
+        "Components": " ".join(components),
+        "Signed-By": key,
+    }
+    return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
 def web_pages(files: dict[str, str]) -> tuple[str, ...]:

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pip
 
-from provisioner.builder.own_package import launcher
-from provisioner.builder.wheels import read_wheel
+from provisioner.builder.wheels import launcher, read_wheel
 from provisioner.bundle.manifest import Contents, Controller, Extra, Wheel
 from provisioner.bundle.progress import Reporter
 from provisioner.bundle.writer import Blob, write_bundle

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from provisioner.builder.apt_keys import key_path
 from provisioner.builder.context import ExtraPackages
+from provisioner.builder.trust import key_path
 from provisioner.planning.model import Repository
 from provisioner.planning.packages.apt import Apt
 from provisioner.steps import File

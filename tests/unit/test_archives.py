@@ -2,8 +2,8 @@ import platform
 
 import pytest
 
-from provisioner.builder.apt_keys import key_path
 from provisioner.builder.targets import default_system, local_mirrors
+from provisioner.builder.trust import key_path
 from provisioner.catalog import load_catalog
 from provisioner.survey.entries import CRB
 from provisioner.survey.origins import Source

@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from provisioner.builder.own_package import launcher
-from provisioner.builder.wheels import fetch_controller
+from provisioner.builder.wheels import fetch_controller, launcher
 from provisioner.bundle.manifest import Contents
 from provisioner.bundle.progress import Reporter
 from provisioner.bundle.writer import write_bundle

@@ -10,7 +10,7 @@ import tarfile
 
 import pytest
 
-from provisioner.builder.own_package import launcher
+from provisioner.builder.wheels import launcher
 from tests.command import ROOT, run
 from tests.unit.starting import MACHINE, PYTHON, make_bundle, refused, start
 

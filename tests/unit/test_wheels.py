@@ -13,13 +13,14 @@ from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
 from provisioner.builder import wheels
-from provisioner.builder.own_package import NAME, own_wheel
 from provisioner.builder.wheels import (
+    NAME,
     Interpreter,
     check_controller,
     fetch_controller,
     fetch_wheels,
     licence,
+    own_wheel,
     read_wheel,
     requirements,
 )
@@ -179,7 +180,7 @@ def test_an_installation_of_our_own_wheel_gives_the_same_bytes(tmp_path):
     wheel, there = own_wheel(tmp_path), tmp_path / "there"
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(there)
-    code = "import provisioner.builder.own_package as w; print(w.own_wheel(w.ROOT))"
+    code = "import provisioner.builder.wheels as w; print(w.own_wheel(w.ROOT))"
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "TZ": "Asia/Tokyo"}
     made = subprocess.check_output([sys.executable, "-c", code], cwd=there, env=environment)
     assert made.decode().strip() == str(there / wheel.name)

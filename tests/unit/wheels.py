@@ -2,8 +2,8 @@
 
 from provisioner.builder.context import BuildContext
 from provisioner.builder.downloads import Downloads
-from provisioner.builder.own_package import with_record, zipped
 from provisioner.builder.urls import RepoMap
+from provisioner.builder.wheels import with_record, zipped
 from provisioner.bundle.progress import Reporter
 
 

@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple
 
-from .errors import InstallError, last_line
+from .errors import InstallError
 
 PYTHON = "{}.{}".format(*sys.version_info)
 RECORD = "provision-install.json"
@@ -150,9 +150,8 @@ def _run(program: str, argv: List[str]) -> None:
         fix = "Check that the folder has room, and that its file system lets programs run."
         if "not a supported wheel" in done.stderr:
             fix = "Use the ordinary CPython, on a Linux with glibc 2.28 or newer."
-        raise InstallError(
-            f"{program} failed, and nothing was changed: {last_line(done.stderr)}", fix
-        )
+        last_line = done.stderr.strip().rpartition("\n")[2].strip()[:400]
+        raise InstallError(f"{program} failed, and nothing was changed: {last_line}", fix)
 
 
 def _remove(path: Path) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Dict, List, Optional, Tuple
 
 from .archive import Archive
 from .environment import PYTHON, Wheel, claimed, install, installed
-from .errors import InstallError, warn
+from .errors import InstallError
 from .signature import check_vouched
 from .vouching import DIGEST_FORM, parse_digest
 
@@ -108,7 +108,8 @@ def start(argv: List[str]) -> None:
         print(f"Installing provision {bundle.release} in {folder}", flush=True)
         install(folder, wheels, contents)
     if not shutil.which("ssh"):
-        warn("There is no ssh here to reach nodes with. Install openssh-client or openssh-clients.")
+        fix = "Install openssh-client or openssh-clients."
+        print(f"warning: There is no ssh here to reach nodes with. {fix}", file=sys.stderr)
     earlier = [each.archive.name for each in bundles[1:]] or filter(None, [bundle.since])
     command = [str(folder / "bin/provision"), "--inventory", "prod"]
     for name in (*earlier, archive.name):

@@ -21,6 +21,7 @@ SAMPLES = 18
 """How often in that time a command's download is measured: a cache can have many files."""
 STALLED = "the download has stalled"
 SILENCE = 30
+FAILURES = (OSError, ValueError, http.client.HTTPException)
 RUNFILES = "/var/cache/provision"
 UNUSED = 7 * 24 * 3600
 
@@ -110,9 +111,13 @@ def _open(url: str, route: Json) -> Any:
     return urllib.request.build_opener(*handlers).open(url, timeout=SILENCE)
 
 
+def reason_of(failure: Exception) -> object:
+    """An HTTP error itself, or the error that urllib has wrapped."""
+    return failure if hasattr(failure, "code") else getattr(failure, "reason", failure)
+
+
 def _failed(failure: Exception) -> Json:
-    reason = getattr(failure, "reason", failure) if not hasattr(failure, "code") else failure
-    return {"status": 1, "stdout": "", "stderr": redact(str(reason))}
+    return {"status": 1, "stdout": "", "stderr": redact(str(reason_of(failure)))}
 
 
 def size(url: str, route: Json) -> Json:
@@ -120,7 +125,7 @@ def size(url: str, route: Json) -> Json:
     try:
         with _open(url, route) as response:
             return {"status": 0, "stdout": response.headers["Content-Length"] or "", "stderr": ""}
-    except (OSError, ValueError, http.client.HTTPException) as failure:
+    except FAILURES as failure:
         return _failed(failure)
 
 
@@ -141,7 +146,7 @@ def fetch(url: str, path: str, route: Json, most: Optional[int] = None) -> Json:
             # A read in pieces does not complain of a connection that closed early.
             if getattr(response, "length", None) and not most:
                 raise OSError(f"the download stopped after {written} bytes")
-    except (OSError, ValueError, http.client.HTTPException) as failure:
+    except FAILURES as failure:
         return _failed(failure)
     METER.succeeded()
     return {"status": 0, "stdout": digest.hexdigest(), "stderr": ""}

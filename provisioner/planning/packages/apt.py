@@ -33,7 +33,7 @@ from provisioner.planning.packages.repositories import (
     is_set,
 )
 from provisioner.steps import HEADER, Argv, File, PackagesStep
-from provisioner.survey.packages import AptSource, parse_sources
+from provisioner.survey.packages import AptSource, parse_sources, sources_entry
 from provisioner.versions import is_exact, newest, numbers, satisfies, upstream
 
 APT_GET = (
@@ -138,7 +138,7 @@ class Apt(PackageManager):
 
     def entry_file(self, repository: Repository) -> File:
         url, key = repository.url + "/", self.keyring_path(repository)
-        text = _entry(url, repository.suite, repository.components, key)
+        text = sources_entry(url, repository.suite, repository.components, key)
         return File(path=f"{OWN_SOURCES}{repository.name}.sources", content=HEADER + text)
 
     def index_url(self, repository: Repository) -> str:
@@ -184,7 +184,7 @@ class Apt(PackageManager):
             have = {name for entry in entries for name in entry.components}
             missing = sorted({*wanted, *earlier} - have)
             if main and missing:
-                stanzas.append(_entry(main.url, suite, missing, main.signed_by))
+                stanzas.append(sources_entry(main.url, suite, missing, main.signed_by))
         return File(path=path, content=HEADER + "\n".join(stanzas)) if stanzas else None
 
     def limit_repositories(self, adding: Collection[str], draft: Draft) -> list[str]:
@@ -374,17 +374,6 @@ def driver_patterns(version: str, package_version: str | None) -> list[str]:
 def _is_distribution(source: AptSource) -> bool:
     keyrings = ("/debian-archive", "/ubuntu-archive")
     return source.signed_by is None or any(name in source.signed_by for name in keyrings)
-
-
-def _entry(url: str, suite: str, components: Iterable[str], key: str | None) -> str:
-    fields = {
-        "Types": "deb",
-        "URIs": url,
-        "Suites": suite,
-        "Components": " ".join(components),
-        "Signed-By": key,
-    }
-    return "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
 
 
 def _index(url: str, suite: str) -> str:

@@ -1,6 +1,6 @@
 """A package transaction whose only repositories are those of the bundles."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from provisioner.bundle.manifest import Package, SignedIndex
@@ -16,7 +16,7 @@ from provisioner.planning.packages.repositories import vendor_repositories
 from provisioner.steps import Argv, Artifact
 from provisioner.survey import entries
 from provisioner.survey.dnf import whole_name
-from provisioner.survey.dry_run import AvailableVersion
+from provisioner.survey.dry_run import Available, by_package
 from provisioner.survey.openpgp import Keyring, RawChain, parse_rpm_refusal
 from provisioner.survey.sections import Command
 from provisioner.wording import listed
@@ -182,15 +182,13 @@ def packages(node: Node) -> dict[tuple[str, str], Package]:
     }
 
 
-def offers(node: Node, query: Iterable[str]) -> dict[str, tuple[AvailableVersion, ...]]:
+def offers(node: Node, query: Collection[str]) -> Available:
     """The available versions by the manifest, which unlike the index knows each one's vendor."""
-    found: dict[str, tuple[AvailableVersion, ...]] = {}
-    asked = set(query)
-    for (name, version), package in packages(node).items():
-        if name in asked:
-            offer = AvailableVersion(version=version, url=f"bundle:{package.origin}")
-            found[name] = (*found.get(name, ()), offer)
-    return found
+    return by_package(
+        (name, version, f"bundle:{package.origin}")
+        for (name, version), package in packages(node).items()
+        if name in query
+    )
 
 
 def artifacts(node: Node, commands: Iterable[str]) -> list[Artifact]:

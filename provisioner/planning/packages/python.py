@@ -45,7 +45,7 @@ def plan_python(node: Node, draft: Draft) -> str | None:
     step = draft.steps.get("packages")
     step = step if isinstance(step, PackagesStep) else PackagesStep(files=())
     preflight = step.preflight or Preflight(
-        lock_timeout=node.settings.package_lock_timeout, route=route(node, node.system)
+        lock_timeout=node.settings.package_lock_timeout, route=route(node)
     )
     command = from_bundle.confined(node, manager_of(node).install(package))
     preflight = preflight.model_copy(update={"python": command})

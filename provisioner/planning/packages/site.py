@@ -78,7 +78,7 @@ def _plan_authorities(node: Node, system: System, draft: Draft) -> None:
     draft.change("site-ca", summary + (f": delete {listed(surplus)}" if surplus else ""))
 
 
-def route(node: Node, system: System) -> Route:
+def route(node: Node) -> Route:
     return Route(
         proxy=proxy_url(node.settings),
         direct=_direct_hosts(node),

@@ -14,7 +14,6 @@ from provisioner.planning.model import (
     Node,
     PackageRequest,
     Repository,
-    System,
 )
 from provisioner.planning.packages import from_bundle, repositories
 from provisioner.planning.packages.driver_parts import finishes_dpkg
@@ -104,9 +103,7 @@ class _Sources:
     renewed: list[str]
 
 
-def plan_transaction(
-    node: Node, system: System, draft: Draft
-) -> tuple[PackagesStep | None, DryRunRequest | None]:
+def plan_transaction(node: Node, draft: Draft) -> tuple[PackagesStep | None, DryRunRequest | None]:
     """The step, or else the request for the dry run that must come first."""
     needs, dry_run = draft.needs, node.dry_run
     manager = manager_of(node)
@@ -136,7 +133,7 @@ def plan_transaction(
         commands=commands | python_command(node),
         edits=(*needs.edits, *(manager.late_edits(dry_run) if dry_run else ())),
         probes=(needs.runfile.url,) if needs.runfile else (),
-        route=route(node, system),
+        route=route(node),
         index=from_bundle.index(node),
     )
     if dry_run is None:
@@ -261,7 +258,7 @@ def _step(
             lock_timeout=node.settings.package_lock_timeout,
             runfile=needs.runfile,
             edits=tuple(needs.edits),
-            route=route(node, node.system),
+            route=route(node),
         )
     files = (*needs.files, *sources, *pins)
     if not (files or commands or preflight or needs.discard or needs.trust or finishes_dpkg(node)):

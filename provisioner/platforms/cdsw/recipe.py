@@ -4,10 +4,11 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from provisioner.builder.downloads import FAILURES, open_url
+from provisioner.builder.downloads import open_url
 from provisioner.catalog import load_catalog
 from provisioner.errors import InputError, Problem
 from provisioner.imaging.recipes import Base, Recipe
+from provisioner.node.packages.downloads import FAILURES
 from provisioner.node.packages.sandbox import MOST_KEY_BYTES
 from provisioner.survey.openpgp import keyring_of, packets_in
 from provisioner.versions import numbers
