@@ -22,7 +22,7 @@ from provisioner.steps import DrainStep
 from provisioner.survey.journal import Scheduler
 from provisioner.survey.raw import shaped
 from provisioner.value import Value
-from provisioner.wording import counted, host_ranges, listed
+from provisioner.wording import counted, duration, host_ranges, listed
 
 
 class Determined(Platform):
@@ -86,7 +86,7 @@ def _drain(node: Node) -> DrainStep:
 
 
 def _after_drain(node: Node, whom: str) -> str:
-    wait = f"waiting up to {node.settings.drain_timeout} s for their tasks"
+    wait = f"waiting up to {duration(node.settings.drain_timeout)} for their tasks"
     return f", after draining {whom} and {wait}"
 
 

@@ -23,7 +23,7 @@ from provisioner.steps import DrainStep, Harm
 from provisioner.survey.journal import Scheduler
 from provisioner.survey.raw import Survey, shaped
 from provisioner.value import Value
-from provisioner.wording import excerpt, host_ranges, listed
+from provisioner.wording import duration, excerpt, host_ranges, listed
 
 QUORUM_CODE = "control-plane-waits"
 DATASTORES = frozenset({"etcd", "k3s-server", "k8s-dqlite"})
@@ -257,8 +257,8 @@ class _Drain(DrainSession):
             can_force = not (self.settings.force or self.entry.holds or "inhibitor" in names)
             finding = warning(
                 "drain-timeout",
-                f"After {self.settings.drain_timeout} s the change still had to wait for {names}. "
-                "Nothing was changed.",
+                f"After {duration(self.settings.drain_timeout)} the change still had to wait for "
+                f"{names}. Nothing was changed.",
                 "Run again later, or with a longer --drain-timeout."
                 + (" With --force, that work is ended then." if can_force else ""),
             )
