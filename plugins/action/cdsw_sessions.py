@@ -5,7 +5,7 @@ With `cordon`, it only cordons or uncordons that node.
 
 import contextlib
 
-from provisioner.ansible_ext.action import RemoteAction, Result
+from provisioner.ansible_ext.action import DrainAction, Result
 from provisioner.errors import ParseError
 from provisioner.platforms.cdsw import drain
 from provisioner.platforms.cdsw.apply import await_restart, uncordon
@@ -13,7 +13,7 @@ from provisioner.stages import lock, peers
 from provisioner.stages.remote_call import RemoteError
 
 
-class ActionModule(RemoteAction):
+class ActionModule(DrainAction):
     _VALID_ARGS = frozenset({"host", "once", "cordon"})
 
     def perform(self) -> Result:
@@ -32,6 +32,6 @@ class ActionModule(RemoteAction):
             self.store.save(master := uncordon(master, node, self.call))
             return self.publish(master)
         once = bool(self._task.args.get("once"))
-        master, waiting = await_restart(master, node, self.call, self.store, self.stopping, once)
+        master, waiting = await_restart(master, node, self.drain_context, once)
         self.store.save(master)
         return self.publish(master) | {"failed": master.final, "provision_waiting": waiting}

@@ -2,6 +2,7 @@
 
 from provisioner.ansible_ext.action import DrainAction, Result
 from provisioner.stages import cluster
+from provisioner.stages.drain.resume import resume
 from provisioner.stages.state import Record
 
 
@@ -23,4 +24,4 @@ class ActionModule(DrainAction):
             return cluster.prepare(record, int(self._task.args["round"]), context)
         if self.operation == "drain":
             return cluster.drain(record, self._task.args["phase"], context)
-        return cluster.resume(record, context)
+        return resume(record, context, cluster_done=True)

@@ -6,7 +6,6 @@ lists the device plugins that the node has left, each of which is to go once no 
 
 from provisioner.ansible_ext.action import Result, StageAction
 from provisioner.platforms.kubernetes.apply import change, relabel
-from provisioner.stages.outcomes import end
 from provisioner.stages.remote_call import RemoteError
 
 
@@ -23,7 +22,5 @@ class ActionModule(StageAction):
             if labels:
                 relabel(self.store, record.node(), given["node"], labels)
         except RemoteError as failure:
-            record = end(record, failure.state, failure.finding)
-            self.store.save(record)
-            return self.publish(record) | {"failed": True, "msg": failure.finding.message}
+            return self.fail(record, failure)
         return {"changed": bool(objects or labels or old)}

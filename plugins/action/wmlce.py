@@ -4,7 +4,6 @@ from provisioner.ansible_ext.action import Result, StageAction
 from provisioner.platforms.kubernetes.kubectl import KubectlFailed
 from provisioner.platforms.wmlce.apply import Cluster
 from provisioner.stages.drain.guard import Wait
-from provisioner.stages.outcomes import end
 from provisioner.stages.state import Record
 
 
@@ -28,9 +27,7 @@ class ActionModule(StageAction):
             if arguments.get("remove"):
                 cluster.helm.remove()
         except KubectlFailed as failure:
-            record = end(record, failure.state, failure.finding)
-            self.store.save(record)
-            return self.publish(record) | {"failed": True, "msg": failure.finding.message}
+            return self.fail(record, failure)
         return {"changed": True}
 
     def wait(self, record: Record, cluster: Cluster) -> Result:

@@ -78,6 +78,12 @@ class StageAction(ActionBase):  # type: ignore[misc]
         outcome = reported.model_dump(mode="json")
         return {"provision": {"outcome": outcome, "final": record.final and not record.admitted}}
 
+    def fail(self, record: Record, failure: RemoteError) -> Result:
+        """End the node's run, and fail the task."""
+        record = end(record, failure.state, failure.finding)
+        self.store.save(record)
+        return self.publish(record) | {"failed": True, "msg": failure.finding.message}
+
 
 class RemoteAction(StageAction):
     """A stage that runs a script on the node, in one exec over Ansible's own connection."""
@@ -261,9 +267,7 @@ class OperationsAction(RemoteAction):
         except ParseError as failure:
             return {"failed": True, "msg": f"The node's answer cannot be used: {failure}"}
         except RemoteError as failure:
-            record = end(record, failure.state, failure.finding)
-            self.store.save(record)
-            return self.publish(record) | {"failed": True, "msg": failure.finding.message}
+            return self.fail(record, failure)
 
     def _low_level_execute_command(self, command: str, *more: Any, **named: Any) -> Any:
         command = detached.in_scope(command) if self.image else command

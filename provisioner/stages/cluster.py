@@ -34,7 +34,6 @@ from provisioner.planning.platforms import (
 from provisioner.settings.types import share_of
 from provisioner.stages.admission import AGAIN
 from provisioner.stages.drain import drain as draining
-from provisioner.stages.drain import resume as resuming
 from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.outcomes import end, errors_in
 from provisioner.stages.platforms import stage
@@ -250,24 +249,20 @@ def prepare(record: Record, round: int, context: DrainContext) -> Record:
     return record
 
 
-def check_ready(record: Record, phase: Phase, context: DrainContext) -> None:
-    for name in record.cluster_steps.get(phase, ()):
-        stage(name).check_ready(record, phase, context.store, context.call)
-
-
 def _begin_drain(record: Record, step: DrainStep) -> Record:
     """The node's own part is over, so this drain takes the place of any that it had."""
     state = record.drain
     if state:
         deadline = time.monotonic() + record.settings.drain_timeout
-        state = state.model_copy(update={"deadline": deadline, "asked": False, "is_clear": False})
+        state = state.model_copy(update={"deadline": deadline, "asked": False})
     return record.with_steps(Steps(drain=step)).changed(drain=state)
 
 
 def drain(record: Record, phase: Phase, context: DrainContext) -> Record:
     """Returns when `drain.drain` does, and is called again for as long as the node waits."""
     if not (record.drain and record.drain.waits_for):
-        check_ready(record, phase, context)
+        for name in record.cluster_steps.get(phase, ()):
+            stage(name).check_ready(record, phase, context.store, context.call)
         step = load(context.store).drains.get(record.name, {}).get(phase)
         if step is None:
             return record
@@ -277,7 +272,3 @@ def drain(record: Record, phase: Phase, context: DrainContext) -> Record:
 
 def is_drained(record: Record, store: Store) -> bool:
     return bool(record.drain and record.drain.entry.holds) and record.name in load(store).drains
-
-
-def resume(record: Record, context: DrainContext) -> Record:
-    return resuming.resume(record, context, cluster_done=True)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
@@ -51,7 +51,6 @@ class Draining(Value):
     """Whether --force has been used in the present wait."""
     excluded: tuple[str, ...] = ()
     """The names that provision has in Slurm's SuspendExcNodes."""
-    is_clear: bool = False
 
 
 class NodePhase(StrEnum):
@@ -157,6 +156,19 @@ class Record(Value):
         """With these in place of its outcome's findings."""
         outcome = self.known_outcome.model_copy(update={"findings": tuple(findings)})
         return self.changed(outcome=outcome)
+
+    def with_replaced(self, codes: Collection[str], *findings: Finding) -> Self:
+        """With these in place of its findings of those codes.
+
+        In its plan too, from which later outcomes are made.
+        """
+
+        def revised(said: tuple[Finding, ...]) -> tuple[Finding, ...]:
+            kept = (each for each in said if each.code not in codes)
+            return tuple(dict.fromkeys((*kept, *findings)))
+
+        plan = self.known_plan.model_copy(update={"findings": revised(self.known_plan.findings)})
+        return self.with_findings(revised(self.findings)).changed(plan=plan)
 
     def with_applied(self, ids: Iterable[str]) -> Self:
         return self.changed(outcome=self.known_outcome.model_copy(update={"applied": tuple(ids)}))

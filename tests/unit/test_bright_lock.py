@@ -5,6 +5,7 @@ import pytest
 from provisioner.planning.rollback.plan import plan_rollback
 from provisioner.platforms.bright import apply as bright
 from provisioner.platforms.bright.facts import parse_transfers
+from provisioner.stages.drain.base import DrainContext
 from provisioner.survey.restore_points import RollbackFacts
 from provisioner.survey.sections import Command
 from tests.unit import nodes
@@ -44,7 +45,8 @@ class Head:
     def lock(self, settings=OPTION):
         record, waiting = planned(self.store, "apply", image=self.case(settings)), "yes"
         while waiting:
-            record, waiting = bright.lock(record, self.call, self.store, bool, lambda r: r)
+            context = DrainContext(self.call, self.store, dict, bool)
+            record, waiting = bright.lock(record, context, lambda r: r)
         return record
 
 

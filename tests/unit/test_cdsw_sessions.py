@@ -58,7 +58,7 @@ def test_a_node_without_a_gpu_waits_in_the_window_before_its_config_changes(stor
     record = store.load("m")
     assert record.slot == store.load("w").slot is not None
     waiting = drain.drain(record, DrainContext(node_with("k3x9"), store, dict, lambda: False))
-    assert (waiting.drain.is_clear, waiting.drain.waits_for) == (False, "the CDSW session k3x9")
+    assert (waiting.final, waiting.drain.waits_for) == (False, "the CDSW session k3x9")
 
 
 @pytest.mark.parametrize(("force", "code"), [(False, "drain-timeout"), (True, "work-ended")])
@@ -66,7 +66,9 @@ def test_the_masters_restart_waits_for_a_workers_session(store, due, force, code
     leader, busy, _ = due(force=force)
     assert leader.cluster_steps["lead"]["cdsw"]["hosts"] == ["m", "w", "x"]
     call = node_with("k3x9")
-    ended = to_the_end(lambda: await_restart(leader, busy, call, store, bool, once=False))
+    ended = to_the_end(
+        lambda: await_restart(leader, busy, DrainContext(call, store, dict, bool), once=False)
+    )
     assert (ended.final, codes(ended)) == (not force, [code])
     assert "the CDSW session k3x9 on w" in ended.outcome.findings[0].message
 
@@ -76,18 +78,20 @@ def test_a_worker_that_does_not_answer_is_not_idle(store, due):
         raise RemoteError(State.UNREACHABLE, error("node-silent", "It is gone.", "Find it."))
 
     leader, silent, _ = due()
-    ended, _ = await_restart(leader, silent, lost, store, bool, once=True)
+    ended, _ = await_restart(leader, silent, DrainContext(lost, store, dict, bool), once=True)
     assert (ended.final, ended.outcome.state) == (True, State.PENDING)
 
 
 def test_a_worker_leaves_only_when_idle_and_while_no_other_has_failed(store, due):
     _, first, second = due()
-    assert await_rejoin(second, node_with(), store, bool) == (second, "")
-    busy = to_the_end(lambda: await_rejoin(second, node_with("k3x9"), store, bool))
+    assert await_rejoin(second, DrainContext(node_with(), store, dict, bool)) == (second, "")
+    busy = to_the_end(
+        lambda: await_rejoin(second, DrainContext(node_with("k3x9"), store, dict, bool))
+    )
     assert (busy.final, codes(busy)) == (True, ["drain-timeout"])
 
     store.save(end(first, State.FAILED, error("cdsw-command-failed", "No join.", "Mend it.")))
-    stopped, _ = await_rejoin(second, node_with(), store, bool)
+    stopped, _ = await_rejoin(second, DrainContext(node_with(), store, dict, bool))
     assert (stopped.outcome.state, codes(stopped)) == (State.SKIPPED, ["cdsw-rejoin-stopped"])
 
 
@@ -123,8 +127,8 @@ def test_a_worker_is_cordoned_while_its_leaving_waits(store, theirs):
     plan(store, cut, mode="apply", approve=True)
     take_turn(store, cut)
     record, node = store.load("w").after_locking(), Cordonable(theirs)
-    assert await_rejoin(record, node, store, bool)[1]
+    assert await_rejoin(record, DrainContext(node, store, dict, bool))[1]
     assert (node.cordoned, bool(node.entry)) == (True, not theirs)
     node.engines = []
-    assert not await_rejoin(record, node, store, bool)[1]
+    assert not await_rejoin(record, DrainContext(node, store, dict, bool))[1]
     assert (node.cordoned, node.entry) == (theirs, None)

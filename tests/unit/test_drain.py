@@ -72,7 +72,7 @@ class Node:
         if not record.consent.steps.drain:
             return record
         context = DrainContext(self.call, self.store, lambda _: {}, lambda: self.stopping)
-        while not (record.final or (record.drain and record.drain.is_clear)):
+        while not (record.final or (record.drain and not record.drain.waits_for)):
             record = drain.drain(record, context)
         if not record.final:
             change()
@@ -200,7 +200,7 @@ def test_a_reboot_that_is_withheld_drains_nothing(store):
     )
     record = node.run(ends=State.REBOOT_NEEDED, provision_reboot=False)
     assert {"drain", "reboot"} <= {change.id for change in record.plan.changes}
-    assert (record.drain.is_clear, node.seen) == (True, ("IDLE", "", None))
+    assert (record.final, record.drain.waits_for, node.seen) == (False, "", ("IDLE", "", None))
 
 
 RUNNING = Running.model_validate(

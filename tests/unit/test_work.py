@@ -108,7 +108,7 @@ class TestBeforeAStep:
     def test_force_stops_an_idle_gpu_container_that_no_reboot_ends(self, store, behind, stopped):
         serving = behind | {"processes": ["conmon"]}
         node = Node(store, serving, IDLE_ON_GPU, approve=True, force=True)
-        while not (node.record.drain and node.record.drain.is_clear):
+        while not (node.record.drain and not node.record.drain.waits_for):
             assert not node.record.final
             node.record = drain.drain(node.record, node.reach)
         assert (node.ended, node.guard("start")) == (stopped, "goes on")

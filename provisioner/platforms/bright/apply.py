@@ -15,11 +15,12 @@ from provisioner.platforms.bright.image import Hardware, equipped
 from provisioner.platforms.bright.plan import STAYS_LOCKED, UNLOCK, image_name
 from provisioner.platforms.frameworks.apply import CHECKS, run_check
 from provisioner.stages import on_node
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.drain.guard import Wait
 from provisioner.stages.outcomes import describe, end, errors_in, half_changed
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall
-from provisioner.stages.state import Record, Store
+from provisioner.stages.state import Record
 from provisioner.survey.raw import shaped
 from provisioner.survey.sections import Command
 from provisioner.wording import host_ranges, listed
@@ -55,11 +56,7 @@ def _run_light_image(record: Record, call: RemoteCall, image: str) -> Finding:
 
 
 def lock(
-    record: Record,
-    call: RemoteCall,
-    store: Store,
-    stopping: Callable[[], bool],
-    checkpoint: Callable[[Record], Record],
+    record: Record, context: DrainContext, checkpoint: Callable[[Record], Record]
 ) -> tuple[Record, str]:
     """Lock the image, and wait for copies to nodes that began before. As `Wait.until_idle`.
 
@@ -67,32 +64,21 @@ def lock(
     """
     if all(change.id == UNLOCK for change in record.known_plan.changes):
         return record, ""
-    image = Image(record, call)
+    image = Image(record, context.call)
     if not image.is_locked():
         image.note(changing=image.entry is not None and image.entry.changing)
         if failure := image.set_lock(True):
             image.abandon()
             return end(record, State.BLOCKED, failure), ""
     if image.entry:
-        record = checkpoint(_with_lock_warning(record, plan.stays_locked(image.folder)))
-    wait = Wait(store, stopping, f"A change of {image.folder} for {record.name}")
+        record = checkpoint(record.with_replaced([STAYS_LOCKED], plan.stays_locked(image.folder)))
+    wait = Wait(context.store, context.stopping, f"A change of {image.folder} for {record.name}")
     record, waiting = wait.until_idle(record, image.transfers)
     if record.final:
-        return _with_lock_warning(record, None) if image.abandon() else record, ""
+        return record.with_replaced([STAYS_LOCKED]) if image.abandon() else record, ""
     if image.entry and not waiting:
         image.note(changing=True)
     return record, waiting
-
-
-def _with_lock_warning(record: Record, finding: Finding | None) -> Record:
-    """Set or clear the warning. In the plan too, from which later outcomes are made."""
-
-    def revised(findings: tuple[Finding, ...]) -> tuple[Finding, ...]:
-        kept = tuple(each for each in findings if each.code != STAYS_LOCKED)
-        return (*kept, finding) if finding else kept
-
-    planned = record.known_plan.model_copy(update={"findings": revised(record.known_plan.findings)})
-    return record.changed(plan=planned).with_findings(revised(record.findings))
 
 
 class Image:

@@ -17,11 +17,12 @@ from provisioner.platforms.cdsw.config import install_of, library_path
 from provisioner.platforms.cdsw.facts import Install, Journal, Status, last_words, parse_status
 from provisioner.platforms.cdsw.plan import Peer, Verified, manager_restart, not_running
 from provisioner.settings.types import share_of
+from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.drain.guard import Wait
 from provisioner.stages.outcomes import end
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall, RemoteError
-from provisioner.stages.state import Record, Store
+from provisioner.stages.state import Record
 from provisioner.survey.journal import Hold
 from provisioner.survey.raw import ContainerRuns, shaped
 from provisioner.survey.sections import Command
@@ -73,33 +74,26 @@ class CdswStage(Stage):
 
 
 def await_restart(
-    master: Record,
-    node: Record,
-    call: RemoteCall,
-    store: Store,
-    stopping: Callable[[], bool],
-    once: bool,
+    master: Record, node: Record, context: DrainContext, once: bool
 ) -> tuple[Record, str]:
     """Before the master restarts, wait for the sessions on `node`. Returns as `Wait.until_idle`."""
 
     def work() -> list[str]:
         try:
-            found = drain.sessions(call, node.settings.survey_timeout)
+            found = drain.sessions(context.call, node.settings.survey_timeout)
         except (RemoteError, ParseError):
             found = ["sessions that could not be listed"]
         return [f"{each} on {node.name}" for each in found]
 
-    return Wait(store, stopping, "`cdsw restart`").until_idle(master, work, once)
+    return Wait(context.store, context.stopping, "`cdsw restart`").until_idle(master, work, once)
 
 
-def await_rejoin(
-    record: Record, call: RemoteCall, store: Store, stopping: Callable[[], bool]
-) -> tuple[Record, str]:
+def await_rejoin(record: Record, context: DrainContext) -> tuple[Record, str]:
     """Before a worker leaves the cluster, wait for its sessions. Returns as `Wait.until_idle`."""
     install = _install(record)
     if install.is_master or not install.running:
         return record, ""
-    workers = [each for each in store if "cdsw" in each.cluster_steps.get("join", ())]
+    workers = [each for each in context.store if "cdsw" in each.cluster_steps.get("join", ())]
     failed = [each.name for each in workers if each.state in (State.FAILED, State.UNREACHABLE)]
     if len(failed) >= share_of(record.settings.max_failures, len(workers)):
         finding = error(
@@ -109,9 +103,9 @@ def await_rejoin(
             "See to that, and run provision again: it carries on from here.",
         )
         return end(record, State.SKIPPED, finding), ""
-    wait = Wait(store, stopping, "Leaving CDSW's cluster")
+    wait = Wait(context.store, context.stopping, "Leaving CDSW's cluster")
+    call, limit = context.call, record.settings.survey_timeout
     drain.cordon(record, call)
-    limit = record.settings.survey_timeout
     record, waiting = wait.until_idle(record, lambda: drain.sessions(call, limit))
     return record if waiting else uncordon(record, record, call), waiting
 

@@ -6,7 +6,13 @@ from provisioner.node import journal
 from provisioner.node.platforms import cdsw
 from provisioner.node.platforms.cdsw import DEADLINE
 from provisioner.platforms.cdsw.config import install_of
-from provisioner.stages.drain.base import OR_COMMANDS, Drainer, DrainStatus, SchedulerError
+from provisioner.stages.drain.base import (
+    OR_COMMANDS,
+    Drainer,
+    DrainStatus,
+    SchedulerError,
+    save_entry,
+)
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record
 from provisioner.survey.journal import SUBJECT, Drained, Hold
@@ -38,7 +44,7 @@ def cordon(record: Record, call: RemoteCall) -> None:
         return
     _, hold = _look(call)
     if hold and not hold.theirs:
-        _write(call, _entry(call).holding(hold))
+        save_entry(call, _entry(call).holding(hold), LIMIT)
         _set_cordon(call, hold.name, cordoned=True)
 
 
@@ -52,7 +58,7 @@ def uncordon(record: Record, call: RemoteCall) -> list[Hold]:
     left = [hold for hold in ours if not _set_cordon(call, hold.name, cordoned=False).ok]
     if ours and not left:
         others = tuple(hold for hold in entry.holds if hold not in ours)
-        _write(call, entry.model_copy(update={"holds": others}))
+        save_entry(call, entry.model_copy(update={"holds": others}), LIMIT)
     return left
 
 
@@ -64,14 +70,6 @@ def _can_cordon(record: Record) -> bool:
 
 def _entry(call: RemoteCall) -> Drained:
     return shaped(Drained, call(journal.load, {"subject": SUBJECT}, LIMIT) or {"format": 1})
-
-
-def _write(call: RemoteCall, entry: Drained) -> None:
-    if entry.holds:
-        written = entry.model_dump(mode="json", exclude={"age"})
-        call(journal.save, {"subject": SUBJECT, "entry": written}, LIMIT)
-    else:
-        call(journal.clear, {"subject": SUBJECT}, LIMIT)
 
 
 def _require_ok(done: Command) -> None:

@@ -9,7 +9,7 @@ from provisioner.outcome import Finding
 from provisioner.planning.fleet.drain import OWN_COMMANDS
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record, Store
-from provisioner.survey.journal import SUBJECT, Hold, Scheduler
+from provisioner.survey.journal import SUBJECT, Drained, Hold, Scheduler
 
 OR_COMMANDS = f"Or set {OWN_COMMANDS}."
 POWER_SAVING: Scheduler = "slurm"
@@ -49,6 +49,15 @@ class DrainContext:
     def renew_lock(self, record: Record) -> None:
         """Any remote call renews it, but waiting on a scheduler makes none."""
         self.call(journal.load, {"subject": SUBJECT}, record.settings.survey_timeout)
+
+
+def save_entry(call: RemoteCall, entry: Drained, limit: int) -> None:
+    """Save it in the node's journal. A node that is drained nowhere has no entry."""
+    if entry.holds:
+        written = entry.model_dump(mode="json", exclude={"age"})
+        call(journal.save, {"subject": SUBJECT, "entry": written}, limit)
+    else:
+        call(journal.clear, {"subject": SUBJECT}, limit)
 
 
 @dataclass(frozen=True)

@@ -160,8 +160,6 @@ def drain(record: Record, context: DrainContext) -> Record:
             session.stay_on(step)
         if step.drains and (session.reboots or not step.only_for_reboot):
             session.wait(step)
-        else:
-            session.note(is_clear=True)
     except RemoteError as failure:
         return _ended(session.record, failure)
     except ParseError as failure:
@@ -246,7 +244,7 @@ class _Drain(DrainSession):
     def _clear(self, step: DrainStep) -> None:
         new = self.entry.new_devices or step.new_devices
         self.write(self.entry.model_copy(update={"changing": True, "new_devices": new}))
-        self.note(is_clear=True, waits_for="")
+        self.note(waits_for="")
         self._say_drained()
 
     def _give_up(self, names: str) -> None:

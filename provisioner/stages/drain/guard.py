@@ -65,7 +65,7 @@ def _reloads_systemd(record: Record, moment: Moment) -> bool:
 def guard(record: Record, context: DrainContext, moment: Moment) -> Record:
     """Returns once the step may go on, the node's run has ended, or it waits for something else."""
     session = _Guard(record, context)
-    state = record.drain or Draining(entry=session.entry, is_clear=True)
+    state = record.drain or Draining(entry=session.entry)
     session.record = record.changed(drain=state)
     if not state.waits_for:
         # --force has had its wait.

@@ -3,14 +3,19 @@
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from provisioner.node import journal as node_journal
 from provisioner.node import work as node_work
 from provisioner.node.platforms import slurm_drain
 from provisioner.outcome import Finding, warning
 from provisioner.planning.fleet import work
 from provisioner.planning.fleet.drain import OF_A_REBOOT, STILL_DRAINED
 from provisioner.planning.platforms import owns_pods
-from provisioner.stages.drain.base import POWER_SAVING, DrainContext, Drainer, drainer_of
+from provisioner.stages.drain.base import (
+    POWER_SAVING,
+    DrainContext,
+    Drainer,
+    drainer_of,
+    save_entry,
+)
 from provisioner.stages.platforms import stages_of
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Draining, Record
@@ -126,15 +131,10 @@ class DrainSession:
         return [hold for hold in self.entry.holds if hold.scheduler == scheduler]
 
     def write(self, entry: Drained) -> None:
-        """Save `entry` in the node's journal. A node that is drained nowhere has no entry."""
         if entry == self.entry:
             return
-        limit = self.settings.survey_timeout
-        if entry.holds:
-            written = entry.model_dump(mode="json", exclude={"age"})
-            self.context.call(node_journal.save, {"subject": SUBJECT, "entry": written}, limit)
-        elif self.entry.holds:
-            self.context.call(node_journal.clear, {"subject": SUBJECT}, limit)
+        if entry.holds or self.entry.holds:
+            save_entry(self.context.call, entry, self.settings.survey_timeout)
         self.entry = entry
         self.note(entry=entry)
         self.record = self.record.changed(drained=any(not hold.theirs for hold in entry.holds))
@@ -191,14 +191,7 @@ class DrainSession:
 
     def say(self, *findings: Finding, instead_of: Collection[str] = INTERIM_CODES) -> None:
         """Report these findings in place of the earlier ones about the drain."""
-
-        def revised(said: tuple[Finding, ...]) -> tuple[Finding, ...]:
-            kept = (each for each in said if each.code not in instead_of)
-            return tuple(dict.fromkeys((*kept, *findings)))
-
-        plan = self.record.known_plan  # later outcomes are made from it
-        plan = plan.model_copy(update={"findings": revised(plan.findings)})
-        self.record = self.record.with_findings(revised(self.record.findings)).changed(plan=plan)
+        self.record = self.record.with_replaced(instead_of, *findings)
 
 
 def excluded_earlier(record: Record) -> tuple[str, ...]:
