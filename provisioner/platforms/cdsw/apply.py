@@ -247,7 +247,8 @@ def _check_volume(record: Record, call: RemoteCall) -> Iterator[Finding]:
         fix = "Start Docker, and run `provision verify`."
         yield warning("test-container-skipped", message, fix)
         return
-    devices = ("/dev/nvidiactl", "/dev/nvidia-uvm", _install(record).gpu_device or "/dev/nvidia0")
+    gpu = next(iter(_install(record).gpu_devices), "/dev/nvidia0")
+    devices = ("/dev/nvidiactl", "/dev/nvidia-uvm", gpu)
     options = [
         *(f"--device={each}" for each in devices),
         # Unlike --volume, it does not make a folder that is missing.

@@ -21,7 +21,7 @@ class Journal(Value):
     restart: Stage
 
 
-class RawInstall(Value):
+class Install(Value):
     program: str
     version: Command
     hostname: str
@@ -33,35 +33,56 @@ class RawInstall(Value):
     journal: str | None
     journal_changed: float | None
     cordons: bool = False
-
-
-class RawWorkbench(Value):
-    cuda_volumes: tuple[str, ...]
-    install: RawInstall | None
-
-
-class Install(Value):
-    release: tuple[int, int] | None
-    parcel: bool
-    hostname: str
-    master_ip: str
-    is_master: bool
-    gpu_device: str | None
-    running: bool
-    stale: bool
-    """Whether cdsw.conf has been written since CDSW last started."""
-    journal: Stage | Literal["unreadable"] | None
-    cordons: bool = False
     """Whether the node has kubectl and a kubeconfig for CDSW's own Kubernetes."""
 
     @property
+    def release(self) -> tuple[int, int] | None:
+        found = re.search(r"\b(\d{1,3})\.(\d{1,3})\.\d", self.version.stdout)
+        return (int(found[1]), int(found[2])) if found else None
+
+    @property
+    def parcel(self) -> bool:
+        return "/parcels/" in self.program or "/CDSW-" in self.program
+
+    @property
+    def is_master(self) -> bool:
+        return self.master_ip in self.addresses
+
+    @property
+    def running(self) -> bool:
+        return self.kubelet_started is not None
+
+    @property
+    def restart(self) -> Stage | Literal["unreadable"] | None:
+        """As the journal has it."""
+        if self.journal is None:
+            return None
+        try:
+            return Journal.model_validate_json(self.journal).restart
+        except ValidationError:
+            return "unreadable"
+
+    @property
+    def stale(self) -> bool:
+        """Whether cdsw.conf has been written since CDSW last started."""
+        # Up to 1.5 a restart of the master leaves its kubelet running.
+        restarted = self.journal_changed if self.restart == "done" else None
+        started = self.kubelet_started and max(self.kubelet_started, restarted or 0)
+        return bool(started and started < (self.config_changed or 0))
+
+    @property
     def is_interrupted(self) -> bool:
-        return self.journal == "begun"
+        return self.restart == "begun"
 
     @property
     def owes_restart(self) -> bool:
         """Whether a change by provision awaits a restart. For a parcel, only file times tell."""
         return self.is_interrupted or (self.parcel and self.stale)
+
+
+class RawWorkbench(Value):
+    cuda_volumes: tuple[str, ...]
+    install: Install | None
 
 
 class Workbench(Value):
@@ -86,35 +107,8 @@ def parse_workbench(survey: Survey) -> Workbench:
             if f"{VOLUMES}/{version}/lib64/libnvidia-ml.so.1" in survey.paths
             and (raw is None or version in raw.cuda_volumes)
         ),
-        install=_install(raw.install) if raw and raw.install else None,
+        install=raw.install if raw else None,
     )
-
-
-def _install(raw: RawInstall) -> Install:
-    release = re.search(r"\b(\d{1,3})\.(\d{1,3})\.\d", raw.version.stdout)
-    journal = _journal(raw.journal)
-    # Up to 1.5 a restart of the master leaves its kubelet running.
-    restarted = raw.journal_changed if journal == "done" else None
-    started = raw.kubelet_started and max(raw.kubelet_started, restarted or 0)
-    return Install(
-        release=(int(release[1]), int(release[2])) if release else None,
-        parcel="/parcels/" in raw.program or "/CDSW-" in raw.program,
-        hostname=raw.hostname,
-        master_ip=raw.master_ip,
-        is_master=raw.master_ip in raw.addresses,
-        gpu_device=next(iter(raw.gpu_devices), None),
-        running=raw.kubelet_started is not None,
-        stale=bool(started and started < (raw.config_changed or 0)),
-        journal=journal,
-        cordons=raw.cordons,
-    )
-
-
-def _journal(text: str | None) -> Stage | Literal["unreadable"] | None:
-    try:
-        return None if text is None else Journal.model_validate_json(text).restart
-    except ValidationError:
-        return "unreadable"
 
 
 class ListedNode(Value):

@@ -122,7 +122,7 @@ class Cdsw(Platform):
     def plan_cluster(self, node: Node, draft: Draft) -> ClusterSteps:
         install = install_of(node)
         assert install is not None
-        if install.journal == "unreadable":
+        if install.restart == "unreadable":
             message = f"{JOURNAL} is damaged, or a later release of provision wrote it."
             fix = "Use that release; or see that CDSW runs on the node, and remove the file."
             draft.findings.append(error("cdsw-journal-unreadable", message, fix))

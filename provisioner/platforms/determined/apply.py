@@ -7,8 +7,6 @@ requests, and each node looks for the others' markers.
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from pydantic import Field
-
 from provisioner.node.platforms import determined, determined_api, determined_start
 from provisioner.node.platforms.determined import DATABASE, MASTER, WAIT_SECONDS
 from provisioner.node.platforms.determined_api import LOCAL
@@ -31,11 +29,8 @@ from provisioner.value import Value
 from provisioner.wording import counted, excerpt, host_ranges, listed
 
 
-class Prepared(start.Started):
-    request: str = ""
-    mark: str = ""
-    authority: str = ""
-    certificates: dict[str, str] = Field(default_factory=dict)
+class Prepared(start.Started, model.Exchange):
+    """What the node has made, or why it could not."""
 
 
 def _active(run: Iterable[Record]) -> Iterator[Record]:

@@ -165,10 +165,9 @@ class Kubectl:
         )
         return list(found.get("items") or ()) if found else []
 
-    def apply(self, wanted: Mapping[str, Any], force: bool = False, dry_run: bool = False) -> None:
+    def apply(self, wanted: Mapping[str, Any], force: bool = False) -> None:
         """Server-side. A field that someone else has set otherwise is taken only with `force`."""
         options = ["--force-conflicts"] if force else []
-        options += ["--dry-run=server"] if dry_run else []
         self._send(wanted, "apply", "--server-side", *options)
 
     def create(self, wanted: Mapping[str, Any]) -> None:
@@ -207,19 +206,14 @@ class Kubectl:
             raise self._failure(done.stderr)
         return not done.returncode
 
-    def logs(self, pod: str, namespace: str, container: str | None = None, lines: int = 20) -> str:
-        return self.run("logs", pod, f"--tail={lines}", *_within(namespace), *_inside(container))
+    def logs(self, pod: str, namespace: str, container: str) -> str:
+        return self.run("logs", pod, "--tail=20", *_within(namespace), f"--container={container}")
 
     def exec(
-        self,
-        pod: str,
-        namespace: str,
-        command: Sequence[str],
-        container: str | None = None,
-        deadline: int = DEADLINE,
+        self, pod: str, namespace: str, command: Sequence[str], deadline: int = DEADLINE
     ) -> Done:
         """A command that fails in the pod is a result, and no exception."""
-        arguments = ("exec", pod, *_within(namespace), *_inside(container), "--", *command)
+        arguments = ("exec", pod, *_within(namespace), "--", *command)
         _ = self.server  # which fails if the kubeconfig names none
         done = self._start(arguments, "", deadline)
         if done is None:
@@ -233,9 +227,9 @@ class Kubectl:
             raise self._failure(done.stderr)
         return done
 
-    def run(self, *arguments: str, deadline: int = DEADLINE) -> str:
+    def run(self, *arguments: str) -> str:
         """Any other request. Returns what it printed."""
-        done = self._ask(arguments, deadline=deadline)
+        done = self._ask(arguments)
         if done.returncode:
             raise self._failure(done.stderr)
         return done.stdout
@@ -259,11 +253,11 @@ class Kubectl:
     def _failure(self, said: str) -> KubectlFailed:
         return KubectlFailed(refusal(self.server, said))
 
-    def _ask(self, arguments: Sequence[str], text: str = "", deadline: int = DEADLINE) -> Done:
+    def _ask(self, arguments: Sequence[str], text: str = "") -> Done:
         server = self.server  # which fails if the kubeconfig names none
-        done = self._start(arguments, text, deadline)
+        done = self._start(arguments, text, DEADLINE)
         if done is None:
-            raise KubectlFailed(_unreachable(server, f"no answer within {deadline} s"))
+            raise KubectlFailed(_unreachable(server, f"no answer within {DEADLINE} s"))
         return done
 
     def _start(self, arguments: Sequence[str], text: str, deadline: int) -> Done | None:
@@ -282,7 +276,3 @@ class Kubectl:
 
 def _within(namespace: str | None) -> tuple[str, ...]:
     return (f"--namespace={namespace}",) if namespace else ()
-
-
-def _inside(container: str | None) -> tuple[str, ...]:
-    return (f"--container={container}",) if container else ()

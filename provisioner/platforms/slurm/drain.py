@@ -105,7 +105,7 @@ class Slurm(Drainer):
                 return
             if tries < TRIES:
                 yield names
-                failure = self._update_exclusions(slurm_drain.exclude, names)
+                failure = excerpt(str(self._call(slurm_drain.exclude, names=names) or ""))
         raise _unprotected(names, f"It did not take the exclusion: {failure or 'it says no more'}")
 
     def let_sleep(self, names: tuple[str, ...]) -> Finding | None:
@@ -117,7 +117,7 @@ class Slurm(Drainer):
                 return None
             if tries == TRIES or power.config is None:
                 break
-            self._update_exclusions(slurm_drain.include, left)
+            self._call(slurm_drain.include, names=left)
         return warning(
             CODE,
             f"{listed(left)} could not be taken out of SuspendExcNodes, so Slurm keeps it switched "
@@ -150,8 +150,7 @@ class Slurm(Drainer):
         return ""
 
     def _look(self, names: list[str]) -> NodeStatus:
-        arguments = {"conf": self.settings.slurm_conf, "names": names}
-        self.last = shaped(NodeStatus, self.context.call(slurm_drain.look, arguments, LIMIT))
+        self.last = shaped(NodeStatus, self._call(slurm_drain.look, names=names))
         if aliases := None if self.last.nodes else self.last.aliases:
             if not aliases.ok:
                 raise SchedulerError(f"scontrol said: {aliases.complaint}", CHECK)
@@ -160,20 +159,18 @@ class Slurm(Drainer):
 
     def _update(self, name: str, *state: str) -> None:
         seen = self.last.nodes[name].node.stdout
-        arguments = {"conf": self.settings.slurm_conf, "name": name, "state": state, "seen": seen}
-        if failure := self.context.call(slurm_drain.update, arguments, LIMIT):
+        if failure := self._call(slurm_drain.update, name=name, state=state, seen=seen):
             raise SchedulerError(excerpt(str(failure)), CHECK)
 
     def _registration(self, name: str) -> Registration:
         return self._look([name]).nodes[name].registration
 
     def _power(self) -> Power:
-        arguments = {"conf": self.settings.slurm_conf, "name": self.settings.slurm_node_name}
-        return shaped(Power, self.context.call(slurm_drain.power_state, arguments, LIMIT))
+        name = self.settings.slurm_node_name
+        return shaped(Power, self._call(slurm_drain.power_state, name=name))
 
-    def _update_exclusions(self, function: NodeFunction, names: list[str]) -> str:
-        arguments = {"conf": self.settings.slurm_conf, "names": names}
-        return excerpt(str(self.context.call(function, arguments, LIMIT) or ""))
+    def _call(self, function: NodeFunction, **arguments: object) -> object:
+        return self.context.call(function, {"conf": self.settings.slurm_conf, **arguments}, LIMIT)
 
     def _exposed(self) -> list[str]:
         """The nodes that need an exclusion. Raises RemoteError if none is possible or helps."""
