@@ -1,7 +1,7 @@
 """Bring the node all that its install needs. Fails if it cannot be had."""
 
 from provisioner.ansible_ext.action import RemoteAction, Result
-from provisioner.stages import downloads, fetch
+from provisioner.stages import fetch
 from provisioner.stages.state import Record
 
 
@@ -10,13 +10,13 @@ class ActionModule(RemoteAction):
         skipped = super().perform().get("skipped")
         record = self.record()
         ending = {"skipped": True} if skipped else {"failed": record.final}
-        return self.task_variables(record) | downloads.waiting(record) | ending
+        return self.task_variables(record) | fetch.waiting(record) | ending
 
     def is_due(self, record: Record) -> bool:
         return fetch.is_due(record) and (record.received is not None or not self.stopping())
 
     def on_node(self, record: Record) -> Record:
         if self.stopping():
-            return downloads.stop(record, self.call)
+            return fetch.stop(record, self.call)
         kept = fetch.lists_of(record, self.variables)
         return fetch.fetch(self.checkpoint(record.changed(lists=kept)), self.call)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from provisioner.errors import ParseError
+from provisioner.node import detached
 from provisioner.node import fetch as node_fetch
 from provisioner.node.fetch import INSTALL_DEADLINE
 from provisioner.node.packages import lists
@@ -13,10 +14,9 @@ from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, UPDATE_DEADLINE
 from provisioner.outcome import Finding, State, error
 from provisioner.planning.packages import transaction
 from provisioner.planning.packages.site import unreachable
-from provisioner.stages import downloads
 from provisioner.stages.delivery import deliver
 from provisioner.stages.diagnosis import step_failure
-from provisioner.stages.remote_call import RemoteCall, RemoteError
+from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
 from provisioner.stages.state import Record
 from provisioner.steps import Download, Preflight
 from provisioner.survey.dnf import dnf_complaint
@@ -24,8 +24,53 @@ from provisioner.survey.raw import RawPreflight, shaped
 from provisioner.survey.sections import Command
 from provisioner.value import Value
 
+WAIT = 10
+"""The seconds of one call."""
 VARIABLE = "__provision_lists"
 """Set while the command plans before it asks for approval. It names the shared package lists."""
+
+
+class _Progress(Value):
+    received: int = 0
+    answer: dict[str, Any] | None = None
+    failure: str | None = None
+
+
+def follow(
+    record: Record,
+    call: RemoteCall,
+    function: NodeFunction,
+    arguments: Mapping[str, object],
+    limit: int,
+) -> tuple[Record, object | None]:
+    """The answer is None while the download goes on. `limit` is for all of it, in an image."""
+    if record.settings.bright_image:  # in which every process ends with its call
+        return record, call(function, arguments, limit)
+    assert record.owner is not None
+    name = function.__name__
+    given = {"id": f"{record.owner.run}-{name}", "seconds": WAIT, "name": name}
+    limit = 2 * WAIT + record.settings.survey_timeout
+    progress = shaped(_Progress, call(node_fetch.follow, given | {"arguments": arguments}, limit))
+    if progress.failure:
+        message = f"The node's download did not finish: {progress.failure}."
+        raise RemoteError(State.BLOCKED, error("step-failed", message, "Run provision again."))
+    received = progress.received if progress.answer is None else None
+    return record.changed(received=received), progress.answer
+
+
+def stop(record: Record, call: RemoteCall) -> Record:
+    with contextlib.suppress(RemoteError, ParseError):  # then it ends by itself
+        call(detached.stop_download, {"seconds": WAIT}, WAIT + record.settings.survey_timeout)
+    return record.changed(received=None)
+
+
+def waiting(record: Record) -> dict[str, str]:
+    """For a task's result. The playbook repeats the task for as long as this has words."""
+    if record.received is None or record.final:
+        return {"provision_waiting": ""}
+    if not record.received:
+        return {"provision_waiting": "Waiting for the download to begin"}
+    return {"provision_waiting": f"Downloading: {record.received / 1e6:,.1f} MB so far"}
 
 
 def preflight(record: Record, call: RemoteCall) -> Record:
@@ -117,7 +162,7 @@ def fetch(record: Record, call: RemoteCall) -> Record:
             "packages": packages and packages.model_dump(),
             "kept": record.lists,
         }
-        record, said = downloads.follow(record, call, node_fetch.fetch, arguments, limit)
+        record, said = follow(record, call, node_fetch.fetch, arguments, limit)
         if said is None:
             return record
         answer = shaped(_Answer, said)

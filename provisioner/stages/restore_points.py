@@ -14,8 +14,8 @@ from provisioner.planning.rollback import restore_point
 from provisioner.planning.rollback.packages import dry_run_commands, moves_of
 from provisioner.planning.rollback.plan import point_for
 from provisioner.planning.rollback.restore_point import essential_of, named
-from provisioner.stages import downloads
 from provisioner.stages.delivery import deliver
+from provisioner.stages.fetch import follow
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
 from provisioner.steps import Fetch
@@ -104,7 +104,7 @@ def snapshot_packages(record: Record, call: RemoteCall) -> Record:
     fetch = None if record.bundle else ((planned and planned.fetch) or Fetch()).model_dump()
     arguments = {"versions": snapshot.earlier, "fetch": fetch, "folder": record.lists}
     limit = snapshots.DEADLINE + DEADLINE
-    record, said = downloads.follow(record, call, node_fetch.obtain, arguments, limit)
+    record, said = follow(record, call, node_fetch.obtain, arguments, limit)
     answer = shaped(_Answer, said or {})
     if not (answer.failure or answer.lacking):
         return record

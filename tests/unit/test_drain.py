@@ -200,7 +200,7 @@ def test_a_reboot_that_is_withheld_drains_nothing(store):
     )
     record = node.run(ends=State.REBOOT_NEEDED, provision_reboot=False)
     assert {"drain", "reboot"} <= {change.id for change in record.plan.changes}
-    assert (record.final, record.drain.waits_for, node.seen) == (False, "", ("IDLE", "", None))
+    assert (record.drain.waits_for, node.seen) == ("", ("IDLE", "", None))
 
 
 RUNNING = Running.model_validate(

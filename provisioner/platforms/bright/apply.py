@@ -8,11 +8,16 @@ from provisioner.node.platforms import bright
 from provisioner.outcome import Finding, State, error, has_error, warning
 from provisioner.planning.model import Node, Plan
 from provisioner.planning.plan import plan_node
-from provisioner.platforms.bright import facts as image_facts
 from provisioner.platforms.bright import plan
-from provisioner.platforms.bright.facts import SUBJECT, Locked, SoftwareImage
-from provisioner.platforms.bright.image import Hardware, equipped
-from provisioner.platforms.bright.plan import STAYS_LOCKED, UNLOCK, image_name
+from provisioner.platforms.bright.facts import (
+    SUBJECT,
+    ImageLock,
+    Locked,
+    SoftwareImage,
+    parse_lock,
+    parse_transfers,
+)
+from provisioner.platforms.bright.plan import STAYS_LOCKED, UNLOCK, Hardware, equipped, image_name
 from provisioner.platforms.frameworks.apply import CHECKS, run_check
 from provisioner.stages import on_node
 from provisioner.stages.drain.base import DrainContext
@@ -96,7 +101,7 @@ class Image:
         return bool(self._locks().images.get(self.name))
 
     def transfers(self) -> list[str]:
-        return image_facts.parse_transfers(self._cmsh("provisioningstatus"))
+        return parse_transfers(self._cmsh("provisioningstatus"))
 
     def note(self, changing: bool) -> None:
         self.entry = Locked(format=1, changing=changing)
@@ -123,8 +128,8 @@ class Image:
         """Unlock it, unless some run has begun to change it. Returns whether that was done."""
         return self.entry is not None and not self.entry.changing and self.unlock() is None
 
-    def _locks(self) -> image_facts.ImageLock:
-        return image_facts.parse_lock(self._cmsh("islocked"))
+    def _locks(self) -> ImageLock:
+        return parse_lock(self._cmsh("islocked"))
 
     def _cmsh(self, command: str) -> Command:
         arguments = {"command": command, "deadline": self.limit}

@@ -1,4 +1,4 @@
-"""CDSW's commands, and its checks: `cdsw status`, and the driver volume in a container."""
+"""A CDSW deployment's one window for a change, its commands, and its checks."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,12 +10,27 @@ from provisioner.node.platforms import cdsw
 from provisioner.node.platforms.cdsw import CONFIG, SUBJECT
 from provisioner.outcome import Finding, State, error, warning
 from provisioner.planning.containers.verify import pull_failure
+from provisioner.planning.fleet.consent import Consent
 from provisioner.planning.fleet.drain import still_drained
+from provisioner.planning.model import DRIVER_INSTALL, platform_value
 from provisioner.planning.platforms import Member
-from provisioner.platforms.cdsw import deployment, drain
-from provisioner.platforms.cdsw.config import install_of, library_path
+from provisioner.platforms.cdsw import drain
 from provisioner.platforms.cdsw.facts import Install, Journal, Status, last_words, parse_status
-from provisioner.platforms.cdsw.plan import Peer, Verified, manager_restart, not_running
+from provisioner.platforms.cdsw.plan import (
+    CONFIG_CHANGE,
+    REJOIN,
+    RESTART,
+    Agreed,
+    CdswStep,
+    Peer,
+    Verified,
+    install_of,
+    left_behind,
+    library_path,
+    manager_restart,
+    not_running,
+    volume_of,
+)
 from provisioner.settings.types import share_of
 from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.drain.guard import Wait
@@ -28,11 +43,138 @@ from provisioner.survey.raw import ContainerRuns, shaped
 from provisioner.survey.sections import Command
 from provisioner.survey.smi import parse_listing
 from provisioner.value import Value
-from provisioner.wording import counted, host_ranges
+from provisioner.versions import is_exact
+from provisioner.wording import counted, grouped, host_ranges, listed
 
+WINDOW = {CONFIG_CHANGE, DRIVER_INSTALL, RESTART, REJOIN}
 STATUS_DEADLINE = 120
 POLL_SECONDS = 3
 MOUNT = "/usr/local/nvidia"
+
+
+def _hold_back(
+    own: Mapping[str, Record], others: Mapping[str, Record], path: str | None
+) -> dict[str, Record]:
+    """Where the master has to restart, no node changes unless all that must can."""
+    everyone = {**own, **others}
+    installs = {
+        name: each for name, record in everyone.items() if (each := _surveyed_install(record))
+    }
+    live = {name for name, each in installs.items() if each.running or each.is_interrupted}
+    master = next((name for name, each in installs.items() if each.is_master), None)
+
+    def is_due(name: str) -> bool:
+        owed = name in installs and installs[name].owes_restart
+        return owed or not _has_path(everyone[name], path)
+
+    if master and master not in live:
+        leaving = (name for name in live & set(own) if REJOIN in _changes(own[name]))
+        down = error(
+            "cdsw-master-down",
+            "The node would have to leave CDSW's cluster, and could not join it again: CDSW is not "
+            f"running on the master, {master}.",
+            "Start CDSW on the master, and run provision again.",
+        )
+        return {name: _blocked(own[name], down) for name in leaving if installs[name].running}
+    # A master that was not seen may be due.
+    if not (path and live) or (master and not is_due(master)):
+        return {}
+    unable = {name: "outside --limit" for name in others if is_due(name)}
+    for name, record in own.items():
+        if not (record.facts and record.plan):
+            unable[name] = "not surveyed"
+        elif record.plan.blocked and is_due(name):
+            unable[name] = "blocked"
+    changing = {name: record for name, record in own.items() if _changes(record) & WINDOW}
+    unapproved = [name for name, each in changing.items() if each.consent.ends]
+    if not (unable or unapproved):
+        return {}
+    return {
+        name: _blocked(record, _window_blocked(unable)) if unable else _waiting(record, unapproved)
+        for name, record in changing.items()
+    }
+
+
+def _window_blocked(unable: Mapping[str, str]) -> Finding:
+    reasons = (f"{host_ranges(names)} ({why})" for why, names in grouped(unable.items()).items())
+    return error(
+        "cdsw-window-blocked",
+        f"CDSW takes a driver on all of its nodes at once, and this run cannot change "
+        f"{listed(reasons)}.",
+        "Run on the whole deployment, without --limit, once every node can change. For a node "
+        "that has left it, take cdsw out of its provision_platforms.",
+    )
+
+
+def _blocked(record: Record, finding: Finding) -> Record:
+    findings = (finding, *(each for each in record.findings if each.severity != "info"))
+    blocked = {"changes": (), "findings": findings}
+    plan = record.known_plan.model_copy(update=blocked)
+    outcome = record.known_outcome.model_copy(update=blocked | {"state": State.BLOCKED})
+    return record.changed(plan=plan, consent=Consent()).finish(outcome)
+
+
+def _waiting(record: Record, unapproved: list[str]) -> Record:
+    if record.final:
+        return record
+    finding = warning(
+        "cdsw-window-waits",
+        "CDSW takes a driver on all of its nodes at once, and a reboot or restart of "
+        f"{host_ranges(unapproved)} was not allowed. Nothing was changed.",
+        "Run again with --yes --reboot when the whole deployment may stop.",
+    )
+    outcome = record.known_outcome.ended_by(State.PENDING, finding)
+    return record.changed(consent=Consent()).finish(outcome)
+
+
+def _surveyed_install(record: Record) -> Install | None:
+    return install_of(record.node()) if record.facts else None
+
+
+def _wanted_path(record: Record) -> str | None:
+    agreed = record.node().agreement(Agreed) or Agreed()
+    version = agreed.driver or record.known_plan.wanted_driver
+    if version and is_exact(version):
+        return volume_of(version)
+    step = platform_value(record.known_plan.steps.platforms or {}, CdswStep)
+    assigned = step.assignments.get("NVIDIA_LIBRARY_PATH") if step else None
+    return assigned or library_path(record.node())
+
+
+def _has_path(record: Record, path: str | None) -> bool:
+    return record.facts is not None and library_path(record.node()) == path
+
+
+def _changes(record: Record) -> set[str]:
+    return {change.id for change in record.outcome.changes} if record.outcome else set()
+
+
+def _is_left_out(record: Record) -> bool:
+    if record.outcome is None or record.plan is None or record.plan.blocked:
+        return True
+    return record.mode == "apply" and record.final and CONFIG_CHANGE in _changes(record)
+
+
+def _unseen(others: Mapping[str, Record]) -> Iterator[Finding]:
+    def why(record: Record) -> str:
+        findings = record.findings
+        return findings[0].message if findings else "Ansible could not start the survey."
+
+    unseen = grouped((name, why(each)) for name, each in others.items() if not each.facts)
+    for cause, names in unseen.items():
+        yield warning(
+            "cdsw-node-unseen",
+            f"The GPU model, driver and cdsw.conf of {host_ranges(names)}, outside --limit, could "
+            f"not be seen. {cause}",
+            "Run `provision plan` on the whole deployment once that is put right.",
+        )
+
+
+def _warned(record: Record, *findings: Finding) -> Record:
+    if not (findings and record.plan and record.outcome):
+        return record
+    plan = record.plan.model_copy(update={"findings": (*record.plan.findings, *findings)})
+    return record.changed(plan=plan).with_findings((*findings, *record.findings))
 
 
 class CdswStage(Stage):
@@ -47,10 +189,25 @@ class CdswStage(Stage):
     def conclude(
         self, records: Mapping[str, Record], outside: Mapping[str, Record], more_outside: bool
     ) -> dict[str, Record]:
-        return deployment.conclude(records, outside, more_outside)
+        """Revise each node's outcome by what the deployment's other nodes can and cannot do."""
+        own = {name: each for name, each in records.items() if "cdsw" in each.settings.platforms}
+        paths = (_wanted_path(each) for each in own.values() if each.plan and not each.plan.blocked)
+        path = next(filter(None, paths), None)
+        own |= _hold_back(own, outside, path)
+
+        warnings = list(_unseen(outside))
+        left_out = [name for name, each in own.items() if _is_left_out(each)]
+        left_out += [name for name, each in outside.items() if not _has_path(each, path)]
+        split = [left_behind(left_out, more_outside)] if left_out or more_outside else []
+        for name, record in own.items():
+            changing = name not in left_out and CONFIG_CHANGE in _changes(record)
+            own[name] = _warned(record, *warnings, *(split if changing else ()))
+        return own
 
     def in_window(self, record: Record) -> bool:
-        return deployment.in_window(record)
+        """An installed CDSW takes these changes on all of its nodes at once."""
+        ids = {change.id for change in record.plan.changes} if record.plan else set()
+        return bool(ids & WINDOW and _surveyed_install(record))
 
     def sessions(self, record: Record, call: RemoteCall) -> list[str]:
         limit = record.settings.survey_timeout

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from provisioner.node import journal
 from provisioner.node.platforms import cdsw
 from provisioner.node.platforms.cdsw import DEADLINE
-from provisioner.platforms.cdsw.config import install_of
+from provisioner.platforms.cdsw.plan import install_of
 from provisioner.stages.drain.base import (
     OR_COMMANDS,
     Drainer,

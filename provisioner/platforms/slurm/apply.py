@@ -8,12 +8,18 @@ from provisioner.node.platforms import slurm, slurm_change
 from provisioner.outcome import Finding, State, error, info, warning
 from provisioner.planning.model import platform_value
 from provisioner.planning.platforms import Member
-from provisioner.platforms.slurm import tasks
 from provisioner.platforms.slurm.conf import gres_text
 from provisioner.platforms.slurm.facts import Registration, Slurm, parse_registration
 from provisioner.platforms.slurm.gres import Edits
-from provisioner.platforms.slurm.plan import LeadStep, held, task_of
-from provisioner.platforms.slurm.tasks import NAME, ObservedHost, Task
+from provisioner.platforms.slurm.plan import (
+    NAME,
+    LeadStep,
+    ObservedHost,
+    Task,
+    held,
+    lines_needed,
+    task_of,
+)
 from provisioner.stages.outcomes import end, end_in_step
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall
@@ -101,7 +107,7 @@ def _miscount(own: Slurm, task: Task) -> Finding | None:
         )
     if task.needs:
         why = task.by_hand or "`provision` would correct them"
-        return tasks.lines_needed(why, task.needs)
+        return lines_needed(why, task.needs)
     if seen is None or task.stale or seen.miscounted:
         counted = (seen and gres_text(seen.gpus)) or "no GPU"
         drained = f" It has drained the node: {seen.reason}." if seen and seen.miscounted else ""
