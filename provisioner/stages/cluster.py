@@ -35,13 +35,13 @@ from provisioner.settings.types import share_of
 from provisioner.stages.admission import AGAIN
 from provisioner.stages.drain import drain as draining
 from provisioner.stages.drain.base import DrainContext
-from provisioner.stages.outcomes import end, errors_in
+from provisioner.stages.outcomes import end, errors_in, not_converged
 from provisioner.stages.platforms import stage
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record, Store
 from provisioner.steps import DrainStep, Steps
 from provisioner.value import Value
-from provisioner.wording import host_ranges, listed
+from provisioner.wording import host_ranges
 
 STOPPED = error("interrupted", "The run was stopped before the node's batch in its cluster.", AGAIN)
 
@@ -164,14 +164,7 @@ def confirm(record: Record, call: RemoteCall) -> Record:
     if not found:
         found += (each for p in attending(node) for each in stage(p.name).check(record, call))
     if left.changes and record.mode == "apply" and not has_error(found):
-        summaries = listed(f'"{change.summary}"' for change in left.changes)
-        found.append(
-            error(
-                "not-converged",
-                f"Every step ran, yet the cluster still needs {summaries}.",
-                "Something undoes or refuses this. The log has each step's output.",
-            )
-        )
+        found.append(not_converged("the cluster", left.changes, "Something"))
     if record.mode == "apply":
         undone = {change.id for change in left.changes}
         done = (each for each in record.known_plan.cluster_changes if each not in undone)

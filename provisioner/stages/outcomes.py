@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from provisioner.catalog import load_catalog
 from provisioner.outcome import (
+    Change,
     DriverReport,
     Finding,
     GpuReport,
@@ -20,6 +21,7 @@ from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
 from provisioner.survey.smi import SmiGpu
 from provisioner.survey.system import PciDevice
+from provisioner.wording import listed
 
 
 def errors_in(findings: Iterable[Finding]) -> list[Finding]:
@@ -84,6 +86,15 @@ def unreadable(cause: str) -> Finding:
         "survey-unreadable",
         f"The node's answer cannot be used: {cause}",
         "Run again with -vvv to see all that it printed.",
+    )
+
+
+def not_converged(subject: str, left: Iterable[Change], culprit: str, most: int = 8) -> Finding:
+    summaries = listed((f'"{change.summary}"' for change in left), most=most)
+    return error(
+        "not-converged",
+        f"Every step ran, yet {subject} still needs {summaries}.",
+        f"{culprit} undoes or refuses this. The log has each step's output.",
     )
 
 

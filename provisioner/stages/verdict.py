@@ -16,7 +16,7 @@ from provisioner.checks.wsl import check_windows_driver, fixed_in_windows
 from provisioner.errors import ParseError
 from provisioner.node import journal
 from provisioner.node.journal import VERIFICATION, path_of
-from provisioner.outcome import Finding, Outcome, State, error, has_error, warning
+from provisioner.outcome import Finding, Outcome, State, has_error, warning
 from provisioner.planning.containers.running import check_stale
 from provisioner.planning.containers.verify import check_containers
 from provisioner.planning.fleet.consent import reboot_withheld
@@ -26,7 +26,7 @@ from provisioner.planning.health import DEEP, FRAMEWORKS, PROBE, failed_before
 from provisioner.planning.model import REBOOT, Node, Plan
 from provisioner.planning.plan import plan_node
 from provisioner.stages import lock
-from provisioner.stages.outcomes import describe, end, errors_in
+from provisioner.stages.outcomes import describe, end, errors_in, not_converged
 from provisioner.stages.remote_call import RemoteCall, RemoteError
 from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts
@@ -34,7 +34,6 @@ from provisioner.survey.journal import last_verification
 from provisioner.survey.raw import ContainerRuns, shaped
 from provisioner.survey.sections import RawActiveChecks
 from provisioner.value import Value
-from provisioner.wording import listed
 
 # The faults that leave the driver and the other GPUs working.
 OF_ONE_GPU = {"gpu-error-state", "gpu-ecc-errors", "gpu-memory-remap", "nvswitch-sxid"}
@@ -63,12 +62,11 @@ def verdict(
     # The cluster's part comes later, and so does the node's return to service.
     later = {*again.cluster_changes, DRAIN, RESUME}
     due = tuple(change for change in again.changes if change.id not in later)
-    again = again.model_copy(update={"changes": due})
     left = {*(change.id for change in due), *plan.cluster_changes}
     found += errors_in(again.findings)
     withheld = record.consent.steps.reboot is None
     # A new driver can bring up a new reason, such as a MIG mode that stays pending.
-    new_reason = not any(change.id == REBOOT and change in plan.changes for change in again.changes)
+    new_reason = not any(change.id == REBOOT and change in plan.changes for change in due)
     if REBOOT in left and (withheld or (new_reason and mig.CHANGE in left)):
         state = State.REBOOT_NEEDED
         note = reboot_withheld(facts) if withheld else SECOND_REBOOT
@@ -81,8 +79,8 @@ def verdict(
             else _checks(after, plan, runs, active)
         )
         found += [each for each in check_stale(after, plan, applying=True) if each not in found]
-        if not has_error(found):
-            found += _unfinished(again)
+        if due and not has_error(found):
+            found.append(not_converged("the node", due, "Something on the node"))
     outcome = describe(State.FAILED if has_error(found) else state, facts, plan, *found)
     applied = tuple(change.id for change in plan.changes if change.id not in left)
     return outcome.model_copy(update={"applied": applied})
@@ -123,16 +121,6 @@ def _checks(
 
 def _error_codes(findings: list[Finding]) -> set[str]:
     return {finding.code for finding in errors_in(findings)}
-
-
-def _unfinished(again: Plan) -> Iterator[Finding]:
-    if again.changes:
-        summaries = listed(f'"{change.summary}"' for change in again.changes)
-        yield error(
-            "not-converged",
-            f"Every step ran, yet the node still needs {summaries}.",
-            "Something on the node undoes or refuses this. The log has each step's output.",
-        )
 
 
 class _Answer(Value):

@@ -22,7 +22,7 @@ from provisioner.platforms.frameworks.apply import CHECKS, run_check
 from provisioner.stages import on_node
 from provisioner.stages.drain.base import DrainContext
 from provisioner.stages.drain.guard import Wait
-from provisioner.stages.outcomes import describe, end, errors_in, half_changed
+from provisioner.stages.outcomes import describe, end, errors_in, half_changed, not_converged
 from provisioner.stages.platforms import Stage
 from provisioner.stages.remote_call import RemoteCall
 from provisioner.stages.state import Record
@@ -201,15 +201,11 @@ def _would_boot_without_gpus(node: Node) -> Finding | None:
 def _unfinished(record: Record, again: Plan) -> Iterator[Finding]:
     if not again.changes:
         return
-    summaries = listed((f'"{change.summary}"' for change in again.changes), most=5)
     if record.mode == "verify":
+        summaries = listed((f'"{change.summary}"' for change in again.changes), most=5)
         yield error("bright-image-behind", f"The image still needs {summaries}.", "Run provision.")
     else:
-        yield error(
-            "not-converged",
-            f"Every step ran, yet the image still needs {summaries}.",
-            "Something in the image undoes or refuses this. The log has each step's output.",
-        )
+        yield not_converged("the image", again.changes, "Something in the image", most=5)
 
 
 def _next_steps(record: Record) -> Finding:

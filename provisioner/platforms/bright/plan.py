@@ -98,28 +98,6 @@ class Hardware(Value):
     """Each GPU model, driver and kernel that work on any node of the run."""
 
 
-def switched_off(facts: Facts) -> Facts:
-    """The image's facts, less what a chroot still shows of the head node."""
-    image, kernels = platform_value(facts.platforms, SoftwareImage), facts.kernels
-    assert image is not None
-    boots = image.kernel if image.kernel in kernels.installed else newest_kernel(kernels.installed)
-    # Nodes boot Bright's own ramdisk, and neither the image's initramfs nor its boot loader.
-    own: dict[str, object] = {"running": boots or "", "chosen": boots, "initramfs_built": {}}
-    tools = {argv[0] for argv in INITRAMFS_TOOLS}
-    return facts.model_copy(
-        update={
-            "is_controller": False,
-            "pci": (),
-            "kernels": kernels.model_copy(update=own),
-            "units": image.units,
-            "programs": tuple(name for name in facts.programs if name not in tools),
-            "health": Health(),
-            "fabric": Fabric(),
-            "site": facts.site.model_copy(update={"image_manager": None, "initramfs_bytes": 0}),
-        }
-    )
-
-
 def hardware_of(image: Node, fleet: Mapping[str, Node]) -> Hardware:
     settings = image.settings
     nodes = [fleet[name] for name in settings.bright_nodes if name in fleet]
@@ -293,7 +271,27 @@ class Bright(Platform):
         return parse_image(collected)
 
     def revise(self, facts: Facts) -> Facts:
-        return switched_off(facts)
+        """The image's facts, less what a chroot still shows of the head node."""
+        image, kernels = platform_value(facts.platforms, SoftwareImage), facts.kernels
+        assert image is not None
+        boots = (
+            image.kernel if image.kernel in kernels.installed else newest_kernel(kernels.installed)
+        )
+        # Nodes boot Bright's own ramdisk, and neither the image's initramfs nor its boot loader.
+        own: dict[str, object] = {"running": boots or "", "chosen": boots, "initramfs_built": {}}
+        tools = {argv[0] for argv in INITRAMFS_TOOLS}
+        return facts.model_copy(
+            update={
+                "is_controller": False,
+                "pci": (),
+                "kernels": kernels.model_copy(update=own),
+                "units": image.units,
+                "programs": tuple(name for name in facts.programs if name not in tools),
+                "health": Health(),
+                "fabric": Fabric(),
+                "site": facts.site.model_copy(update={"image_manager": None, "initramfs_bytes": 0}),
+            }
+        )
 
     def constrain(
         self, nodes: Mapping[str, Node], members: Mapping[str, Member]
