@@ -226,8 +226,9 @@ class Systems(Value):
 
     def release(self, family: str, version: str) -> Release | None:
         """An Ubuntu LTS that is newer than the catalog is taken to be like the last one in it."""
-        if family in self.families["el"].ids:
-            family, version = "el", version.partition(".")[0]
+        for name, each in self.families.items():
+            if family in each.ids:
+                family, version = name, version.partition(".")[0]
         known = {each.version: each for each in self.releases if each.family == family}
         if version in known:
             return known[version]

@@ -43,13 +43,9 @@ FILES = (
     "/proc/sys/kernel/random/boot_id",
     "/proc/driver/nvidia/version",
     "/sys/module/apparmor/parameters/enabled",
-    "/etc/apt/sources.list",
-    "/etc/apt/sources.list.d/*.list",
-    "/etc/apt/sources.list.d/*.sources",
     "/etc/cdi/*",
     "/var/run/cdi/*",
     # What provision itself writes.
-    "/etc/apt/preferences.d/00-provision-*",
     "/etc/modprobe.d/provision-*",
     "/etc/systemd/system/provision-*",
     "/usr/local/sbin/provision-*",
@@ -65,7 +61,6 @@ EXCERPTS = {
 # Only whether these exist, and since when.
 PATHS = (
     "/boot/vmlinuz-*",
-    "/boot/initrd.img-*",
     "/lib/modules/*/build/include",
     "/sys/module/nouveau/initstate",
     "/sys/module/nova_core/initstate",
@@ -73,7 +68,6 @@ PATHS = (
     "/dev/dxg",
     "/etc/modprobe.d/provision-*",
     "/var/lib/dkms/nvidia*/*/source",
-    "/var/lib/dpkg/updates/[0-9]*",
     "/var/lib/nvidia-docker/volumes/nvidia_driver/*/bin/nvidia-smi",
     "/var/lib/nvidia-docker/volumes/nvidia_driver/*/lib64/libnvidia-ml.so.1",
     "/snap/bin/docker",
@@ -222,7 +216,8 @@ def verify(
 
 
 def _wanted(kind: str, own: Tuple[str, ...]) -> List[str]:
-    more = (name for section in SECTIONS.values() for name in section.WANTS.get(kind, ()))
+    wants = (managers.current().wants, *(section.WANTS for section in SECTIONS.values()))
+    more = (name for each in wants for name in each.get(kind, ()))
     return list(dict.fromkeys((*own, *more)))
 
 

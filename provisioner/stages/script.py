@@ -80,7 +80,7 @@ def _with_imports(module: str) -> tuple[str, ...]:
         is_module = _file(origin).is_file()
         imported += [origin] if is_module else [f"{origin}.{words[0]}" for words in names if words]
     if module == f"{PACKAGE}.packages.dry_run":  # it finds a manager's sandbox by name
-        imported += [f"{PACKAGE}.packages.{m.name}" for m in managers.Manager.__subclasses__()]
+        imported += [f"{PACKAGE}.packages.{m.name}" for m in managers.MANAGERS]
     return (*dict.fromkeys(name for each in imported for name in _with_imports(each)), module)
 
 

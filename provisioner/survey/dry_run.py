@@ -69,7 +69,7 @@ def parse_dry_run(raw: RawDryRun, manager: Manager) -> DryRunResult:
     return DryRunResult(
         keys=keys,
         key_failures=key_failures,
-        update_failures=_update_failures(raw.update),
+        update_failures=_update_failures(raw.update, manager),
         available=READERS[manager].available(raw.versions.stdout),
         simulations=parse_simulations(raw.simulations, manager),
         earlier=raw.earlier,
@@ -141,16 +141,19 @@ def _apt_complaint(command: Command) -> str:
     return excerpt(unmet[1] if unmet else "\n".join(errors), lines=4) or command.complaint
 
 
-def _update_failures(update: Command) -> tuple[str, ...]:
+def _update_failures(update: Command, manager: Manager) -> tuple[str, ...]:
+    found = READERS[manager].update_failures(update)
+    return found if found or update.ok else (update.complaint,)
+
+
+def _apt_update_failures(update: Command) -> tuple[str, ...]:
     """A mirror that cannot be reached is only a warning to apt, with exit status 0."""
     lines = re.findall(
         r"^(?:E: |W: (?=Failed to fetch|.*(?:GPG error|signature verification failed)))(.*)",
         update.stderr,
         re.MULTILINE,
     )
-    found = tuple(excerpt(line) for line in lines if not line.startswith("Some index files"))
-    found += dnf.metadata_failures(update)
-    return found if found or update.ok else (update.complaint,)
+    return tuple(excerpt(line) for line in lines if not line.startswith("Some index files"))
 
 
 class Reader(NamedTuple):
@@ -159,9 +162,17 @@ class Reader(NamedTuple):
     available: Callable[[str], Available]
     simulation: Callable[[Command], Simulation]
     entries: Callable[[RawOrigins, OperatingSystem], Iterator[Entry]]
+    update_failures: Callable[[Command], tuple[str, ...]]
 
 
 READERS: dict[Manager, Reader] = {
-    "apt": Reader(parse_madison, parse_simulation, lambda raw, _: of_apt(raw)),
-    "dnf": Reader(lambda text: by_package(dnf.parse_repoquery(text)), _dnf_simulation, of_dnf),
+    "apt": Reader(
+        parse_madison, parse_simulation, lambda raw, _: of_apt(raw), _apt_update_failures
+    ),
+    "dnf": Reader(
+        lambda text: by_package(dnf.parse_repoquery(text)),
+        _dnf_simulation,
+        of_dnf,
+        dnf.metadata_failures,
+    ),
 }

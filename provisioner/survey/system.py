@@ -204,7 +204,7 @@ def parse_kernels(survey: Survey) -> Kernels:
         installed=installed,
         chosen=_chosen_kernel(survey.files, installed, running),
         with_headers=tuple(by_release(r"/lib/modules/(.+)/build/include")),
-        initramfs_built=by_release(r"/boot/initrd\.img-(.+)")
+        initramfs_built=by_release(r"/boot/initrd(?:\.img)?-(.+)")
         | by_release(r"/boot/initramfs-(.+)\.img"),
         rivals_loaded=tuple(name for name in RIVAL_MODULES if _is_in_the_way(name, survey)),
     )

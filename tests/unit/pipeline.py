@@ -11,6 +11,7 @@ def answer_question(record, case, survey):
     question = record.plan.request.model_dump()
     if record.node().system.manager == "dnf":
         return fake_dnf.rehearsal(question, case.get("dnf"))
+    assert record.node().system.manager == "apt", "give the new manager a stand-in here"
     return nodes.rehearsal(question, survey["packages"]["stdout"], case.get("apt"))
 
 

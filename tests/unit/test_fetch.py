@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from provisioner.node.packages import installed, lists
+from provisioner.node.packages import installed, lists, managers
 from provisioner.outcome import State
 from provisioner.stages import detached, fetch
 from provisioner.stages.lock_owner import new_owner
@@ -101,7 +101,7 @@ def test_only_the_holder_of_the_lock_removes_another_runs_lists(tmp_path, monkey
 
 def test_a_lock_of_dnfs_from_before_a_power_cut_has_no_holder(tmp_path, monkeypatch):
     lock = tmp_path / "rpmdb_lock.pid"
-    monkeypatch.setattr(installed, "PID_LOCKS", (str(lock),))
+    monkeypatch.setattr(type(managers.current()), "pid_files", (str(lock),))
     lock.write_text(str(os.getpid()))
     installed.drop_stale_locks()
     assert f"process {os.getpid()}" in installed.lock_holder("")

@@ -9,11 +9,14 @@ import re
 import pytest
 
 import provisioner
+from provisioner.catalog import load_catalog, read_data
+from provisioner.node.packages import managers
 from provisioner.outcome import Outcome, State
 from provisioner.planning.model import Plan
 from provisioner.settings.validate import validate
 from provisioner.stages.state import Learned, NodePhase, Record
 from provisioner.stages.task_variables import TaskVariables
+from provisioner.survey.dry_run import READERS
 from provisioner.value import Value
 from tests.command import ROOT
 
@@ -121,3 +124,21 @@ def test_a_node_that_waits_for_its_cluster_keeps_its_lock():
 def test_a_transition_that_skips_a_phase_is_refused(illegal):
     with pytest.raises(ValueError, match="gpu01 is"):
         illegal(record())
+
+
+@pytest.mark.parametrize("family", load_catalog().systems.families)
+def test_a_family_has_all_that_its_package_manager_needs(family):
+    catalog = load_catalog()
+    name = catalog.systems.families[family].manager
+    planner = importlib.import_module(f"provisioner.planning.packages.{name}").MANAGER
+    sandbox = importlib.import_module(f"provisioner.node.packages.{name}").SANDBOX
+    unwritten = [
+        method.__qualname__
+        for each in (type(managers.named(name)), sandbox)
+        for _, method in inspect.getmembers(each, inspect.isroutine)
+        if method.__qualname__.startswith(("Manager.", "Sandbox."))
+        and "NotImplementedError" in inspect.getsource(method)
+    ]
+    assert (inspect.isabstract(planner), unwritten, name in READERS) == (False, [], True)
+    assert all(name in each for each in catalog.toolkit.engine_packages.values())
+    assert family in read_data("compilers.yml")

@@ -119,3 +119,6 @@ class AptSandbox(sandbox.Sandbox):
         cache = lists.apt_folder("Dir::Cache::archives")
         options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *SLOW_DOWNLOAD)]
         return self.run([*argv, *options, "--download-only"], DOWNLOAD_DEADLINE, [cache])
+
+
+SANDBOX = AptSandbox

@@ -203,3 +203,6 @@ def _cpio_members(data: bytes) -> Dict[str, bytes]:
             members[os.path.normpath("/" + name)] = data[body : body + size]
         start = data.find(b"070701", body + size)
     return members
+
+
+SANDBOX = DnfSandbox

@@ -22,7 +22,8 @@ FRESH = 3600
 def sandbox_class() -> Type[Sandbox]:
     """The one in the module that has the manager's name, which is sent along with this module."""
     module = importlib.import_module(f"provisioner.node.packages.{managers.current().name}")
-    return next(each for each in Sandbox.__subclasses__() if each.__module__ == module.__name__)
+    found: Type[Sandbox] = module.SANDBOX
+    return found
 
 
 def origins() -> Json:

@@ -11,15 +11,6 @@ from provisioner.node import journal, system
 from provisioner.node.packages import managers
 from provisioner.node.system import Json, has_program, matches, modified, process_name, read, run
 
-DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
-LOCKS = (
-    DPKG_LOCK,
-    "/var/lib/dpkg/lock",
-    "/var/lib/apt/lists/lock",
-    "/var/cache/apt/archives/lock",
-    "/var/lib/rpm/.rpm.lock",
-)
-PID_LOCKS = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/*_lock.pid")
 MOST_KEYRING_BYTES = 64 * 1024
 SUBJECT = "transaction"
 FORMAT = 1
@@ -56,16 +47,16 @@ def _writer(lock: str) -> Optional[str]:
 
 def drop_stale_locks() -> None:
     """dnf itself would wait for any process that has the id in a lock's file."""
-    for lock in matches(*PID_LOCKS):
+    for lock in matches(*managers.current().pid_files):
         if (read(lock) or "").strip() and not _writer(lock):
             with contextlib.suppress(OSError):
                 os.unlink(lock)
 
 
 def lock_holder(locks: Optional[str] = None) -> Optional[str]:
-    holders = list(filter(None, map(_writer, matches(*PID_LOCKS))))
+    holders = list(filter(None, map(_writer, matches(*managers.current().pid_files))))
     locks = kernel_locks() if locks is None else locks
-    holders += filter(None, (_locker(path, locks) for path in LOCKS))
+    holders += filter(None, (_locker(path, locks) for path in managers.current().locks))
     if not holders:
         return None
     name = process_name(holders[0])
@@ -79,7 +70,7 @@ def dpkg_state(locks: str) -> Json:
     failed = bool(last) and ("\nError:" in last or "\nEnd-Date:" not in last)
     return {
         "half_done": failed and bool(run(["dpkg", "--audit"])["stdout"].strip()),
-        "locked": _locker(DPKG_LOCK, locks) is not None,
+        "locked": _locker(managers.DPKG_LOCK, locks) is not None,
         "last_command": command.group(1) if command else None,
         "last_failed": failed,
     }

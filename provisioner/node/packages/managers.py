@@ -6,11 +6,12 @@ a module of this package that has the manager's name.
 
 import os
 import re
-from typing import Callable, Dict, Iterable, List, Optional, Sequence, Tuple
+from typing import Callable, ClassVar, Dict, Iterable, List, Optional, Sequence, Tuple
 
 from provisioner.node.packages import apt_lists, own_installs, sandbox
 from provisioner.node.system import Json, has_program, matches, read, run
 
+DPKG_LOCK = "/var/lib/dpkg/lock-frontend"
 DPKG_FORMAT = "${Package}\t${Architecture}\t${Version}\t${db:Status-Status}\t${Maintainer}\n"
 RPM_FORMAT = "%{NAME}\t%{ARCH}\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\tinstalled\t%{VENDOR}\n"
 DEB_ROW = "${Package} ${Architecture} ${Version} ${db:Status-Status}\n"
@@ -58,6 +59,11 @@ class Manager:
     """Of a package's file."""
     before_architecture = ""
     """What stands between a name and an architecture that is not the machine's."""
+    wants: ClassVar[Dict[str, Tuple[str, ...]]] = {}
+    """What the survey collects for it: `files` to read, and `paths` to look for."""
+    locks: Tuple[str, ...] = ()
+    pid_files: Tuple[str, ...] = ()
+    """Patterns of the locks that are files with a process id."""
 
     def installed(self, patterns: List[str]) -> Json:
         """As five fields a line: name, architecture, version, status and maintainer."""
@@ -112,6 +118,29 @@ class Manager:
 
 class Apt(Manager):
     name, systems, ending, before_architecture = "apt", ("debian", "ubuntu"), "deb", ":"
+    wants: ClassVar[Dict[str, Tuple[str, ...]]] = {
+        "files": (
+            "/etc/apt/sources.list",
+            "/etc/apt/sources.list.d/*.list",
+            "/etc/apt/sources.list.d/*.sources",
+            "/etc/apt/preferences.d/00-provision-*",
+            "/etc/apt/preferences.d/zz-provision-*",
+            "/etc/apt/apt.conf.d/99provision-*",
+            "/usr/local/share/ca-certificates/provision-*",
+        ),
+        "paths": (
+            "/boot/initrd.img-*",
+            "/var/lib/dpkg/updates/[0-9]*",
+            "/etc/ssl/certs/ca-certificates.crt",
+            "/usr/local/share/ca-certificates/provision-*",
+        ),
+    }
+    locks = (
+        DPKG_LOCK,
+        "/var/lib/dpkg/lock",
+        "/var/lib/apt/lists/lock",
+        "/var/cache/apt/archives/lock",
+    )
 
     def installed(self, patterns: List[str]) -> Json:
         return run(["dpkg-query", "--show", "--showformat", DPKG_FORMAT, *patterns])
@@ -171,6 +200,23 @@ class Apt(Manager):
 
 class Dnf(Manager):
     name, systems, ending, before_architecture = "dnf", ("rhel", "fedora", "centos"), "rpm", "."
+    wants: ClassVar[Dict[str, Tuple[str, ...]]] = {
+        "files": (
+            "/etc/dnf/modules.d/nvidia-driver.module",
+            "/etc/dnf/plugins/versionlock.conf",
+            "/etc/dnf/plugins/versionlock.list",
+            "/etc/yum.repos.d/provision-*.repo",
+            "/etc/pki/rpm-gpg/provision-*",
+            "/etc/pki/ca-trust/source/anchors/provision-*",
+        ),
+        "paths": (
+            "/boot/initramfs-*.img",
+            "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+            "/etc/pki/ca-trust/source/anchors/provision-*",
+        ),
+    }
+    locks = ("/var/lib/rpm/.rpm.lock",)
+    pid_files = ("/var/lib/dnf/rpmdb_lock.pid", "/var/cache/dnf/*_lock.pid")
 
     def installed(self, patterns: List[str]) -> Json:
         return run(["rpm", "--query", "--all", "--queryformat", RPM_FORMAT, *patterns], 60)
@@ -244,8 +290,11 @@ class Dnf(Manager):
         return own_installs.dnf_history()
 
 
+MANAGERS = (Apt(), Dnf())
+
+
 def named(name: str) -> Manager:
-    return next(each() for each in Manager.__subclasses__() if each.name == name)
+    return next(each for each in MANAGERS if each.name == name)
 
 
 def current() -> Manager:
@@ -255,4 +304,4 @@ def current() -> Manager:
     """
     fields = re.findall(r"^ID(?:_LIKE)?=(.*)", read("/etc/os-release") or "", re.MULTILINE)
     words = set(re.findall(r"\w+", " ".join(fields)))
-    return next((each() for each in Manager.__subclasses__() if words & set(each.systems)), Apt())
+    return next((each for each in MANAGERS if words & set(each.systems)), Apt())

@@ -278,7 +278,11 @@ class PackageManager(ABC):
 
     @abstractmethod
     def commands(self, needs: PackageRequest) -> dict[str, Argv]:
-        """The transaction's commands by name, in order: `install`, `upgrade` and any others."""
+        """The transaction's commands by name, in order.
+
+        Planning knows `install`, `upgrade` and `remove`. `prepare` adds EPEL, and `discard` is run
+        as it is, also with a bundle. Any other name is free.
+        """
 
     @abstractmethod
     def without_removals(self, argv: Argv) -> Argv:

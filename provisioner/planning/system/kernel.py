@@ -111,7 +111,7 @@ def _missing_tools(node: Node, draft: Draft) -> list[str]:
         tools = [name for name in tools if name != "build-essential"]  # those three were enough
     if system.release.family == "el" and "dkms" in tools:
         draft.needs.query.append("dkms")  # it may be at hand without EPEL
-    if "gcc" in tools:
+    if system.release.family == "el" and "gcc" in tools:
         draft.needs.query.append(DEVELOPMENT_TOOLS)
         # A mirror that was made without its groups still has all that the build needs.
         tools = ([DEVELOPMENT_TOOLS] if node.offered(DEVELOPMENT_TOOLS) != () else []) + tools

@@ -111,7 +111,7 @@ def check_gpu_node(node: Node) -> Iterator[Finding]:
         yield (warning if node.settings.driver_source == "none" else error)(
             "os-unsupported",
             f"provision cannot install anything on {facts.os.title} ({facts.os.machine}).",
-            f"Supported are {supported} (RHEL, Rocky, Alma and Oracle), and newer Ubuntu LTS "
+            f"Supported are {supported} (EL is RHEL, Rocky, Alma and Oracle), and newer Ubuntu LTS "
             f"releases, on {listed(systems.architectures)}. With provision_driver_source: none, "
             "the node is only verified.",
         )
