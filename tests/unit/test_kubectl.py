@@ -2,6 +2,7 @@
 
 import pytest
 
+from provisioner.platforms.kubernetes import kubectl
 from provisioner.platforms.kubernetes.kubectl import Kubectl, KubectlFailed
 
 SCRIPT = """#!/bin/sh
@@ -42,8 +43,9 @@ def test_nothing_is_asked_without_a_cluster_in_the_kubeconfig(client, tmp_path):
     assert "nodes" not in (tmp_path / "kubectl.calls").read_text()
 
 
-def test_a_silent_cluster_is_given_up_on_and_its_login_is_not_repeated(client):
-    finding = failure(client("sleep 60").run, "version", deadline=0.1)
+def test_a_silent_cluster_is_given_up_on_and_its_login_is_not_repeated(client, monkeypatch):
+    monkeypatch.setattr(kubectl, "DEADLINE", 1)
+    finding = failure(client("sleep 60").run, "version")
     assert finding.code == "cluster-unreachable"
     assert "at https://cluster.example:" in finding.message
 
