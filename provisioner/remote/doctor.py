@@ -36,6 +36,7 @@ from provisioner.stages.script import interpreters
 from provisioner.stages.state import Record
 from provisioner.survey.facts import Facts, parse_survey
 from provisioner.survey.raw import Survey
+from provisioner.survey.sections import RawSite
 
 SECONDS = 20
 PART = "provision-part:"
@@ -140,7 +141,8 @@ def parse_glance(text: str) -> Facts:
     ]
     dnf = {path: files[path] for path in files if path.startswith(("/etc/yum", "/etc/dnf"))}
     machine = files.pop("machine", "").strip()
-    seen = {"machine": machine, "files": files, "pci": devices, "site": {"dnf_files": dnf}}
+    site = RawSite(dnf_files=dnf).model_dump()
+    seen = {"machine": machine, "files": files, "pci": devices, "site": site}
     try:
         return parse_survey(Survey.model_validate(NOTHING_SEEN | seen))
     except ValidationError:

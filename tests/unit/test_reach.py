@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from provisioner.planning import connectivity
-from provisioner.remote.doctor import PART, look_script, parse_looks
+from provisioner.remote.doctor import PART, look_script, parse_glance, parse_looks
 from provisioner.settings.validate import validate
 from provisioner.stages import on_node
 from provisioner.stages.state import Record
@@ -93,3 +93,15 @@ def test_each_of_a_nodes_tools_gives_the_same_answers(tmp_path, absent):
         said = subprocess.run(["sh", "-c", script], env=env, capture_output=True, text=True).stdout
     looks = parse_looks(said, 4)
     assert [status for status, _ in looks] == [200, 404, None, 200] and looks[2][1]
+
+
+def test_a_node_without_python_is_known_by_what_its_shell_prints():
+    files = {
+        "machine": "x86_64",
+        "/etc/os-release": "ID=rocky\nVERSION_ID=9.5",
+        "/proc/sys/kernel/osrelease": "5.14.0-503.el9.x86_64",
+        "/proc/sys/kernel/random/boot_id": "1",
+        "/etc/yum.repos.d/site.repo": "[site]\nbaseurl=http://mirror.example/9",
+    }
+    facts = parse_glance("".join(f"\n{PART}{name}\n{text}\n" for name, text in files.items()))
+    assert (facts.os.id, [each.id for each in facts.site.dnf_repositories]) == ("rocky", ["site"])
