@@ -49,4 +49,4 @@ def test_a_slice_restarts_nothing_and_progress_says_that_a_node_stays_drained(si
 
     failed = site.provision(*arguments, "-e", "awx_workflow_job_name=b awx_job_template_name=a")
     assert "node-still-drained" in failed.codes("gpu01"), failed
-    assert re.findall(r"back into service.*: (.*)", failed.stderr) == ["not done, it stays drained"]
+    assert re.findall(r"Resume the node.*: (.*)", failed.stderr) == ["not done, it stays drained"]
