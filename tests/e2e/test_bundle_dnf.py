@@ -47,7 +47,7 @@ def build(system, folder, url, fingerprint, settings):
         plan = plan_node(Node(validate(settings), facts, load_catalog(), offers))
         if plan.request is None:
             break
-        offers = DryRun(request=plan.request, answer=dnf.resolve_packages(plan.request))
+        offers = DryRun(request=plan.request, answer=dnf.dry_run(plan.request))
     assert not (plan.request or plan.blocked or shop.reporter.warnings), plan.findings
     driver = settings["provision_driver_repo_url"].format(
         dist=f"rhel{rocky.major}", arch=dnf.foreign.system.architecture.nvidia
