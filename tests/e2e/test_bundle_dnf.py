@@ -50,7 +50,7 @@ def build(system, folder, url, fingerprint, settings):
         offers = DryRun(request=plan.request, answer=dnf.dry_run(plan.request))
     assert not (plan.request or plan.blocked or shop.reporter.warnings), plan.findings
     driver = settings["provision_driver_repo_url"].format(
-        dist=f"rhel{rocky.major}", arch=dnf.foreign.system.architecture.nvidia
+        dist=f"rhel{rocky.major}", arch=dnf.target.system.architecture.nvidia
     )
     packages = dnf.closure(
         offers.request, ExtraPackages(tied=["kernel", "sudo"]), {driver: "driver"}
