@@ -1,10 +1,11 @@
 """provision, its peers and the floor, each run on some lab nodes with cold SSH connections."""
 
+import json
 import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from tests.fleet import LAB
 
 PEERS = Path(__file__).with_name("peers")
 PACKAGES = {"mitogen": "0.3.54", "pyinfra": "3.10.0"}
-# Most of the floor is the key exchange, so the ratio depends on which one is agreed.
-CHEAP_HANDSHAKE = ("-o", "KexAlgorithms=curve25519-sha256")
+# Half of a login can be its key exchange. pyinfra has no newer one than this, so all use it.
+KEY_EXCHANGE = ("-o", "KexAlgorithms=curve25519-sha256")
 
 
 @cache
@@ -33,20 +34,24 @@ def installed(package: str) -> Path:
 
 
 class Fleet:
-    def __init__(self, folder: Path, names: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, names: Sequence[str], settings: Mapping[str, object] | None = None
+    ) -> None:
+        """`settings` override the lab's own."""
         self.folder, self.nodes = folder, [LAB.node(name) for name in names]
         self.inventory: Path = LAB.write_inventory(folder / "inventory", names)
-        # Or Ansible would read the user's own.
-        (folder / "ansible.cfg").write_text("[defaults]\n")
+        (self.inventory / "group_vars/ungrouped.json").write_text(json.dumps(settings or {}))
+        config = f"[ssh_connection]\nssh_extra_args = {shlex.join(KEY_EXCHANGE)}\n"
+        (folder / "ansible.cfg").write_text(config)
 
-    def provision(self, *arguments: str | Path, ssh: Sequence[str] = ()) -> Timed:
-        argv = (BIN / "provision", *arguments, "-i", self.inventory)
-        return timed(self.folder, *argv, ANSIBLE_SSH_EXTRA_ARGS=shlex.join(ssh))
+    def provision(self, *arguments: str | Path) -> Timed:
+        return timed(self.folder, BIN / "provision", *arguments, "-i", self.inventory)
 
-    def floor(self, ssh: Sequence[str] = ()) -> Timed:
-        logins = [node.ssh_argv() for node in self.nodes]
+    def floor(self) -> Timed:
+        logins = (node.ssh_argv() for node in self.nodes)
+        argvs = [[ssh, *KEY_EXCHANGE, *rest, "python3 -c pass"] for ssh, *rest in logins]
         started = time.monotonic()
-        running = [subprocess.Popen([a, *ssh, *rest, "python3 -c pass"]) for a, *rest in logins]
+        running = [subprocess.Popen(argv) for argv in argvs]
         status = max(abs(process.wait()) for process in running)
         return Timed(time.monotonic() - started, status)
 

@@ -25,12 +25,16 @@ def check_room(count: int) -> None:
 
 
 def boot(prefix: str, count: int, start: str) -> list[str]:
-    """The first `count` nodes of this name, of which those that are missing start from `start`."""
+    """The first `count` nodes of this name, of which those that are missing start from `start`.
+
+    As on a GPU server, no GPU shows the console.
+    """
     names = [f"{prefix}{number:03}" for number in range(1, count + 1)]
     up = {node.name for node in LAB.nodes}
     missing = [name for name in names if name not in up]
     for first in range(0, len(missing), WAVE):
-        LAB.add(*(NodeSpec(name, snapshot=start) for name in missing[first : first + WAVE]))
+        wave = missing[first : first + WAVE]
+        LAB.add(*(NodeSpec(name, snapshot=start, console=False) for name in wave))
         say(f"Booted {min(first + WAVE, len(missing))} of {len(missing)} {start} nodes")
     return names
 

@@ -2,11 +2,10 @@
 
 from argparse import Namespace
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
-from benchmarks import nodes
-from benchmarks.contenders import CHEAP_HANDSHAKE, Fleet
+from benchmarks import nodes, site
+from benchmarks.contenders import Fleet
 from benchmarks.timing import Timed, medians, say
 from tests.fleet import LAB, count_execs, spec
 
@@ -28,26 +27,35 @@ def plan(folder: Path, asked: Namespace) -> dict[str, object]:
     fleet = Fleet(folder, nodes.converged(asked.nodes))
     execs = count_execs(folder, "plan", "-i", fleet.inventory) / asked.nodes
     say(f"plan: {execs:g} SSH exec a node")
-    jobs = chosen(fleet, asked) | {"floor": fleet.floor}
+    return {"plan": _in_turn("plan", fleet, asked, chosen(fleet, asked)), "execs_per_node": execs}
+
+
+def site_plan(folder: Path, asked: Namespace) -> dict[str, object]:
+    """Without Ansible's own two, which take minutes even on the plain lab."""
+    fleet = Fleet(folder, nodes.converged(asked.nodes))
+    jobs = {name: job for name, job in chosen(fleet, asked).items() if "ansible" not in name}
+    with site.modelled([]):
+        return {"site_plan": _in_turn("site_plan", fleet, asked, jobs)}
+
+
+def _in_turn(
+    part: str, fleet: Fleet, asked: Namespace, jobs: dict[str, Callable[[], Timed]]
+) -> dict[str, float]:
+    jobs = jobs | {"floor": fleet.floor}
     rounds = {name: asked.slow_rounds if name in SLOW else asked.rounds for name in jobs}
-    cheap = {
-        "provision": (asked.rounds, partial(fleet.provision, "plan", ssh=CHEAP_HANDSHAKE)),
-        "floor": (asked.rounds, partial(fleet.floor, CHEAP_HANDSHAKE)),
-    }
-    return {
-        "plan": medians("plan", {name: (rounds[name], job) for name, job in jobs.items()}),
-        "plan_cheap_handshake": medians("plan, cheap handshake", cheap),
-        "execs_per_node": execs,
-    }
+    return medians(part, {name: (rounds[name], job) for name, job in jobs.items()})
 
 
 def scale(folder: Path, asked: Namespace) -> dict[str, object]:
     """The small fleet is timed before the rest boot, so that their idling does not slow it."""
     figures: dict[str, float] = {}
     for size, count in (("small", asked.nodes), ("large", asked.nodes * 10)):
-        job = partial(Fleet(folder, nodes.converged(count)).provision, "plan")
+        fleet = Fleet(folder, nodes.converged(count))
         rounds = asked.rounds if size == "small" else asked.slow_rounds
-        figures |= medians(f"scale, {count} nodes", {size: (rounds, job)})
+        work = {size: (rounds, fleet.checkers()["provision"])}
+        if size == "large" and "pyinfra" in asked.only:
+            work["large_pyinfra"] = rounds, fleet.pyinfra
+        figures |= medians(f"scale, {count} nodes", work)
     return {"scale": figures}
 
 

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import contenders, install, nodes, plan, surveys, targets
+from benchmarks import contenders, install, nodes, plan, surveys, targets, upgrade
 from benchmarks.timing import say
 from tests.command import ROOT
 from tests.fleet import LAB
@@ -17,9 +17,13 @@ PARTS = {
     "faults": plan.faults,
     "surveys": surveys.surveys,
     "install": install.install,
+    "site_install": install.site_install,
+    "site_upgrade": upgrade.site_upgrade,
     "plan": plan.plan,
+    "site_plan": plan.site_plan,
     "scale": plan.scale,
 }
+USUAL = ("install", "site_install", "site_upgrade", "plan", "site_plan")
 CONTENDERS = ("provision", "ansible", "ansible_tuned", "mitogen", "pyinfra")
 
 
@@ -32,10 +36,11 @@ def count(text: str) -> int:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
     add = parser.add_argument
-    add("--parts", nargs="+", choices=PARTS, default=["install", "plan"], help="install and plan")
+    add("--parts", nargs="+", choices=PARTS, default=USUAL, help=" ".join(USUAL))
     add("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="all of them")
     add("--nodes", type=count, default=20, help="20; scale also takes ten times as many")
     add("--install-nodes", type=count, help="as --nodes")
+    add("--site-nodes", type=count, default=10, help="10, for site_install and site_upgrade")
     add("--surveys", type=count, default=5000, help="5000; it also takes a tenth")
     add("--rounds", type=count, default=5, help="5, for what takes seconds")
     add("--slow-rounds", type=count, default=1, help="1, for what takes minutes")
@@ -51,7 +56,7 @@ def main() -> int:
     asked = arguments()
     if "scale" in asked.parts:
         nodes.check_room(asked.nodes * 10)
-    if {"plan", "faults"} & set(asked.parts):
+    if {"plan", "site_plan", "scale", "faults"} & set(asked.parts):
         for package in contenders.PACKAGES.keys() & asked.only:
             contenders.installed(package)
     for name in ("provisioner", "plugins"):

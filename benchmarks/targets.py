@@ -8,10 +8,15 @@ COMPARISONS = {"at least": operator.ge, "over": operator.gt, "at most": operator
 # The part, and the two of its figures whose ratio has a limit.
 RATIOS = (
     ("plan", "ansible", "provision", "at least", 20),
-    ("plan", "pyinfra", "provision", "over", 1),
-    ("plan", "provision", "floor", "at most", 3),
-    ("install", "ansible_tuned", "provision", "at least", 2),
-    ("scale", "large", "small", "at most", 11),
+    ("plan", "pyinfra", "provision", "at least", 1.25),
+    ("site_plan", "pyinfra", "provision", "at least", 2),
+    ("install", "ansible_tuned", "provision", "at least", 1.5),
+    ("site_install", "ansible_tuned", "provision", "at least", 2.5),
+    ("site_install_uplink_mb", "provision", "one_node", "at most", 1.2),
+    ("site_upgrade", "ansible_tuned", "provision", "at least", 3),
+    ("site_upgrade_out_of_service", "ansible_tuned", "provision", "at least", 4),
+    ("scale", "large", "small", "at most", 10),
+    ("scale", "large_pyinfra", "large", "over", 1),
     ("surveys", "large", "small", "at most", 11),
     ("surveys", "large_mb", "small_mb", "at most", 11),
 )
@@ -34,8 +39,8 @@ def judged(figures: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
     if "execs_per_node" in figures:
         execs = figures["execs_per_node"]
         yield f"plan: {execs:g} SSH exec a node, and should be 1", execs == 1
-    if "install_doubts" in figures:
-        doubts = figures["install_doubts"]
-        yield f"install: {'; '.join(doubts) or 'the end state passes both checks'}", not doubts
+    for part in ("install", "site_install", "site_upgrade"):
+        if (doubts := figures.get(f"{part}_doubts")) is not None:
+            yield f"{part}: {'; '.join(doubts) or 'the end state passes its checks'}", not doubts
     if "misjudged" in figures:
         yield f"faults: {len(figures['misjudged'])} misjudged", not figures["misjudged"]

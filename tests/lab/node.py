@@ -98,7 +98,8 @@ class Node:
         self._release()
         self.lab.network.plug(self.name, self.address)
         self._cgroup.child("power").start(
-            *("sh", STANDINS / "host/power", self._cgroup.path / "machine", *NSPAWN_OPTIONS),
+            *("sh", STANDINS / "host/power", self._cgroup.path / "machine", self.hardware),
+            *NSPAWN_OPTIONS,
             f"--machine={self._machine}",
             f"--hostname={self.name}",
             f"--directory={self.disk.root}",

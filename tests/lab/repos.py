@@ -69,7 +69,7 @@ def _release(folder: Path, indexes: Mapping[str, bytes], key: Key, **fields: str
     key.sign(folder / "Release")
 
 
-def _flat(folder: Path, packages: Iterable[Package], key: Key, **fields: str) -> None:
+def flat(folder: Path, packages: Iterable[Package], key: Key, **fields: str) -> None:
     _release(folder, {"Packages": _pool(folder, ".", packages)}, key, **fields)
 
 
@@ -103,7 +103,7 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
             write(top.parent / f"keys/{name}.asc", key.secret, 0o600)
 
         kernels = [p for k in catalog.KERNELS for p in catalog.kernel_packages(k, architecture)]
-        _flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
+        flat(top / "kernel", kernels, keys["kernel"], Origin="Lab")
         write(top / "kernel/key.asc", keys["kernel"].public)
         _ubuntu(top / "ubuntu", architecture, keys["kernel"])
 
@@ -114,7 +114,7 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
             extras = (*datacenter.fabric(versions, architecture), *datacenter.dcgm(architecture))
             packages = (*driver(architecture), *extras, *datacenter.libraries(architecture))
             folder = top / "cuda" / dist / {"amd64": "x86_64", "arm64": "sbsa"}[architecture]
-            _flat(folder, packages, keys["driver"], Origin="NVIDIA", Label="NVIDIA CUDA")
+            flat(folder, packages, keys["driver"], Origin="NVIDIA", Label="NVIDIA CUDA")
             write(folder / key_file, keys["driver"].public)
             write(folder / "7fa2af80.pub", keys["retired"].public)
 
@@ -122,7 +122,7 @@ def build(top: Path, base: Base, architecture: str) -> dict[str, str]:
             write(top / runfile.path(version, architecture), runfile.build(version, architecture))
 
         folder = top / "toolkit/stable/deb" / architecture
-        _flat(folder, catalog.toolkit(architecture), keys["toolkit"], Origin="NVIDIA")
+        flat(folder, catalog.toolkit(architecture), keys["toolkit"], Origin="NVIDIA")
         write(top / "toolkit/gpgkey", keys["toolkit"].public)
 
         for system, number, codename in (("debian", "13", "trixie"), ("ubuntu", "24.04", "noble")):
