@@ -1,4 +1,4 @@
-"""A model of a real site, laid over the lab. docs/performance.md says where its figures are from."""
+"""A model of a real site, laid over the lab. docs/performance.md has its figures' sources."""
 
 import contextlib
 import random

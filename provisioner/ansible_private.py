@@ -3,7 +3,11 @@
 An action plugin's own `_task`, `_templar` and `_connection` are documented, and are not here.
 """
 
+import contextlib
 import dataclasses
+import subprocess
+import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ansible._internal._datatag._tags import Origin
@@ -13,6 +17,8 @@ from ansible.utils.collection_loader import AnsibleCollectionConfig
 
 __all__ = [
     "Origin",
+    "action_for",
+    "forget_command_line",
     "inventory_of",
     "limit_to",
     "loader_of",
@@ -20,6 +26,7 @@ __all__ = [
     "plugin_name",
     "quote_no_lines",
     "role_of",
+    "ssh_started_by",
     "vault_of",
     "with_tags_of",
 ]
@@ -77,3 +84,69 @@ def limit_to(inventory: Any, patterns: list[str]) -> None:
 
 def plugin_name(plugin: Any) -> str:
     return str(plugin._load_name)
+
+
+def forget_command_line() -> None:
+    """Ansible keeps the variables that it has once made of `context.CLIARGS`."""
+    from ansible.utils.vars import load_extra_vars, load_options_vars
+
+    load_extra_vars.extra_vars = load_options_vars.options_vars = None
+
+
+@contextlib.contextmanager
+def ssh_started_by(start: Callable[..., object]) -> Iterator[None]:
+    """Have Ansible's ssh plugin call this in place of `subprocess.Popen`."""
+    from ansible.plugins.connection import ssh
+
+    ssh.subprocess = types.SimpleNamespace(**vars(subprocess) | {"Popen": start})
+    try:
+        yield
+    finally:
+        ssh.subprocess = subprocess
+
+
+def action_for(
+    kind: Any, task: Any, host: Any, variables: dict[str, Any], play_context: Any, manager: Any
+) -> Any:
+    """An action plugin of this class, with the connection that a worker would give it.
+
+    None unless that is Ansible's own ssh, with no password: that needs ansible-playbook's helper.
+    """
+    from ansible.executor.task_executor import TaskExecutor
+    from ansible.plugins import loader as plugins
+    from ansible.plugins.connection import ssh
+    from ansible.template import Templar
+
+    class Connector(TaskExecutor):  # type: ignore[misc]
+        _task: Any = None  # a property from ansible-core 2.21 on
+
+    loader, parent = manager._loader, task._parent
+    templar = Templar(loader, variables)
+    engine = templar._engine
+    task = task.copy(exclude_parent=True, exclude_tasks=True)
+    task._parent = parent
+    task.squash()
+    task.args = templar.template(task.args)
+    connector = object.__new__(Connector)
+    connector._task, connector._shared_loader_obj = task, plugins
+    if not kind._requires_connection:
+        connector._play_context = play_context.copy()
+        connection = plugins.connection_loader.get("local", connector._play_context)
+        return kind(task, connection, connector._play_context, loader, templar)
+
+    delegated, task.delegate_to = manager.get_delegated_vars_and_hostname(engine, task, variables)
+    variables.update(delegated)
+    context = play_context.set_task_and_variable_override(task, variables, engine)
+    context.post_validate(engine)
+    context.remote_addr = context.remote_addr or host.address
+    connector._play_context = context
+    own = delegated["ansible_delegated_vars"][task.delegate_to] if task.delegate_to else variables
+    engine = Templar(loader, own)._engine
+    name = engine.template(own.get("ansible_connection") or task.connection)
+    connection = connector._connection = connector._get_connection(own, engine, name)
+    if type(connection) is not ssh.Connection:
+        return None
+    connector._set_connection_options(own, engine)
+    if connection.get_option("password") or context.password:
+        return None
+    return kind(task, connection, context, loader, templar)

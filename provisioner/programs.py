@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from provisioner import turns
+
 COMMAND_PID = "__PROVISION_COMMAND_PID"
 
 
@@ -39,7 +41,8 @@ def run(
     pipe = subprocess.PIPE
     with started(argv, grace, stdin=pipe, stdout=pipe, stderr=pipe, env=environment) as process:
         try:
-            stdout, stderr = process.communicate(text, deadline)
+            with turns.waiting():
+                stdout, stderr = process.communicate(text, deadline)
         except subprocess.TimeoutExpired:
             return None
     return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -13,6 +12,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from provisioner import turns
 from provisioner.ansible_ext import internals
 from provisioner.ansible_ext.imported import with_imported
 from provisioner.errors import ParseError
@@ -33,10 +33,11 @@ POLL_OPTION, POLL_SECONDS = "DEFAULT_INTERNAL_POLL_INTERVAL", 0.01
 
 if constants.config.get_config_value_and_origin(POLL_OPTION)[1] == "default":
     constants.set_constant(POLL_OPTION, POLL_SECONDS)
-internals.leave_no_orphans()
-internals.rescue_site_tasks()
-if not context.CLIARGS.get("syntax"):
-    preload()
+if not turns.has_turn():  # otherwise the command runs the playbook in its own process
+    internals.leave_no_orphans()
+    internals.rescue_site_tasks()
+    if not context.CLIARGS.get("syntax"):
+        preload()
 
 
 class StageAction(ActionBase):  # type: ignore[misc]
@@ -139,7 +140,7 @@ class RemoteAction(StageAction):
         if says:
             Display().display(f"{self.variables['inventory_hostname']}: {says}")
         data = script.script(function, arguments, self.secrets())
-        with _limits(limit):
+        with self._limited(limit):
             result = self._execute(data, payload)
             if self.become and result["rc"] == 127 and "sudo" in result["stderr"]:
                 # Ansible tries sudo when it cannot tell that ssh logs in as root.
@@ -159,6 +160,24 @@ class RemoteAction(StageAction):
             if refused := diagnosis.access_failure(said):
                 raise RemoteError(State.UNREACHABLE, refused) from None
             raise ParseError(f"{failure}. {diagnosis.last_line(said)}".strip()) from None
+
+    def limits(self, seconds: int) -> contextlib.AbstractContextManager[None]:
+        """For a worker. The command puts others in their place when it runs this in a thread."""
+        return internals.worker_limits(seconds)
+
+    @contextlib.contextmanager
+    def _limited(self, seconds: int) -> Iterator[None]:
+        """End a remote call that takes too long or prints too much."""
+        try:
+            with self.limits(seconds):
+                yield
+        except internals.OutputLimitExceeded:
+            raise RemoteError(State.FAILED, internals.TOO_MUCH) from None
+        except internals.Expired:
+            fix = "Check that a login to it works and is quick. "
+            fix += "provision_survey_timeout allows more."
+            finding = error("node-silent", f"The node gave no answer within {seconds} s.", fix)
+            raise RemoteError(State.UNREACHABLE, finding) from None
 
     def _execute(self, data: bytes, payload: bytes) -> Result:
         interpreter = self.python or self._templar.template(
@@ -204,46 +223,6 @@ class DrainAction(RemoteAction):
         words = f"Waiting for {record.drain.waits_for}, until {until} at most"
         Display().display(f"{record.name}: {words!r}")  # for a run without the command
         return {"provision_waiting": words}
-
-
-class _Expired(BaseException):
-    """Not an Exception, which the connection plugin would answer with a retry."""
-
-
-@contextlib.contextmanager
-def _limits(seconds: int) -> Iterator[None]:
-    """End a remote call that takes too long or prints too much."""
-
-    def expire(*_: object) -> None:
-        raise _Expired
-
-    previous = signal.signal(signal.SIGALRM, expire)
-    signal.alarm(seconds)
-    try:
-        with internals.output_limit():
-            yield
-    except internals.OutputLimitExceeded:
-        _end_session()
-        raise RemoteError(State.FAILED, internals.TOO_MUCH) from None
-    except _Expired:
-        _end_session()
-        finding = error(
-            "node-silent",
-            f"The node gave no answer within {seconds} s.",
-            "Check that a login to it works and is quick. provision_survey_timeout allows more.",
-        )
-        raise RemoteError(State.UNREACHABLE, finding) from None
-    finally:
-        signal.alarm(0)
-        signal.signal(signal.SIGALRM, previous)
-
-
-def _end_session() -> None:
-    """End the ssh that this worker started. Each worker leads a process group of its own."""
-    if os.getpgrp() == os.getpid():
-        previous = signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        os.killpg(os.getpid(), signal.SIGTERM)
-        signal.signal(signal.SIGTERM, previous)
 
 
 class OperationsAction(RemoteAction):

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import signal
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -41,34 +42,62 @@ class OutputLimitExceeded(BaseException):
     """Not an Exception, which the connection plugin would answer with a retry."""
 
 
-def _bytes_read() -> int:
-    """By this thread. Where the kernel does not count them, only the timeout ends the output."""
+class Expired(BaseException):
+    """As OutputLimitExceeded."""
+
+
+def bytes_read(thread: int) -> int:
+    """Where the kernel does not count them, only the timeout ends the output."""
     try:
-        return int(Path("/proc/thread-self/io").read_bytes().split()[1])
+        return int(Path(f"/proc/self/task/{thread}/io").read_bytes().split()[1])
     except OSError:
         return 0
 
 
-@contextlib.contextmanager
-def output_limit() -> Iterator[None]:
-    """Stop reading from a node that prints without end, since Ansible keeps all of it in memory.
+def most_read(thread: int) -> int:
+    """Where to stop reading from a node that prints without end: Ansible keeps it all in memory.
 
     The connection shows nothing of the output before its end, so the kernel's count is used.
     """
-    most = _bytes_read() + limits.NODE_OUTPUT + OTHER_READING
+    return bytes_read(thread) + limits.NODE_OUTPUT + OTHER_READING
+
+
+@contextlib.contextmanager
+def worker_limits(seconds: int) -> Iterator[None]:
+    """Raises Expired or OutputLimitExceeded, and ends the worker's ssh."""
+    thread = threading.get_native_id()
+    most = most_read(thread)
 
     def check(*_: object) -> None:
-        if _bytes_read() > most:
+        if bytes_read(thread) > most:
             signal.setitimer(signal.ITIMER_PROF, 0)
             raise OutputLimitExceeded
 
-    previous = signal.signal(signal.SIGPROF, check)
+    def expire(*_: object) -> None:
+        raise Expired
+
+    handlers = {signal.SIGPROF: check, signal.SIGALRM: expire}
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, CPU_SECONDS)
+    signal.alarm(seconds)
     try:
         yield
+    except (Expired, OutputLimitExceeded):
+        _end_session()
+        raise
     finally:
+        signal.alarm(0)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.signal(signal.SIGPROF, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _end_session() -> None:
+    """Each worker leads a process group of its own."""
+    if os.getpgrp() == os.getpid():
+        previous = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(os.getpid(), signal.SIGTERM)
+        signal.signal(signal.SIGTERM, previous)
 
 
 class Rescuable(ActionBase):  # type: ignore[misc]

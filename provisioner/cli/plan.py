@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from provisioner.cli.options import BUNDLE, CONSENT, SHARED, options_of, with_help, with_options
+from provisioner.cli.session import open_session
 from provisioner.runner.options import Options
-from provisioner.runner.standby import standby
 
 
 def folder_of_surveys(_: click.Context, __: click.Parameter, name: str | None) -> Path | None:
@@ -60,8 +60,6 @@ def plan(
         raise click.UsageError("Give --out or a folder of surveys, not both.")
     if save_survey and from_survey:
         raise click.UsageError("Give --save-survey or --from-survey, not both.")
-    from provisioner.cli.session import open_session
-
     with open_session("plan", options) as session:
         from provisioner.cli import surveys
 
@@ -69,12 +67,9 @@ def plan(
 
 
 def show_plan(options: Options, out: Path | None = None) -> int:
-    with standby():
-        from provisioner.cli.session import open_session  # which gives the standby a head start
+    with open_session("plan", options) as session:
+        if out is None:
+            return session.finish_plan(session.run("plan"))
+        from provisioner.cli.saved_plan import plan_and_save
 
-        with open_session("plan", options) as session:
-            if out is None:
-                return session.finish_plan(session.run("plan"))
-            from provisioner.cli.saved_plan import plan_and_save
-
-            return plan_and_save(session, out)
+        return plan_and_save(session, out)

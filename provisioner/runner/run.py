@@ -11,21 +11,21 @@ from typing import Any, Self
 
 from ansible import constants
 from ansible.plugins.loader import connection_loader
-from ansible_runner import Runner, RunnerConfig
 
 from provisioner.outcome import Finding, error
 from provisioner.programs import COMMAND_PID
+from provisioner.runner import in_process
 from provisioner.runner.call import build_argv, build_environment
 from provisioner.runner.events import Observer, Progress
 from provisioner.runner.inputs import Inputs
 from provisioner.runner.log import Log
 from provisioner.runner.options import Options
-from provisioner.runner.standby import through_standby
 from provisioner.runner.workspace import Workspace, discard
 from provisioner.wording import excerpt
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 HOST_KEY_CHECKING = "ANSIBLE_HOST_KEY_CHECKING"
+Handler = Callable[[dict[str, Any]], bool]
 
 
 class Interruption:
@@ -118,9 +118,9 @@ def run_playbook(playbook: str, job: Job, progress: Progress, observer: Observer
     flag = job.space.new_path("stop")
     job = job.with_variables({"__provision_stop": str(flag)})
     with Interruption(flag, lambda: progress.changing, observer.stopping) as interruption:
-        config = _config(playbook, job)
         try:
-            Runner(config, event_handler=handle, cancel_callback=interruption.poll).run()
+            if not _ran_in_process(playbook, job, handle, interruption):
+                _run_ansible(playbook, job, handle, interruption)
         except OSError as failure:  # as when its own files find no room
             progress.last_error = str(failure)
         progress.end_the_rest(_cut_short(progress, interruption.happened))
@@ -143,26 +143,40 @@ def _cut_short(progress: Progress, interrupted: bool) -> Finding:
     )
 
 
-def _config(playbook: str, job: Job) -> RunnerConfig:
+def _environment(job: Job) -> dict[str, str]:
+    paths = constants.COLLECTIONS_PATHS, constants.DEFAULT_CALLBACK_PLUGIN_PATH
+    return build_environment(job.inputs, job.space.sockets, configured, *paths)
+
+
+def _ran_in_process(playbook: str, job: Job, handle: Handler, interruption: Interruption) -> bool:
+    if playbook not in in_process.PLAYBOOKS or job.options.verbose:
+        return False
+    if job.inputs.login_password or any(map(configured, in_process.OWN_PROCESS)):
+        return False
+    argv = build_argv(playbook, job.options, job.inputs, configured)[1:]
+    start = in_process.Start(argv, _environment(job), job.space.new_folder(len(job.inputs.hosts)))
+    with contextlib.suppress(in_process.NeedsAnsible):
+        in_process.run(playbook, job.inputs, start, handle, lambda: interruption.happened)
+        return True
+    return False
+
+
+def _run_ansible(playbook: str, job: Job, handle: Handler, interruption: Interruption) -> None:
+    from ansible_runner import Runner, RunnerConfig
+
     config = RunnerConfig(
         # New for each run: a used one replays what it held.
         private_data_dir=str(job.space.new_path("runner")),
         # Ansible looks for ansible.cfg, and for relative paths, in the operator's folder.
         project_dir=os.getcwd(),
         playbook=playbook,
-        envvars=build_environment(
-            job.inputs,
-            job.space.sockets,
-            configured,
-            constants.COLLECTIONS_PATHS,
-            constants.DEFAULT_CALLBACK_PLUGIN_PATH,
-        ),
+        envvars=_environment(job),
         fact_cache_type=None,
         quiet=True,
         suppress_env_files=True,
     )
     config.prepare()
-    config.command = through_standby(build_argv(playbook, job.options, job.inputs, configured))
+    config.command = build_argv(playbook, job.options, job.inputs, configured)
     config.pexpect_timeout = 0.5
     config.suppress_output_file = True
     config.env["ANSIBLE_LOCAL_TEMP"] = str(job.space.new_folder(len(job.inputs.hosts)))
@@ -172,4 +186,4 @@ def _config(playbook: str, job: Job) -> RunnerConfig:
         del config.env[HOST_KEY_CHECKING]
     # ...and records the whole environment in this file.
     discard(Path(config.artifact_dir, "command"))
-    return config
+    Runner(config, event_handler=handle, cancel_callback=interruption.poll).run()

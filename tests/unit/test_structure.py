@@ -23,7 +23,7 @@ from tests.command import ROOT
 MODULES = [
     importlib.import_module(each.name)
     for each in pkgutil.walk_packages(provisioner.__path__, "provisioner.")
-    if not each.name.endswith(("dnf_script", "handover"))  # programs, for another Python
+    if not each.name.endswith("dnf_script")  # a program, for another Python
 ]
 
 

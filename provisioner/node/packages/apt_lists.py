@@ -112,14 +112,24 @@ def offered_kernels(survey: Json) -> Optional[Dict[str, List[str]]]:
     found = {}
     for name, version in re.findall(METAPACKAGE, survey["packages"]["stdout"]):
         unwanted = WITHOUT_KERNELS if "~bpo" in version else f"{WITHOUT_KERNELS}|backports"
-        stanza = b"Package: " + re.escape(name.encode()) + rb"\n(?:.+\n)*?Version: (\S+)"
         found[name] = [
-            each.decode("ascii", "replace")
+            each
             for path in _lists(LISTS)
             if not re.search(unwanted, path.rpartition("_dists_")[2])
-            for each in _scan(path, stanza)
+            for each in _versions_of(name, _content(path))
         ]
     return found
+
+
+def _versions_of(name: str, text: Union[bytes, mmap.mmap]) -> Iterator[str]:
+    """A plain search takes half the time of a pattern's, and Debian's list has 50 MB."""
+    first = f"Package: {name}\n".encode()
+    start = text.find(first)
+    while start >= 0:
+        stanza = re.compile(VERSION).match(text, start)
+        if stanza:
+            yield stanza.group(2).decode("ascii", "replace")
+        start = text.find(first, start + 1)
 
 
 def own_builds(root: str = "", lists: str = LISTS) -> List[str]:
