@@ -338,6 +338,7 @@ class Download(Value):
     url: str
     path: str
     checksums: tuple[str, ...]
+    size: int | None = None
 
 
 class Preflight(Value):

@@ -129,7 +129,10 @@ def platform_tasks() -> str:
     tasks = [
         {
             "name": f"Prepare for {each.name}",
-            "ansible.builtin.include_role": {"name": f"gpu.provision.{each.name}"},
+            "ansible.builtin.include_role": {
+                "name": f"gpu.provision.{each.name}",
+                "rolespec_validate": False,
+            },
             "when": f"__provision_node.steps.platforms.{each.name} is defined"
             " and not __provision_stopping",
             "vars": {"__provision_step": f"{{{{ __provision_node.steps.platforms.{each.name} }}}}"},

@@ -20,7 +20,9 @@ class ActionModule(DrainAction):
             return result
         if record.drain is None:  # the roles must not run on a node whose work was not checked
             return result | {"failed": True}
-        return result | self.waiting(record) | {"failed": record.final, "begun": True}
+        waiting = self.waiting(record)
+        yields = bool(waiting["provision_waiting"]) and record.drain.yields
+        return result | waiting | {"failed": record.final, "begun": True, "yields": yields}
 
     def is_due(self, record: Record) -> bool:
         if self.operation == "preview":
@@ -38,5 +40,7 @@ class ActionModule(DrainAction):
         if self.operation == "guard":
             return guard.guard(record, context, self._task.args["before"])
         if self.operation == "drain":
-            return drain.drain(record, context)
+            nodes = len(self.variables["ansible_play_batch"])
+            forks = self.variables.get("ansible_forks", nodes)
+            return drain.drain(record, context, shares_fork=nodes > forks)
         return resume.resume(record, context, cluster_done=self.operation == "resume_cluster")

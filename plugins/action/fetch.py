@@ -19,4 +19,4 @@ class ActionModule(RemoteAction):
         if self.stopping():
             return fetch.stop(record, self.call)
         kept = fetch.lists_of(record, self.variables)
-        return fetch.fetch(self.checkpoint(record.changed(lists=kept)), self.call)
+        return fetch.fetch(self.checkpoint(record.changed(lists=kept)), self.call, self.store)

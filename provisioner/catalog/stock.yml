@@ -38,7 +38,7 @@ processes: >-
   amazon-ssm-agen ssm-agent-worke ssm-session-wor tailscaled gdm* lightdm sddm*
   apt-check check-new-relea release-upgrade landscape-sysin
   ssh-agent gpg-agent dirmngr keyboxd scdaemon gnome-keyring-d pipewire* pulseaudio wireplumber
-  mpris-proxy xdg-*
+  mpris-proxy xdg-* provision-share
   containerd crio dockerd docker-proxy aardvark-dns catatonit fuse-overlayfs pasta* rootless* slirp4netns
   munged slurmstepd
 

@@ -1,4 +1,4 @@
-"""Download a change's packages, and build its module, while the node's jobs still run.
+"""Download a change's packages and test image, and build its module, while the jobs still run.
 
 Nothing here is needed: what it leaves undone, the change does later, and reports.
 """
@@ -12,7 +12,8 @@ from typing import Dict, List, Optional
 
 from provisioner.node import background, built_ahead, fetch, journal, lock
 from provisioner.node.built_ahead import DKMS_CONFIG, FOLDER, SYMBOLS
-from provisioner.node.packages import downloads, managers, snapshots
+from provisioner.node.containers import engines
+from provisioner.node.packages import downloads, managers, sharing, snapshots
 from provisioner.node.system import Json, discard, listing, matches, read, run, sync
 
 STATE = "/run/provision-ahead"
@@ -31,16 +32,29 @@ class NotBuilt(Exception):
 
 
 def follow(
-    id: str, seconds: int, packages: Optional[Json], kept: Optional[str], module: Optional[Json]
+    id: str,
+    seconds: int,
+    packages: Optional[Json],
+    kept: Optional[str],
+    earlier: Dict[str, str],
+    peers: Optional[Json],
+    image: Optional[Json],
+    module: Optional[Json],
 ) -> Json:
-    """`id` is the run's. `packages` is for `fetch.download`, and `module` for `build`."""
+    """`id` is the run's. `image` is for `engines.pull`, and `module` for `build`.
+
+    The others are as for `fetch.fetch`.
+    """
     if (journal.load(lock.SUBJECT) or {}).get("run", id) != id:
         return {"answer": {"has_packages": False}}  # another run is changing the node
     building: List[bool] = []
 
     def work() -> Json:
-        results = fetch.download(kept, **packages).values() if packages else ()
+        with sharing.joined(peers):
+            results = fetch.download(kept, earlier, **packages).values() if packages else ()
         has_packages = all(each["status"] == 0 for each in results)
+        if image:
+            engines.pull(**image)
         if module and has_packages:
             building.append(True)
             try:
@@ -70,6 +84,7 @@ def abandon() -> Json:
     """For a node that the run has not come to. Freeing a node's lock does the same."""
     if not os.path.exists(journal.path_of(lock.SUBJECT)):
         built_ahead.forget()
+        shutil.rmtree(lock.SHARING, ignore_errors=True)
     return {}
 
 

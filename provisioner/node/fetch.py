@@ -1,18 +1,34 @@
 """Bring a node what its install needs: the package lock, packages, a runfile and a Python."""
 
 import contextlib
+import functools
+import hashlib
+import json
 import os
+import shutil
 import tempfile
 import threading
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
 from provisioner.node import detached, files, journal, lock
-from provisioner.node.packages import bundled, dnf, downloads, dry_run, installed, lists, snapshots
-from provisioner.node.packages.sandbox import Sandbox, write
-from provisioner.node.system import Json, run, until
+from provisioner.node.packages import (
+    bundled,
+    dnf,
+    downloads,
+    dry_run,
+    installed,
+    lists,
+    managers,
+    sharing,
+    snapshots,
+)
+from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, Sandbox, write
+from provisioner.node.system import Json, matches, run, until
 
 INSTALL_DEADLINE = 600
 RENEWAL = 30
+DONE = {"status": 0, "stdout": "", "stderr": ""}
+DOWNLOADED = "downloaded"
 
 
 def prepare(
@@ -50,13 +66,17 @@ def prepare(
 
 def _download_runfile(runfile: Json, route: Json) -> Json:
     """Unless an earlier run has left it here whole."""
-    downloads.keep_only(runfile["path"])
+    path, checksums = runfile["path"], runfile["checksums"]
+    downloads.keep_only(path)
     with contextlib.suppress(OSError):
-        present = bundled.checksum(runfile["path"])
-        if present in runfile["checksums"]:
-            return {"status": 0, "stdout": present, "stderr": ""}
-        os.unlink(runfile["path"])
-    return downloads.fetch(runfile["url"], runfile["path"], route)
+        present = bundled.checksum(path)
+        if present in checksums:
+            return {**DONE, "stdout": present}
+        os.unlink(path)
+    is_known = len(checksums) == 1 and runfile.get("size")
+    files = [{"path": path, "size": runfile["size"], "sha256": checksums[0]}] if is_known else []
+    own = sharing.obtain(lambda: files, lambda: downloads.fetch(runfile["url"], path, route))
+    return own or {**DONE, "stdout": checksums[0]}
 
 
 def follow(id: str, seconds: int, name: str, arguments: Json) -> Json:
@@ -65,36 +85,84 @@ def follow(id: str, seconds: int, name: str, arguments: Json) -> Json:
     return detached.follow_download(id, lambda: work(**arguments), seconds)
 
 
-def fetch(first: Optional[Json], packages: Optional[Json], kept: Optional[str]) -> Json:
+def fetch(
+    first: Optional[Json],
+    packages: Optional[Json],
+    kept: Optional[str],
+    earlier: Dict[str, str],
+    peers: Optional[Json],
+) -> Json:
     """`first` has arguments for `prepare`, `packages` for `download`."""
-    with _lease_renewed():
+    with _lease_renewed(), sharing.joined(peers):
         answer: Json = {"first": prepare(**first) if first else None, "downloads": {}}
         if packages and not (answer["first"] or {}).get("lock_holder"):
             try:
-                answer["downloads"] = download(kept=kept, **packages)
+                answer["downloads"] = download(kept, earlier, **packages)
             except OSError as failure:
                 answer["downloads"] = {"install": {"status": 1, "stderr": str(failure)}}
     return answer
 
 
-def download(kept: Optional[str], **wanted: Any) -> Dict[str, Json]:
+def download(kept: Optional[str], earlier: Dict[str, str], **wanted: Any) -> Dict[str, Json]:
     """Download packages into the node's cache, and change none of its configuration.
 
-    Returns each command's result, up to the first that fails. `wanted` is a `steps.Fetch`.
+    Returns each command's result, up to the first that fails. `wanted` is a `steps.Fetch`. The
+    `earlier` packages come too, while they can be shared. `obtain` reports those that do not.
     """
+    asked = json.dumps([wanted, snapshots.installed()], sort_keys=True)
+    mark = hashlib.sha256(asked.encode()).hexdigest()
+    before = lists.recall(kept, mark, subject=DOWNLOADED) if kept else None
+    if before and set(before["files"]) <= set(_cached()):
+        return {}
     with _prepared(kept, **wanted) as (sandbox, results, has_old_lists):
         for name, argv in wanted["commands"].items():
             if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
                 continue
-            results[name] = sandbox.download(argv)
+            results[name] = _download(sandbox, *sandbox.download_command(argv))
             # The mirror may have moved on since the lists were fetched.
             if results[name]["status"] != 0 and has_old_lists and not downloads.METER.has_stalled:
                 has_old_lists = False
                 sandbox.update()
-                results[name] = sandbox.download(argv)
+                results[name] = _download(sandbox, *sandbox.download_command(argv))
             if results[name]["status"] != 0:
-                break
+                return results
+        with contextlib.suppress(OSError):
+            _download_earlier(sandbox, _lacking(earlier) if sharing.is_joined() else {})
+    if kept and all(each["status"] == 0 for each in results.values()):
+        lists.remember(kept, mark, {"files": _cached()}, subject=DOWNLOADED)
     return results
+
+
+def _cached() -> List[str]:
+    ending = managers.current().ending
+    return matches(*(f"{folder}/*.{ending}" for folder in snapshots.CACHES))
+
+
+def _download(sandbox: Sandbox, command: List[str], folder: str) -> Json:
+    files_of = functools.partial(sandbox.files_of, command, folder)
+    own = functools.partial(sandbox.run, command, DOWNLOAD_DEADLINE, [folder])
+    return sharing.obtain(files_of, own) or DONE
+
+
+def _lacking(versions: Dict[str, str]) -> Dict[str, str]:
+    return {name: versions[name] for name in snapshots.adopt(versions)} if versions else {}
+
+
+def _download_earlier(sandbox: Sandbox, versions: Dict[str, str]) -> Optional[Json]:
+    """Into the store. They are checked as for an install.
+
+    The folder stays until the store is pruned, for the nodes that take from it. It has only links.
+    """
+    if not versions:
+        return None
+    folder = f"{snapshots.STORE}/download@"
+    shutil.rmtree(folder, ignore_errors=True)
+    os.mkdir(folder, 0o700)
+    os.chdir(folder)
+    result = _download(sandbox, managers.current().download_command(versions, folder), folder)
+    os.chdir("/")
+    snapshots.adopt(versions, [folder])
+    return result
 
 
 def obtain(versions: Dict[str, str], fetch: Optional[Json], folder: Optional[str]) -> Json:
@@ -103,12 +171,12 @@ def obtain(versions: Dict[str, str], fetch: Optional[Json], folder: Optional[str
     `fetch` says how the new packages were downloaded, and `folder` has the lists of that.
     """
     try:
-        lacking, said = {name: versions[name] for name in snapshots.adopt(versions)}, None
+        lacking, said = _lacking(versions), None
         if lacking and fetch:
             commands = {name: argv for name, argv in fetch["commands"].items() if name != "discard"}
             wanted: Json = dict(fetch, commands=commands)
             with _prepared(folder, **wanted) as (sandbox, _, _):
-                said = snapshots.download(sandbox.run, lacking)
+                said = _download_earlier(sandbox, lacking)
         return {"lacking": snapshots.adopt(lacking), "complaint": said}
     except OSError as failure:
         return {"failure": str(failure)}

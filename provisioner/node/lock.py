@@ -3,12 +3,15 @@
 import contextlib
 import fcntl
 import os
+import shutil
 from typing import Iterator, Optional
 
 from provisioner.node import built_ahead, journal
 from provisioner.node.system import Json
 
 SUBJECT, STEP = "lock", "run"
+SHARING = "/run/provision-sharing"
+"""The node is a source of downloads for no longer than this folder exists."""
 
 
 def take(entry: Json, dead: Optional[str]) -> Json:
@@ -37,6 +40,7 @@ def free(run: str) -> Json:
             if not journal.is_running(STEP):
                 journal.clear(STEP)  # one that a power cut ended
                 built_ahead.forget()
+            shutil.rmtree(SHARING, ignore_errors=True)
             journal.clear(SUBJECT)
             os.rmdir(journal.FOLDER)
     return {}

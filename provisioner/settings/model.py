@@ -281,6 +281,14 @@ class Settings(
     driver's module at low priority while their jobs still run. If false, a node downloads when its
     batch begins, and builds while it is drained."""
 
+    share_downloads: types.Switch = True
+    """Have nodes that need the same packages download them once, and pass them to each other over
+    TLS. Each checks them against its own package lists. If false, each downloads for itself."""
+
+    share_port: types.Port = 0
+    """The TCP port on which a node passes its downloads on, for a firewall between the nodes that
+    must allow it. 0 is any free port."""
+
     approve: types.Switch = False
     """Allow a restart, reboot or driver change on a serving node. The same as `--yes`."""
 

@@ -138,6 +138,7 @@ CommaSeparated = BeforeValidator(_items)
 
 Switch = Annotated[bool, Keyword]
 Count = Annotated[int, Field(ge=0, le=1024), BeforeValidator(_whole_number)]
+Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_whole_number)]
 Seconds = Annotated[int, Field(ge=1, le=86400), BeforeValidator(_whole_number)]
 DriverVersion = Annotated[
     str,

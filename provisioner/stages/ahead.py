@@ -1,4 +1,4 @@
-"""The work that a node does while it still serves: its download, and its module's build.
+"""The work that a node does while it still serves: its downloads, and its module's build.
 
 Nodes that wait for a batch all do it before the first batch. A failure here never stops a node.
 """
@@ -11,8 +11,8 @@ from provisioner.node import ahead
 from provisioner.outcome import info
 from provisioner.planning.driver.ahead import Build, build_ahead
 from provisioner.planning.packages import transaction
-from provisioner.stages import rollout
-from provisioner.stages.fetch import WAIT
+from provisioner.stages import rollout, sharing
+from provisioner.stages.fetch import WAIT, shared_arguments
 from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
 from provisioner.stages.state import Record, Store
 from provisioner.steps import Fetch
@@ -46,6 +46,13 @@ def _download(record: Record) -> Fetch | None:
     return transaction.packages(step) if step and is_due else None
 
 
+def _image(record: Record) -> dict[str, object] | None:
+    step = record.consent.steps.verify
+    if not (step and step.tests and step.engine.pulls):
+        return None
+    return {"image": step.image, "options": step.engine.model_dump()}
+
+
 def is_due(record: Record, store: Store) -> bool:
     if record.locked:
         return bool(_build(record))
@@ -64,7 +71,7 @@ def prepare(record: Record, call: RemoteCall, store: Store, stopping: bool) -> R
         if left > 0:
             record = _with(record, deadline=time.monotonic() + left, words="Beginning")
     if record.ahead.words:
-        record = _follow(record, call, stopping)
+        record = _follow(record, call, store, stopping)
     if record.locked and record.ahead.has_packages:
         _try(record, call, ahead.offer, {})
     return record
@@ -82,7 +89,9 @@ def _with(record: Record, **fields: object) -> Record:
     return record.changed(ahead=record.ahead.model_copy(update=fields))
 
 
-def _follow(record: Record, call: RemoteCall, stopping: bool) -> Record:
+def _follow(record: Record, call: RemoteCall, store: Store, stopping: bool) -> Record:
+    if _download(record) and not stopping:
+        record = sharing.join(record, call, store)
     assert record.owner is not None
     over = _with(record, words="")
     if stopping or time.monotonic() > record.ahead.deadline:
@@ -90,11 +99,11 @@ def _follow(record: Record, call: RemoteCall, stopping: bool) -> Record:
         is_last_chance = record.locked and not stopping
         return _not_built(over, f"it took over {LONGEST // 60} minutes") if is_last_chance else over
     packages, module = _download(record), _build(record)
-    arguments = {
+    arguments = shared_arguments(record, store) | {
         "id": record.owner.run,
         "seconds": WAIT,
         "packages": packages and packages.model_dump(),
-        "kept": record.lists,
+        "image": _image(record),
         "module": module and module.model_dump(),
     }
     try:

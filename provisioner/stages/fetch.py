@@ -12,12 +12,14 @@ from provisioner.node.packages import lists
 from provisioner.node.packages.downloads import STALLED
 from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, UPDATE_DEADLINE
 from provisioner.outcome import Finding, State, error
+from provisioner.planning.fleet.sharing import download_bytes
 from provisioner.planning.packages import transaction
 from provisioner.planning.packages.site import unreachable
+from provisioner.stages import sharing
 from provisioner.stages.delivery import deliver
 from provisioner.stages.diagnosis import step_failure
 from provisioner.stages.remote_call import NodeFunction, RemoteCall, RemoteError
-from provisioner.stages.state import Record
+from provisioner.stages.state import Record, Store
 from provisioner.steps import Download, Preflight
 from provisioner.survey.dnf import dnf_complaint
 from provisioner.survey.raw import RawPreflight, shaped
@@ -73,16 +75,12 @@ def waiting(record: Record) -> dict[str, str]:
 
 
 def _how_far(record: Record, received: int) -> str:
-    step = record.consent.steps.packages
     if not received:
         holder = record.facts.site.lock_holder if record.facts and is_due(record) else None
         first = f", once {holder} has freed the package lock" if holder else ""
         return f"Waiting for the download to begin{first}"
-    size = 0
-    if step and is_due(record) and record.dry_run:  # and not the packages for a rollback
-        answer, runfile = record.dry_run.answer, step.preflight and step.preflight.runfile
-        size = sum(each.download_bytes for each in answer.simulations.values())
-        size += answer.sizes.get(runfile.url, 0) if runfile else 0
+    is_planned = is_due(record)  # and not the packages for a rollback
+    size = download_bytes(record.node(), record.known_plan) if is_planned else 0
     if received > size:  # a server need not give a size, and package lists may be fetched too
         return f"Downloading: {received / 1e6:,.1f} MB so far"
     return f"Downloading: {part_of(received, size)}"
@@ -162,20 +160,27 @@ def is_due(record: Record) -> bool:
     return bool(step and not step.fetched and (step.artifacts or step.preflight or step.fetch))
 
 
-def fetch(record: Record, call: RemoteCall) -> Record:
+def shared_arguments(record: Record, store: Store) -> dict[str, object]:
+    """Those of a download that do not say what the change itself needs."""
+    point = record.known_plan.restore_point
+    earlier = point.earlier if point else {}
+    return {"kept": record.lists, "earlier": earlier, "peers": sharing.peers(record, store)}
+
+
+def fetch(record: Record, call: RemoteCall, store: Store) -> Record:
     """To be called until it is no longer due. Raises RemoteError, with the node as it was."""
     step = record.consent.steps.packages
     assert step is not None
     if step.artifacts and record.received is None:
         deliver(record, call, step.artifacts, refused=State.BLOCKED, configure=True)
-    first, packages = transaction.first(step), transaction.packages(step)
+    first, packages = transaction.first(record.node(), step), transaction.packages(step)
     if first or packages:
         limit = record.settings.survey_timeout + 2 * (step.lock_timeout + UPDATE_DEADLINE)
         limit += DOWNLOAD_DEADLINE * (2 + len(packages.commands if packages else ()))
-        arguments = {
+        record = sharing.join(record, call, store)
+        arguments = shared_arguments(record, store) | {
             "first": first and first.model_dump(),
             "packages": packages and packages.model_dump(),
-            "kept": record.lists,
         }
         record, said = follow(record, call, node_fetch.fetch, arguments, limit)
         if said is None:

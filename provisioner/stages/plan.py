@@ -14,7 +14,7 @@ from provisioner.planning.platforms import Member, attending, platforms_of
 from provisioner.planning.rollback.restore_point import history_of, latest_run
 from provisioner.planning.saved_plan import Approval
 from provisioner.settings.model import Settings
-from provisioner.stages import lock, peers, preview, restore_points, rollout
+from provisioner.stages import lock, peers, preview, restore_points, rollout, sharing
 from provisioner.stages.cluster import observe
 from provisioner.stages.lock_file import read_lock_files
 from provisioner.stages.lock_owner import LockOwner
@@ -198,7 +198,8 @@ def conclude(
     for name in dict.fromkeys(p.name for r in records.values() for p in platforms_of(r.settings)):
         decided |= stage(name).conclude(decided, outside or {}, limited and outside is None)
     slots = rollout.with_batches(decided)
-    return decided | {name: each.changed(outcome=each.with_slot) for name, each in slots.items()}
+    decided |= {name: each.changed(outcome=each.with_slot) for name, each in slots.items()}
+    return decided | sharing.with_groups(decided)
 
 
 def _decide(record: Record) -> Record:

@@ -51,6 +51,12 @@ class Draining(Value):
     asked: bool = False
     """Whether each scheduler has found the node in this run, and drained it."""
     waits_for: str = ""
+    turns: int = 0
+    """How often it has given up its fork."""
+    turn_ends: float = 0
+    """By the monotonic clock. 0 while it has no fork, or need not share it."""
+    yields: bool = False
+    """Whether it gives up its fork now."""
     forced: tuple[str, ...] = ()
     """What --force was used on."""
     is_forcing: bool = False
@@ -115,6 +121,8 @@ class Learned(TypedDict, total=False):
     lists: str | None
     received: int | None
     ahead: Ahead
+    sharing_group: str | None
+    sources: tuple[tuple[str, int], ...] | None
     slot: BatchSlot | None
     kind: str | None
     cut_short: bool
@@ -164,6 +172,9 @@ class Record(Value):
     received: int | None = None
     """The bytes so far of a download that is still going on."""
     ahead: Ahead = Ahead()
+    sharing_group: str | None = None
+    sources: tuple[tuple[str, int], ...] | None = None
+    """The addresses and ports that it takes its downloads from. None until it has joined."""
     slot: BatchSlot | None = None
     kind: str | None = None
     """Its hardware and its change, as the rollout was planned: what a canary stands for."""
@@ -373,7 +384,8 @@ class Store:
             path.unlink()
         for subject in ("batches", "drains", "previews"):
             self.beside(subject).unlink(missing_ok=True)
-        shutil.rmtree(self.beside("gates"), ignore_errors=True)
+        for subject in ("gates", "sharing"):
+            shutil.rmtree(self.beside(subject), ignore_errors=True)
 
     def beside(self, subject: str) -> Path:
         """A path for run data that belongs to no single node."""

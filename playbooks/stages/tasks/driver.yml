@@ -13,6 +13,7 @@
     - name: Install packages
       ansible.builtin.include_role:
         name: gpu.provision.packages
+        rolespec_validate: false
       when: "'packages' in __provision_node.steps and __provision_carry_on"
       vars:
         __provision_step: "{{ __provision_node.steps.packages }}"
@@ -25,6 +26,7 @@
     - name: Prepare the kernel
       ansible.builtin.include_role:
         name: gpu.provision.kernel
+        rolespec_validate: false
       when: "'kernel' in __provision_node.steps and __provision_carry_on"
       vars:
         __provision_step: "{{ __provision_node.steps.kernel }}"
@@ -32,6 +34,7 @@
     - name: Set up the driver
       ansible.builtin.include_role:
         name: gpu.provision.driver
+        rolespec_validate: false
       when: "'driver' in __provision_node.steps and __provision_carry_on"
       vars:
         __provision_step: "{{ __provision_node.steps.driver }}"
@@ -39,6 +42,7 @@
     - name: Set up the fabric
       ansible.builtin.include_role:
         name: gpu.provision.fabric
+        rolespec_validate: false
       when: "'fabric' in __provision_node.steps and __provision_carry_on"
       vars:
         __provision_step: "{{ __provision_node.steps.fabric }}"
@@ -53,6 +57,7 @@
     - name: Reboot
       ansible.builtin.include_role:
         name: gpu.provision.reboot
+        rolespec_validate: false
       when:
         - "'reboot' in __provision_node.steps or __provision_module.reboots | default(false) or __provision_takeover.reboots | default(false)"
         - __provision_carry_on

@@ -3,24 +3,28 @@
 - name: Prepare for cdsw
   ansible.builtin.include_role:
     name: gpu.provision.cdsw
+    rolespec_validate: false
   when: __provision_node.steps.platforms.cdsw is defined and not __provision_stopping
   vars:
     __provision_step: '{{ __provision_node.steps.platforms.cdsw }}'
 - name: Prepare for directml
   ansible.builtin.include_role:
     name: gpu.provision.directml
+    rolespec_validate: false
   when: __provision_node.steps.platforms.directml is defined and not __provision_stopping
   vars:
     __provision_step: '{{ __provision_node.steps.platforms.directml }}'
 - name: Prepare for bright
   ansible.builtin.include_role:
     name: gpu.provision.bright
+    rolespec_validate: false
   when: __provision_node.steps.platforms.bright is defined and not __provision_stopping
   vars:
     __provision_step: '{{ __provision_node.steps.platforms.bright }}'
 - name: Prepare for training
   ansible.builtin.include_role:
     name: gpu.provision.training
+    rolespec_validate: false
   when: __provision_node.steps.platforms.training is defined and not __provision_stopping
   vars:
     __provision_step: '{{ __provision_node.steps.platforms.training }}'

@@ -31,6 +31,7 @@
   when: __provision_node.gpu_settings and not __provision_stopping
 
 # One task a role, not a loop: under the free strategy, looped includes can run out of order.
+# The roles' arguments are the settings, which the run has validated already.
 - name: Change the packages, the kernel and the driver
   ansible.builtin.include_tasks: driver.yml
   when: __provision_node.changes and not __provision_stopping
@@ -50,6 +51,7 @@
 - name: Set up containers
   ansible.builtin.include_role:
     name: gpu.provision.containers
+    rolespec_validate: false
   when: "'containers' in __provision_node.steps and not __provision_stopping"
   vars:
     __provision_step: "{{ __provision_node.steps.containers }}"
@@ -67,6 +69,7 @@
 - name: Bring the GPUs into service
   ansible.builtin.include_role:
     name: gpu.provision.activate
+    rolespec_validate: false
   when: "'activate' in __provision_node.steps and not __provision_stopping"
   vars:
     __provision_step: "{{ __provision_node.steps.activate }}"
@@ -89,6 +92,7 @@
 - name: Verify
   ansible.builtin.include_role:
     name: gpu.provision.verify
+    rolespec_validate: false
   when: "'verify' in __provision_node.steps and not __provision_stopping"
   vars:
     __provision_step: "{{ __provision_node.steps.verify }}"

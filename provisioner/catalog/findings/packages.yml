@@ -89,3 +89,9 @@ entries:
       Waits for it, then surveys the node again: a run up to `provision_package_lock_timeout`, a
       plan up to `provision_survey_timeout`. After that it blocks the node.
     fix: Let it finish. `systemctl status 'provision-run-*'` on the node shows its processes.
+  download-shared:
+    cause: Several nodes of one network need the same packages.
+    action: >-
+      One of them downloads each file, and the others take it from there and check it. A node that
+      cannot reach the others, or is faster by itself, downloads for itself.
+    fix: None is needed. Set `provision_share_downloads` to false to turn it off.

@@ -32,7 +32,7 @@ UNUSABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 def collect_docker(daemon_pid: Optional[str]) -> Json:
     """With no daemon the socket is left alone, since a connection would start one."""
-    pid = _roots_daemon(daemon_pid)
+    pid = roots_daemon(daemon_pid)
     flags = daemons.options(_arguments(pid), *FLAGS)
     path = next((value for flag, value in flags if flag == "--config-file"), CONFIG)
     return {
@@ -44,7 +44,7 @@ def collect_docker(daemon_pid: Optional[str]) -> Json:
     }
 
 
-def _roots_daemon(pid: Optional[str]) -> Optional[str]:
+def roots_daemon(pid: Optional[str]) -> Optional[str]:
     """The oldest dockerd can be some user's rootless one."""
     if pid is None or not _is_rootless(pid):
         return pid
@@ -57,7 +57,7 @@ def _is_rootless(pid: str) -> bool:
 
 def collect_details(docker: Json, daemon_pid: Optional[str], image: str) -> Json:
     """`docker` is what collect_docker gave."""
-    pid = _roots_daemon(daemon_pid)
+    pid = roots_daemon(daemon_pid)
     config = _parsed(docker["config_path"]) if "error" not in docker["config"] else {}
     proxies = config["proxies"] if isinstance(config.get("proxies"), dict) else {}
     names = (word.partition("=")[0] for word in _arguments(pid))

@@ -5,7 +5,7 @@ import re
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node.containers import containerd, daemons, docker, runs
-from provisioner.node.system import Json, matches, read, run
+from provisioner.node.system import Json, has_program, matches, pids_named, read, run
 
 CRIO_KEYS = ("default_runtime", "runtime_path", "monitor_path", "selinux")
 PODMAN_CONFIGS = (
@@ -144,6 +144,13 @@ def run_tests(
     }
     second = _run_tests(survey, image, short, options) if short else None
     return dict(first, tests={**first["tests"], **(second["tests"] if second else {})})
+
+
+def pull(image: str, options: Json) -> None:
+    """Unless the engine has the image, or is not running."""
+    is_running = docker.roots_daemon(next(iter(pids_named("dockerd")), None)) is not None
+    seen = {"docker": {"running": is_running}, "programs": list(filter(has_program, ["podman"]))}
+    _run_tests(seen, image, {}, options)
 
 
 def _run_tests(

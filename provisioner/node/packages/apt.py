@@ -7,11 +7,11 @@ import contextlib
 import os
 import re
 import shutil
-from typing import Dict, List, Match, Sequence
+from typing import Dict, List, Match, Sequence, Tuple
 
 from provisioner.node.packages import apt_lists, downloads, lists, origins, sandbox, snapshots
 from provisioner.node.packages.managers import APT_NO_HOOKS
-from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE, SOLVE_DEADLINE, UPDATE_DEADLINE
+from provisioner.node.packages.sandbox import SOLVE_DEADLINE, UPDATE_DEADLINE
 from provisioner.node.system import Json, listing, matches, read, run
 
 APT_CONF = """
@@ -124,11 +124,26 @@ class AptSandbox(sandbox.Sandbox):
             result["stdout"] += sizes.partition("\n'")[0]
         return result
 
-    def download(self, argv: List[str]) -> Json:
-        """Into the node's own cache."""
+    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
         cache = lists.apt_folder("Dir::Cache::archives")
         options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *SLOW_DOWNLOAD)]
-        return self.run([*argv, *options, "--download-only"], DOWNLOAD_DEADLINE, [cache])
+        return [*argv, *options, "--download-only"], cache
+
+    def files_of(self, command: List[str], folder: str) -> List[Json]:
+        """With an empty cache, so that apt also lists what the node has, and can pass on."""
+        options = ("--option=Dir::Cache::archives=archives", "--option=Acquire::ForceHash=sha256")
+        result = self.run([*command, *MEASURE, *options], SOLVE_DEADLINE)
+        rows = re.findall(r"(?m)^'.*' ([^/\s]+) (\d+) ?(?:SHA256:(\w+))?", result["stdout"])
+        return [
+            {
+                "path": f"{folder}/{name}",
+                "partial": f"{folder}/partial/{name}",
+                "size": int(size),
+                "sha256": sha256,
+            }
+            for name, size, sha256 in rows
+            if result["status"] == 0
+        ]
 
 
 SANDBOX = AptSandbox

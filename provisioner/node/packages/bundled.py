@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import sys
-from typing import List, Optional
+from typing import IO, List, Optional
 
 from provisioner.node.packages import managers
 from provisioner.node.system import Json, listing, matches
@@ -55,7 +55,7 @@ def receive(pieces: List[Json], configure: bool) -> Json:
     answer: Json = {"failure": None, "damaged": []}
     try:
         for piece in pieces:
-            if not _take(**piece):
+            if not take(sys.stdin.buffer, **piece):
                 answer["damaged"].append(piece["path"])
         if configure:
             configure_manager()
@@ -65,12 +65,12 @@ def receive(pieces: List[Json], configure: bool) -> Json:
     return answer
 
 
-def _take(path: str, start: int, length: int, sha256: Optional[str]) -> bool:
+def take(source: IO[bytes], path: str, start: int, length: int, sha256: Optional[str]) -> bool:
     """`sha256` comes with a file's last piece. Returns False if the file does not match it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path + PARTIAL, "ab") as file:
         file.truncate(start)
-        file.write(sys.stdin.buffer.read(length))
+        file.write(source.read(length))
     if sha256 is None:
         return True
     if checksum(path + PARTIAL) != sha256:

@@ -9,12 +9,12 @@ import re
 import shlex
 import shutil
 import tempfile
-from typing import Dict, List, Sequence
+from typing import Dict, List, Sequence, Tuple
 
 from provisioner.node import files
 from provisioner.node.packages import downloads, installed, lists, origins, sandbox, signatures
 from provisioner.node.packages.sandbox import SOLVE_DEADLINE, UPDATE_DEADLINE
-from provisioner.node.system import Json, matches, read, redact, run
+from provisioner.node.system import Json, matches, read, redact, run, which
 
 CONFIG = ("/etc/dnf", "/etc/yum.repos.d", "/etc/pki/rpm-gpg")
 CACHE = "/var/cache/dnf"
@@ -34,6 +34,17 @@ EPEL_KEY = "/etc/pki/rpm-gpg/provision-epel.asc"
 ROW = "%{name}|%{evr}|%{arch}|%{repoid}"
 # As dnf words it in a simulation, so that the diff and the restore point have such a package too.
 STEP = "\n---> Package %{NAME}.%{ARCH} %{EVR} will be installed\n"
+# dnf has no --print-uris. This is its own command line, with the download of its API replaced.
+LIST_FILES = """
+import sys, dnf, dnf.cli.main
+def list_files(self, packages, *more, **named):
+    for each in packages:
+        print("\\nfile", *each.returnIdSum(), each.downloadsize, each.localPkg())
+    sys.exit(0)
+dnf.Base.download_packages = list_files
+dnf.cli.main.user_main(sys.argv[1:], exit_code=True)
+"""
+LISTED_FILE = r"(?m)^file (\S+) (\S+) (\d+) (/.+)"
 
 
 def trust_options(root: str, route: Json) -> List[str]:
@@ -135,15 +146,24 @@ class DnfSandbox(sandbox.Sandbox):
         words = [word for word in argv if word != "--assumeyes"]
         return self.run([*words, "--verbose", "--assumeno"], UPDATE_DEADLINE)
 
-    def download(self, argv: List[str]) -> Json:
-        """Into the node's own cache, which first gets the lists."""
+    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
+        """The node's own cache first gets the lists."""
         if CACHE in self.copies:
             copy = f"{self.copies.pop(CACHE)}/."
             run(["cp", "-a", "--reflink=auto", "--remove-destination", copy, CACHE], 300)
         installed.drop_stale_locks()
         # Without keepcache, the first of the transactions would delete the others' packages.
         options = ["--setopt=keepcache=1", "--setopt=retries=10", "--setopt=exit_on_lock=False"]
-        return self.run([*argv, *options, *ONLY_DOWNLOAD], sandbox.DOWNLOAD_DEADLINE, [CACHE])
+        return [*argv, *options, *ONLY_DOWNLOAD], CACHE
+
+    def files_of(self, command: List[str], folder: str) -> List[Json]:
+        python = (read(which(command[0]) or "") or "").partition("\n")[0][len("#!") :].split()
+        argv = [*python, "-c", LIST_FILES, *self.options, *command[1:]]
+        rows = re.findall(LISTED_FILE, self._inside(argv, UPDATE_DEADLINE)["stdout"])
+        return [
+            {"path": path, "size": int(size), "sha256": digest if kind == "sha256" else ""}
+            for kind, digest, size, path in rows
+        ]
 
     def versions(self, query: List[str]) -> Json:
         """Of every stream and in spite of any lock. A group is listed as a package is."""

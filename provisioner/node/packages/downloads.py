@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import http.client
+import math
 import os
 import shutil
 import ssl
 import time
 import urllib.parse
 import urllib.request
-from typing import Any, Callable, Dict, List, Optional, Sequence
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
 from provisioner.node.packages import bundled, managers
 from provisioner.node.system import Json, matches, modified, redact, reveal, run
@@ -37,11 +38,23 @@ class Meter:
         self.has_stalled = False
         self._counted = 0
         self._since: Optional[float] = None
+        self._end = math.inf
+
+    @contextlib.contextmanager
+    def only_for(self, seconds: int) -> Iterator[None]:
+        """A download gives up after that time, which is no stall."""
+        self._end = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._end, self._since = math.inf, None
 
     def add(self, size: int) -> Optional[str]:
         """Returns why to give up, if it is time."""
         self.received += size
         now = time.monotonic()
+        if now >= self._end:
+            return "its time is up"
         if self._since is None or self.received - self._counted >= LEAST:
             self._counted, self._since = self.received, now
         if now - self._since < STALL:

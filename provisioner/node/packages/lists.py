@@ -47,9 +47,11 @@ def mark(
     return hashlib.sha256(json.dumps([planned, texts], sort_keys=True).encode()).hexdigest()
 
 
-def recall(folder: str, wanted: str, seconds: float = ABANDONED) -> Optional[Json]:
-    """The results of fetching the lists, if they have the `wanted` mark and are recent enough."""
-    path = f"{folder}/refresh.json"
+def recall(
+    folder: str, wanted: str, seconds: float = ABANDONED, subject: str = "refresh"
+) -> Optional[Json]:
+    """What was remembered, if it has the `wanted` mark and is recent enough."""
+    path = f"{folder}/{subject}.json"
     with contextlib.suppress(ValueError):
         if time.time() - (modified(path) or 0) < seconds:
             said: Optional[Json] = json.loads(read(path) or "{}").get(wanted)
@@ -57,8 +59,8 @@ def recall(folder: str, wanted: str, seconds: float = ABANDONED) -> Optional[Jso
     return None
 
 
-def remember(folder: str, wanted: str, said: Json) -> None:
-    with contextlib.suppress(OSError), open(f"{folder}/refresh.json", "w") as file:
+def remember(folder: str, wanted: str, said: Json, subject: str = "refresh") -> None:
+    with contextlib.suppress(OSError), open(f"{folder}/{subject}.json", "w") as file:
         json.dump({wanted: said}, file)
 
 

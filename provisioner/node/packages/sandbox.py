@@ -2,7 +2,7 @@
 
 import base64
 import os
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from provisioner.node.system import Json, read, replacing, reveal
 
@@ -103,8 +103,13 @@ class Sandbox:
     def simulate(self, argv: List[str]) -> Json:
         raise NotImplementedError
 
-    def download(self, argv: List[str]) -> Json:
+    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
+        """What downloads this command's packages into the node's own cache, and that folder."""
         raise NotImplementedError
+
+    def files_of(self, command: List[str], folder: str) -> List[Json]:
+        """What a download into `folder` needs, for `sharing.obtain`. Else nothing is shared."""
+        return []
 
     def add_to(self, answer: Json, from_bundle: bool) -> None:
         """Add to a dry run's answer what only this package manager finds."""

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import shutil
-import tempfile
 from typing import Dict, Iterable, List, Optional
 
 from provisioner.node import journal
@@ -15,7 +14,8 @@ STORE = journal.FOLDER + "/packages"
 RUNFILE = "runfile"
 """Stands for the driver's .run file among the names of packages."""
 APT_CACHE = "/var/cache/apt/archives"
-AT_HAND = (STORE, APT_CACHE, "/var/cache/dnf/*/packages")
+CACHES = (APT_CACHE, "/var/cache/dnf/*/packages")
+AT_HAND = (STORE, *CACHES)
 ARRIVING = ("/var/cache/provision", f"{bundled.STAGING}/{bundled.POOL}", bundled.STAGING)
 DEADLINE = 3600
 SPARE = 1024**3  # for the module's build
@@ -107,7 +107,7 @@ def _link(source: str, target: str) -> None:
 def prune(needed: Iterable[str]) -> None:
     """Remove all else from the store. An operator's files have no @ in their names, and stay."""
     for path in set(matches(f"{STORE}/*@*")) - set(needed):
-        if os.path.isdir(path):  # of a download that was cut short
+        if os.path.isdir(path):  # of a download
             shutil.rmtree(path)
         else:
             os.unlink(path)
@@ -145,13 +145,3 @@ def _offered(runner: managers.Runner, versions: Dict[str, str]) -> Dict[str, int
     rows = managers.current().offered(runner, versions)
     sizes = ((name_of(*row[:3]), row[2], int(row[3])) for row in rows)
     return {name: size for name, version, size in sizes if versions.get(name) == version}
-
-
-def download(runner: managers.Runner, versions: Dict[str, str]) -> Json:
-    """Into the store. The package manager checks them as it would for an install."""
-    with tempfile.TemporaryDirectory(prefix="download@", dir=STORE) as folder:
-        os.chdir(folder)
-        result = runner(managers.current().download_command(versions, folder), DEADLINE, [folder])
-        os.chdir("/")
-        adopt(versions, [folder])
-    return result

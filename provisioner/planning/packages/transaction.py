@@ -309,9 +309,14 @@ def _covers(dry_run: DryRun, request: DryRunRequest, draft: Draft) -> bool:
     )
 
 
-def first(step: PackagesStep) -> Preflight | None:
+def first(node: Node, step: PackagesStep) -> Preflight | None:
     """What is done before the drain, and changes nothing: the package lock, and the runfile."""
-    return step.preflight and step.preflight.model_copy(update={"edits": (), "python": ()})
+    if step.preflight is None:
+        return None
+    runfile = step.preflight.runfile
+    if runfile and node.dry_run:
+        runfile = runfile.model_copy(update={"size": node.dry_run.answer.sizes.get(runfile.url)})
+    return step.preflight.model_copy(update={"edits": (), "python": (), "runfile": runfile})
 
 
 def packages(step: PackagesStep) -> Fetch | None:
