@@ -15,7 +15,7 @@ from tests.command import BIN, ROOT
 from tests.fleet import LAB
 
 PEERS = Path(__file__).with_name("peers")
-PACKAGES = {"mitogen": "0.3.54", "pyinfra": "3.10.0"}
+PACKAGES = {"mitogen": "0.3.54", "pyinfra": "3.10.0", "ClusterShell": "1.10.1"}
 # Half of a login can be its key exchange. pyinfra has no newer one than this, so all use it.
 KEY_EXCHANGE = ("-o", "KexAlgorithms=curve25519-sha256")
 
@@ -56,8 +56,10 @@ class Fleet:
         return Timed(time.monotonic() - started, status)
 
     def ansible(self, playbook: str, *arguments: str, **settings: str) -> Timed:
+        """`playbook` is a file of the peers, or the full name of one of the collection's."""
+        playbook = str(PEERS / playbook) if playbook.endswith(".yml") else playbook
         with workspace() as space:  # which closes the connections, off the clock
-            argv = (BIN / "ansible-playbook", "-i", self.inventory, PEERS / playbook, *arguments)
+            argv = (BIN / "ansible-playbook", "-i", self.inventory, playbook, *arguments)
             # Mitogen counts its whole start against the timeout, which busy cores can outlast.
             settings |= {
                 "ANSIBLE_SSH_CONTROL_PATH_DIR": str(space.sockets),

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import contenders, install, nodes, plan, surveys, targets, upgrade
+from benchmarks import contenders, install, nodes, plan, surveys, targets, upgrade, verbs
 from benchmarks.timing import say
 from tests.command import ROOT
 from tests.fleet import LAB
@@ -16,6 +16,7 @@ from tests.fleet import LAB
 PARTS = {
     "faults": plan.faults,
     "surveys": surveys.surveys,
+    "verbs": verbs.verbs,
     "install": install.install,
     "site_install": install.site_install,
     "site_upgrade": upgrade.site_upgrade,

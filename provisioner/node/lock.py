@@ -11,7 +11,7 @@ from provisioner.node.system import Json
 
 SUBJECT, STEP = "lock", "run"
 SHARING = "/run/provision-sharing"
-"""The node is a source of downloads for no longer than this folder exists."""
+"""The node passes its downloads on for no longer than this folder exists."""
 
 
 def take(entry: Json, dead: Optional[str]) -> Json:

@@ -277,9 +277,9 @@ class Settings(
     boots with it. The reboot still needs `--reboot`, or a yes on the terminal."""
 
     prepare_ahead: types.Switch = True
-    """Have the nodes of a rollout download their packages before its first batch, and build a new
-    driver's module at low priority while their jobs still run. If false, a node downloads when its
-    batch begins, and builds while it is drained."""
+    """Have the nodes of a rollout download their packages and the test image before its first
+    batch, and build a new driver's module at low priority while their jobs still run. If false, a
+    node downloads when its batch begins, and builds while it is drained."""
 
     share_downloads: types.Switch = True
     """Have nodes that need the same packages download them once, and pass them to each other over

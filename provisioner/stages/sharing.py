@@ -1,4 +1,4 @@
-"""Make a node a source of its downloads, and tell it which nodes are its own sources."""
+"""Make a node a sender of its downloads, and tell it which nodes are its own senders."""
 
 import contextlib
 import fcntl
@@ -40,7 +40,7 @@ def with_groups(records: Mapping[str, Record]) -> dict[str, Record]:
 
 def join(record: Record, call: RemoteCall, store: Store) -> Record:
     """Just before the download. A node takes only from those that have joined before it."""
-    if not record.sharing_group or record.sources is not None:
+    if not record.sharing_group or record.senders is not None:
         return record
     address, port = rules.address_of(record.known_facts), None
     wanted = record.settings.share_port
@@ -54,15 +54,15 @@ def join(record: Record, call: RemoteCall, store: Store) -> Record:
         ledger.seek(0)
         earlier = [line.split() for line in ledger]
         ledger.write(f"{address} {port}\n" if port else "")
-    chosen = (earlier[place] for place in rules.sources_of(len(earlier)))
-    return record.changed(sources=tuple((address, int(port)) for address, port in chosen))
+    chosen = (earlier[place] for place in rules.senders_of(len(earlier)))
+    return record.changed(senders=tuple((address, int(port)) for address, port in chosen))
 
 
 def peers(record: Record, store: Store) -> dict[str, object] | None:
     """For `sharing.joined` on the node."""
-    if record.sources is None:
+    if record.senders is None:
         return None
-    return {"identity": _identity(store), "sources": record.sources}
+    return {"identity": _identity(store), "senders": record.senders}
 
 
 def _identity(store: Store) -> str:

@@ -122,7 +122,7 @@ class Learned(TypedDict, total=False):
     received: int | None
     ahead: Ahead
     sharing_group: str | None
-    sources: tuple[tuple[str, int], ...] | None
+    senders: tuple[tuple[str, int], ...] | None
     slot: BatchSlot | None
     kind: str | None
     cut_short: bool
@@ -173,7 +173,7 @@ class Record(Value):
     """The bytes so far of a download that is still going on."""
     ahead: Ahead = Ahead()
     sharing_group: str | None = None
-    sources: tuple[tuple[str, int], ...] | None = None
+    senders: tuple[tuple[str, int], ...] | None = None
     """The addresses and ports that it takes its downloads from. None until it has joined."""
     slot: BatchSlot | None = None
     kind: str | None = None

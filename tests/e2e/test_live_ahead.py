@@ -1,5 +1,7 @@
 """The new module is built while a node serves, and its install takes it only if it still fits."""
 
+import shlex
+
 from tests.e2e.probes import builds, left_of_builds
 from tests.e2e.test_rollout import NEWER, schedule
 from tests.fleet import DRIVER
@@ -61,3 +63,21 @@ def test_a_node_that_the_rollout_never_comes_to_keeps_its_driver_and_no_build(si
     assert "gpu02" not in calls.read_text()
     assert DRIVER in later.run("nvidia-smi; dkms status").stdout
     assert NEWER not in later.run("dkms status; ls /usr/src").stdout
+
+
+def test_the_test_image_comes_before_the_drain_and_no_download_is_repeated(site):
+    (node,) = site.boot("converged")
+    image, seen = site.lab.services.test_image, site.folder / "seen"
+    node.run(f"docker image rm {image}")
+    ssh = shlex.join(node.ssh_argv())
+    settings = {
+        "provision_drain_command": f"{ssh} docker image ls --quiet {image} >{seen}",
+        "provision_resume_command": "true",
+    }
+    site.lab.write_inventory(site.inventory, site.names, {node.name: settings})
+    counting = '#!/bin/sh\necho "$*" >>/run/apt-calls\nexec /usr/bin/apt-get "$@"\n'
+    node.run("cat >/usr/local/bin/apt-get && chmod +x /usr/local/bin/apt-get", input=counting)
+    result = site.provision(*UPGRADE)
+    assert (result.status, result.states) == (0, {"gpu01": "changed"}), result
+    assert seen.read_text().strip()
+    assert node.run("cat /run/apt-calls").stdout.count("--download-only") == 1

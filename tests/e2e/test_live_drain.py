@@ -1,6 +1,7 @@
 """Work that no scheduler owns, and the operator's own commands."""
 
 import json
+import shlex
 
 import pytest
 
@@ -137,3 +138,17 @@ def test_a_node_that_the_command_finds_drained_stays_so(batch):
     result, calls = batch.run("--yes", drain="exit 10")
     assert (result.states, calls) == ({"gpu01": "changed"}, ["drain gpu01"]), result
     assert "already out of service" in said(result, "drained-by-another")
+
+
+def test_a_node_that_waits_for_its_work_does_not_keep_the_only_fork(site):
+    """gpu02 comes first in its batch, and its job ends only once gpu03 has its new driver."""
+    _, waiting, idle = site.boot(*["converged"] * 3)
+    waiting.run(JOB)
+    end_job = shlex.join([*waiting.ssh_argv(), "systemctl stop job"])
+    commands = {"provision_drain_command": "true", "provision_resume_command": "true"}
+    own = dict.fromkeys(site.names, commands)
+    own[idle.name] = commands | {"provision_resume_command": end_job}
+    site.lab.write_inventory(site.inventory, site.names, own)
+    result = site.provision(*UPGRADE, "--batch", "2", "--forks", "1", "--drain-timeout", "400")
+    assert (result.status, set(result.states.values())) == (0, {"changed"}), result
+    assert result.stderr.count("gpu02: Drain the node: done") == 1

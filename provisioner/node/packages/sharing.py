@@ -1,6 +1,6 @@
 """Pass downloads from node to node, so that each file crosses the site's uplink once.
 
-A source offers the files that its own download needs, while they arrive. No source is trusted: a
+A sender offers the files that its own download needs, while they arrive. No sender is trusted: a
 node takes a file only with the checksum that its own package lists give. Both ends show the run's
 certificate, so nobody else can connect or listen in.
 """
@@ -24,12 +24,12 @@ from provisioner.node.packages import bundled, downloads
 from provisioner.node.system import Json, discard, modified, read, replacing
 
 LINGER = 120
-"""The seconds for which a source waits for its own download to begin, and for a later taker."""
+"""The seconds for which a sender waits for its own download to begin, and for a later taker."""
 MOST_TAKERS = 64
 CONNECT, SILENCE, PAUSE = 3, 30, 0.2
 LONGEST_LINE, PIECE, MOST_PIECES = 1 << 20, 4 << 20, 16
 FARTHEST = 10_000
-"""The microseconds of a round trip beyond which a source is at another site."""
+"""The microseconds of a round trip beyond which a sender is at another site."""
 TCP_INFO_RTT = 68
 # A taker that would wait long tries its own download once, and goes on with what was faster.
 TRIAL_AFTER, TRIAL, LONG_WAIT = 30, 10, 120
@@ -52,7 +52,7 @@ def _context(identity: str, protocol: Any) -> ssl.SSLContext:
 
 
 def listen(identity: str, address: str, port: int) -> Json:
-    """Become a source. Returns the `port`, which is None if the node cannot."""
+    """Become a sender. Returns the `port`, which is None if the node cannot."""
     try:
         context = _context(identity, ssl.PROTOCOL_TLS_SERVER)
         shutil.rmtree(FOLDER, ignore_errors=True)
@@ -142,7 +142,7 @@ def _piece(offer: Json, start: int) -> bytes:
 
 @contextlib.contextmanager
 def joined(peers: Optional[Json]) -> Iterator[None]:
-    """Share what is obtained meanwhile. `peers` has the `identity`, and the `sources` to try."""
+    """Share what is obtained meanwhile. `peers` has the `identity`, and the `senders` to try."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
             if peers:
@@ -164,7 +164,7 @@ def _offer(files: List[Json]) -> None:
 
 
 def obtain(files_of: Callable[[], List[Json]], download: Callable[[], Json]) -> Optional[Json]:
-    """The result of the node's own `download`, or None if the sources have made it needless.
+    """The result of the node's own `download`, or None if the senders have made it needless.
 
     Each file has its `path`, `size` and any `sha256`, and may be `partial` elsewhere meanwhile.
     """
@@ -173,13 +173,13 @@ def obtain(files_of: Callable[[], List[Json]], download: Callable[[], Json]) -> 
         _offer(files)
         taker = _Taker([each for each in files if each["sha256"] and not _is_here(each)], download)
         try:
-            for address, port in list(_peers["sources"]):
+            for address, port in list(_peers["senders"]):
                 try:
                     taker.take_from(address, port)
                 except FAILURES:
-                    _peers["sources"].remove([address, port])
+                    _peers["senders"].remove([address, port])
         except _OwnIsFaster:
-            _peers["sources"] = []
+            _peers["senders"] = []
         finally:
             for each in taker.lacking.values():
                 with contextlib.suppress(OSError):
@@ -205,7 +205,7 @@ class _Taker:
         self.began, self.has_tried = time.monotonic(), False
 
     def take_from(self, address: str, port: int) -> None:
-        """All that the source has or will have. Raises one of FAILURES."""
+        """All that the sender has or will have. Raises one of FAILURES."""
         if not self.lacking:
             return
         context = _context(_peers["identity"], ssl.PROTOCOL_TLS_CLIENT)
@@ -213,7 +213,7 @@ class _Taker:
             plain = stack.enter_context(socket.create_connection((address, port), CONNECT))
             state = plain.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, TCP_INFO_RTT + 4)
             if struct.unpack_from("I", state, TCP_INFO_RTT)[0] > FARTHEST:
-                raise OSError("the source is far away")
+                raise OSError("the sender is far away")
             plain.settimeout(SILENCE)
             connection = stack.enter_context(context.wrap_socket(plain))
             answers = stack.enter_context(connection.makefile("rb"))
@@ -229,18 +229,18 @@ class _Taker:
                     if not answer["more"]:
                         return
                     if time.monotonic() - arrived > LINGER:
-                        raise OSError("the source has stalled")
+                        raise OSError("the sender has stalled")
                     time.sleep(PAUSE)
                 self._compare()
 
-    def _store(self, sha256: str, length: int, source: IO[bytes]) -> None:
+    def _store(self, sha256: str, length: int, sender: IO[bytes]) -> None:
         file, start = self.lacking[sha256], self.have[sha256]
         if not 0 < length <= min(PIECE, file["size"] - start):
-            raise ValueError("the source has sent a piece that does not fit")
+            raise ValueError("the sender has sent a piece that does not fit")
         is_last = start + length == file["size"]
         self.have[sha256] = 0  # unless it goes well
-        if not bundled.take(source, file["path"], start, length, sha256 if is_last else None):
-            raise ValueError("the source's file has another checksum")
+        if not bundled.take(sender, file["path"], start, length, sha256 if is_last else None):
+            raise ValueError("the sender's file has another checksum")
         self.have[sha256] = start + length
         downloads.METER.received += length
         if is_last:

@@ -11,7 +11,7 @@ from provisioner.wording import grouped
 
 LEAST_BYTES = 20_000_000
 """Less than this is not worth a port."""
-TAKERS_A_SOURCE = 8
+TAKERS_A_SENDER = 8
 SITE_PREFIX = 16
 SHARED = info(
     "download-shared",
@@ -55,12 +55,12 @@ def with_company(groups: Mapping[str, str | None]) -> dict[str, str]:
     return {name: group for group, names in members.items() if names[1:] for name in names}
 
 
-def sources_of(place: int) -> list[int]:
+def senders_of(place: int) -> list[int]:
     """The places in a group of the nodes to take from, best first: the way to a tree's root.
 
     A node passes a file on while it arrives, so the tree's depth costs next to no time.
     """
     if not place:
         return []
-    parent = (place - 1) // TAKERS_A_SOURCE
-    return [parent, *sources_of(parent)]
+    parent = (place - 1) // TAKERS_A_SENDER
+    return [parent, *senders_of(parent)]

@@ -189,7 +189,8 @@ class _Drain(DrainSession):
         for _ in self.polls():
             if self.context.stopping():
                 break
-            self.context.renew_lock(self.record)
+            if self.state.asked:  # before that, the node has only just been called
+                self.context.renew_lock(self.record)
             is_late = time.monotonic() > self.state.deadline
             try:
                 names = self._blocking_work(step, force=is_late and self.settings.force)
