@@ -6,6 +6,7 @@ An action plugin's own `_task`, `_templar` and `_connection` are documented, and
 import contextlib
 import dataclasses
 import subprocess
+import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,6 +28,7 @@ __all__ = [
     "quote_no_lines",
     "role_of",
     "ssh_started_by",
+    "uncounted",
     "vault_of",
     "with_tags_of",
 ]
@@ -149,4 +151,26 @@ def action_for(
     connector._set_connection_options(own, engine)
     if connection.get_option("password") or context.password:
         return None
+    connection.update_vars(variables)
     return kind(task, connection, context, loader, templar)
+
+
+def uncounted(only_waits: Callable[[Any], bool], forks: int, most: int) -> None:
+    """Keep such tasks from counting as one of the `forks`, up to `most` workers in all."""
+    from ansible.plugins.strategy import StrategyBase
+
+    queue = StrategyBase._queue_task
+
+    def queued(strategy: Any, host: Any, task: Any, *more: Any, **named: Any) -> Any:
+        workers = strategy._workers
+
+        def alive() -> list[Any]:
+            return [each._task for each in workers if each and each.is_alive()]
+
+        while not only_waits(task) and sum(not only_waits(each) for each in alive()) >= forks:
+            time.sleep(0.005)
+        if len(alive()) == len(workers) < most:
+            workers.append(None)
+        return queue(strategy, host, task, *more, **named)
+
+    StrategyBase._queue_task = queued

@@ -62,14 +62,10 @@
           gpu.provision.drain:
             operation: drain
           register: __provision_drain
-          until: __provision_drain.yields | default(false) or not __provision_drain.provision_waiting | default('')
+          until: not __provision_drain.provision_waiting | default('')
           retries: 1000000  # the action keeps the deadline
           delay: 1
           when: "'drain' in __provision_node.steps and not __provision_stopping"
-
-        - name: Let other nodes have the fork
-          ansible.builtin.include_tasks: tasks/drain_again.yml
-          when: __provision_drain.yields | default(false)
 
         - name: Lock the software image
           gpu.provision.bright_lock:

@@ -20,9 +20,7 @@ class ActionModule(DrainAction):
             return result
         if record.drain is None:  # the roles must not run on a node whose work was not checked
             return result | {"failed": True}
-        waiting = self.waiting(record)
-        yields = bool(waiting["provision_waiting"]) and record.drain.yields
-        return result | waiting | {"failed": record.final, "begun": True, "yields": yields}
+        return result | self.waiting(record) | {"failed": record.final, "begun": True}
 
     def is_due(self, record: Record) -> bool:
         if self.operation == "preview":
@@ -40,7 +38,5 @@ class ActionModule(DrainAction):
         if self.operation == "guard":
             return guard.guard(record, context, self._task.args["before"])
         if self.operation == "drain":
-            nodes = len(self.variables["ansible_play_batch"])
-            forks = self.variables.get("ansible_forks", nodes)
-            return drain.drain(record, context, shares_fork=nodes > forks)
+            return drain.drain(record, context)
         return resume.resume(record, context, cluster_done=self.operation == "resume_cluster")

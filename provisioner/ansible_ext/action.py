@@ -36,6 +36,7 @@ if constants.config.get_config_value_and_origin(POLL_OPTION)[1] == "default":
 if not turns.has_turn():  # otherwise the command runs the playbook in its own process
     internals.leave_no_orphans()
     internals.rescue_site_tasks()
+    internals.drain_without_forks()
     if not context.CLIARGS.get("syntax"):
         preload()
 

@@ -4,19 +4,21 @@ import contextlib
 import ctypes
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
+from ansible import constants, context
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from provisioner import limits
+from provisioner import ansible_private, limits
 from provisioner.outcome import State, error
 from provisioner.programs import COMMAND_PID
 from provisioner.stages.diagnosis import connection_failure
+from provisioner.stages.forks import Controller, default_forks
 from provisioner.stages.outcomes import end
 from provisioner.stages.state import Store
 
@@ -145,6 +147,20 @@ def rescue_site_tasks() -> None:
         action.run = rescuable
 
     ActionBase.__init__ = constructed
+
+
+def drain_without_forks() -> None:
+    """A drain can wait for hours, and the rest of its batch must not wait for its fork.
+
+    Call this in Ansible's main process.
+    """
+
+    def only_waits(task: Any) -> bool:
+        return task.action == "gpu.provision.drain" and task.args["operation"] in ("drain", "guard")
+
+    forks, most = context.CLIARGS.get("forks"), default_forks(sys.maxsize, Controller.here())
+    if forks and forks < most:
+        ansible_private.uncounted(only_waits, forks, most)
 
 
 def leave_no_orphans() -> None:

@@ -84,7 +84,8 @@ def abandon() -> Json:
     """For a node that the run has not come to. Freeing a node's lock does the same."""
     if not os.path.exists(journal.path_of(lock.SUBJECT)):
         built_ahead.forget()
-        shutil.rmtree(lock.SHARING, ignore_errors=True)
+        for folder in (lock.SHARING, snapshots.DOWNLOADS):
+            shutil.rmtree(folder, ignore_errors=True)
     return {}
 
 

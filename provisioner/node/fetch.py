@@ -155,12 +155,19 @@ def _download_earlier(sandbox: Sandbox, versions: Dict[str, str]) -> Optional[Js
     """
     if not versions:
         return None
-    folder = f"{snapshots.STORE}/download@"
+    folder = snapshots.DOWNLOADS
     shutil.rmtree(folder, ignore_errors=True)
     os.mkdir(folder, 0o700)
     os.chdir(folder)
-    result = _download(sandbox, managers.current().download_command(versions, folder), folder)
+    command = managers.current().download_command(versions, folder)
+    files = sandbox.files_of(command, folder)
+    own = functools.partial(sandbox.run, command, DOWNLOAD_DEADLINE, [folder])
+    result = sharing.obtain(lambda: files, own) or DONE
     os.chdir("/")
+    # A file that was cut short has its final name, and still says what it is.
+    for path in matches(f"{folder}/*") if result["status"] != 0 else ():
+        if bundled.checksum(path) not in (each["sha256"] for each in files):
+            os.unlink(path)
     snapshots.adopt(versions, [folder])
     return result
 

@@ -161,7 +161,7 @@ class Progress:
                 node.activity = FOR_ROUND
             if node.outcome and node.seconds is not None:
                 observer.node_done(name, node.outcome)
-            elif kind == "runner_on_ok" and _is_step(data, node) and not words:
+            elif kind == "runner_on_ok" and _is_step(data, node):
                 observer.step_done(name, data["task"], _verdict(data["task"], before, node.outcome))
         elif node and node.outcome and node.outcome.state is State.UNREACHABLE:
             # Only the fleet's plan can tell that an earlier rollout has lost it.

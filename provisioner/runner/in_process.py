@@ -31,7 +31,14 @@ from provisioner.runner.workers import Stopped, Workers
 
 PLAYBOOKS = ("plan", "survey", "tidy")
 # With any of these, the operator expects something of ansible-playbook itself.
-OWN_PROCESS = ("CALLBACKS_ENABLED", "DEFAULT_LOG_PATH", "SSH_AGENT", "TASK_TIMEOUT")
+OWN_PROCESS = (
+    "CALLBACKS_ENABLED",
+    "DEFAULT_LOG_PATH",
+    "SSH_AGENT",
+    "TASK_TIMEOUT",
+    "BECOME_PASSWORD_FILE",
+    "CONNECTION_PASSWORD_FILE",
+)
 Result = dict[str, Any]
 
 

@@ -16,6 +16,8 @@ from provisioner.ansible_ext import internals
 
 T = TypeVar("T")
 TICK, LONGEST_STOP = 0.1, 2
+# Each line has the process groups of the moment. The input ends even if the command is killed.
+REAPER = 'while read -r line; do last=$line; done; [ -z "$last" ] || kill -s KILL -- $last'
 
 
 class Stopped(BaseException):
@@ -44,6 +46,22 @@ class Workers:
         self._calls: dict[int, _Call] = {}
         self._threads: list[threading.Thread] = []
         self._has_stopped = False
+        self._reaper = subprocess.Popen(
+            ["/bin/sh", "-c", REAPER],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._telling = threading.Lock()
+
+    def _tell_reaper(self) -> None:
+        assert self._reaper.stdin is not None
+        with self._telling, contextlib.suppress(OSError, ValueError):
+            started = (each for call in list(self._calls.values()) for each in call.processes)
+            groups = (f"-{each.pid}" for each in started if each.returncode is None)
+            self._reaper.stdin.write(" ".join(groups).encode() + b"\n")
 
     def run(self, jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
         """Yields each job's result as it comes. The caller has the turn. Raises Stopped."""
@@ -98,6 +116,7 @@ class Workers:
         with turns.waiting():
             for thread in self._threads:
                 thread.join(max(end - time.monotonic(), 0))
+        self._reaper.communicate()
 
     @contextlib.contextmanager
     def limits(self, seconds: int) -> Iterator[None]:
@@ -109,7 +128,10 @@ class Workers:
         self._calls[thread] = call
         try:
             with turns.waiting():
-                yield
+                try:
+                    yield
+                finally:
+                    self._tell_reaper()
         finally:
             del self._calls[thread]
             if call.ending:
@@ -121,6 +143,7 @@ class Workers:
         if not call.ending:
             how["start_new_session"] = True
             call.processes.append(subprocess.Popen(*arguments, **how))
+            self._tell_reaper()
         if call.ending:
             call.end(call.ending)
             raise call.ending

@@ -51,12 +51,6 @@ class Draining(Value):
     asked: bool = False
     """Whether each scheduler has found the node in this run, and drained it."""
     waits_for: str = ""
-    turns: int = 0
-    """How often it has given up its fork."""
-    turn_ends: float = 0
-    """By the monotonic clock. 0 while it has no fork, or need not share it."""
-    yields: bool = False
-    """Whether it gives up its fork now."""
     forced: tuple[str, ...] = ()
     """What --force was used on."""
     is_forcing: bool = False

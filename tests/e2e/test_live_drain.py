@@ -151,4 +151,4 @@ def test_a_node_that_waits_for_its_work_does_not_keep_the_only_fork(site):
     site.lab.write_inventory(site.inventory, site.names, own)
     result = site.provision(*UPGRADE, "--batch", "2", "--forks", "1", "--drain-timeout", "400")
     assert (result.status, set(result.states.values())) == (0, {"changed"}), result
-    assert result.stderr.count("gpu02: Drain the node: done") == 1
+    assert "gpu02: Waiting for the GPU process" in result.stderr

@@ -117,7 +117,8 @@ def test_what_was_downloaded_ahead_needs_no_room_again(store):
 def test_a_node_that_another_run_has_locked_is_left_alone(monkeypatch):
     monkeypatch.setattr(on_node.journal, "load", lambda _: {"run": "theirs"})
     monkeypatch.setattr(on_node.background, "follow", lambda *_: pytest.fail("it began"))
-    assert on_node.follow("ours", 1, None, None, {}) == {"answer": {"has_packages": False}}
+    answer = on_node.follow("ours", 1, None, None, {}, None, None, {})
+    assert answer == {"answer": {"has_packages": False}}
 
 
 @pytest.mark.parametrize("compressor", [None, "xz", "gzip"])

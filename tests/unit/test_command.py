@@ -1,6 +1,7 @@
 """The command with good input, and an ssh that goes nowhere."""
 
 import contextlib
+import os
 import signal
 import subprocess
 import time
@@ -66,7 +67,7 @@ def test_a_command_that_is_killed_takes_ansible_with_it(site, verb):
         while process.poll() is None and not (noted.exists() and noted.read_text()):
             time.sleep(0.1)
         ssh, worker = noted.read_text().split()
-        pids = [ssh, worker, stat(worker)[1]]
+        pids = {ssh, worker, stat(worker)[1]} - {str(os.getpid())}  # a plan has no worker
         process.kill()
     deadline = time.monotonic() + 15
     while (alive := [pid for pid in pids if stat(pid)[0] != "Z"]) and time.monotonic() < deadline:

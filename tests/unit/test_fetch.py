@@ -35,7 +35,7 @@ def fetched(record, **downloads):
         asked.update(arguments["arguments"])
         return {"answer": {"first": None, "downloads": downloads}}
 
-    return fetch.fetch(record, call), asked
+    return fetch.fetch(record, call, None), asked
 
 
 def test_apt_installs_from_the_lists_that_it_downloaded_by(store):

@@ -28,7 +28,10 @@ all:
       ansible_become_method: su
       ansible_become_exe: /opt/su
     root.example: {ansible_user: root, ansible_python_interpreter: /opt/python}
-    unprivileged.example: {ansible_become: false, ansible_timeout: 7}
+    unprivileged.example:
+      ansible_become: false
+      ansible_timeout: 7
+      ansible_python_interpreter: "/home/{{ ansible_user | default('') }}/python"
 """
 # With it the run is ansible-playbook's.
 THROUGH_ANSIBLE = {"ANSIBLE_LOG_PATH": "/dev/null"}
@@ -67,6 +70,17 @@ def test_a_host_with_a_password_gives_the_run_to_ansible_playbook(site):
     assert set(plan(folder).states.values()) == {"unreachable"}
     (call,) = (line for line in (folder / "calls").read_text().splitlines() if "b.example" in line)
     assert call.startswith(f"{BIN}/ansible")
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"),
+    [(("--become-password-file", "word"), {}), ((), {"ANSIBLE_BECOME_PASSWORD_FILE": "word"})],
+)
+def test_sudo_is_offered_the_password_however_its_file_is_named(site, flags, variables):
+    folder = with_ssh(site, 'echo "$*" >>calls; exit 255', "all: {hosts: {a.example: }}")
+    (folder / "word").write_text("s3cret-word\n")
+    plan(folder, *flags, **variables)
+    assert re.search(r"sudo -H -S +-p", (folder / "calls").read_text())
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import shutil
 import socket
 import threading
 import time
+import types
 
 import pytest
 
@@ -120,16 +121,46 @@ def test_the_next_sender_has_what_a_wrong_or_a_dead_one_lacks(site):
     assert (taken, site.own_downloads) == (CONTENTS, 0)
 
 
+def test_the_next_sender_carries_on_where_one_has_died_inside_a_piece(site, monkeypatch):
+    send = sharing.ssl.SSLSocket.sendall
+
+    def dying(connection, data):
+        send(connection, data[:1000])
+        if len(data) > 1000:
+            os._exit(0)
+
+    with monkeypatch.context() as patch:  # for the process that is forked
+        patch.setattr(sharing.ssl.SSLSocket, "sendall", dying)
+        first = site.sender("first")
+    assert (site.take(first, site.sender()), site.own_downloads) == (CONTENTS, 0)
+
+
+def test_a_package_that_was_cut_short_is_not_kept_for_a_rollback(tmp_path, monkeypatch):
+    folder, kept = tmp_path / "download", []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(fetch.snapshots, "DOWNLOADS", str(folder))
+    monkeypatch.setattr(fetch.snapshots, "adopt", lambda *_: kept.extend(os.listdir(folder)))
+
+    def run(*_):
+        (folder / "small.deb").write_bytes(b"small")
+        (folder / "big.deb").write_bytes(BIG[:1000])
+        return FAILED
+
+    sandbox = types.SimpleNamespace(files_of=lambda *_: files_in(folder), run=run)
+    assert fetch._download_earlier(sandbox, {"big": "1", "small": "1"}) == FAILED
+    assert kept == ["small.deb"]
+
+
 def test_a_sender_gives_nothing_to_another_run(site):
     sender = site.sender()
     assert site.take(sender, identity=stage.new_identity()) == {}
     # Nor to a client that accepts any server, and shows no certificate.
     context = sharing.ssl.SSLContext(sharing.ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, sharing.ssl.CERT_NONE
-    with pytest.raises(OSError), socket.create_connection(tuple(sender)) as plain:
-        with context.wrap_socket(plain) as connection:
-            connection.sendall(b"{}\n")
-            connection.recv(1) or connection.sendall(BIG)
+    plain = socket.create_connection(tuple(sender))
+    with plain, contextlib.suppress(OSError), context.wrap_socket(plain) as connection:
+        connection.sendall(b"{}\n")
+        assert connection.recv(1) == b""
     assert site.take(sender) == CONTENTS
 
 

@@ -74,7 +74,8 @@ def following(node, url, id):
     runfile = {"url": url, "path": f"{node.folder}/{id}/driver.run", "checksums": []}
     first = {"lock_timeout": 0, "runfile": runfile, "edits": [], "python": []}
     arguments = {"first": first | {"route": {"direct": ["127.0.0.1"]}}, "packages": None}
-    given = {"id": id, "seconds": 1, "name": "fetch", "arguments": arguments | {"kept": None}}
+    arguments |= {"kept": None, "earlier": {}, "peers": None}
+    given = {"id": id, "seconds": 1, "name": "fetch", "arguments": arguments}
     return lambda: node(node_fetch.follow, given, 60)
 
 

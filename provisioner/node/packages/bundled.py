@@ -8,7 +8,7 @@ import hashlib
 import os
 import shutil
 import sys
-from typing import IO, List, Optional
+from typing import List, Optional
 
 from provisioner.node.packages import managers
 from provisioner.node.system import Json, listing, matches
@@ -55,7 +55,8 @@ def receive(pieces: List[Json], configure: bool) -> Json:
     answer: Json = {"failure": None, "damaged": []}
     try:
         for piece in pieces:
-            if not take(sys.stdin.buffer, **piece):
+            data = sys.stdin.buffer.read(piece["length"])
+            if not take(data, piece["path"], piece["start"], piece["sha256"]):
                 answer["damaged"].append(piece["path"])
         if configure:
             configure_manager()
@@ -65,12 +66,12 @@ def receive(pieces: List[Json], configure: bool) -> Json:
     return answer
 
 
-def take(source: IO[bytes], path: str, start: int, length: int, sha256: Optional[str]) -> bool:
+def take(data: bytes, path: str, start: int, sha256: Optional[str]) -> bool:
     """`sha256` comes with a file's last piece. Returns False if the file does not match it."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with open(path + PARTIAL, "ab") as file:
         file.truncate(start)
-        file.write(source.read(length))
+        file.write(data)
     if sha256 is None:
         return True
     if checksum(path + PARTIAL) != sha256:

@@ -237,9 +237,11 @@ class _Taker:
         file, start = self.lacking[sha256], self.have[sha256]
         if not 0 < length <= min(PIECE, file["size"] - start):
             raise ValueError("the sender has sent a piece that does not fit")
-        is_last = start + length == file["size"]
+        piece, is_last = sender.read(length), start + length == file["size"]
+        if len(piece) < length:
+            raise OSError("the sender has gone")
         self.have[sha256] = 0  # unless it goes well
-        if not bundled.take(sender, file["path"], start, length, sha256 if is_last else None):
+        if not bundled.take(piece, file["path"], start, sha256 if is_last else None):
             raise ValueError("the sender's file has another checksum")
         self.have[sha256] = start + length
         downloads.METER.received += length

@@ -11,6 +11,7 @@ from provisioner.node.packages import bundled, managers
 from provisioner.node.system import Json, discard, matches, sync
 
 STORE = journal.FOLDER + "/packages"
+DOWNLOADS = STORE + "/download@"
 RUNFILE = "runfile"
 """Stands for the driver's .run file among the names of packages."""
 APT_CACHE = "/var/cache/apt/archives"

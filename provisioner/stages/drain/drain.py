@@ -28,8 +28,6 @@ from provisioner.wording import duration, excerpt, host_ranges, listed
 QUORUM_CODE = "control-plane-waits"
 DATASTORES = frozenset({"etcd", "k3s-server", "k8s-dqlite"})
 LIMIT = 150
-# Each turn nests one more include in the play, so the turns grow: a day's wait has under 50.
-FIRST_TURN, TURN_GROWTH = 1, 1.25
 
 
 class _Answer(Value):
@@ -145,11 +143,8 @@ def _ended(record: Record, failure: RemoteError) -> Record:
     return end(record, failure.state, failure.finding)
 
 
-def drain(record: Record, context: DrainContext, shares_fork: bool = False) -> Record:
-    """Returns once the node is clear, its run has ended, or it waits for something else.
-
-    A node that `shares_fork` with others of its batch also returns when its turn is over.
-    """
+def drain(record: Record, context: DrainContext) -> Record:
+    """Returns once the node is clear, its run has ended, or it waits for something else."""
     step, session = record.consent.steps.drain, _Drain(record, context)
     assert step is not None
     if record.drain is None:
@@ -160,7 +155,6 @@ def drain(record: Record, context: DrainContext, shares_fork: bool = False) -> R
         )
         is_held = any(not hold.theirs for hold in entry.holds)
         session.record = record.changed(drain=state, drained=is_held)
-    session.begin_turn(shares_fork)
     try:
         if record.drain is None:
             session.stay_on(step)
@@ -179,11 +173,6 @@ class _Drain(DrainSession):
     @property
     def reboots(self) -> bool:
         return self.record.consent.steps.reboot is not None
-
-    def begin_turn(self, shares_fork: bool) -> None:
-        seconds = FIRST_TURN * TURN_GROWTH**self.state.turns
-        ends = self.state.turn_ends or time.monotonic() + seconds
-        self.note(turn_ends=ends if shares_fork else 0, yields=False)
 
     def wait(self, step: DrainStep) -> None:
         for _ in self.polls():
@@ -206,9 +195,7 @@ class _Drain(DrainSession):
                 return self._clear(step)
             if is_late and time.monotonic() > self.state.deadline:
                 return self._give_up(listed(names))
-            if 0 < self.state.turn_ends < time.monotonic():
-                self.note(turn_ends=0, turns=self.state.turns + 1, yields=True)
-            if self.state.yields or listed(names) != self.state.waits_for:
+            if listed(names) != self.state.waits_for:
                 self._say_drained()
                 return self.note(waits_for=listed(names))
         return self._give_up(self.state.waits_for)
