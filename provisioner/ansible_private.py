@@ -6,7 +6,6 @@ An action plugin's own `_task`, `_templar` and `_connection` are documented, and
 import contextlib
 import dataclasses
 import subprocess
-import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,6 +25,7 @@ __all__ = [
     "never_default",
     "plugin_name",
     "quote_no_lines",
+    "registered_as",
     "role_of",
     "ssh_started_by",
     "uncounted",
@@ -155,22 +155,26 @@ def action_for(
     return kind(task, connection, context, loader, templar)
 
 
-def uncounted(only_waits: Callable[[Any], bool], forks: int, most: int) -> None:
-    """Keep such tasks from counting as one of the `forks`, up to `most` workers in all."""
+def uncounted(only_waits: Callable[[Any], bool], most: int) -> None:
+    """Have the workers of such tasks give up their forks, up to `most` of them at a time.
+
+    They run on, and their results arrive as any other's.
+    """
     from ansible.plugins.strategy import StrategyBase
 
-    queue = StrategyBase._queue_task
+    queue, apart = StrategyBase._queue_task, list[Any]()
 
-    def queued(strategy: Any, host: Any, task: Any, *more: Any, **named: Any) -> Any:
-        workers = strategy._workers
-
-        def alive() -> list[Any]:
-            return [each._task for each in workers if each and each.is_alive()]
-
-        while not only_waits(task) and sum(not only_waits(each) for each in alive()) >= forks:
-            time.sleep(0.005)
-        if len(alive()) == len(workers) < most:
-            workers.append(None)
-        return queue(strategy, host, task, *more, **named)
+    def queued(strategy: Any, *more: Any, **named: Any) -> Any:
+        apart[:] = [worker for worker in apart if worker.is_alive()]
+        for number, worker in enumerate(strategy._workers):
+            if worker and len(apart) < most and only_waits(worker._task) and worker.is_alive():
+                apart.append(worker)
+                strategy._workers[number] = None
+        return queue(strategy, *more, **named)
 
     StrategyBase._queue_task = queued
+
+
+def registered_as(task: Any) -> list[str]:
+    """From ansible-core 2.21 on, `register` is a mapping."""
+    return [task.register] if isinstance(task.register, str) else list(task.register or ())

@@ -160,7 +160,7 @@ def drain_without_forks() -> None:
 
     forks, most = context.CLIARGS.get("forks"), default_forks(sys.maxsize, Controller.here())
     if forks and forks < most:
-        ansible_private.uncounted(only_waits, forks, most)
+        ansible_private.uncounted(only_waits, most - forks)
 
 
 def leave_no_orphans() -> None:

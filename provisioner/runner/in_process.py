@@ -142,8 +142,9 @@ class _Strategy:
         for host, result in self.workers.run(partial(self._on_host, task, each) for each in hosts):
             self._tell(task, host, _kind(result), result)
             self.has_failed |= bool(task.run_once and result.get("failed"))
-            for name in (self.names if task.run_once else [host.name]) if task.register else ():
-                self.manager.set_nonpersistent_facts(name, {task.register: result})
+            registered = dict.fromkeys(ansible_private.registered_as(task), result)
+            for name in self.names if task.run_once else [host.name]:
+                self.manager.set_nonpersistent_facts(name, dict(registered))
 
     def _tell(self, task: Any, host: Any, kind: str, result: Result) -> None:
         said = f": {result['msg']}" if kind == "failed" else ""
