@@ -1,5 +1,5 @@
 ---
-# One round of the command's watch. It drains only with __provision_drains_faulty.
+# One round of the command's watch, where that drains. It does so only with __provision_drains_faulty.
 - name: Survey and plan
   ansible.builtin.import_playbook: stages/plan.yml
   vars:

@@ -70,7 +70,7 @@ class Recorder:
         """Record the verb by the playbook, so that a declined run is recorded as a plan."""
         # A rollback's plan does not compare the nodes with their settings, as `plan` does.
         planned = f"{self.verb} --check" if self.verb in CHECKED else "plan"
-        verb = planned if playbook.endswith("plan") else self.verb
+        verb = planned if playbook.endswith("plan") and self.verb != "watch" else self.verb
         self._reserve = RESULT_BYTES * len(self.record.settings) if playbook == "site" else 0
         self._save(verb=verb, ended=None, exit_status=None, results={}, seconds={})
 

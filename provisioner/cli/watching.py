@@ -66,7 +66,7 @@ class Watch:
     def _survey(self, session: Session) -> Fleet:
         session.errors = Console(quiet=True)  # a line a node and a step, in each round
         session.job = session.job.with_variables({"__provision_drains_faulty": self.drain})
-        outcomes = session.run("watch").outcomes().values()
+        outcomes = session.run("watch" if self.drain else "plan").outcomes().values()
         # A round that was let finish, since it had begun to drain, must say what it has drained.
         if any(each.code == "interrupted" for outcome in outcomes for each in outcome.findings):
             raise click.Abort
