@@ -33,7 +33,7 @@
       changed_when: true
 
     - name: Unload the module
-      ansible.builtin.shell: >-
+      ansible.builtin.shell: >-  # noqa: command-instead-of-module (one round trip for both)
         systemctl stop nvidia-persistenced && modprobe --remove nvidia_uvm nvidia
       changed_when: true
 
