@@ -58,6 +58,8 @@ def _compared(
         alone = nodes.bare(1)
         with site.modelled([]):  # its build need not wait
             JOBS["provision"](Fleet(folder, alone, settings)).passed("one node")
-            figures[f"{part}_uplink_mb"] = uplink | {"one_node": site.uplink_bytes() // 10**6}
+            uplink["one_node"] = site.uplink_bytes() // 10**6
         LAB.remove(*alone)
+    if at_site:
+        figures[f"{part}_uplink_mb"] = uplink
     return figures | {f"{part}_nodes": count, f"{part}_doubts": doubts}
