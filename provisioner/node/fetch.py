@@ -138,8 +138,14 @@ def _cached() -> List[str]:
     return matches(*(f"{folder}/*.{ending}" for folder in snapshots.CACHES))
 
 
-def _download(sandbox: Sandbox, command: List[str], folder: str) -> Json:
-    files_of = functools.partial(sandbox.files_of, command, folder)
+def _download(
+    sandbox: Sandbox, command: List[str], folder: str, files: Optional[List[Json]] = None
+) -> Json:
+    """`files` are the command's, if the caller has listed them already."""
+
+    def files_of() -> List[Json]:
+        return sandbox.files_of(command, folder) if files is None else files
+
     own = functools.partial(sandbox.run, command, DOWNLOAD_DEADLINE, [folder])
     return sharing.obtain(files_of, own) or DONE
 
@@ -161,8 +167,7 @@ def _download_earlier(sandbox: Sandbox, versions: Dict[str, str]) -> Optional[Js
     os.chdir(folder)
     command = managers.current().download_command(versions, folder)
     files = sandbox.files_of(command, folder)
-    own = functools.partial(sandbox.run, command, DOWNLOAD_DEADLINE, [folder])
-    result = sharing.obtain(lambda: files, own) or DONE
+    result = _download(sandbox, command, folder, files)
     os.chdir("/")
     # A file that was cut short has its final name, and still says what it is.
     for path in matches(f"{folder}/*") if result["status"] != 0 else ():

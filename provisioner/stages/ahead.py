@@ -90,7 +90,8 @@ def _with(record: Record, **fields: object) -> Record:
 
 
 def _follow(record: Record, call: RemoteCall, store: Store, stopping: bool) -> Record:
-    if _download(record) and not stopping:
+    packages = _download(record)
+    if packages and not stopping:
         record = sharing.join(record, call, store)
     assert record.owner is not None
     over = _with(record, words="")
@@ -98,7 +99,7 @@ def _follow(record: Record, call: RemoteCall, store: Store, stopping: bool) -> R
         _try(record, call, ahead.stop, {"seconds": WAIT})
         is_last_chance = record.locked and not stopping
         return _not_built(over, f"it took over {LONGEST // 60} minutes") if is_last_chance else over
-    packages, module = _download(record), _build(record)
+    module = _build(record)
     arguments = shared_arguments(record, store) | {
         "id": record.owner.run,
         "seconds": WAIT,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from provisioner.node import fetch as node_fetch
 from provisioner.node import restore_points
 from provisioner.node.packages import snapshots
+from provisioner.node.packages.sandbox import DOWNLOAD_DEADLINE
 from provisioner.node.restore_points import SUBJECT
 from provisioner.outcome import State, error, warning
 from provisioner.planning.packages.driver_parts import NVIDIAS
@@ -103,7 +104,7 @@ def snapshot_packages(record: Record, call: RemoteCall) -> Record:
     planned = record.known_plan.steps.packages
     fetch = None if record.bundle else ((planned and planned.fetch) or Fetch()).model_dump()
     arguments = {"versions": snapshot.earlier, "fetch": fetch, "folder": record.lists}
-    limit = snapshots.DEADLINE + DEADLINE
+    limit = DOWNLOAD_DEADLINE + DEADLINE
     record, said = follow(record, call, node_fetch.obtain, arguments, limit)
     answer = shaped(_Answer, said or {})
     if not (answer.failure or answer.lacking):

@@ -18,7 +18,6 @@ APT_CACHE = "/var/cache/apt/archives"
 CACHES = (APT_CACHE, "/var/cache/dnf/*/packages")
 AT_HAND = (STORE, *CACHES)
 ARRIVING = ("/var/cache/provision", f"{bundled.STAGING}/{bundled.POOL}", bundled.STAGING)
-DEADLINE = 3600
 SPARE = 1024**3  # for the module's build
 # Several versions of these are installed side by side, so each goes by its whole name.
 KERNEL_PACKAGE = re.compile(

@@ -7,7 +7,7 @@ from provisioner.checks.ports import gigabits
 from provisioner.outcome import Change, Finding, warning
 from provisioner.planning.acceptance.model import TITLES, Gpu, OwnTest, Port, Subject
 from provisioner.planning.fleet.consent import work_on
-from provisioner.planning.gpu.rdma import outward, picked
+from provisioner.planning.gpu.rdma import outward_ipv4, picked
 from provisioner.settings.acceptance import AcceptSettings
 from provisioner.settings.model import Settings
 from provisioner.survey.facts import Facts
@@ -45,8 +45,7 @@ def _address(facts: Facts) -> str | None:
     """Where perftest's client finds the node. The ports under test do not carry that."""
     network = facts.fabric.network
     chosen = picked(network) if network.nccl_interfaces else None
-    usable = [each for each in outward(network) if ":" not in each.address]
-    usable.sort(key=lambda each: (each != chosen, each.name not in network.default_routes))
+    usable = sorted(outward_ipv4(network), key=lambda each: each != chosen)
     return usable[0].address if usable else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from ipaddress import ip_network
 
 from provisioner.outcome import info
-from provisioner.planning.gpu.rdma import outward
+from provisioner.planning.gpu.rdma import outward_ipv4
 from provisioner.planning.model import Node, Plan
 from provisioner.survey.facts import Facts
 from provisioner.wording import grouped
@@ -23,9 +23,7 @@ SHARED = info(
 
 def address_of(facts: Facts) -> str | None:
     """Where the other nodes find it."""
-    network = facts.fabric.network
-    usable = [each for each in outward(network) if ":" not in each.address]
-    usable.sort(key=lambda each: each.name not in network.default_routes)
+    usable = outward_ipv4(facts.fabric.network)
     return usable[0].address if usable else None
 
 

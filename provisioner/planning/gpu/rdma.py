@@ -203,6 +203,12 @@ def outward(network: Network) -> list[Interface]:
     return [each for each in network.interfaces if _leads_out(each)]
 
 
+def outward_ipv4(network: Network) -> list[Interface]:
+    """Those of them with an IPv4 address, the default route's first."""
+    usable = (each for each in outward(network) if ":" not in each.address)
+    return sorted(usable, key=lambda each: each.name not in network.default_routes)
+
+
 def _leads_out(interface: Interface) -> bool:
     virtual = interface.name == "lo" or interface.name.startswith(VIRTUAL)
     return not (virtual or interface.address.startswith(LINK_LOCAL))
