@@ -245,11 +245,15 @@ def login_for(url: str) -> tuple[str, str] | None:
 
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[IO[bytes]]:
-    """Open and lock a file, which another build may rename while this one waits."""
+    """Open and lock a file, which another build may rename or remove while this one waits."""
     while True:
         with open(path, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):
+            try:
+                named = path.stat()
+            except FileNotFoundError:
+                continue
+            if os.path.samestat(named, os.fstat(file.fileno())):
                 yield file
                 return
 

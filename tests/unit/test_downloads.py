@@ -66,6 +66,14 @@ def test_two_builds_share_a_download(web, downloads):
     assert len(web.asked) == 1
 
 
+def test_many_builds_may_ask_for_a_cached_file_at_once(web, downloads):
+    """Each makes and removes the same lock file, which the others are looking at."""
+    with ThreadPoolExecutor(16) as pool:
+        blobs = set(pool.map(downloads.fetch, [wanted(web)] * 2000))
+    assert [blob.sha256 for blob in blobs] == [SHA256]
+    assert len(web.asked) == 1
+
+
 def test_a_damaged_cache_is_not_believed(web, downloads):
     downloads.fetch(wanted(web)).source.write_bytes(b"damaged")
     assert downloads.fetch(wanted(web)).source.read_bytes() == CONTENT
