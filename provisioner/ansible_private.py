@@ -6,6 +6,7 @@ An action plugin's own `_task`, `_templar` and `_connection` are documented, and
 import contextlib
 import dataclasses
 import subprocess
+import time
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -27,12 +28,15 @@ __all__ = [
     "quote_no_lines",
     "registered_as",
     "role_of",
+    "skip_without_worker",
     "ssh_started_by",
     "uncounted",
     "vault_of",
+    "wait_for_results",
     "with_tags_of",
 ]
 LONGEST_SEARCHED = 300
+LONGEST_WAIT, GLANCE = 0.1, 0.004
 
 
 def quote_no_lines() -> None:
@@ -62,8 +66,9 @@ def inventory_of(hostvars: Any) -> Any:
     return hostvars._inventory
 
 
-def loader_of(hostvars: Any) -> Any:
-    return hostvars._loader
+def loader_of(owner: Any) -> Any:
+    """Of `hostvars`, or of a task."""
+    return owner._loader
 
 
 def never_default(collection: str) -> None:
@@ -173,6 +178,43 @@ def uncounted(only_waits: Callable[[Any], bool], most: int) -> None:
         return queue(strategy, *more, **named)
 
     StrategyBase._queue_task = queued
+
+
+def skip_without_worker(is_skipped: Callable[[Any, dict[str, Any]], bool]) -> None:
+    """Have the free strategy pass over such a task. No callback hears of its result."""
+    from ansible.plugins.strategy import StrategyBase
+
+    queue = StrategyBase._queue_task
+
+    def queued(strategy: Any, host: Any, task: Any, variables: Any, *more: Any) -> None:
+        if task.get_play().strategy != "ansible.builtin.free" or not is_skipped(task, variables):
+            queue(strategy, host, task, variables, *more)
+            return
+        results = {name: {"changed": False, "skipped": True} for name in registered_as(task)}
+        strategy._variable_manager.set_nonpersistent_facts(host.name, results)
+        strategy._blocked_hosts[host.name] = False
+        strategy._has_moved = True
+
+    StrategyBase._queue_task = queued
+
+
+def wait_for_results() -> None:
+    """Have a strategy that can only wait do so, and not keep looking over all its hosts."""
+    from ansible.plugins.strategy import StrategyBase
+
+    process = StrategyBase._process_pending_results
+
+    def processed(strategy: Any, *more: Any, **named: Any) -> Any:
+        # With `max_passes`, the linear strategy is in the middle of starting a task.
+        if strategy._pending_results and not (named or strategy._has_moved):
+            until = time.monotonic() + LONGEST_WAIT
+            while not strategy._results and time.monotonic() < until:
+                time.sleep(GLANCE)
+        results = process(strategy, *more, **named)
+        strategy._has_moved = bool(results)
+        return results
+
+    StrategyBase._has_moved, StrategyBase._process_pending_results = False, processed
 
 
 def registered_as(task: Any) -> list[str]:

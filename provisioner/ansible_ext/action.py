@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ansible import constants, context
+from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
@@ -28,15 +28,12 @@ from provisioner.stages.task_variables import stages_of, task_variables
 from provisioner.steps import Operation
 
 Result = dict[str, Any]
-# By default Ansible looks at every worker a thousand times a second. No variable sets this.
-POLL_OPTION, POLL_SECONDS = "DEFAULT_INTERNAL_POLL_INTERVAL", 0.01
 
-if constants.config.get_config_value_and_origin(POLL_OPTION)[1] == "default":
-    constants.set_constant(POLL_OPTION, POLL_SECONDS)
 if not turns.has_turn():  # otherwise the command runs the playbook in its own process
     internals.leave_no_orphans()
     internals.rescue_site_tasks()
     internals.drain_without_forks()
+    internals.spare_the_controller()
     if not context.CLIARGS.get("syntax"):
         preload()
 

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants, context
-from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
+from ansible.template import Templar
 
 from provisioner import ansible_private, limits
 from provisioner.outcome import State, error
@@ -33,6 +34,8 @@ TOO_MUCH = error(
 PR_SET_PDEATHSIG = 1
 IN_HOOK = "gpu_provision_change"
 """A variable that only the site's own tasks have."""
+IN_CHANGE = "__provision_stopping"
+"""One that only the plays that change nodes have."""
 
 
 def run_store() -> Store:
@@ -161,6 +164,25 @@ def drain_without_forks() -> None:
     forks, most = context.CLIARGS.get("forks"), default_forks(sys.maxsize, Controller.here())
     if forks and forks < most:
         ansible_private.uncounted(only_waits, most - forks)
+
+
+def spare_the_controller() -> None:
+    """Half of a change's tasks are skipped, and Ansible would start a process to find each so.
+
+    The site's own tasks are left to it. Call this in Ansible's main process.
+    """
+
+    def is_skipped(task: Any, variables: dict[str, Any]) -> bool:
+        if task.loop or task.loop_with or IN_HOOK in variables or IN_CHANGE not in variables:
+            return False
+        templar = Templar(ansible_private.loader_of(task), variables)
+        try:
+            return not all(map(templar.evaluate_conditional, task.when))
+        except AnsibleError:  # which the worker meets too, and reports
+            return False
+
+    ansible_private.skip_without_worker(is_skipped)
+    ansible_private.wait_for_results()
 
 
 def leave_no_orphans() -> None:
