@@ -3,6 +3,7 @@
 import contextlib
 import re
 
+from provisioner.planning.units import LINKS_UNIT
 from tests.crash import configs, points
 from tests.crash.trial import Trial
 from tests.lab import NodeSpec, faults
@@ -63,15 +64,21 @@ class Scenario:
             again = trial.run()
             assert (again.status, again.states[node.name] in ("changed", "ok")) == (0, True), again
             assert not trial.drained.exists(), again
-            state = node.run(STATE).stdout
-            assert not (odd := set(state.splitlines()) ^ set(self.state.splitlines())), odd
-            now = configs.read(node)
-            assert [path for path in ours if now.get(path) != self.after[path]] == []
-            assert [
-                path for path in now.keys() ^ self.after.keys() if not BACKUP.search(path)
-            ] == []
+            assert self._differences(node, ours) == []
         assert in_place == set()
         return was_drained
+
+    def _differences(self, node, ours):
+        """From the node whose run was not cut."""
+        now = configs.read(node)
+        odd = set(node.run(STATE).stdout.splitlines()) ^ set(self.state.splitlines())
+        odd |= {path for path in ours if now.get(path) != self.after[path]}
+        odd |= {path for path in now.keys() ^ self.after.keys() if not BACKUP.search(path)}
+        # After a power cut, Docker can boot with its new config before the unit is written.
+        is_needless = not any(LINKS_UNIT in path for path in now) and (
+            node.run("docker info --format '{{.CgroupDriver}}'").stdout.strip() == "cgroupfs"
+        )
+        return sorted(each for each in odd if not (is_needless and LINKS_UNIT in each))
 
     def _went_on(self, trial, run, is_stopped):
         """The node works and is not locked, and the record says where it stands."""

@@ -26,6 +26,20 @@ def installed(site, *arguments):
     return result
 
 
+def with_old_tool(nodes, folder, url):
+    """Each node has a large package, whose update is in `folder`. That is to be served at `url`."""
+    ballast = random.Random(1).randbytes(2 * LEAST_BYTES)
+    builds = [updates.deb("site-tool", version) for version in VERSIONS]
+    for each in builds:
+        each.files["opt/tool"] = ballast + each.version.encode()
+    updates.publish_debs(nodes[0], "site", builds)
+    shutil.copytree(nodes[0].disk.root / "srv/site", folder)
+    for node in nodes:
+        updates.install_by_hand(node, builds[0])
+        node.run("cat >/etc/apt/sources.list.d/site.list", input=f"deb [trusted=yes] {url} ./\n")
+    return builds
+
+
 def test_each_package_is_downloaded_once_and_a_reboot_does_not_wait_for_the_sender(site):
     nodes = site.boot("bare", "bare", "bare")
     site.lab.write_inventory(
@@ -71,17 +85,8 @@ def test_dnf_s_packages_and_those_for_a_rollback_are_downloaded_once(site):
 
 def test_apt_s_packages_for_a_rollback_are_downloaded_once(site):
     nodes = site.boot("converged", "converged")
-    ballast = random.Random(1).randbytes(2 * LEAST_BYTES)
-    builds = [updates.deb("site-tool", version) for version in VERSIONS]
-    for each in builds:
-        each.files["opt/tool"] = ballast + each.version.encode()
-    updates.publish_debs(nodes[0], "site", builds)
-    shutil.copytree(nodes[0].disk.root / "srv/site", site.folder / "served/debs")
+    builds = with_old_tool(nodes, site.folder / "served/debs", f"{site.lab.services.repo_url}/debs")
     site.lab.services.publish(site.folder / "served")
-    entry = f"deb [trusted=yes] {site.lab.services.repo_url}/debs ./\n"
-    for node in nodes:
-        node.run("cat >/etc/apt/sources.list.d/site.list", input=entry)
-        node.run(f"apt-get update && apt-get --yes install site-tool={VERSIONS[0]}; apt-get clean")
     installed(site, "--yes", "--reboot", "-e", "provision_os_update=true")
     asked = [path for node in nodes for path in asked_of_the_mirror(site, node)]
     assert sorted(path.rpartition("/")[2] for path in asked if "site-tool" in path) == [
