@@ -14,7 +14,7 @@ from provisioner.node import background, built_ahead, fetch, journal, lock
 from provisioner.node.built_ahead import DKMS_CONFIG, FOLDER, SYMBOLS
 from provisioner.node.containers import engines
 from provisioner.node.packages import downloads, managers, sharing, snapshots
-from provisioner.node.system import Json, discard, listing, matches, read, run, sync
+from provisioner.node.system import Json, complaint, discard, listing, matches, read, run, sync
 
 STATE = "/run/provision-ahead"
 BUILD_DEADLINE = 900
@@ -169,5 +169,4 @@ def _make_plain(path: str) -> None:
 
 def _must(result: Json, what: str) -> None:
     if result["status"] != 0:
-        said = (result["stderr"] or result["stdout"]).strip().partition("\n")[0]
-        raise NotBuilt(f"{what}: {said}")
+        raise NotBuilt(f"{what}: {complaint(result)}")

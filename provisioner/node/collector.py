@@ -128,7 +128,7 @@ def survey(
     noted = journal.collect()  # first, or a step could end after its work was surveyed half done
     if "transaction" in noted:
         noted["transaction"]["rpms"] = installed.rpms(noted["transaction"])
-    processes = _processes()
+    processes = system.own_processes()
     files = _files()
     paths = {path: modified(path) for path in matches(*_wanted("paths", PATHS))}
     loaded, in_wsl = "/proc/driver/nvidia/version" in files, wsl.is_wsl()
@@ -257,14 +257,3 @@ def _pci() -> Optional[List[Json]]:
         for address in listing(root)
         if (read(f"{root}/{address}/vendor") or "").strip() == "0x10de"
     ]
-
-
-def _processes() -> Dict[str, str]:
-    """One process id for each name, leaving out what runs in containers."""
-    ours = system.link_target("/proc/self/ns/pid")
-    found: Dict[str, str] = {}
-    for pid in system.pids():
-        name = system.process_name(pid)
-        if name not in found and system.link_target(f"/proc/{pid}/ns/pid") in (ours, None):
-            found[name] = pid
-    return found

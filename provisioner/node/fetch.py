@@ -118,12 +118,12 @@ def download(kept: Optional[str], earlier: Dict[str, str], **wanted: Any) -> Dic
         for name, argv in wanted["commands"].items():
             if name == "discard" or "://" in argv[-1]:  # which is in the kept folder by now
                 continue
-            results[name] = _download(sandbox, *sandbox.download_command(argv))
+            results[name] = _download(sandbox, *sandbox.only_downloading(argv))
             # The mirror may have moved on since the lists were fetched.
             if results[name]["status"] != 0 and has_old_lists and not downloads.METER.has_stalled:
                 has_old_lists = False
                 sandbox.update()
-                results[name] = _download(sandbox, *sandbox.download_command(argv))
+                results[name] = _download(sandbox, *sandbox.only_downloading(argv))
             if results[name]["status"] != 0:
                 return results
         with contextlib.suppress(OSError):

@@ -6,7 +6,7 @@ from typing import List, Optional, Set
 
 from provisioner.node import reload, smi
 from provisioner.node.module import REBOOT_NOTE
-from provisioner.node.system import Json, discard, link_target, listing, run
+from provisioner.node.system import Json, complaint, discard, link_target, listing, run
 
 PCI = "/sys/bus/pci/devices"
 
@@ -36,13 +36,13 @@ def _unload(rivals: List[str]) -> Optional[str]:
     for name in rivals:
         refusal = reload.remove_modules(name)
         if refusal:
-            return f"{name} would not unload: {_said(refusal)}"
+            return f"{name} would not unload: {complaint(refusal)}"
     return None
 
 
 def _load() -> Optional[str]:
     result = run(["modprobe", "nvidia"], reload.MODULE_DEADLINE)
-    return None if result["status"] == 0 else f"NVIDIA's module did not load: {_said(result)}"
+    return None if result["status"] == 0 else f"NVIDIA's module did not load: {complaint(result)}"
 
 
 def _start(gpus: Set[str], setup: List[str], users: List[str], daemons: List[str]) -> Optional[str]:
@@ -83,9 +83,6 @@ def _reset(address: str) -> Optional[str]:
         return f"GPU {address} did not start, and the kernel cannot reset it"
     # In a process of its own: the write blocks for a minute or more if the GPU does not come back.
     result = run(["sh", "-c", 'echo 1 >"$0"', path], reload.MODULE_DEADLINE)
-    return None if result["status"] == 0 else f"GPU {address} could not be reset: {_said(result)}"
-
-
-def _said(result: Json) -> str:
-    lines: List[str] = (result["stderr"] or result["stdout"]).strip().splitlines()
-    return lines[0] if lines else "no answer"
+    return (
+        None if result["status"] == 0 else f"GPU {address} could not be reset: {complaint(result)}"
+    )

@@ -104,6 +104,12 @@ def _fitting(names: List[str], pattern: str) -> List[str]:
     return fnmatch.filter(names, pattern) if names else []
 
 
+def complaint(result: Json) -> str:
+    """The first line of what a program that has failed said."""
+    said: str = (result["stderr"] or result["stdout"]).strip()
+    return said.partition("\n")[0] or "no answer"
+
+
 def pids() -> List[str]:
     return sorted((entry for entry in listing("/proc") if entry.isdigit()), key=int)
 
@@ -114,6 +120,17 @@ def process_name(pid: str) -> str:
 
 def pids_named(*names: str) -> List[str]:
     return [pid for pid in pids() if process_name(pid) in names]
+
+
+def own_processes() -> Dict[str, str]:
+    """One process id for each name, leaving out what runs in containers."""
+    ours = link_target("/proc/self/ns/pid")
+    found: Dict[str, str] = {}
+    for pid in pids():
+        name = process_name(pid)
+        if name not in found and link_target(f"/proc/{pid}/ns/pid") in (ours, None):
+            found[name] = pid
+    return found
 
 
 def process_stat(pid: str) -> Tuple[str, List[str]]:

@@ -173,6 +173,19 @@ def test_a_container_whose_listing_is_cut_short_runs_once_more(monkeypatch, answ
     left = [{"status": status, "stdout": text} for status, text in answers]
     monkeypatch.setattr(runs, "first_known", lambda *_: "image")
     monkeypatch.setattr(runs, "run_like_docker", lambda *_: left.pop(0))
-    survey = {"smi": {"status": 0, "stdout": '<gpu id="0"/><gpu id="1"/>'}, "programs": ["podman"]}
+    monkeypatch.setattr(engines, "has_program", "podman".__eq__)
+    survey = {"smi": {"status": 0, "stdout": '<gpu id="0"/><gpu id="1"/>'}}
     found = engines.run_tests(survey, "image", {"cdi": []}, {"name": "podman"})
     assert (found["tests"]["cdi"]["stdout"], left) == (kept, [])
+
+
+@pytest.mark.parametrize(("is_the_nodes", "pulls"), [(True, ["image"]), (False, [])])
+def test_a_daemon_in_a_container_is_no_reason_to_wake_the_nodes(monkeypatch, is_the_nodes, pulls):
+    pulled = []
+    monkeypatch.setattr(system, "pids", lambda: ["7"])
+    monkeypatch.setattr(system, "process_name", lambda _: "dockerd")
+    monkeypatch.setattr(system, "link_target", lambda path: is_the_nodes or path)
+    monkeypatch.setattr(engines.docker, "_is_rootless", lambda _: False)
+    monkeypatch.setattr(engines.docker, "run_containers", lambda image, *_: pulled.append(image))
+    engines.pull("image", {})
+    assert pulled == pulls

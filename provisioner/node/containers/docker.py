@@ -11,7 +11,7 @@ from typing import Any, Dict, List, Optional
 from provisioner.node import units
 from provisioner.node.containers import daemons, runs
 from provisioner.node.containers.daemons import variables_of
-from provisioner.node.system import Json, has_program, pids_named, read
+from provisioner.node.system import Json, has_program, own_processes, pids_named, read
 
 SOCKET = "/run/docker.sock"
 # The node's own engine, whatever context root's client has selected.
@@ -49,6 +49,10 @@ def roots_daemon(pid: Optional[str]) -> Optional[str]:
     if pid is None or not _is_rootless(pid):
         return pid
     return next((each for each in pids_named("dockerd") if not _is_rootless(each)), None)
+
+
+def is_running() -> bool:
+    return roots_daemon(own_processes().get("dockerd")) is not None
 
 
 def _is_rootless(pid: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from typing import Dict, List, Optional, Tuple
 
 from provisioner.node.containers import containerd, daemons, docker, runs
-from provisioner.node.system import Json, has_program, matches, pids_named, read, run
+from provisioner.node.system import Json, has_program, matches, read, run
 
 CRIO_KEYS = ("default_runtime", "runtime_path", "monitor_path", "selinux")
 PODMAN_CONFIGS = (
@@ -132,7 +132,7 @@ def run_tests(
     """None if the engine is not there to run them, or nvidia-smi fails on the host already."""
     if not (tests and survey["smi"] and survey["smi"]["status"] == 0):
         return None
-    first = _run_tests(survey, image, tests, options)
+    first = _run_tests(image, tests, options)
     if first is None:
         return None
     # An engine now and then drops the end of what a short-lived container prints.
@@ -142,26 +142,22 @@ def run_tests(
         for name, result in first["tests"].items()
         if result["status"] == 0 and len(re.findall(r"(?m)^GPU .*\)$", result["stdout"])) < gpus
     }
-    second = _run_tests(survey, image, short, options) if short else None
+    second = _run_tests(image, short, options) if short else None
     return dict(first, tests={**first["tests"], **(second["tests"] if second else {})})
 
 
 def pull(image: str, options: Json) -> None:
     """Unless the engine has the image, or is not running."""
-    is_running = docker.roots_daemon(next(iter(pids_named("dockerd")), None)) is not None
-    seen = {"docker": {"running": is_running}, "programs": list(filter(has_program, ["podman"]))}
-    _run_tests(seen, image, {}, options)
+    _run_tests(image, {}, options)
 
 
-def _run_tests(
-    survey: Json, image: str, tests: Dict[str, List[str]], options: Json
-) -> Optional[Json]:
+def _run_tests(image: str, tests: Dict[str, List[str]], options: Json) -> Optional[Json]:
     name = options.get("name", "docker")
     if name == "docker":
         how = options.get("login"), options.get("pulls", True)
-        return docker.run_containers(image, tests, *how) if survey["docker"]["running"] else None
+        return docker.run_containers(image, tests, *how) if docker.is_running() else None
     if name == "podman":
-        return runs.run_podman(image, tests, options) if name in survey["programs"] else None
+        return runs.run_podman(image, tests, options) if has_program(name) else None
     start = runs.run_crio if name == "crio" else runs.run_containerd
     return start(image, tests, options) if daemons.listener(options["address"]) else None
 

@@ -124,7 +124,7 @@ class AptSandbox(sandbox.Sandbox):
             result["stdout"] += sizes.partition("\n'")[0]
         return result
 
-    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
+    def only_downloading(self, argv: List[str]) -> Tuple[List[str], str]:
         cache = lists.apt_folder("Dir::Cache::archives")
         options = [f"--option={each}" for each in (f"Dir::Cache::archives={cache}", *SLOW_DOWNLOAD)]
         return [*argv, *options, "--download-only"], cache

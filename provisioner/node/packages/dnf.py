@@ -146,7 +146,7 @@ class DnfSandbox(sandbox.Sandbox):
         words = [word for word in argv if word != "--assumeyes"]
         return self.run([*words, "--verbose", "--assumeno"], UPDATE_DEADLINE)
 
-    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
+    def only_downloading(self, argv: List[str]) -> Tuple[List[str], str]:
         """The node's own cache first gets the lists."""
         if CACHE in self.copies:
             copy = f"{self.copies.pop(CACHE)}/."

@@ -103,7 +103,7 @@ class Sandbox:
     def simulate(self, argv: List[str]) -> Json:
         raise NotImplementedError
 
-    def download_command(self, argv: List[str]) -> Tuple[List[str], str]:
+    def only_downloading(self, argv: List[str]) -> Tuple[List[str], str]:
         """What downloads this command's packages into the node's own cache, and that folder."""
         raise NotImplementedError
 
