@@ -13,6 +13,7 @@ from tests.lab.shell import wait_until
 
 UPDATE = ("--yes", "--reboot", "-e", "provision_os_update=true provision_survey_timeout=60")
 ALONE = ("-e", '{"provision_platforms": []}')
+CACHE = "var/cache/apt/archives"
 
 
 class Mirror(SimpleHTTPRequestHandler):
@@ -44,13 +45,14 @@ def version_on(node):
 
 
 def has_a_part(node):
-    return any((node.disk.root / "var/cache/apt/archives").glob("site-tool*.partial"))
+    return any((node.disk.root / CACHE).glob("site-tool*.partial"))
 
 
 @pytest.mark.parametrize("cut", ["controller", "power"])
 def test_the_same_command_finishes_a_shared_download_that_was_cut(site, mirror, cut):
     nodes = site.boot("converged", "converged")
-    with_old_tool(nodes, site.folder / "debs", "http://{}:{}".format(*mirror.server_address))
+    url = "http://{}:{}".format(*mirror.server_address)
+    _, update = with_old_tool(nodes, site.folder / "debs", url)
     argv = [BIN / "provision", "-i", "lab", *UPDATE, *ALONE]
     options = {"cwd": site.folder, "env": environment(site.folder), "stdin": subprocess.DEVNULL}
     with subprocess.Popen(argv, **options) as run:
@@ -60,7 +62,10 @@ def test_the_same_command_finishes_a_shared_download_that_was_cut(site, mirror, 
         (run.kill if cut == "controller" else sender.power_off)()
         mirror.was_cut.set()
     if cut == "power":
-        assert (run.returncode, version_on(taker)) == (1, VERSIONS[1])
+        # The rollout stops if the sender was its canary, but the other has fetched for itself.
+        fetched = (taker.disk.root / CACHE / update.filename).read_bytes()
+        whole = (site.folder / "debs" / update.filename).read_bytes()
+        assert (run.returncode, fetched == whole) == (1, True)
         sender.power_on()
     assert version_on(sender) == VERSIONS[0]
 
