@@ -9,6 +9,7 @@ import subprocess
 import time
 import types
 from collections.abc import Callable, Iterator
+from queue import SimpleQueue
 from typing import Any
 
 from ansible._internal._datatag._tags import Origin
@@ -37,6 +38,7 @@ __all__ = [
 ]
 LONGEST_SEARCHED = 300
 LONGEST_WAIT, GLANCE = 0.1, 0.004
+NO_CALLS = SimpleQueue[object]()
 
 
 def quote_no_lines() -> None:
@@ -208,7 +210,9 @@ def wait_for_results() -> None:
         # With `max_passes`, the linear strategy is in the middle of starting a task.
         if strategy._pending_results and not (named or strategy._has_moved):
             until = time.monotonic() + LONGEST_WAIT
-            while not strategy._results and time.monotonic() < until:
+            # In later releases of ansible-core, a worker's add_host or group_by waits in this.
+            calls = getattr(strategy, "_rpc_queue", NO_CALLS)
+            while not strategy._results and calls.empty() and time.monotonic() < until:
                 time.sleep(GLANCE)
         results = process(strategy, *more, **named)
         strategy._has_moved = bool(results)

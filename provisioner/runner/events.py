@@ -44,6 +44,9 @@ TITLES = {
     "pre-tasks": "Your pre-tasks",
     "reload": "Load the new driver",
     "activate": "GPU services",
+    "cdsw": "CDSW",
+    "directml": "DirectML",
+    "wmlce": "WML CE",
     "post-tasks": "Your post-tasks",
 }
 
@@ -59,6 +62,8 @@ class NodeProgress:
     begun: list[str] = field(default_factory=list)
     is_rolling_back: bool = False
     in_hook: bool = False
+    roleless: str | None = None
+    """Its last task, if that is in no role. The result has the role of any node's last task."""
 
     @property
     def place(self) -> str:
@@ -175,7 +180,12 @@ class Progress:
         if action in PLANS and "provision_steps" in result:
             node.is_rolling_back = bool(node.begun)
             node.steps, node.begun = tuple(result["provision_steps"]), []
-        step = _step_of(data) if kind == "runner_on_start" and not node.in_hook else None
+        step = None
+        if kind == "runner_on_start":
+            node.roleless = None if data.get("role") else data.get("task")
+            step = None if node.in_hook else _step_of(data)
+        if step == "reboot" and step not in node.steps and "reload" not in node.begun:
+            node.steps = tuple(step if each == "reload" else each for each in node.steps)
         if action == HOOK:
             step = result.get("provision_step")
             node.in_hook = bool(step)
@@ -263,7 +273,8 @@ def _step_of(data: Mapping[str, Any]) -> str | None:
 def _is_step(data: Mapping[str, Any], node: NodeProgress) -> bool:
     """Whether a task works on the node, rather than being the playbook's own business."""
     action = data.get("task_action", "")
-    in_role = (node.in_hook or bool(data.get("role"))) and not action.endswith(
+    has_role = bool(data.get("role")) and data.get("task") != node.roleless
+    in_role = (node.in_hook or has_role) and not action.endswith(
         ("argument_spec", "include_tasks", "include_role", HOOK)
     )
     return in_role or action in NODE_ACTIONS

@@ -14,16 +14,38 @@ from tests.command import ROOT
 from tests.unit.pipeline import plan_cases
 
 
-def test_steps_are_counted_in_lines_and_on_a_terminal():
+@pytest.fixture
+def watched():
     console, progress = Console(file=io.StringIO(), width=200), Progress.of(["a", "b"])
 
     def after(event, action, host="a", **data):
         data |= {"host": host, "task_action": action}
         progress.handle({"event": event, "event_data": data}, ProgressLines(console, live=False))
 
+    return console, progress, after
+
+
+def test_a_reboot_takes_the_place_of_the_reload_that_it_replaces(watched):
+    console, _, after = watched
+    after("runner_on_ok", "gpu.provision.admit", res={"provision_steps": ["reload", "verify"]})
+    for role in ("reboot", "verify"):
+        after("runner_on_start", "gpu.provision.run", role=f"gpu.provision.{role}")
+    lines = console.file.getvalue().splitlines()
+    assert lines == ["a: Step 1 of 2: Reboot", "a: Step 2 of 2: Verify"]
+
+
+def test_a_result_that_has_the_role_of_another_nodes_task_is_no_step(watched):
+    console, _, after = watched
+    after("runner_on_start", "gpu.provision.conclude", task="Close")
+    after("runner_on_ok", "gpu.provision.conclude", task="Close", role="gpu.provision.driver")
+    assert console.file.getvalue() == ""
+
+
+def test_steps_are_counted_in_lines_and_on_a_terminal(watched):
+    console, progress, after = watched
     steps = {"provision_steps": ["driver", "pre-tasks", "verify"]}
     after("runner_on_ok", "gpu.provision.admit", res=steps)
-    after("runner_on_start", "gpu.provision.drain", task="Drain the node")  # only to be skipped
+    after("runner_on_start", "gpu.provision.drain", task="Drain the node")  # with no scheduler
     after("runner_on_ok", "gpu.provision.hook", res={"provision_step": "pre-tasks"})
     after("runner_on_ok", "command", task="Ours", role="driver")  # a role of the site's own
     after("runner_on_ok", "gpu.provision.hook")
