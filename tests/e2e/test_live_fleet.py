@@ -7,6 +7,7 @@ from tests.e2e.test_live_rollback import NEWER, break_containers, loaded
 from tests.fleet import DRIVER
 
 LOCK = "test -e /var/lib/provision/lock.json"
+DOWNLOADED_AHEAD = "/var/cache/apt/archives/"
 # Under any kernel but the one that runs now.
 NO_SSHD = """
 mkdir -p /etc/systemd/system/ssh.service.d
@@ -39,7 +40,9 @@ def test_a_kernel_under_which_sshd_does_not_start_costs_one_idle_node(site):
     assert result.states == {"gpu01": "failed", "gpu02": "skipped", "gpu03": "skipped"}, result
     assert "reboot-timeout" in result.codes("gpu01")
     assert [each["rollout"]["batch"] for each in result.nodes.values()] == [1, 2, 2]
-    assert [(boot_id(node), files(node)) for node in others] == before
+    for node, (booted, had) in zip(others, before, strict=True):
+        changed = [each for each in files(node) ^ had if not each.startswith(DOWNLOADED_AHEAD)]
+        assert (boot_id(node), changed) == (booted, [])
 
     again = site.provision("--reboot", "-e", settings)
     assert again.states["gpu02"] == "skipped", again
