@@ -11,6 +11,7 @@ import tempfile
 from typing import Dict, List, Optional
 
 from provisioner.node import background, built_ahead, fetch, journal, lock
+from provisioner.node.background import SCOPE
 from provisioner.node.built_ahead import DKMS_CONFIG, FOLDER, SYMBOLS
 from provisioner.node.containers import engines
 from provisioner.node.packages import downloads, managers, sharing, snapshots
@@ -20,9 +21,6 @@ STATE = "/run/provision-ahead"
 BUILD_DEADLINE = 900
 GIB = 1024**3
 ROOM, MEMORY_A_JOB, MOST_JOBS = 4 * GIB, 2 * GIB, 16
-# `nice` counts only within a cgroup, so the build gets one beside all the others.
-LOW_PRIORITY = ["systemd-run", "--quiet", "--scope", "--slice=-.slice"]
-LOW_PRIORITY += ["--property=CPUWeight=1", "--property=IOWeight=1", "nice", "-n", "19"]
 DECOMPRESSORS = {".gz": "gzip", ".xz": "xz", ".zst": "zstd"}
 SIGNED = b"~Module signature appended~\n"
 
@@ -129,7 +127,7 @@ def _build(root: str, source: str, kernel: str) -> None:
     argv += ["--dkmstree", f"{root}/tree", "--sourcetree", sources]
     # NVIDIA's dkms.conf takes its number of jobs from nproc, which heeds this variable.
     environment = {"OMP_NUM_THREADS": jobs, "DEBIAN_FRONTEND": "noninteractive"}
-    _must(run([*LOW_PRIORITY, *argv], BUILD_DEADLINE, environment), "DKMS failed")
+    _must(run(_at_low_priority(argv), BUILD_DEADLINE, environment), "DKMS failed")
     results = matches(f"{root}/tree/{name}/{version}/{kernel}/*/module")
     if not results:
         raise NotBuilt("DKMS left no module")
@@ -141,6 +139,13 @@ def _build(root: str, source: str, kernel: str) -> None:
     for file in listing(built):
         sync(f"{built}/{file}")
     os.rename(built, f"{FOLDER}/{kernel}")
+
+
+def _at_low_priority(argv: List[str]) -> List[str]:
+    """`nice` counts only within a cgroup, so the build gets one beside all the others."""
+    scope = ["--scope", f"--unit={SCOPE}{os.urandom(4).hex()}", "--slice=-.slice"]
+    weights = ["--property=CPUWeight=1", "--property=IOWeight=1"]
+    return ["systemd-run", "--quiet", *scope, *weights, "nice", "-n", "19", *argv]
 
 
 def _jobs() -> int:

@@ -15,6 +15,8 @@ from typing import Callable, Iterator
 
 from provisioner.node.system import Json, modified, read, replacing, run, until
 
+SCOPE = "provision-run-"
+"""How the names of our own scopes begin."""
 ABANDONED = 120
 """The seconds without a call after which the controller counts as gone."""
 
@@ -101,7 +103,7 @@ def _enter_own_scope() -> None:
     if not os.path.isdir("/run/systemd/system"):
         return
     pid = str(os.getpid())
-    unit = f"provision-run-{pid}.scope"
+    unit = f"{SCOPE}{pid}.scope"
     manager = ["org.freedesktop.systemd1", "/org/freedesktop/systemd1"]
     method = ["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))"]
     properties = ["2", "PIDs", "au", "1", pid, "Description", "s", "A step of provision"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from provisioner.catalog.stock import load_stock
+from provisioner.node.background import SCOPE
 from provisioner.survey.module import DAEMONS
 from provisioner.survey.raw import Survey
 from provisioner.survey.sections import Container, RawActivity, RawProcess
@@ -101,6 +102,8 @@ def _work_of(process: RawProcess, raw: RawActivity) -> Work | None:
         title = f"the virtual machine {name} (pid {process.pid})"
         return Work(kind="job", title=title, keys=keys, pid=process.pid)
     if stock.processes.match(name) or name in SCHEDULERS or name in DAEMONS:
+        return None
+    if name == "sleep" and last.startswith(SCOPE):  # DKMS leaves one behind, for up to 3 s
         return None
     if stock.users.match(process.user):
         return None

@@ -18,6 +18,19 @@ def work_of(name="solve", origin="boot", **more):
     return [(each.kind, each.title) for each in parse_activity(raw).work]
 
 
+@pytest.mark.parametrize(
+    ("name", "scope", "is_work"),
+    [
+        ("sleep", "provision-run-9", False),
+        ("sleep", "run-u4", True),
+        ("cp", "provision-run-9", True),
+    ],
+)
+def test_the_timer_that_dkms_leaves_in_a_step_is_no_job(name, scope, is_work):
+    process = {"pid": "7", "name": name, "cgroup": f"/system.slice/{scope}.scope"}
+    assert bool(parse_activity(RawActivity(processes=[process])).work) == is_work
+
+
 def test_a_unit_that_runs_to_completion_is_a_job():
     assert work_of(origin="once") == [("job", "the process solve of root (pid 7)")]
 
