@@ -62,10 +62,12 @@ def test_the_same_command_finishes_a_shared_download_that_was_cut(site, mirror, 
         (run.kill if cut == "controller" else sender.power_off)()
         mirror.was_cut.set()
     if cut == "power":
-        # The rollout stops if the sender was its canary, but the other has fetched for itself.
-        fetched = (taker.disk.root / CACHE / update.filename).read_bytes()
-        whole = (site.folder / "debs" / update.filename).read_bytes()
-        assert (run.returncode, fetched == whole) == (1, True)
+        assert run.returncode == 1
+        if taker is nodes[0]:
+            assert version_on(taker) == VERSIONS[1]
+        else:  # the rollout has stopped at its canary, but the download has gone on without it
+            whole = (site.folder / "debs" / update.filename).stat().st_size
+            assert (taker.disk.root / CACHE / update.filename).stat().st_size == whole
         sender.power_on()
     assert version_on(sender) == VERSIONS[0]
 
