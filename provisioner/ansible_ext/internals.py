@@ -166,6 +166,11 @@ def drain_without_forks() -> None:
         ansible_private.uncounted(only_waits, most - forks)
 
 
+def conditions_hold(task: Any, variables: dict[str, Any]) -> bool:
+    templar = Templar(ansible_private.loader_of(task), variables)
+    return all(map(templar.evaluate_conditional, task.when))
+
+
 def spare_the_controller() -> None:
     """Half of a change's tasks are skipped, and Ansible would start a process to find each so.
 
@@ -175,9 +180,8 @@ def spare_the_controller() -> None:
     def is_skipped(task: Any, variables: dict[str, Any]) -> bool:
         if task.loop or task.loop_with or IN_HOOK in variables or IN_CHANGE not in variables:
             return False
-        templar = Templar(ansible_private.loader_of(task), variables)
         try:
-            return not all(map(templar.evaluate_conditional, task.when))
+            return not conditions_hold(task, variables)
         except AnsibleError:  # which the worker meets too, and reports
             return False
 

@@ -25,6 +25,7 @@ from ansible.vars.hostvars import HostVars
 from ansible.vars.manager import VariableManager
 
 from provisioner import ansible_private, turns
+from provisioner.ansible_ext.internals import conditions_hold
 from provisioner.runner.inputs import Inputs
 from provisioner.runner.plugins import collections_root
 from provisioner.runner.workers import Stopped, Workers
@@ -120,7 +121,7 @@ class _Strategy:
         for task in (task for block in play.tasks for task in block.block) if self.hosts else ():
             if task.action != "ansible.builtin.meta":
                 self._run_task(task)
-            elif self._holds(task, self._variables(task, self.hosts[0])):  # end_play
+            elif conditions_hold(task, self._variables(task, self.hosts[0])):  # end_play
                 return
             if self.has_failed:
                 return
@@ -130,9 +131,6 @@ class _Strategy:
             self.play, host, task, _hosts=self.names, _hosts_all=self.names
         )
         return dict(found)
-
-    def _holds(self, task: Any, variables: dict[str, Any]) -> bool:
-        return all(map(Templar(self.loader, variables).evaluate_conditional, task.when))
 
     def _run_task(self, task: Any) -> None:
         self.handle({"stdout": f"TASK [{task.name}]"})
@@ -172,7 +170,7 @@ class _Strategy:
         variables = self._variables(task, host)
         items = Templar(self.loader, variables).template(task.loop) if task.loop else [None]
         rounds = (variables | {"item": item} for item in items)
-        return (each for each in rounds if self._holds(task, each))
+        return (each for each in rounds if conditions_hold(task, each))
 
     def _perform(self, task: Any, host: Any, variables: dict[str, Any]) -> Result:
         kind = action_loader.get(task.action, class_only=True)
